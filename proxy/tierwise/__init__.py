@@ -1,0 +1,1 @@
+"""The Tierwise proxy: everything that has effects."""

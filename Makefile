@@ -1,0 +1,54 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+
+.PHONY: help run test lint trial-install trial-llama
+
+help:
+	@echo 'make run            install and serve; flags go in ARGS="--port 9000"'
+	@echo 'make test           run the tests; options for pytest go in ARGS'
+	@echo 'make lint           check style, formatting and types'
+	@echo 'make trial-install  install a wheel and a git URL elsewhere, and serve from each'
+	@echo 'make trial-llama    check the prompt cache against a real llama.cpp server'
+
+run: $(VENV)/.runtime
+	$(BIN)/tierwise serve $(ARGS)
+
+test: $(VENV)/.dev
+	$(BIN)/python -m pytest $(ARGS)
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+
+trial-install: $(VENV)/.dev
+	$(BIN)/python -m trials.install
+
+trial-llama: $(VENV)/.trials
+	$(BIN)/python -m trials.llama $(ARGS)
+
+# The target is pip, not python: a venv that failed for want of ensurepip has only the latter.
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 16))' 2>/dev/null || { \
+		echo "Tierwise needs Python 3.11 to 3.15, but $(PYTHON) is $$($(PYTHON) --version 2>&1 | grep '^Python' || echo missing)." >&2; \
+		echo "Name another one: make $(MAKECMDGOALS) PYTHON=python3.12" >&2; \
+		exit 1; }
+	$(PYTHON) -m venv $(VENV)
+
+# Each stamp records an install, which is repeated in place when its inputs change.
+$(VENV)/.runtime: pyproject.toml constraints.txt | $(BIN)/pip
+	@echo 'Installing Tierwise into $(VENV)'
+	@$(INSTALL) --editable .
+	@touch $@
+
+$(VENV)/.dev: $(VENV)/.runtime
+	@echo 'Installing the development tools into $(VENV)'
+	@$(INSTALL) --editable '.[dev]'
+	@touch $@
+
+$(VENV)/.trials: trials/requirements.txt $(VENV)/.dev
+	@echo 'Installing the model converter into $(VENV)'
+	@$(INSTALL) --requirement trials/requirements.txt
+	@touch $@

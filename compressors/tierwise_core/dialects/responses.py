@@ -1,0 +1,146 @@
+"""Requests of OpenAI's Responses API.
+
+The items of one answer (reasoning, messages, calls) are one message to us. So reasoning never parts from its
+siblings, and a client that leaves it out of its echo still sends the same message at the same position.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, ClassVar
+
+import msgspec
+
+from tierwise_core.dialects.base import (
+    SEALED_CHARS_PER_TOKEN,
+    Dialect,
+    Items,
+    kind_of,
+    opaque,
+    openai_error,
+    same_arguments,
+    same_content,
+    without_nulls,
+)
+from tierwise_core.exact_json import Bytes, Json, dumps, loads
+from tierwise_core.profiles import Profile
+from tierwise_core.transcript import Call, Part, Result, Role, Text, Thinking, strings
+
+CALL_FIELDS = {"function_call": "arguments", "custom_tool_call": "input"}
+_RESULTS = ("function_call_output", "custom_tool_call_output")
+_LASTING = ("tool_search_call", "tool_search_output", "mcp_list_tools", "mcp_approval_request", "mcp_approval_response")
+
+
+class _Heading(msgspec.Struct):
+    type: Any = None
+    role: Any = None
+
+
+_heading = msgspec.json.Decoder(_Heading)
+
+
+class Responses(Dialect):
+    name = "responses"
+    path = "/responses"
+    history_field = "input"
+    prefix_fields = ("model", "tools", "instructions", "text", "reasoning", "parallel_tool_calls", "prompt_cache_key")
+    text_type = "input_text"
+    media_types = frozenset({"input_image", "input_file", "input_audio"})
+    bridges: ClassVar = {("assistant", "assistant"): ("user",)}
+
+    def entries(self, history: Any) -> list[Bytes]:
+        text = loads(history) if isinstance(history, msgspec.Raw) else history
+        if isinstance(text, str):
+            return [dumps({"role": "user", "content": text})]
+        return [] if history is None else super().entries(history)
+
+    def split(self, entries: list[Bytes]) -> tuple[list[Bytes], list[Bytes]]:
+        head, rest = super().split(entries)
+        runs: list[list[Bytes]] = []
+        answering = False
+        for raw in rest:
+            continues, answering = answering, _role(*self._heading(raw)) == "assistant"
+            if continues and answering:
+                runs[-1].append(raw)
+            else:
+                runs.append([raw])
+        return head, [run[0] if len(run) == 1 else b",".join(run) for run in runs]
+
+    def _heading(self, raw: Bytes) -> tuple[Any, Any]:
+        try:
+            heading = _heading.decode(raw)
+        except (msgspec.DecodeError, UnicodeError):
+            item = self.items(raw)[0]
+            return item.get("type"), item.get("role")
+        return heading.type, heading.role
+
+    def leads(self, item: Json) -> bool:
+        return super().leads(item) or kind_of(item) == "additional_tools"
+
+    def role(self, items: Items) -> Role:
+        return _role(items[0].get("type"), items[0].get("role"))
+
+    def parts(self, items: Items) -> Iterator[Part]:
+        for index, item in enumerate(items):
+            kind, call_id = kind_of(item), str(item.get("call_id"))
+            if kind == "reasoning":
+                sealed = len(str(item.get("encrypted_content") or "")) // SEALED_CHARS_PER_TOKEN
+                texts = strings([item.get("summary"), item.get("content")])
+                yield Thinking((index,), "\n".join(text for text in texts if not text.endswith("_text")), sealed)
+            elif (field := CALL_FIELDS.get(kind)) and isinstance(item.get(field), str):
+                yield Call((index, field), item[field], call_id, str(item.get("name")), field == "input")
+            elif kind in _RESULTS or (kind.endswith("_call_output") and isinstance(item.get("output"), str)):
+                for part in self.content_parts(item.get("output"), (index, "output")):
+                    yield Result(part.at, part.text, call_id) if isinstance(part, Text) else part
+            elif kind in ("", "message"):
+                yield from self.content_parts(item.get("content"), (index, "content"))
+            else:
+                yield opaque(item, (index,), lasting=kind in _LASTING)
+
+    def essence(self, items: Items) -> Any:
+        def same(item: Json) -> Any:
+            kind = kind_of(item)
+            if kind in CALL_FIELDS:
+                return [item.get("call_id"), item.get("name"), same_arguments(item.get(CALL_FIELDS[kind]))]
+            if kind in _RESULTS:
+                return [item.get("call_id"), same_content(item.get("output"))]
+            if kind in ("", "message"):
+                return [item.get("role"), same_content(item.get("content"))]
+            return without_nulls(item | {"id": None, "status": None})
+
+        return [same(item) for item in items if kind_of(item) != "reasoning"]
+
+    def server_history(self, fields: Json, messages: Sequence[Bytes]) -> str | None:
+        for field in ("previous_response_id", "conversation"):
+            if fields.get(field) is not None and dumps(fields[field]) != b"null":
+                return field
+        # A reference is short, and its type is optional.
+        short = (item for raw in messages if len(raw) < 200 for item in self.items(raw))
+        referred = any(kind_of(item) == "item_reference" or without_nulls(item).keys() == {"id"} for item in short)
+        return "item_reference" if referred else None
+
+    def drop_thinking(self, items: Items, profile: Profile) -> Items:
+        # Items that the server ran need their id, and an id needs its reasoning.
+        if any(kind_of(item) not in ("", "message", "reasoning", *CALL_FIELDS) for item in items):
+            return items
+        kept = [item for item in items if kind_of(item) != "reasoning"]
+        for item in kept:
+            item.pop("id", None)
+        return kept or self.say("assistant", "…", profile)
+
+    def say(self, role: Role, text: str, profile: Profile) -> Items:
+        block = {"type": "output_text" if role == "assistant" else "input_text", "text": text}
+        return [{"type": "message", "role": role, "content": [block]}]
+
+    def content_field(self, item: Json) -> str:
+        return "output" if kind_of(item) in _RESULTS else "content"
+
+    def error(self, status: int, message: str) -> Json:
+        return openai_error(status, message)
+
+
+def _role(kind: Any, role: Any) -> Role:
+    kind = kind if isinstance(kind, str) else ""
+    if role == "assistant" or kind in ("reasoning", "mcp_approval_request") or kind.endswith("_call"):
+        return "assistant"
+    if kind.endswith("_output") or kind == "mcp_approval_response":
+        return "tool"
+    return "user" if role == "user" else "system"

@@ -1,0 +1,198 @@
+"""A body read into facts about each message. Work beyond hashing follows the new messages, not the history."""
+
+import re
+from collections.abc import Sequence
+from functools import cached_property
+from hashlib import sha256
+from itertools import accumulate
+from typing import NamedTuple
+
+from tierwise_core import transcript
+from tierwise_core.body import Body
+from tierwise_core.dialects.base import Dialect, Items, kind_of, same_content
+from tierwise_core.exact_json import Bytes, dumps, loads
+from tierwise_core.memo import Memo
+from tierwise_core.transcript import Call, Count, Facts, Media, Opaque, Part, Result, Step, Text, Thinking
+
+FRAMING_TOKENS = 4
+MEDIA_TOKENS = 1200
+ID_BYTES = 16
+
+_ACTION = re.compile(r"(```|</[\w:-]+>|^Action( Input)?:.*)\s*\Z", re.MULTILINE)
+_OUTPUT = re.compile(r"\s*([<\[{]|(observation|output|result|stdout|exit ?code|tool|execution)\b[\w ]{0,20}[:=])", re.I)
+_ATTRIBUTION = "x-anthropic-billing-header"  # the provider strips this block, so it is no part of the cached prefix
+
+
+def digest(*pieces: bytes) -> bytes:
+    return sha256(b"".join(pieces)).digest()[:ID_BYTES]
+
+
+class Preamble(NamedTuple):
+    """All that stands before the history: system text, tools, and the settings that the cache depends on."""
+
+    identity: bytes
+    tokens: int
+    markers: tuple[str, ...]
+    tool_names: frozenset[str]
+
+
+class History:
+    def __init__(self, body: Body, preamble: Preamble, facts: list[Facts], count: Count) -> None:
+        self.body, self.preamble, self.facts, self.count = body, preamble, facts, count
+        self.dialect, self.messages = body.dialect, body.messages
+        self._parts: dict[int, list[Part]] = {}
+        self._totals = [0, *accumulate([message.tokens for message in facts])]
+
+    def __len__(self) -> int:
+        return len(self.facts)
+
+    def tokens(self, start: int = 0, end: int | None = None) -> int:
+        return self._totals[len(self) if end is None else end] - self._totals[start]
+
+    def items(self, index: int) -> Items:
+        """A copy of a message that may be edited, without its cache markers."""
+        items = self.dialect.items(self.messages[index])
+        self.dialect.unmark(items)
+        return items
+
+    def parts(self, index: int) -> list[Part]:
+        if (parts := self._parts.get(index)) is None:
+            parts = list(self.dialect.parts(self.items(index)))
+            if transcript.is_observation(self.facts, index):
+                parts = [Result(part.at, part.text, "") if isinstance(part, Text) else part for part in parts]
+            self._parts[index] = parts
+        return parts
+
+    def chain(self, root: bytes) -> list[bytes]:
+        """For each message, a hash of it and all before it."""
+        return [root := sha256(root + message.identity).digest()[:ID_BYTES] for message in self.facts]
+
+    @cached_property
+    def floor(self) -> int:
+        """Where the provider's last compaction stands. What is before it is neither counted nor touched."""
+        return max([index for index, message in enumerate(self.facts) if message.compaction], default=0)
+
+    @cached_property
+    def steps(self) -> list[Step]:
+        return list(transcript.steps(self.facts, self.floor, len(self)))
+
+    @cached_property
+    def opening_end(self) -> int:
+        """The end of the user's opening request, which some clients send as several messages."""
+        if self.floor or (self.facts and self.facts[0].compaction):
+            return self.steps[0].end
+        asked = False
+        for step in self.steps:
+            if asked and step.role == "assistant":
+                return step.start
+            asked |= step.role == "user"
+        return len(self) if asked else 0
+
+    @cached_property
+    def newest_start(self) -> int:
+        """The start of what the model has yet to read, with the calls that it answers."""
+        last = next((step for step in reversed(self.steps) if step.role == "assistant"), None)
+        if last is None:
+            return self.opening_end
+        is_over = last.end - last.start == 1 and last.end < len(self) and not self.facts[last.start].waits_on_server
+        return max(self.opening_end, last.end if is_over else last.start)
+
+
+class Reader:
+    """Reads bodies, and remembers the facts about messages that it has seen."""
+
+    def __init__(self, count: Count, capacity: int = 40_000) -> None:
+        self.count = count
+        self._facts: dict[str, Memo[bytes, Facts]] = {}
+        self._preambles: Memo[bytes, Preamble] = Memo(2000)
+        self._capacity = capacity
+
+    def read(self, body: Body) -> History:
+        history = self.read_if_quick(body, new_bytes=len(body.raw) * 2 + 100)
+        assert history is not None
+        return history
+
+    def read_if_quick(self, body: Body, new_bytes: int) -> History | None:
+        """None if more than `new_bytes` of messages have not been seen before."""
+        memo = self._facts.setdefault(body.dialect.name, Memo(self._capacity))
+        keys = [sha256(raw).digest() for raw in body.messages]
+        known = list(map(memo.get, keys))
+        if sum([len(raw) for raw, found in zip(body.messages, known, strict=True) if found is None]) > new_bytes:
+            return None
+        facts = [
+            found or memo.put(key, self._study(body.dialect, raw))
+            for key, raw, found in zip(keys, body.messages, known, strict=True)
+        ]
+        return History(body, self._preamble(body), facts, self.count)
+
+    def facts(self, dialect: Dialect, raw: Bytes) -> Facts:
+        memo, key = self._facts.setdefault(dialect.name, Memo(self._capacity)), sha256(raw).digest()
+        return memo.get(key) or memo.put(key, self._study(dialect, raw))
+
+    def _study(self, dialect: Dialect, raw: Bytes) -> Facts:
+        items = dialect.items(raw)
+        role, markers = dialect.role(items), dialect.unmark(items)
+        parts = list(dialect.parts(items))
+        texts = [part.text for part in parts if isinstance(part, Text)]
+        unknown = [part for part in parts if isinstance(part, Opaque)]
+        calls = any(isinstance(part, Call) for part in parts)
+        waits = dialect.waits_on_server(items)
+        identity = digest(dumps(dialect.essence(items), sort=True))
+        thinking = [part for part in parts if isinstance(part, Thinking)]
+        return Facts(
+            identity=identity,
+            content=digest(identity, dumps([part[1:] for part in thinking])) if thinking else identity,
+            role=role,
+            tokens=tokens_of(parts, self.count),
+            blocks=max(1, len(parts)),
+            markers=tuple(markers),
+            thinks=bool(thinking),
+            lasting=any(part.lasting for part in unknown),
+            acts_in_text=role == "assistant" and not calls and any(_ACTION.search(text[-300:]) for text in texts[-1:]),
+            looks_like_output=role == "user" and any(_OUTPUT.match(text[:200]) for text in texts[:1]),
+            compaction=any(part.kind == "compaction" for part in unknown),
+            waits_on_server=waits,
+        )
+
+    def _preamble(self, body: Body) -> Preamble:
+        raw = preamble_json(body)
+        key = sha256(raw).digest()
+        return self._preambles.get(key) or self._preambles.put(key, self._study_preamble(body.dialect, raw))
+
+    def _study_preamble(self, dialect: Dialect, raw: bytes) -> Preamble:
+        fields = loads(raw)
+        head, tools = fields["head"], fields.get("tools") if isinstance(fields.get("tools"), list) else []
+        markers = dialect.unmark(tools) + dialect.unmark(fields.get("system")) + dialect.unmark(head)
+        fields["system"] = [text for text in same_content(fields.get("system")) if _ATTRIBUTION not in str(text)[:40]]
+        fields["head"] = [dialect.essence([item]) for item in head]
+        for item in head:
+            if kind_of(item) == "additional_tools" and isinstance(item.get("tools"), list):
+                tools = [*tools, *item["tools"]]
+        loaded = [tool for tool in tools if not (isinstance(tool, dict) and tool.get("defer_loading"))]
+        prose = [fields["system"], fields.get("instructions"), [item.get("content") for item in head]]
+        tokens = self.count("\n".join(transcript.strings(prose))) + (self.count(dumps(loaded).decode()) if tools else 0)
+        return Preamble(digest(dumps(fields, sort=True)), tokens, tuple(markers), frozenset(map(tool_name, tools)))
+
+
+def preamble_json(body: Body) -> bytes:
+    fields = {name: body.fields[name] for name in body.dialect.prefix_fields if name in body.fields}
+    return dumps({**fields, "head": body.head})
+
+
+def tool_name(tool: object) -> str:
+    if not isinstance(tool, dict):
+        return ""
+    inner = tool.get("function") or tool.get("custom") or tool
+    return str(inner.get("name") or kind_of(tool)) if isinstance(inner, dict) else ""
+
+
+def tokens_of(parts: Sequence[Part], count: Count) -> int:
+    total = FRAMING_TOKENS * max(1, len(parts))
+    for part in parts:
+        if isinstance(part, Media):
+            total += MEDIA_TOKENS
+        elif isinstance(part, Call):
+            total += count(part.name) + count(part.text)
+        else:
+            total += count(part.text) + (part.sealed_tokens if isinstance(part, Thinking) else 0)
+    return total

@@ -1,0 +1,115 @@
+"""Messages, their parts and steps: the same for every API."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Literal, NamedTuple
+
+from msgspec import Struct
+
+Role = Literal["user", "assistant", "tool", "system"]
+Path = tuple[str | int, ...]  # where a part sits in its message's list of wire items
+Count = Callable[[str], int]  # the tokens in a text
+
+
+class Text(NamedTuple):
+    at: Path
+    text: str
+
+
+class Thinking(NamedTuple):
+    at: Path
+    text: str
+    sealed_tokens: int = 0  # billed, but encrypted
+
+
+class Call(NamedTuple):
+    at: Path
+    text: str  # the arguments: JSON, or free text for a custom tool
+    id: str
+    name: str
+    free_text: bool = False
+
+
+class Result(NamedTuple):
+    at: Path
+    text: str
+    call_id: str
+    failed: bool = False
+
+
+class Media(NamedTuple):
+    at: Path
+    kind: str
+    text: str = ""
+
+
+class Opaque(NamedTuple):
+    """Something that we never edit. It leaves only with its whole step, and a lasting one never does."""
+
+    at: Path
+    text: str
+    kind: str
+    lasting: bool = False
+
+
+Part = Text | Thinking | Call | Result | Media | Opaque
+
+
+class Facts(Struct, frozen=True, gc=False):
+    """What planning needs to know of a message. Worked out once, so that old messages are not parsed again."""
+
+    identity: bytes  # ignores what clients vary between requests
+    content: bytes  # ignores only cache markers and layout
+    role: Role
+    tokens: int
+    blocks: int
+    markers: tuple[str, ...]  # the lifetime of each cache marker
+    thinks: bool
+    lasting: bool
+    acts_in_text: bool  # an answer that ends in a command for an agent without tool calls
+    looks_like_output: bool
+    compaction: bool  # the provider reads nothing before this message, or binds it to what it replaced
+    waits_on_server: bool  # a server tool is unresolved, so nothing may come between this and the next answer
+
+
+class Step(NamedTuple):
+    """What is never split: one user or system message, or one answer with its results."""
+
+    start: int
+    end: int
+    role: Role
+
+
+def steps(facts: Sequence[Facts], start: int, end: int) -> Iterator[Step]:
+    while start < end:
+        first, stop = facts[start], start + 1
+        answer = first
+        while stop < end and first.role == "assistant":
+            if facts[stop].role == "assistant" and answer.waits_on_server:
+                answer = facts[stop]
+            elif facts[stop].role != "tool" and not is_observation(facts, stop):
+                break
+            stop += 1
+        yield Step(start, stop, first.role)
+        start = stop
+
+
+def is_observation(facts: Sequence[Facts], index: int) -> bool:
+    """Whether a user message is really a tool's output, sent by an agent that doesn't use tool calls."""
+    return index > 0 and facts[index].looks_like_output and facts[index - 1].acts_in_text
+
+
+def message_id(index: int) -> str:
+    return f"m{index + 1}"
+
+
+def span_id(start: int, end: int) -> str:
+    return message_id(start) if end - start == 1 else f"{message_id(start)}-{message_id(end - 1)}"
+
+
+def strings(value: Any) -> Iterator[str]:
+    """Every string value inside parsed JSON."""
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for inner in value.values() if isinstance(value, dict) else value:
+            yield from strings(inner)

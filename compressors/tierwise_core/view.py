@@ -1,0 +1,81 @@
+"""A view is what we send for a history.
+
+It is a list of buckets, each standing in for some of the client's messages with bytes that were rendered once and
+are never rendered again. Messages that no bucket covers go out as the client sent them. So a longer history under
+the same view extends the shorter one by construction.
+"""
+
+from collections.abc import Iterable, Iterator
+from typing import Literal, NamedTuple
+
+from msgspec import Struct, structs
+
+from tierwise_core.exact_json import Bytes
+from tierwise_core.history import History
+from tierwise_core.transcript import Role
+
+Kind = Literal[
+    "steps",  # messages at some tier, in their own shape
+    "digest",  # steps collapsed into one message of ours, or into none
+    "glossary",
+    "bridge",  # a turn that keeps the order of roles legal
+]
+
+
+class Bucket(Struct, frozen=True, array_like=True):
+    start: int
+    end: int  # equal to `start` for an insertion
+    kind: Kind
+    tier: int
+    tokens: int
+    messages: tuple[bytes, ...]
+    roles: tuple[Role, ...]
+
+
+class Piece(NamedTuple):
+    """One outgoing message."""
+
+    raw: Bytes
+    role: Role
+    end: int  # it is part of what stands for the history up to here
+    bucket: Bucket | None  # None for a message of the client's
+
+
+class View(Struct, frozen=True):
+    buckets: tuple[Bucket, ...] = ()
+    tail: int = 0  # where the ladder ends; from here on steps are whole
+    anchors: tuple[int, ...] = ()  # positions to keep a cache marker at, the most valuable first
+
+    def tokens(self, history: History, start: int | None = None) -> int:
+        """The size of what is sent for the history from `start` on."""
+        start = history.floor if start is None else start
+        after = [bucket for bucket in self.buckets if bucket.start >= start]
+        return history.tokens(start) + sum(bucket.tokens - history.tokens(bucket.start, bucket.end) for bucket in after)
+
+    def tokens_by_tier(self, history: History) -> dict[str, int]:
+        sizes = {"0": self.tokens(history)}
+        for bucket in self.buckets:
+            if bucket.start >= history.floor:
+                label = str(bucket.tier) if bucket.end > bucket.start else "inserted"
+                sizes["0"] -= bucket.tokens
+                sizes[label] = sizes.get(label, 0) + bucket.tokens
+        return sizes
+
+    def tier_at(self, index: int) -> int:
+        return next((bucket.tier for bucket in self.buckets if bucket.start <= index < bucket.end), 0)
+
+    def pieces(self, history: History) -> Iterator[Piece]:
+        position = 0
+        for bucket in (*self.buckets, None):
+            for index in range(position, bucket.start if bucket else len(history)):
+                yield Piece(history.messages[index], history.facts[index].role, index + 1, None)
+            if bucket:
+                position = bucket.end
+                for raw, role in zip(bucket.messages, bucket.roles, strict=True):
+                    yield Piece(raw, role, bucket.end, bucket)
+
+    def with_buckets(self, added: Iterable[Bucket]) -> "View":
+        """The same view, with these buckets in place of any that cover the same messages."""
+        new = list(added)
+        kept = [old for old in self.buckets if not any(old.start < b.end and b.start < old.end for b in new)]
+        return structs.replace(self, buckets=tuple(sorted([*kept, *new], key=lambda bucket: (bucket.start, bucket.end))))

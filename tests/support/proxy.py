@@ -1,0 +1,125 @@
+"""The proxy on a real loopback socket: in this process, or in its own for tests that kill it."""
+
+import asyncio
+import os
+import socket
+import subprocess
+import sys
+import threading
+
+import httpx
+import uvicorn
+from prometheus_client.parser import text_string_to_metric_families
+
+from tests.support.agent import Agent
+from tests.support.checks import eventually
+
+BUDGET = 8000
+"""Small, so that a dozen steps reach it."""
+
+
+class _Running:
+    def __init__(self, http, provider, settings):
+        self.http, self.provider, self.settings = http, provider, settings
+        self.port = 0
+
+    @property
+    def url(self):
+        return f"http://127.0.0.1:{self.port}"
+
+    @property
+    def data_dir(self):
+        return self.settings["data_dir"]
+
+    def agent(self, path="", **options):
+        return Agent(self.http, self.url + path, self.provider, **options)
+
+    def restart(self, **changes):
+        """Come back on the same port and data directory, so agents carry on."""
+        self.stop()
+        self.settings |= changes
+        self.start()
+
+    def samples(self):
+        families = text_string_to_metric_families(self.http.get(f"{self.url}/metrics").raise_for_status().text)
+        return [sample for family in families for sample in family.samples]
+
+    def metric(self, name, **labels):
+        """The sum of the series that have these labels."""
+        return sum(s.value for s in self.samples() if s.name == name and labels.items() <= s.labels.items())
+
+
+class _Server(uvicorn.Server):
+    """Starts and stops on events, where uvicorn would poll."""
+
+    def __init__(self, config):
+        super().__init__(config)
+        self.ready, self.leave = threading.Event(), threading.Event()
+
+    def run(self, sockets):
+        try:
+            super().run(sockets)
+        finally:
+            self.ready.set()
+
+    async def main_loop(self):
+        self.ready.set()
+        await asyncio.to_thread(self.leave.wait)
+
+
+class Proxy(_Running):
+    def __init__(self, http, provider, settings, clock):
+        super().__init__(http, provider, settings)
+        self.clock = clock
+
+    def start(self):
+        from tierwise.app import create_app
+        from tierwise.settings import Settings
+
+        self.app = create_app(Settings(**self.settings), clock=self.clock)
+        listener = socket.create_server(("127.0.0.1", self.port))
+        self.port = listener.getsockname()[1]
+        config = uvicorn.Config(self.app, lifespan="on", log_config=None, access_log=False, timeout_graceful_shutdown=2)
+        self._server = _Server(config)
+        self._thread = threading.Thread(target=self._server.run, args=([listener],), daemon=True)
+        self._thread.start()
+        self._server.ready.wait()
+        assert self._server.started
+
+    def stop(self):
+        self._server.leave.set()
+        self._thread.join()
+
+
+class ProxyProcess(_Running):
+    """`tierwise serve`, with settings given as flags. Stopping it is a SIGKILL."""
+
+    def __init__(self, http, provider, settings, log):
+        super().__init__(http, provider, settings)
+        self._log = log
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            self.port = probe.getsockname()[1]
+
+    @property
+    def output(self):
+        return self._log.read_text()
+
+    def start(self):
+        command = [sys.executable, "-c", "from tierwise.cli import main; main()", "serve", f"--port={self.port}"]
+        for name, value in self.settings.items():
+            flag = "--" + name.replace("_", "-")
+            command.append(flag if value is True else f"{flag}={value}")
+        with self._log.open("ab") as log:
+            self.process = subprocess.Popen(command, stdout=log, stderr=log, cwd=self._log.parent, env=os.environ)
+        eventually(self._is_up, patience=60)
+
+    def stop(self):
+        self.process.kill()
+        self.process.wait()
+
+    def _is_up(self):
+        assert self.process.poll() is None, self.output
+        try:
+            return self.http.get(f"{self.url}/healthz").is_success
+        except httpx.TransportError:
+            return False

@@ -25,6 +25,11 @@ class Body:
         tools = self.fields.get("tools")
         self.tools: list[Bytes] = tools if isinstance(tools, list) else []
 
+    @property
+    def max_output(self) -> int | None:
+        asked = map(self.value, ("max_completion_tokens", "max_tokens", "max_output_tokens"))
+        return next((tokens for tokens in asked if isinstance(tokens, int) and tokens > 0), None)
+
     def value(self, name: str) -> Any:
         """A top-level field, parsed."""
         found = self.fields.get(name)

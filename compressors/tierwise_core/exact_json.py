@@ -81,7 +81,9 @@ def _split_masked(raw: bytes) -> Json:
 
     fields = _fields.decode(_SURROGATE_ESCAPE.sub(b"\\\\u0\\2\xff\\1", raw))
     return {
-        name: [restored(item) for item in _elements.decode(value)] if memoryview(value)[:1] == b"[" else restored(value)
+        name: [restored(item) for item in _elements.decode(value)]
+        if memoryview(value)[0] == ord("[")
+        else restored(value)
         for name, value in fields.items()
     }
 

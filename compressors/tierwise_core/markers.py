@@ -28,6 +28,7 @@ class Marking(NamedTuple):
     marked: dict[int, str]  # the client's marked messages, and the lifetimes
     top_level: str | None
     long_life: float  # seconds, or 0
+    client_caches: bool  # a direct call would use the provider's cache
 
     def lifetime(self, position: int) -> str:
         """Longer lifetimes must come first, so a marker takes that of the client's next one."""
@@ -40,7 +41,12 @@ def marking(history: History, view: View, profile: Profile) -> Marking:
     marked = {index: facts.markers[-1] for index, facts in enumerate(history.facts) if facts.markers}
     automatic = body.value("cache_control")
     top_level = str(automatic.get("ttl") or "") if isinstance(automatic, dict) else None
-    asked = [*marked.values(), top_level, body.option("prompt_cache_options", "ttl"), body.value("prompt_cache_retention")]
+    asked = [
+        *marked.values(),
+        top_level,
+        body.option("prompt_cache_options", "ttl"),
+        body.value("prompt_cache_retention"),
+    ]
     long_life = max(_LONG_LIVES.get(str(life), 0) for life in asked)
     if body.dialect.name == "anthropic" and field != "cache_control":
         # Other servers speak this API too. Only a client's own markers show that they are understood.
@@ -65,7 +71,9 @@ def marking(history: History, view: View, profile: Profile) -> Marking:
     free, spare = SLOTS - taken - needs_end, None
     if free <= 0 and len(live) > 1 and sum(facts.blocks for facts in history.facts[live[-2] + 1 :]) < LOOK_BACK:
         spare, free = live[-2], free + len(history.facts[live[-2]].markers)
-    return Marking(field, max(0, free), spare, needs_end and free >= 0, marked, top_level, long_life)
+    caches = field != "cache_control" or bool(marked or history.preamble.markers) or top_level is not None
+    needs_end &= free >= 0
+    return Marking(field, max(0, free), spare, needs_end, marked, top_level, long_life, caches)
 
 
 def marked_messages(history: History, view: View, plan: Marking) -> list[Bytes]:

@@ -23,11 +23,12 @@ from tierwise_core.tiers.ladder import EXCERPTS, GLOSSARY_SHARE, LADDER, SUMMARY
 from tierwise_core.view import View
 
 Reason = Literal["budget", "pays", "cold"]
+Cold = Literal["first", "client_change", "expired"]
 
 TARGET = 0.3  # of the limit, like the next two
 UNTOUCHED = 1 / 3
 WORTHWHILE = 1 / 8
-PATIENCE = 1.0
+PATIENCE = 0.7  # of a rewrite's price; under 1, because a conversation that has lasted tends to go on
 _HEADROOM = 0.95  # our counts are estimates, and a window or a price cliff is not
 _LEVELS = (EXCERPTS, 5, 7, EVERYTHING)  # the boundaries that a rewrite may start from, youngest first
 
@@ -39,17 +40,22 @@ class State(Struct, frozen=True):
     length: int = 0  # messages in the history
     at: float = 0.0
     preamble: bytes = b""
-    rent: dict[int, float] = {}  # noqa: RUF012  # by level, in input tokens at full price
+    rent: dict[int, float] = {}  # by level, in input tokens at full price
     wait_for: int = 0  # after a rewrite that wasn't worth it, the size at which to look again
     scale: float = 1.0  # the provider's tokens for each of ours
-    window: int | None = None  # learned from an overflow
+    model: str = ""
+    window: int | None = None  # of that model, learned from an overflow
+    received: int = 0  # the whole prompt, in our tokens
+    planned: int = 0
 
 
 class Plan(NamedTuple):
     state: State
     reason: Reason | None
     marking: Marking | None  # None if the request goes out as it came
-    warm: bool  # the provider may still hold the previous request in its cache
+    cold: Cold | None  # why the previous request can't be in the cache
+    previous: State
+    kept: int  # tokens at the start that the previous request had too
 
 
 @dataclass(frozen=True)
@@ -59,15 +65,30 @@ class Situation:
     budget: int
     now: float
     diverged: bool = False  # the client has changed something that it had sent before
+    window: int | None = None  # learned from an overflow in another conversation
     overflowed: bool = False  # the provider has just refused this history as too long
 
 
 def plan(situation: Situation, state: State) -> Plan:
-    return _Planner(situation, state).plan()
+    planner = _Planner(situation, state)
+    return planner.appending() or planner.rewriting()
+
+
+def plan_if_quick(situation: Situation, state: State) -> Plan | None:
+    """None if there is a reason to try a rewrite."""
+    return _Planner(situation, state).appending()
+
+
+def hold(situation: Situation, state: State) -> Plan:
+    """The plan that only appends, whatever the size."""
+    planner = _Planner(situation, state)
+    return planner.result(planner.state)
 
 
 class _Planner:
     def __init__(self, situation: Situation, state: State) -> None:
+        if state.model != (model := situation.history.body.model[:200]):
+            state = structs.replace(state, model=model, window=None)
         self.situation, self.state = situation, state
         self.history, self.profile, self.view = situation.history, situation.profile, state.view
         self.marking = marking(self.history, self.view, self.profile)
@@ -76,37 +97,54 @@ class _Planner:
         self.limit = self._limit()
         self.target = int(self.limit * TARGET)
         self.write = self.profile.long_cache_write if self.marking.long_life else self.profile.cache_write
-        lifetime = max(self.profile.cache_seconds, self.marking.long_life)
-        self.warm = state.preamble == self.history.preamble.identity and situation.now - state.at <= lifetime
+        self.cold = self._cold()
 
-    def plan(self) -> Plan:
-        history = self.history
-        state = structs.replace(
-            self.state, length=len(history), at=self.situation.now, preamble=history.preamble.identity
-        )
-        is_short = history.tokens(history.floor) * state.scale < self.situation.budget * UNTOUCHED
+    def appending(self) -> Plan | None:
+        is_short = self.size * self.state.scale < self.situation.budget * UNTOUCHED
         if is_short and not self.view.buckets and not self._overflows(self.size):
-            return Plan(state, None, None, self.warm)
+            return self.result(self.state)._replace(marking=None)
+        state = structs.replace(self.state, rent=self._rent())
+        return None if self._reason(state.rent)[1] else self.result(state)
 
-        state = structs.replace(state, rent=self._rent())
+    def rewriting(self) -> Plan:
+        state = structs.replace(self.state, rent=self._rent())
         reason, levels = self._reason(state.rent)
         for level in levels:
             view = self._rewritten(level)
-            if reason and self._is_worthwhile(view, reason, level, state.rent):
+            if self._is_worthwhile(view):
                 paid = state.rent.get(level, 0.0)
                 rent = {older: max(0.0, due - paid) for older, due in state.rent.items() if older > level}
-                state = structs.replace(state, view=view, rent=rent, wait_for=0)
-                return Plan(state, reason, marking(history, view, self.profile), self.warm)
-        if levels:
-            state = structs.replace(state, wait_for=self.size + self.limit // 16)
-        return Plan(state, None, self.marking, self.warm)
+                return self.result(structs.replace(state, view=view, rent=rent, wait_for=0), reason, level)
+        return self.result(structs.replace(state, wait_for=self.size + self.limit // 16))
+
+    def result(self, state: State, reason: Reason | None = None, level: int = EVERYTHING) -> Plan:
+        history, preamble = self.history, self.history.preamble
+        state = structs.replace(
+            state,
+            length=len(history),
+            at=self.situation.now,
+            preamble=preamble.identity,
+            received=preamble.tokens + history.tokens(history.floor),
+            planned=preamble.tokens + (state.view.tokens(history) if reason else self.size),
+        )
+        if reason is None:
+            return Plan(state, None, self.marking, self.cold, self.state, self.state.planned)
+        kept = preamble.tokens + self.size - self._after(level)
+        return Plan(state, reason, marking(history, state.view, self.profile), self.cold, self.state, kept)
+
+    def _cold(self) -> Cold | None:
+        if not self.state.length:
+            return "first"
+        if self.state.preamble != self.history.preamble.identity:
+            return "client_change"
+        idle = self.situation.now - self.state.at
+        return "expired" if idle > max(self.profile.cache_seconds, self.marking.long_life) else None
 
     def _room(self) -> int | None:
         """The most history, in our tokens, that the window can hold."""
-        if (window := self.state.window or self.profile.window) is None:
+        if (window := self.state.window or self.situation.window or self.profile.window) is None:
             return None
-        asked = (self.history.body.value(name) for name in ("max_completion_tokens", "max_tokens", "max_output_tokens"))
-        output = min(next((tokens for tokens in asked if isinstance(tokens, int)), window // 16), window // 4)
+        output = min(self.history.body.max_output or window // 16, window // 4)
         return self._in_our_tokens((window - output) * _HEADROOM)
 
     def _limit(self) -> int:
@@ -125,14 +163,12 @@ class _Planner:
 
     def _reason(self, rent: dict[int, float]) -> tuple[Reason | None, list[int]]:
         """Why to rewrite now, and the levels to try."""
-        if self._overflows(self.size):
-            return "budget", [EVERYTHING]
-        if self.size > self.limit:
+        if self._overflows(self.size) or self.size > self.limit:
             return "budget", [EVERYTHING]
         if self._removable(EVERYTHING) < self.limit * WORTHWHILE:
             return None, []
         unsent = self.history.tokens(self.state.length)
-        if self.state.length and (not self.warm or (self.situation.diverged and unsent > self.size * 0.75)):
+        if self.cold != "first" and (self.cold or (self.situation.diverged and unsent > self.size * 0.75)):
             return "cold", [EVERYTHING]
         if self.size < self.state.wait_for or self.state.length == len(self.history):
             return None, []
@@ -197,9 +233,9 @@ class _Planner:
         order = [*kept, *later, history.opening_end, boundary(history, view, _LEVELS[0])]
         return tuple(dict.fromkeys(position for position in order if position))
 
-    def _is_worthwhile(self, view: View, reason: Reason, level: int, rent: dict[int, float]) -> bool:
+    def _is_worthwhile(self, view: View) -> bool:
         size = view.tokens(self.history)
         removed = self.size - size
-        if self._overflows(self.size) or (reason == "budget" and size <= self.limit):
+        if self._overflows(self.size) or size <= self.limit < self.size:
             return removed > 0
         return removed >= self.limit * WORTHWHILE

@@ -172,11 +172,13 @@ def _glossary(renderer: Renderer, view: View, tail: int, tokens: int) -> list[Bu
     if tail <= history.opening_end:
         return []
     visible = "\n".join(
-        glossary.readable_text(dialect.parts(dialect.items(piece.raw)) if piece.bucket else history.parts(piece.end - 1))
+        glossary.readable_text(
+            dialect.parts(dialect.items(piece.raw)) if piece.bucket else history.parts(piece.end - 1)
+        )
         for piece in view.pieces(history)
         if piece.end > history.floor
     )
-    if not (lines := glossary.glossary(history, len(history), visible, tokens)):
+    if not (lines := glossary.glossary(history, visible, tokens)):
         return []
     marks = Marks(span_id(history.opening_end, tail), renderer.readable)
     heading = marks("names and lines from the turns above, for reference; they may be out of date")
@@ -190,7 +192,8 @@ def _bridged(renderer: Renderer, buckets: Sequence[Bucket]) -> Iterator[Bucket]:
     position, previous, ours = 0, None, False
 
     def bridge(at: int, following: Role) -> Iterator[Bucket]:
-        for role in history.dialect.bridges.get((previous, following), ()) if previous else ():
+        between: tuple[Role, ...] = history.dialect.bridges.get((previous, following), ()) if previous else ()
+        for role in between:
             yield renderer.said(at, at, "bridge", WHOLE, _BRIDGE_TEXT[role], role)
 
     for bucket in (*real, None):

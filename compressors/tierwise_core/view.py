@@ -78,4 +78,6 @@ class View(Struct, frozen=True):
         """The same view, with these buckets in place of any that cover the same messages."""
         new = list(added)
         kept = [old for old in self.buckets if not any(old.start < b.end and b.start < old.end for b in new)]
-        return structs.replace(self, buckets=tuple(sorted([*kept, *new], key=lambda bucket: (bucket.start, bucket.end))))
+        return structs.replace(
+            self, buckets=tuple(sorted([*kept, *new], key=lambda bucket: (bucket.start, bucket.end)))
+        )

@@ -16,7 +16,8 @@ from tierwise_core.transcript import Call, Media, Opaque, Result, Step, Text, is
 _TYPED_CHARS = 1500
 _TALLIED_STEPS = 200
 _STANDING = re.compile(
-    r"\b(always|never|must|do not|don['\u2019]?t|from now on|remember|make sure|avoid|prefer|only use|important|rule)\b",
+    r"\b(always|never|must|do not|don['\u2019]?t|from now on|remember|make sure|avoid|prefer"
+    r"|only use|important|rule)\b",
     re.IGNORECASE,
 )
 _CLIENT_NOTE = re.compile(r"\s*<[\w-]+>")  # reminders and the like, which a client adds in the user's name

@@ -1,47 +1,70 @@
-"""The glossary: what has left view and is likely to be needed again, letter for letter."""
+"""The glossary: what has left view and is likely to be needed again, letter for letter.
+
+Each mention scores, more if it is recent and much more if the model wrote it in an action. The best score for each
+token gets in. Names count wherever they were seen; whole lines only if the model used them.
+"""
 
 import re
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from tierwise_core.exact_json import BadJson, loads
 from tierwise_core.history import History
 from tierwise_core.memo import Memo
-from tierwise_core.tiers.render import rough_tokens
-from tierwise_core.transcript import Call, Part, Text, Thinking, strings
+from tierwise_core.transcript import Call, Part, Result, Text, Thinking, strings
 
-NAME_SHARE = 0.35
-_ANSWERS_CONSIDERED = 400
-_NAME = re.compile(r"[\w./-]{6,200}", re.ASCII)
-_UNGUESSABLE = re.compile(r"[\d_/.]|[a-z][A-Z]")
+NAME_SHARE = 0.3
+SEEN_WEIGHT = 0.2
+HALF_WEIGHT_AGE = 100  # messages
+_CHARS_PER_TOKEN = 3.8
+_MESSAGES_CONSIDERED = 800
+_SEEN_TOKENS_CONSIDERED = 250_000
+_CHARS_SCANNED = 60_000  # of one message
+_NAME = re.compile(r"\w[\w./-]{5,200}\w", re.ASCII)
+_UNGUESSABLE = re.compile(r"[_/]|[a-z][A-Z]|[A-Za-z]\.?\d|\d[A-Za-z]|\d{7}")
 _FENCED = re.compile(r"```\w*\n(.*?)```", re.DOTALL)
 
 
-class Literals(NamedTuple):
-    names: tuple[str, ...]
-    lines: tuple[str, ...]
+class _Literals(NamedTuple):
+    """Joined by newlines, which takes a fraction of the memory of lists."""
+
+    used_names: str
+    used_lines: str
+    deleted_lines: str  # by an edit, so they won't be needed again
+    seen_names: str
 
 
-_used: Memo[bytes, Literals] = Memo(100_000)
+_literals: Memo[bytes, _Literals] = Memo(8_000_000)
 
 
-def glossary(history: History, end: int, visible: str, tokens: int) -> list[str]:
+def glossary(history: History, visible: str, tokens: int) -> list[str]:
+    """Lines of about `tokens` in all, that add nothing already in the `visible` text."""
     names: dict[str, float] = defaultdict(float)
     lines: dict[str, float] = defaultdict(float)
-    answers = [index for index in range(history.floor, end) if history.facts[index].role == "assistant"]
-    for age, index in enumerate(reversed(answers[-_ANSWERS_CONSIDERED:])):
-        used, weight = _used_in(history, index), 1 / (age + 10)
-        for name in used.names:
+    deleted: set[str] = set()
+    for age, index in enumerate(reversed(range(history.floor, len(history))[-_MESSAGES_CONSIDERED:])):
+        is_recent = history.tokens(index + 1) < _SEEN_TOKENS_CONSIDERED
+        if not is_recent and history.facts[index].role != "assistant":
+            continue
+        found, weight = _literals_of(history, index), 1 / (age + HALF_WEIGHT_AGE)
+        for name in found.used_names.split():
             names[name] += weight
-        for line in used.lines:
-            lines[line] += weight
-    shown_names, shown_lines = set(_names(visible)), set(_lines(visible))
-    chosen_lines = _best({k: v for k, v in lines.items() if k not in shown_lines}, int(tokens * (1 - NAME_SHARE)))
-    shown_names.update(_names("\n".join(chosen_lines)))
-    room = tokens - sum(map(rough_tokens, chosen_lines))
-    chosen_names = _best({k: v for k, v in names.items() if k not in shown_names}, room)
-    return ([" ".join(chosen_names)] if chosen_names else []) + chosen_lines
+        if found.deleted_lines:
+            deleted.update(line for line in found.deleted_lines.split("\n") if line not in lines)
+        for line in found.used_lines.split("\n"):
+            if line not in deleted:
+                lines[line] += weight
+        weight *= SEEN_WEIGHT
+        for name in found.seen_names.split():
+            names[name] += weight
+    room = int(tokens * _CHARS_PER_TOKEN)
+    chosen_lines = _best(lines, {"", *_lines(visible)}, int(room * (1 - NAME_SHARE)))
+    text = "\n".join(chosen_lines)
+    shown = set(_NAME.findall(f"{visible}\n{text}"))
+    shown.update([piece for name in shown for piece in _pieces(name)])
+    chosen_names = _best(names, shown, room - len(text), implies=True)
+    return ([" ".join(sorted(chosen_names))] if chosen_names else []) + chosen_lines
 
 
 def readable_text(parts: Iterable[Part]) -> str:
@@ -50,25 +73,47 @@ def readable_text(parts: Iterable[Part]) -> str:
     )
 
 
-def _best(scores: dict[str, float], tokens: int) -> list[str]:
-    chosen = set()
-    for literal in sorted(scores, key=lambda literal: -scores[literal] / rough_tokens(literal)):
-        if (tokens := tokens - rough_tokens(literal)) < 0:
+def _best(scores: dict[str, float], shown: set[str], chars: int, implies: bool = False) -> list[str]:
+    """With `implies`, a name makes its own pieces redundant, as `os.path.join` does `path.join`."""
+    ranked = sorted([(-score / (len(text) + 4), text) for text, score in scores.items() if text not in shown])
+    chosen: set[str] = set()
+    for _, text in ranked:
+        if text in shown:
+            continue
+        if (chars := chars - len(text) - 1) < 0:
             break
-        chosen.add(literal)
-    return [literal for literal in scores if literal in chosen]
+        chosen.add(text)
+        for piece in _pieces(text) if implies else ():
+            shown.add(piece)
+            if piece in chosen:
+                chosen.remove(piece)
+                chars += len(piece) + 1
+    return [text for text in scores if text in chosen]
 
 
-def _used_in(history: History, index: int) -> Literals:
+def _pieces(name: str) -> list[str]:
+    """The proper prefixes and suffixes of a dotted name or a path."""
+    if "." not in name and "/" not in name:
+        return []
+    cuts = [found.start() for found in re.finditer("[./]", name)]
+    return [name[:cut] for cut in cuts] + [name[cut + 1 :] for cut in cuts]
+
+
+def _literals_of(history: History, index: int) -> _Literals:
     facts = history.facts[index]
-    if (used := _used.get(facts.identity)) is None:
+    if (found := _literals.get(facts.identity)) is None:
         parts = history.parts(index)
+        prose = "\n".join(part.text[:_CHARS_SCANNED] for part in parts if isinstance(part, Text | Result))
         actions = [_arguments(part) for part in parts if isinstance(part, Call)]
-        actions = actions or [code for part in parts if isinstance(part, Text) for code in _FENCED.findall(part.text)]
-        text = "\n".join(actions)
-        used = Literals(tuple(dict.fromkeys(_names(text))), tuple(dict.fromkeys(_lines(text))))
-        _used.put(facts.identity, used, 1 + len(used.names) + len(used.lines))
-    return used
+        if not actions and facts.role == "assistant":
+            actions = _FENCED.findall(prose)
+        action = "\n".join(actions)[:_CHARS_SCANNED]
+        before = Counter(_lines("\n".join(_replaced(part) for part in parts if isinstance(part, Call))))
+        uses = Counter(_lines(action))
+        deleted = [line for line, times in uses.items() if before[line] >= times]
+        found = _Literals(_names(action), "\n".join(uses), "\n".join(deleted), _names(prose))
+        _literals.put(facts.identity, found, 200 + sum(map(len, found)))
+    return found
 
 
 def _arguments(call: Call) -> str:
@@ -78,11 +123,21 @@ def _arguments(call: Call) -> str:
         return call.text
 
 
-def _names(text: str) -> Iterator[str]:
-    found = (name.strip("./-") for name in dict.fromkeys(_NAME.findall(text)))
-    return (name for name in found if len(name) >= 6 and _UNGUESSABLE.search(name))
+def _replaced(call: Call) -> str:
+    """The old side of an edit: an argument such as `old_string`, or the minus lines of a patch."""
+    try:
+        value = loads(call.text)
+    except BadJson:
+        value = call.text
+    old = [inner for name, inner in value.items() if name.lower().startswith("old")] if isinstance(value, dict) else []
+    patches = (text for text in strings(value) if "\n@@" in text)
+    return "\n".join([*strings(old), *(line for patch in patches for line in patch.split("\n") if line[:1] == "-")])
 
 
-def _lines(text: str) -> Iterator[str]:
-    found = (line.lstrip("+- \t").rstrip() for line in text.split("\n"))
-    return (line for line in found if 24 <= len(line) <= 400)
+def _names(text: str) -> str:
+    return "\n".join(filter(_UNGUESSABLE.search, dict.fromkeys(_NAME.findall(text))))
+
+
+def _lines(text: str) -> list[str]:
+    found = [line.lstrip("+- \t").rstrip() for line in text.split("\n")]
+    return [line for line in found if 28 <= len(line) <= 400]

@@ -20,17 +20,17 @@ class Tier(NamedTuple):
 
 
 LADDER = (
-    Tier("whole", 0.15, 1.0),
-    Tier("no thinking", 0.25, 0.9),
-    Tier("excerpts", 0.15, 0.45, rungs.excerpt_results),
-    Tier("result stubs", 0.06, 0.3, rungs.stub_results),
-    Tier("short arguments", 0.02, 0.2, rungs.shorten_arguments),
-    Tier("argument stubs", 0.02, 0.15, rungs.stub_arguments),
-    Tier("digest", 0.04, 0.1),
+    Tier("whole", 0.12, 1.0),
+    Tier("no thinking", 0.22, 0.9),
+    Tier("excerpts", 0.1, 0.45, rungs.excerpt_results),
+    Tier("result stubs", 0.04, 0.3, rungs.stub_results),
+    Tier("short arguments", 0.01, 0.2, rungs.shorten_arguments),
+    Tier("argument stubs", 0.01, 0.15, rungs.stub_arguments),
+    Tier("digest", 0.03, 0.1),
     Tier("brief digest", 0.04, 0.05),
-    Tier("summary", 0.07, 0.0),
+    Tier("summary", 0.06, 0.0),
 )
-GLOSSARY_SHARE = 0.2
+GLOSSARY_SHARE = 0.37
 
 WHOLE, NO_THINKING, EXCERPTS, ARGUMENT_STUBS, DIGEST, BRIEF_DIGEST, SUMMARY = 0, 1, 2, 5, 6, 7, 8
 

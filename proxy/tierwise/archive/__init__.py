@@ -1,0 +1,1 @@
+"""Everything that must never be evicted: messages, conversations and the views that were sent."""

@@ -1,0 +1,67 @@
+"""The archive's tables, as ordered migrations. A released migration is never edited; a change is a new one."""
+
+MIGRATIONS = [
+    """
+    CREATE TABLE meta (name TEXT PRIMARY KEY, value TEXT NOT NULL);
+
+    -- Messages, preambles, views and their buckets, each once, zstd-compressed. A hash is salted with its scope, so
+    -- that no two users share a row.
+    CREATE TABLE blobs (hash BLOB PRIMARY KEY, data BLOB NOT NULL);
+
+    -- The tree of histories. An id is the hash of a message and all before it; a first message's parent is its scope.
+    CREATE TABLE nodes (
+        id BLOB PRIMARY KEY,
+        parent BLOB NOT NULL,
+        position INTEGER NOT NULL,
+        message BLOB NOT NULL,
+        conversation TEXT NOT NULL,  -- the one that brought it
+        at REAL NOT NULL
+    ) WITHOUT ROWID;
+    CREATE INDEX nodes_by_conversation ON nodes (conversation);  -- to read one back
+
+    -- A branch of the tree.
+    CREATE TABLE conversations (
+        id TEXT PRIMARY KEY,
+        scope BLOB NOT NULL,
+        tenant TEXT NOT NULL,
+        end_user TEXT NOT NULL,
+        project TEXT NOT NULL,
+        api TEXT NOT NULL,
+        model TEXT NOT NULL,
+        title TEXT NOT NULL,
+        forked_from TEXT,
+        tip BLOB NOT NULL,  -- the end of its longest request
+        head BLOB NOT NULL,  -- the tip, or the latest answer to it
+        length INTEGER NOT NULL,  -- messages up to the head
+        requests INTEGER NOT NULL,
+        created REAL NOT NULL,
+        updated REAL NOT NULL
+    );
+    CREATE INDEX conversations_by_scope ON conversations (scope);  -- to find what else may reach a node or a blob
+
+    CREATE TABLE requests (
+        conversation TEXT NOT NULL,
+        number INTEGER NOT NULL,
+        node BLOB NOT NULL,
+        position INTEGER NOT NULL,
+        at REAL NOT NULL,
+        preamble BLOB NOT NULL,
+        view BLOB,  -- NULL if the history was sent whole
+        state BLOB NOT NULL,  -- the planner's, as JSON, less the view
+        action TEXT NOT NULL,
+        reason TEXT,
+        -- From here on, filled in when the answer is complete.
+        original INTEGER,
+        sent INTEGER,
+        cached INTEGER,
+        written INTEGER,
+        output INTEGER,
+        cost REAL,
+        direct_cost REAL,
+        PRIMARY KEY (conversation, number)
+    );
+    CREATE INDEX requests_by_node ON requests (node);  -- every request looks for its longest known prefix
+
+    CREATE TABLE tombstones (conversation TEXT PRIMARY KEY, at REAL NOT NULL);
+    """,
+]

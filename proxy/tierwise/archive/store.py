@@ -1,0 +1,213 @@
+"""What a live request reads from the archive and writes to it."""
+
+import secrets
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import msgspec
+from msgspec import structs
+
+from tierwise.archive import blobs
+from tierwise.archive.database import Connection, Database, slots
+from tierwise.scope import Scope
+from tierwise_core.exact_json import Bytes, printable
+from tierwise_core.history import History, digest, preamble_json
+from tierwise_core.memo import Memo
+from tierwise_core.planner import State
+from tierwise_core.tiers.excerpts import start_of
+from tierwise_core.transcript import Facts, Text
+from tierwise_core.view import View
+
+_NO_VIEW = View()
+_LOOKUP_SIZES = (8, 500)  # nearly every request extends one of the last few messages
+
+
+class Branch:
+    """A history's place in the tree."""
+
+    def __init__(self, scope: Scope, history: History) -> None:
+        self.scope, self.history, self.key = scope, history, scope.key
+        self.root = digest(self.key, history.dialect.name.encode())
+        self.nodes = history.chain(self.root)
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A stored request, and the state that it left."""
+
+    conversation: str
+    number: int
+    node: bytes
+    state: State
+    view_key: bytes | None
+    is_tip: bool = True
+
+
+class Figures(NamedTuple):
+    original: int
+    sent: int
+    cached: int
+    written: int
+    output: int
+    cost: float
+    direct_cost: float
+
+
+class Store:
+    def __init__(self, database: Database) -> None:
+        self.database = database
+        self._views: Memo[bytes, View] = Memo(24_000_000)  # bytes
+
+    def find(self, branch: Branch) -> Entry | None:
+        """The latest request for the longest known prefix."""
+        end, size = len(branch.nodes), _LOOKUP_SIZES[0]
+        with self.database.read() as db:
+            while end > 0:
+                nodes = branch.nodes[max(0, end - size) : end]
+                row = db.execute(
+                    "SELECT conversation, number, node, view, state, tip, updated"
+                    " FROM requests JOIN conversations ON id = conversation"
+                    f" WHERE node IN ({slots(nodes)}) ORDER BY position DESC, at DESC, number DESC LIMIT 1",
+                    nodes,
+                ).fetchone()
+                if row:
+                    conversation, number, node, view_key, state, tip, updated = row
+                    # Later requests of the conversation may have kept this prefix in the provider's cache.
+                    view = self._view(db, view_key)
+                    state = structs.replace(msgspec.json.decode(state, type=State), view=view, at=updated)
+                    return Entry(conversation, number, node, state, view_key, tip == node)
+                end, size = end - size, _LOOKUP_SIZES[1]
+        return None
+
+    def commit(self, branch: Branch, found: Entry | None, state: State, action: str, reason: str | None) -> Entry:
+        """Stores a request's new messages and its view, in one transaction, before the request leaves."""
+        history, node = branch.history, branch.nodes[-1]
+        with self.database.write() as db:
+            row = (
+                found
+                and db.execute("SELECT tip, requests FROM conversations WHERE id = ?", [found.conversation]).fetchone()
+            )
+            if not row:  # new, or erased a moment ago
+                found = None
+            if found and row and (row[0] == found.node or node == found.node):
+                conversation, number = found.conversation, row[1] + 1
+                self._extend(db, conversation, branch, moves=node != found.node, at=state.at)
+            else:
+                conversation, number = self._begin(db, branch, found, state.at), 1
+
+            known = found.state.length if found else 0
+            added = list(zip(history.messages[known:], history.facts[known:], strict=True))
+            _add_nodes(db, branch, conversation, known, added, state.at)
+            preamble = digest(branch.key, history.preamble.identity)
+            if not found or found.state.preamble != history.preamble.identity:
+                blobs.put(db, [(preamble, preamble_json(history.body))])
+            view_key = found.view_key if found and found.state.view is state.view else self._put(db, branch, state.view)
+            db.execute(
+                "INSERT INTO requests (conversation, number, node, position, at, preamble, view, state, action, reason)"
+                " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                [
+                    conversation,
+                    number,
+                    node,
+                    len(history),
+                    state.at,
+                    preamble,
+                    view_key,
+                    _packed(state),
+                    action,
+                    reason,
+                ],
+            )
+        return Entry(conversation, number, node, state, view_key)
+
+    def finish(
+        self,
+        branch: Branch,
+        entry: Entry,
+        answers: Sequence[Sequence[tuple[Bytes, Facts]]],
+        figures: Figures | None,
+        at: float,
+    ) -> None:
+        """Stores the model's answers, the request's figures, and what the provider's count taught us."""
+        with self.database.write() as db:
+            updated = db.execute(
+                "UPDATE requests SET state = ?, original = ?, sent = ?, cached = ?, written = ?, output = ?, cost = ?,"
+                " direct_cost = ? WHERE conversation = ? AND number = ?",
+                [_packed(entry.state), *(figures or [None] * len(Figures._fields)), entry.conversation, entry.number],
+            )
+            if not updated.rowcount:  # erased in the meantime
+                return
+            length = len(branch.nodes)
+            heads = [_add_nodes(db, branch, entry.conversation, length, answer, at) for answer in answers]
+            if heads:
+                db.execute(
+                    "UPDATE conversations SET head = ?, length = ? WHERE id = ? AND tip = ?",
+                    [heads[0], length + len(answers[0]), entry.conversation, entry.node],
+                )
+
+    def _begin(self, db: Connection, branch: Branch, parent: Entry | None, at: float) -> str:
+        history, conversation, node = branch.history, secrets.token_hex(6), branch.nodes[-1]
+        about = [history.dialect.name, _model(history), _title(history), parent and parent.conversation]
+        db.execute(
+            "INSERT INTO conversations VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 1, ?, ?)",
+            [conversation, branch.key, *branch.scope, *about, node, node, len(history), at, at],
+        )
+        return conversation
+
+    def _extend(self, db: Connection, conversation: str, branch: Branch, moves: bool, at: float) -> None:
+        node, history = branch.nodes[-1], branch.history
+        tip, place = (", tip = ?, head = ?, length = ?", [node, node, len(history)]) if moves else ("", [])
+        db.execute(
+            f"UPDATE conversations SET requests = requests + 1, updated = ?, model = ?{tip} WHERE id = ?",
+            [at, _model(history), *place, conversation],
+        )
+
+    def _view(self, db: Connection, key: bytes | None) -> View:
+        return _NO_VIEW if key is None else self._views.get(key) or self._remember(key, blobs.get_view(db, key))
+
+    def _put(self, db: Connection, branch: Branch, view: View) -> bytes | None:
+        if view == _NO_VIEW:
+            return None
+        key = blobs.put_view(db, branch.key, view)
+        self._remember(key, view)
+        return key
+
+    def _remember(self, key: bytes, view: View) -> View:
+        return self._views.put(key, view, sum(300 + sum(map(len, bucket.messages)) for bucket in view.buckets))
+
+
+def _add_nodes(
+    db: Connection, branch: Branch, conversation: str, start: int, added: Sequence[tuple[Bytes, Facts]], at: float
+) -> bytes:
+    """Adds messages after the branch's first `start`, and returns the last one's id."""
+    node, rows, contents = branch.nodes[start - 1] if start else branch.root, [], {}
+    for position, (raw, facts) in enumerate(added, start + 1):
+        parent, node, key = node, digest(node, facts.identity), digest(branch.root, facts.content)
+        rows.append((node, parent, position, key, conversation, at))
+        contents[node] = key, raw
+    # An answer is known before its echo arrives, and is kept as the model gave it.
+    for first in range(0, len(rows), _LOOKUP_SIZES[1]):
+        ids = [row[0] for row in rows[first : first + _LOOKUP_SIZES[1]]]
+        for (known,) in db.execute(f"SELECT id FROM nodes WHERE id IN ({slots(ids)})", ids).fetchall():
+            del contents[known]
+    if contents:
+        blobs.put(db, contents.values())
+        new = [row for row in rows if row[0] in contents]
+        db.executemany("INSERT INTO nodes VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING", new)
+    return node
+
+
+def _packed(state: State) -> bytes:
+    return msgspec.json.encode(structs.replace(state, view=_NO_VIEW))
+
+
+def _model(history: History) -> str:
+    return history.body.model[:200].replace("\0", "")
+
+
+def _title(history: History) -> str:
+    """Clients put their own notes before the user's words, so the title is the opening's last text."""
+    opening = (index for index in range(history.opening_end) if history.facts[index].role == "user")
+    texts = [part.text for index in opening for part in history.parts(index) if isinstance(part, Text)]
+    return printable(start_of(texts[-1], 80)).replace("\0", "") if texts else ""

@@ -1,0 +1,14 @@
+"""The `tierwise` command."""
+
+import click
+
+from tierwise.cli.serve import serve
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="tierwise")
+def main() -> None:
+    """A reverse proxy that makes long LLM conversations cheaper, and loses nothing."""
+
+
+main.add_command(serve)

@@ -1,0 +1,23 @@
+"""What the commands share: their common flags, and errors without a traceback."""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+
+import click
+
+from tierwise.archive.database import StoreError
+from tierwise.settings import SettingsError
+
+config = click.option("--config", type=click.Path(path_type=Path), help="A TOML file of settings.")
+data_dir = click.option("--data-dir", type=click.Path(path_type=Path), help="Where the archive is kept.")
+upstream = click.option("--upstream", metavar="URL", help="The base URL that the app used. Default: each API's vendor.")
+budget = click.option("--budget", metavar="TOKENS", help="The most history to send. Default: 96000.")
+
+
+@contextlib.contextmanager
+def plain_errors() -> Iterator[None]:
+    try:
+        yield
+    except (SettingsError, StoreError) as error:
+        raise click.ClickException(str(error)) from None

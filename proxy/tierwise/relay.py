@@ -1,0 +1,47 @@
+"""Moving bytes from a provider to a client."""
+
+import asyncio
+import contextlib
+from collections.abc import Callable
+
+from tierwise.client import Client
+from tierwise.upstream import urls
+from tierwise.upstream.http import Answer, Http, UpstreamError
+from tierwise_core.replies.base import Stream
+from tierwise_core.sse import Event, EventReader
+
+_LINGER_SECONDS = 0.05
+
+
+async def relay_events(answer: Answer, stream: Stream, client: Client, on_bytes: Callable[[], None]) -> bytes:
+    """Relays one round up to its closing events, and returns any bytes that were no whole event."""
+    reader = EventReader()
+    while not stream.ended and (chunk := await answer.chunk()):
+        on_bytes()
+        await client.write(b"".join([stream.feed(event) for event in reader.feed(chunk) if not stream.ended]))
+    if stream.ended:
+        # Only a connection that was read to its end can be used again.
+        with contextlib.suppress(TimeoutError, UpstreamError):
+            async with asyncio.timeout(_LINGER_SECONDS):
+                await answer.read()
+        return b""
+    last = Event(reader.rest())
+    if last.json() is None and last.data.strip() != b"[DONE]":
+        return last.raw
+    await client.write(stream.feed(last))  # some servers leave out the last blank line
+    return b""
+
+
+async def pass_through(http: Http, base: str, client: Client) -> None:
+    """Any route that is not a request to a model."""
+    has_body = "transfer-encoding" in client.headers or client.headers.get("content-length", "0") != "0"
+    url = urls.address(base, client.path, client.query)
+    answer = await http.relay(client.method, url, client.header_list, client.chunks() if has_body else None)
+    try:
+        with client.watched():
+            await client.start(answer.status, answer.headers)
+            while chunk := await answer.chunk():
+                await client.write(chunk)
+            await client.write(b"", last=True)
+    finally:
+        answer.close()

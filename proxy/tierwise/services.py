@@ -1,0 +1,35 @@
+"""The long-lived parts that requests share."""
+
+from collections.abc import Callable
+
+from tierwise.archive.database import Database
+from tierwise.archive.store import Store
+from tierwise.catalog import Catalog, token_counter
+from tierwise.metrics import Metrics
+from tierwise.scope import Scopes
+from tierwise.settings import Settings
+from tierwise.turns import Turns
+from tierwise.upstream.http import Http
+from tierwise_core.history import Reader
+
+
+class Services:
+    http: Http
+
+    def __init__(self, settings: Settings, clock: Callable[[], float]) -> None:
+        self.settings, self.clock = settings, clock
+        self.database = Database(settings.data_dir)
+        self.metrics = Metrics()
+        self.catalog = Catalog(settings.model_overrides)
+        self.reader = Reader(token_counter())
+        self.scopes = Scopes(settings, self.database.secret)
+        self.turns = Turns(Store(self.database), self.reader, self.metrics, settings.budget, clock)
+        self.refuses_usage_option: set[str] = set()  # upstreams
+        self.explained: set[str] = set()  # notices that the log gives only once
+
+    async def start(self) -> None:
+        self.http = Http(self.settings.upstream_timeout)
+
+    async def stop(self) -> None:
+        await self.http.close()
+        self.database.close()

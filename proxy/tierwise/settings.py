@@ -1,0 +1,114 @@
+"""Every setting, typed. Flags come first, then TIERWISE_* variables, then a TOML file."""
+
+import os
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
+from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict
+from pydantic_settings import SettingsError as UnreadableVariable
+from yarl import URL
+
+
+class SettingsError(Exception):
+    """A setting can't be used; the message names it and says what is allowed."""
+
+
+def _http_url(text: str) -> str:
+    url = URL(text)
+    if url.scheme not in ("http", "https") or not url.host:
+        raise ValueError("should be an http:// or https:// URL")
+    if url.user or url.password:
+        raise ValueError("should be a URL without a user name or password")
+    return text
+
+
+def _default_data_dir() -> Path:
+    return Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share") / "tierwise"
+
+
+HttpUrl = Annotated[str, AfterValidator(_http_url)]
+UserPath = Annotated[Path, AfterValidator(Path.expanduser)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class ModelOverride(Section):
+    """What to believe of a model instead of the price map."""
+
+    window: int | None = Field(None, ge=512)
+    cliff: int | None = Field(None, ge=0)
+    input_price: float | None = Field(None, ge=0)
+    output_price: float | None = Field(None, ge=0)
+    cache_read: float | None = Field(None, ge=0, le=1)
+    cache_write: float | None = Field(None, ge=1)
+    cache_seconds: float | None = Field(None, gt=0)
+    markers: Literal["cache_control", "prompt_cache_breakpoint", "none"] | None = None
+    bound_thinking: bool | None = None
+    needs_reasoning: bool | None = None
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="TIERWISE_", env_nested_delimiter="__", extra="forbid", frozen=True)
+
+    host: str = "127.0.0.1"
+    port: int = Field(8787, ge=0, le=65535)
+    upstream: HttpUrl | None = None
+    upstream_timeout: float = Field(900, gt=0)  # seconds of silence
+    data_dir: UserPath = Field(default_factory=_default_data_dir)
+    mirror_dir: UserPath | None = None
+    budget: int = Field(96_000, ge=1000)
+    shadow: bool = False
+    single_user: bool = False
+    trust_tenant_header: bool = False
+    tenants: dict[str, list[str]] = {}  # a name, and the SHA-256 of each of its keys
+    models: dict[str, ModelOverride] = {}  # by pattern
+
+    @property
+    def model_overrides(self) -> dict[str, dict[str, Any]]:
+        return {pattern: fields.model_dump(exclude_none=True) for pattern, fields in self.models.items()}
+
+
+def load(config: Path | None = None, **flags: Any) -> Settings:
+    """Flags that are None were not given."""
+    config = config or (Path(named) if (named := os.environ.get("TIERWISE_CONFIG")) else None)
+    try:
+        values = _merged(_read(config) if config else {}, EnvSettingsSource(Settings)())
+        return Settings(**values | {name: value for name, value in flags.items() if value is not None})
+    except ValidationError as error:
+        raise SettingsError("\n".join(map(_explained, error.errors()))) from None
+    except UnreadableVariable as error:
+        raise SettingsError(f"{error}: a TIERWISE_* variable that holds a table should be JSON") from None
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        raw = path.read_bytes()
+        return tomllib.loads(raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"))
+    except OSError as error:
+        raise SettingsError(f"{path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise SettingsError(f"{path}: should be saved as UTF-8") from None
+    except tomllib.TOMLDecodeError as error:
+        raise SettingsError(f"{path}: not valid TOML: {error}") from None
+
+
+def _merged(under: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
+    both = [name for name, value in over.items() if isinstance(value, dict) and isinstance(under.get(name), dict)]
+    return under | over | {name: _merged(under[name], over[name]) for name in both}
+
+
+_SECTIONS: dict[str, type[BaseModel]] = {"models": ModelOverride}
+
+
+def _explained(error: Any) -> str:
+    """Values are left out, since one may be a key."""
+    key = ".".join(map(str, error["loc"]))
+    if error["type"] == "extra_forbidden":
+        section = _SECTIONS.get(error["loc"][0], Settings) if len(error["loc"]) > 1 else Settings
+        return f"{key}: no such setting; there are {', '.join(section.model_fields)}"
+    message = error["msg"].removeprefix("Value error, ").removeprefix("Input ")
+    return f"{key}: {message}" if key else message

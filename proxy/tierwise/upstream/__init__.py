@@ -1,0 +1,1 @@
+"""The provider's side: where a request goes, and how it gets there."""

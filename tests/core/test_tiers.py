@@ -1,0 +1,102 @@
+import json
+
+import pytest
+
+from tierwise_core import planner, rewrite
+from tierwise_core.body import Body
+from tierwise_core.dialects import DIALECTS
+from tierwise_core.history import Reader
+from tierwise_core.profiles import Profile
+from tierwise_core.tiers import excerpts
+from tierwise_core.tiers.marks import Marks
+from tierwise_core.tiers.render import Renderer, rough_tokens
+from tierwise_core.view import View
+
+MARKS = Marks("m3", readable=False)
+LOG = "\n".join(f"line {n} of the build log" for n in range(300))
+READER = Reader(rough_tokens)
+
+
+def call(number, arguments, result, name="shell", **extra):
+    function = {"name": name, "arguments": json.dumps(arguments)}
+    return [
+        {"role": "assistant", "content": None, "tool_calls": [{"id": f"c{number}", "function": function}], **extra},
+        {"role": "tool", "tool_call_id": f"c{number}", "content": result},
+    ]
+
+
+def history(*messages):
+    body = {"model": "m", "messages": [{"role": "user", "content": "Fix the build."}, *messages]}
+    return READER.read(Body(DIALECTS["chat"], json.dumps(body).encode()))
+
+
+def at_tier(tier, *messages):
+    read = history(*messages)
+    renderer = Renderer(read, Profile(name="known"), readable=False)
+    for later in read.steps[:1:-1]:
+        renderer.note_results(later)
+    return [json.loads(raw) for raw in renderer.bucket([renderer.draft(read.steps[1], tier)]).messages]
+
+
+def test_each_rung_is_smaller_than_the_one_before():
+    step = call(1, {"path": "src/build.py", "content": LOG}, LOG, reasoning_content="Hmm. " * 50)
+    step[0]["content"] = "I will write the file. " * 30
+    sizes = [len(json.dumps(step)), *(len(json.dumps(at_tier(tier, *step))) for tier in range(1, 8))]
+    assert sizes == sorted(set(sizes), reverse=True)
+
+
+def test_an_excerpt_keeps_head_tail_and_errors():
+    text = excerpts.excerpt(f"{LOG}\nValueError: no such table\n{LOG}\nall done", 600, MARKS)
+    assert text.startswith("line 0 ") and text.endswith("all done") and "ValueError: no such table" in text
+    assert len(text) < 900 and "m3" in text
+
+
+def test_json_keeps_its_shape():
+    rows = {"total": 10**30, "rows": [{"id": n, "note": "x " * 200} for n in range(200)]}
+    outline = json.loads(excerpts.excerpt(json.dumps(rows), 800, MARKS))
+    assert outline["total"] == 10**30 and outline["rows"][0]["id"] == 0 and "more" in outline["rows"][-1]
+
+
+@pytest.mark.parametrize("tier", [4, 5])
+def test_shortened_arguments_are_valid_and_keep_the_path(tier):
+    path = "services/billing/" + "deeply/nested/" * 12 + "build.py"
+    answer, _ = at_tier(tier, *call(1, {"path": path, "content": LOG}, "ok"))
+    arguments = json.loads(answer["tool_calls"][0]["function"]["arguments"])
+    assert arguments["path"] == path and len(arguments["content"]) < 600
+
+
+def test_a_result_that_was_read_again_points_to_the_newer_one():
+    _, result = at_tier(2, *call(1, {"read": "a.py"}, LOG), *call(2, {"read": "a.py"}, LOG + "changed"))
+    assert result["content"] == "[tierwise: superseded by m5; m3]"
+
+
+def test_the_glossary_keeps_written_lines_and_forgets_deleted_ones():
+    old, new = "timeout_seconds = compute_timeout(1)", "timeout_seconds = compute_timeout(2)"
+    messages = call(1, {"content": f"{LOG[:900]}\n{old}\n{LOG[:900]}"}, "see vendor/rare_module.py\n" + LOG)
+    messages += call(2, {"old_string": old, "new_string": new}, LOG)
+    for number in range(3, 80):
+        messages += call(number, {"command": f"make {number}"}, f"{number}\n{LOG}")
+    view = rewrite.rewrite(history(*messages), View(), rewrite.EVERYTHING, 3000, Profile(), readable=False)
+    (text,) = [bucket.messages[0].decode() for bucket in view.buckets if bucket.kind == "glossary"]
+    assert new in text and old not in text and "vendor/rare_module.py" in text
+
+
+def test_a_young_rewrite_leaves_older_buckets_as_they_are():
+    messages = [message for n in range(90) for message in call(n, {"command": f"make {n}"}, f"{n}\n{LOG}")]
+    first = rewrite.rewrite(history(*messages[:140]), View(), rewrite.EVERYTHING, 20_000, Profile(), False)
+    second = rewrite.rewrite(history(*messages), first, 2, 20_000, Profile(), False)
+    old = tuple(bucket for bucket in first.buckets if bucket.start < first.tail)
+    assert second.buckets[: len(old)] == old and second.tail > first.tail
+
+
+def test_tiers_fall_with_age_and_never_rise():
+    messages, state, tiers = [], planner.State(), []
+    for number in range(150):
+        messages += call(number, {"command": f"make {number}"}, f"{number}\n{LOG[: 37 * number % 3000]}")
+        read = history(*messages)
+        state = planner.plan(planner.Situation(read, Profile(), 12_000, number), state).state
+        earlier, tiers = tiers, [state.view.tier_at(index) for index in range(1, len(read))]
+        assert tiers == sorted(tiers, reverse=True)
+        assert all(now >= before for now, before in zip(tiers, earlier, strict=False))
+        assert state.view.tokens(read) <= 12_000
+    assert tiers[0] == 8

@@ -49,7 +49,7 @@ async def _proxy(services: Services, client: Client) -> None:
         if endpoint:
             await Exchange(services, client, endpoint).run()
         else:
-            await pass_through(services.http, services.settings.upstream or urls.vendor(dialect), client)
+            await pass_through(services.http, services.router.fallback(dialect), client)
     except (Rejected, UpstreamError) as error:
         log.warning("%d: %r", error.status, str(error))
         if not client.started:

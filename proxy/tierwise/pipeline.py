@@ -12,7 +12,8 @@ from tierwise.report import Report
 from tierwise.services import Services
 from tierwise.turns import Mode, Turn
 from tierwise.upstream import urls
-from tierwise.upstream.http import Answer, UpstreamError
+from tierwise.upstream.http import UpstreamError
+from tierwise.upstream.target import Answer
 from tierwise_core import outgoing
 from tierwise_core.body import Body
 from tierwise_core.dialects.base import BadRequest
@@ -32,7 +33,6 @@ class Exchange:
         self.services, self.client = services, client
         self.dialect, self.purpose = endpoint
         self.replies = REPLIES[self.dialect.name]
-        self.base = services.settings.upstream or urls.vendor(self.dialect)
         self.turn: Turn | None = None
         self.unplanned_action = "passed"
         self.mended: set[str] = set()
@@ -42,7 +42,9 @@ class Exchange:
         mode = self._mode()
         self.sent_by_client = await self.client.read()
         self.body = self._parse(await self.client.decoded(self.sent_by_client))
-        self.profile = self.services.catalog.profile(self.body.model or urls.deployment(self.client.path))
+        model = self.body.model or urls.deployment(self.client.path)
+        self.target = self.services.router.target(self.dialect, model, self.client)
+        self.profile = self.services.catalog.profile(model)
         self.report = Report(self.services.metrics, self.profile.name, self.dialect.name, self.client.arrived)
         self.turn = await self._plan(mode)
         try:
@@ -120,24 +122,30 @@ class Exchange:
                 return
 
     async def _send(self) -> Answer:
-        turn, headers = self.turn, self.client.header_list
-        changes = self._usage_option
-        if turn and turn.applies:
-            raw = outgoing.planned(turn.history, turn.plan, changes)
-        elif turn and "thinking" in self.mended:
-            raw = outgoing.without_thinking(turn.history, self.profile, changes)
-        else:
-            raw = outgoing.as_it_came(self.body, changes)
-        if raw is self.body.raw:
+        raw, headers = self._outgoing(), self.client.header_list
+        if raw is self.body.raw and not self.target.translates:
             raw = self.sent_by_client
         else:
             headers = [(name, value) for name, value in headers if name != "content-encoding"]
         self.report.leaving()
-        return await self.services.http.post(urls.address(self.base, self.client.path, self.client.query), headers, raw)
+        return await self.target.post(self.client.path, self.client.query, headers, raw)
+
+    def _outgoing(self) -> bytes:
+        with _as_rejection():
+            turn, changes = self.turn, self._usage_option
+        try:
+            if turn and turn.applies:
+                return outgoing.planned(turn.history, turn.plan, changes)
+            if turn and "thinking" in self.mended:
+                return outgoing.without_thinking(turn.history, self.profile, changes)
+        except Exception as error:
+            self.services.turns.report_failure("plan", error)
+            self.turn, self.unplanned_action = None, "fail-open"
+        return outgoing.as_it_came(self.body, changes)
 
     @property
     def _usage_option(self) -> Json:
-        if not self.body.streams or self.base in self.services.refuses_usage_option:
+        if not self.body.streams or self.target.name in self.services.refuses_usage_option:
             return {}
         return self.replies.usage_option(self.body.value("stream_options"))
 
@@ -180,7 +188,7 @@ class Exchange:
         if found.cause == "usage_option":
             if not self._usage_option:
                 return False
-            self.services.refuses_usage_option.add(self.base)
+            self.services.refuses_usage_option.add(self.target.name)
         elif turn is None:
             return False
         elif found.cause == "thinking":

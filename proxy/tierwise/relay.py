@@ -6,7 +6,8 @@ from collections.abc import Callable
 
 from tierwise.client import Client
 from tierwise.upstream import urls
-from tierwise.upstream.http import Answer, Http, UpstreamError
+from tierwise.upstream.http import Http, UpstreamError
+from tierwise.upstream.target import Answer
 from tierwise_core.replies.base import Stream
 from tierwise_core.sse import Event, EventReader
 
@@ -14,17 +15,21 @@ _LINGER_SECONDS = 0.05
 
 
 async def relay_events(answer: Answer, stream: Stream, client: Client, on_bytes: Callable[[], None]) -> bytes:
-    """Relays one round up to its closing events, and returns any bytes that were no whole event."""
-    reader = EventReader()
+    """Relays one round up to its closing events, and returns the bytes that followed them or were no whole event."""
+    reader, trailing = EventReader(), b""
     while not stream.ended and (chunk := await answer.chunk()):
         on_bytes()
-        await client.write(b"".join([stream.feed(event) for event in reader.feed(chunk) if not stream.ended]))
+        events = reader.feed(chunk)
+        shown = [stream.feed(event) for event in events if not stream.ended]
+        trailing = b"".join(event.raw for event in events[len(shown) :])  # such as [DONE] after an error
+        await client.write(b"".join(shown))
     if stream.ended:
+        trailing += reader.rest()
         # Only a connection that was read to its end can be used again.
         with contextlib.suppress(TimeoutError, UpstreamError):
             async with asyncio.timeout(_LINGER_SECONDS):
-                await answer.read()
-        return b""
+                trailing += await answer.read()
+        return trailing
     last = Event(reader.rest())
     if last.json() is None and last.data.strip() != b"[DONE]":
         return last.raw

@@ -10,6 +10,7 @@ from tierwise.scope import Scopes
 from tierwise.settings import Settings
 from tierwise.turns import Turns
 from tierwise.upstream.http import Http
+from tierwise.upstream.router import Router
 from tierwise_core.history import Reader
 
 
@@ -23,12 +24,13 @@ class Services:
         self.catalog = Catalog(settings.model_overrides)
         self.reader = Reader(token_counter())
         self.scopes = Scopes(settings, self.database.secret)
+        self.router = Router(settings, self.scopes)
         self.turns = Turns(Store(self.database), self.reader, self.metrics, settings.budget, clock)
-        self.refuses_usage_option: set[str] = set()  # upstreams
+        self.refuses_usage_option: set[str] = set()  # names of targets
         self.explained: set[str] = set()  # notices that the log gives only once
 
     async def start(self) -> None:
-        self.http = Http(self.settings.upstream_timeout)
+        self.http = self.router.http = Http(self.settings.upstream_timeout)
 
     async def stop(self) -> None:
         await self.http.close()

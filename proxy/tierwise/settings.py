@@ -3,9 +3,9 @@
 import os
 import tomllib
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict
 from pydantic_settings import SettingsError as UnreadableVariable
 from yarl import URL
@@ -51,6 +51,40 @@ class ModelOverride(Section):
     needs_reasoning: bool | None = None
 
 
+class Litellm(Section):
+    """Any other field is one of litellm's own parameters, such as aws_region_name."""
+
+    model_config = ConfigDict(extra="allow")
+
+    provider: str = Field(pattern=r"^[a-z0-9_-]+$")
+    model: str | None = None  # the provider's name for it, if the client's differs
+    api_base: HttpUrl | None = None
+
+    @model_validator(mode="after")
+    def _holds_no_secret(self) -> Self:
+        for name in self.model_extra or ():
+            if name.endswith(("_key", "_token", "_secret", "_password")):
+                raise ValueError(f"{name} belongs in the environment: use key_env, or the provider's own variables")
+        return self
+
+
+class Route(Section):
+    model: str = Field(min_length=1)  # a pattern
+    upstream: HttpUrl | None = None
+    litellm: Litellm | None = None
+    key_env: str | None = Field(None, pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")
+
+    @property
+    def holds_key(self) -> bool:
+        return bool(self.key_env or self.litellm)  # litellm finds cloud credentials by itself
+
+    @model_validator(mode="after")
+    def _leads_one_way(self) -> Self:
+        if (self.upstream is None) == (self.litellm is None):
+            raise ValueError("should have either upstream or litellm")
+        return self
+
+
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="TIERWISE_", env_nested_delimiter="__", extra="forbid", frozen=True)
 
@@ -66,6 +100,13 @@ class Settings(BaseSettings):
     trust_tenant_header: bool = False
     tenants: dict[str, list[str]] = {}  # a name, and the SHA-256 of each of its keys
     models: dict[str, ModelOverride] = {}  # by pattern
+    routes: list[Route] = []  # the first that matches
+
+    @model_validator(mode="after")
+    def _guards_held_keys(self) -> Self:
+        if any(route.holds_key for route in self.routes) and not any(self.tenants.values()):
+            raise ValueError("routes: key_env and litellm spend the proxy's own key, so list client keys under tenants")
+        return self
 
     @property
     def model_overrides(self) -> dict[str, dict[str, Any]]:
@@ -101,7 +142,7 @@ def _merged(under: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
     return under | over | {name: _merged(under[name], over[name]) for name in both}
 
 
-_SECTIONS: dict[str, type[BaseModel]] = {"models": ModelOverride}
+_SECTIONS: dict[str, type[BaseModel]] = {"routes": Route, "models": ModelOverride}
 
 
 def _explained(error: Any) -> str:

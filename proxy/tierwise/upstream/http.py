@@ -1,7 +1,7 @@
 """The HTTP client for upstreams."""
 
 import urllib.request
-from collections.abc import AsyncIterator, Iterable, Sequence
+from collections.abc import AsyncIterator, Iterable
 from functools import lru_cache
 from types import SimpleNamespace
 from typing import Any
@@ -9,7 +9,7 @@ from typing import Any
 import aiohttp
 from yarl import URL
 
-HeaderList = Sequence[tuple[str, str]]
+from tierwise.upstream.target import Answer, HeaderList
 
 _HOP_BY_HOP = frozenset(
     {"connection", "keep-alive", "proxy-authenticate", "proxy-authorization", "proxy-connection", "te", "trailer"}
@@ -31,9 +31,7 @@ class UpstreamError(Exception):
         super().__init__(f"The upstream at {url.host_port_subcomponent} {what}.")
 
 
-class Answer:
-    """A provider's response, whose body is yet to be read."""
-
+class HttpAnswer(Answer):
     def __init__(self, response: aiohttp.ClientResponse, decoded: bool) -> None:
         self._response = response
         self.status = response.status
@@ -43,17 +41,10 @@ class Answer:
         self.headers = [(n.lower(), v) for n, v in response.raw_headers if n.lower().decode("latin-1") not in dropped]
 
     async def chunk(self) -> bytes:
-        """The next bytes, or none at the end."""
         try:
             return await self._response.content.readany()
         except (aiohttp.ClientError, OSError) as error:
             raise UpstreamError(error, self._response.url) from None
-
-    async def read(self) -> bytes:
-        chunks = []
-        while chunk := await self.chunk():
-            chunks.append(chunk)
-        return b"".join(chunks)
 
     def close(self) -> None:
         """Returns the connection to the pool, or if the body is unfinished, drops it and so cancels the call."""
@@ -86,7 +77,7 @@ class Http:
                 response = await self._fresh.post(url, **options)  # the server had closed the pooled connection
         except (aiohttp.ClientError, OSError) as error:
             raise UpstreamError(error, url) from None
-        return Answer(response, decoded=True)
+        return HttpAnswer(response, decoded=True)
 
     async def relay(self, method: str, url: URL, headers: HeaderList, body: AsyncIterator[bytes] | None) -> Answer:
         """For bytes that we only pass on. A streamed upload can't be repeated, so it gets a connection of its own."""
@@ -102,7 +93,7 @@ class Http:
             )
         except (aiohttp.ClientError, OSError) as error:
             raise UpstreamError(error, url) from None
-        return Answer(response, decoded=False)
+        return HttpAnswer(response, decoded=False)
 
     async def close(self) -> None:
         await self._pooled.close()

@@ -1,8 +1,10 @@
 """The long-lived parts that requests share."""
 
+import asyncio
 from collections.abc import Callable
 
 from tierwise.archive.database import Database
+from tierwise.archive.mirror import Mirror
 from tierwise.archive.store import Store
 from tierwise.catalog import Catalog, token_counter
 from tierwise.metrics import Metrics
@@ -26,12 +28,18 @@ class Services:
         self.scopes = Scopes(settings, self.database.secret)
         self.router = Router(settings, self.scopes)
         self.turns = Turns(Store(self.database), self.reader, self.metrics, settings.budget, clock)
+        self.mirror = Mirror(self.database, settings.mirror_dir) if settings.mirror_dir else None
         self.refuses_usage_option: set[str] = set()  # names of targets
         self.explained: set[str] = set()  # notices that the log gives only once
 
     async def start(self) -> None:
         self.http = self.router.http = Http(self.settings.upstream_timeout)
+        if self.mirror:
+            self.turns.on_stored = self.mirror.note
+            self.mirror.start()
 
     async def stop(self) -> None:
         await self.http.close()
+        if self.mirror:
+            await asyncio.to_thread(self.mirror.stop)
         self.database.close()

@@ -54,6 +54,7 @@ class Turn:
 class Turns:
     def __init__(self, store: Store, reader: Reader, metrics: Metrics, budget: int, clock: Callable[[], float]) -> None:
         self._store, self._reader, self._metrics, self._budget, self._clock = store, reader, metrics, budget, clock
+        self.on_stored: Callable[[str], None] = lambda conversation: None
         self._recent: Memo[bytes, Entry] = Memo(400)  # for when the store fails
         self._windows: Memo[tuple[str, str], tuple[int, float]] = Memo(1000)
 
@@ -118,6 +119,7 @@ class Turns:
             split = (dialect.split([dialect.pack([item]) for item in answer])[1] for answer in answers)
             studied = [[(raw, self._reader.facts(dialect, raw)) for raw in messages] for messages in split]
             await self._store.database.run(self._store.finish, turn.branch, entry, studied, figures, self._clock())
+            self.on_stored(entry.conversation)
         except Exception as error:
             self.report_failure("answer", error)
 
@@ -148,6 +150,7 @@ class Turns:
             state, reason = structs.replace(state, view=turn.plan.previous.view), None
         entry = await self._store.database.run(self._store.commit, turn.branch, found, state, turn.action, reason)
         self._recent.put(entry.node, entry)
+        self.on_stored(entry.conversation)
         return replace(turn, entry=entry)
 
     def _last_in_memory(self, branch: Branch) -> Entry | None:

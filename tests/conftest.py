@@ -43,8 +43,8 @@ def _launch(request, provider, tmp_path):
     def launch(kind, http, settings, extra):
         defaults = {"upstream": f"{provider.url}/v1", "data_dir": tmp_path / "data", "budget": BUDGET}
         proxy = kind(http, provider, defaults | settings, extra)
-        request.addfinalizer(proxy.stop)
         proxy.start()
+        request.addfinalizer(proxy.stop)
         return proxy
 
     return launch

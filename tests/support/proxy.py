@@ -1,7 +1,6 @@
 """The proxy on a real loopback socket: in this process, or in its own for tests that kill it."""
 
 import asyncio
-import os
 import socket
 import subprocess
 import sys
@@ -12,7 +11,10 @@ import uvicorn
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.agent import Agent
+from tests.support.archive import Archive
 from tests.support.checks import eventually
+from tierwise.app import create_app
+from tierwise.settings import Settings
 
 BUDGET = 8000
 """Small, so that a dozen steps reach it."""
@@ -30,6 +32,10 @@ class _Running:
     @property
     def data_dir(self):
         return self.settings["data_dir"]
+
+    @property
+    def archive(self):
+        return Archive(self.data_dir)
 
     def agent(self, path="", **options):
         return Agent(self.http, self.url + path, self.provider, **options)
@@ -73,14 +79,11 @@ class Proxy(_Running):
         self.clock = clock
 
     def start(self):
-        from tierwise.app import create_app
-        from tierwise.settings import Settings
-
         self.app = create_app(Settings(**self.settings), clock=self.clock)
         listener = socket.create_server(("127.0.0.1", self.port))
         self.port = listener.getsockname()[1]
-        config = uvicorn.Config(self.app, lifespan="on", log_config=None, access_log=False, timeout_graceful_shutdown=2)
-        self._server = _Server(config)
+        options = {"log_config": None, "access_log": False, "server_header": False, "date_header": False, "ws": "none"}
+        self._server = _Server(uvicorn.Config(self.app, lifespan="on", timeout_graceful_shutdown=2, **options))
         self._thread = threading.Thread(target=self._server.run, args=([listener],), daemon=True)
         self._thread.start()
         self._server.ready.wait()
@@ -105,13 +108,17 @@ class ProxyProcess(_Running):
         return self._log.read_text()
 
     def start(self):
-        command = [sys.executable, "-c", "from tierwise.cli import main; main()", "serve", f"--port={self.port}"]
+        command = [sys.executable, "-m", "tierwise", "serve", f"--port={self.port}"]
         for name, value in self.settings.items():
             flag = "--" + name.replace("_", "-")
             command.append(flag if value is True else f"{flag}={value}")
         with self._log.open("ab") as log:
-            self.process = subprocess.Popen(command, stdout=log, stderr=log, cwd=self._log.parent, env=os.environ)
-        eventually(self._is_up, patience=60)
+            self.process = subprocess.Popen(command, stdout=log, stderr=log, cwd=self._log.parent)
+        try:
+            eventually(self._is_up, patience=60)
+        except AssertionError:
+            self.stop()
+            raise
 
     def stop(self):
         self.process.kill()

@@ -41,8 +41,6 @@ class Chat:
                     calls.append(fragment)
                 else:
                     calls[index]["function"]["arguments"] += fragment["function"]["arguments"]
-        if "tool_calls" in message:
-            message["content"] = message["content"] or None
         return [message]
 
     def call_ids(self, answer):

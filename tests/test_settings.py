@@ -1,0 +1,51 @@
+"""Where settings come from, and what a bad one is told."""
+
+import pytest
+from click.testing import CliRunner
+
+from tierwise import settings
+from tierwise.cli import main
+
+
+@pytest.fixture
+def config(tmp_path):
+    return tmp_path / "tierwise.toml"
+
+
+def test_flags_beat_variables_which_beat_the_file(config, monkeypatch):
+    config.write_text('port = 1\nbudget = 1111\nhost = "::1"\n')
+    monkeypatch.setenv("TIERWISE_PORT", "2")
+    monkeypatch.setenv("TIERWISE_BUDGET", "2222")
+    loaded = settings.load(config, port="3", budget=None)
+    assert (loaded.port, loaded.budget, loaded.host) == (3, 2222, "::1")
+
+
+def test_the_defaults_serve_loopback_and_rewrite():
+    loaded = settings.load()
+    assert (loaded.host, loaded.budget, loaded.shadow) == ("127.0.0.1", 96_000, False)
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("budget = 5", ["budget", "1000"]),
+        ('budget = "lots"', ["budget", "integer"]),
+        ("port = 70000", ["port", "65535"]),
+        ('upstream = "ftp://127.0.0.1"', ["upstream", "http://"]),
+        ("bugdet = 5000", ["bugdet", "budget"]),
+        ('[models."my-*"]\nwindw = 4096', ["models.my-*.windw", "window"]),
+        ('[models."my-*"]\nmarkers = "yes"', ["models.my-*.markers", "cache_control"]),
+        ("budget = ", ["tierwise.toml", "line 1"]),
+    ],
+)
+def test_a_bad_setting_names_its_key_and_what_is_allowed(config, text, words):
+    config.write_text(text + "\n")
+    with pytest.raises(settings.SettingsError) as raised:
+        settings.load(config)
+    assert [word for word in words if word not in str(raised.value)] == []
+
+
+def test_serve_explains_a_bad_flag_without_a_traceback(provider, tmp_path):
+    result = CliRunner().invoke(main, ["serve", f"--upstream={provider.url}", f"--data-dir={tmp_path}", "--port=many"])
+    assert result.exit_code == 1
+    assert "port: should be a valid integer" in result.output

@@ -11,6 +11,7 @@ from tierwise.metrics import Metrics
 from tierwise.scope import Scopes
 from tierwise.settings import Settings
 from tierwise.turns import Turns
+from tierwise.upstream import litellm_library
 from tierwise.upstream.http import Http
 from tierwise.upstream.router import Router
 from tierwise_core.history import Reader
@@ -40,6 +41,7 @@ class Services:
 
     async def stop(self) -> None:
         await self.http.close()
+        await litellm_library.close()
         if self.mirror:
             await asyncio.to_thread(self.mirror.stop)
         self.database.close()

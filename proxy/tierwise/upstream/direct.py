@@ -36,7 +36,7 @@ class WithHeldKey(Direct):
 
     async def post(self, path: str, query: str, headers: HeaderList, body: bytes) -> Answer:
         subroute = _SUBROUTE.search(path)
-        path = "/v1" + self._dialect.path.removeprefix("/v1") + (subroute[0] if subroute else "")
+        path = "/v1" + self._dialect.path + (subroute[0] if subroute else "")
         allowed = set(_HARMLESS_PARAMETERS) - set(URL(self._base).query)
         query = "&".join(pair for pair in query.split("&") if pair.partition("=")[0] in allowed)
         kept = [(name, value) for name, value in headers if name not in _OF_THE_ACCOUNT]

@@ -10,6 +10,7 @@ from tierwise.upstream import urls
 from tierwise.upstream.direct import Direct, WithHeldKey
 from tierwise.upstream.http import Http
 from tierwise.upstream.target import Target
+from tierwise.upstream.translated import Translated
 from tierwise_core.dialects.base import Dialect
 
 
@@ -33,6 +34,10 @@ class Router:
     def _routed(self, route: Route, key: str | None, dialect: Dialect, model: str, client: Client) -> Target:
         if route.holds_key and self._scopes.named(client.headers) is None:
             raise Rejected(401, "This model needs a client key that the proxy's settings list under 'tenants'.")
+        if route.litellm:
+            if dialect.name != "chat":
+                raise Rejected(400, "This model's route goes through litellm, which serves only /v1/chat/completions.")
+            return Translated(route.litellm, model, key, self._settings.upstream_timeout)
         assert route.upstream
         return WithHeldKey(self.http, route.upstream, dialect, key) if key else Direct(self.http, route.upstream)
 

@@ -9,10 +9,11 @@ from collections.abc import AsyncIterator, Callable
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from starlette.applications import Starlette
 from starlette.requests import Request
-from starlette.responses import PlainTextResponse, Response
+from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from tierwise import identity
 from tierwise.archive.database import StoreError
 from tierwise.client import Client, ClientLeft, Rejected
 from tierwise.pipeline import Exchange
@@ -27,9 +28,10 @@ log = logging.getLogger("tierwise")
 _OWN_PATHS = ("/metrics", "/healthz", "/readyz")
 
 
-def create_app(settings: Settings, clock: Callable[[], float] = time.time) -> ASGIApp:
+def create_app(settings: Settings, clock: Callable[[], float] = time.time, *, private: bool = False) -> ASGIApp:
+    """A private proxy ends with the command that it was started for, so no other should come to rely on it."""
     services = Services(settings, clock)
-    own = _own_routes(services)
+    own = _own_routes(services, private)
 
     async def app(scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http" or scope["path"] in _OWN_PATHS or scope["path"].startswith("/_tierwise"):
@@ -58,7 +60,7 @@ async def _proxy(services: Services, client: Client) -> None:
         pass
 
 
-def _own_routes(services: Services) -> Starlette:
+def _own_routes(services: Services, private: bool) -> Starlette:
     @contextlib.asynccontextmanager
     async def lifespan(_: Starlette) -> AsyncIterator[None]:
         await services.start()
@@ -73,6 +75,9 @@ def _own_routes(services: Services) -> Starlette:
     async def healthy(_: Request) -> Response:
         return PlainTextResponse("ok\n")
 
+    def identify(_: Request) -> Response:
+        return JSONResponse(identity.describe(services.settings) | {"private": private})
+
     def ready(_: Request) -> Response:
         try:
             with services.database.write() as db:
@@ -82,4 +87,5 @@ def _own_routes(services: Services) -> Starlette:
         return PlainTextResponse("ok\n")
 
     routes = [Route("/metrics", metrics), Route("/healthz", healthy), Route("/readyz", ready)]
+    routes.append(Route(identity.PATH, identify))
     return Starlette(routes=routes, lifespan=lifespan)

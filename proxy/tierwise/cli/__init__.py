@@ -3,6 +3,8 @@
 import click
 
 from tierwise.cli.archive import archive
+from tierwise.cli.doctor import doctor
+from tierwise.cli.run import run
 from tierwise.cli.serve import serve
 
 
@@ -13,4 +15,6 @@ def main() -> None:
 
 
 main.add_command(serve)
+main.add_command(doctor)
+main.add_command(run)
 main.add_command(archive)

@@ -1,0 +1,58 @@
+"""tierwise run"""
+
+import os
+import shutil
+from pathlib import Path
+from typing import Any
+
+import click
+
+from tierwise import settings as configuration
+from tierwise.cli import options
+from tierwise.settings import Settings, SettingsError
+
+_CANNOT_RUN, _NOT_FOUND = 126, 127  # as in a shell
+
+
+@click.command(context_settings={"allow_interspersed_args": False})
+@click.option("--upstream", metavar="URL", help="Default: the base URL that the command would have used.")
+@options.budget
+@options.data_dir
+@options.config
+@click.option("--port", metavar="PORT", help="Where to look for a running proxy (default: 8787), or start one.")
+@click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED, metavar="-- COMMAND...")
+def run(command: tuple[str, ...], config: Path | None, upstream: str | None, **flags: Any) -> None:
+    """Run a command through the proxy, and print what it saved.
+
+    Knows claude, codex, opencode, aider, and programs that use OpenAI's or Anthropic's SDK.
+    """
+    from tierwise.launch import child, clients, savings
+    from tierwise.launch.proxies import Proxies
+
+    def settings_for(base: str | None) -> Settings:
+        try:
+            return configuration.load(config, upstream=upstream or base, single_user=True, **flags)
+        except SettingsError as error:
+            raise SettingsError(f"the base URL that {command[0]} already has can't be the {error}") from None
+
+    if not shutil.which(command[0]):
+        _say(f"{command[0]!r} is not a command that can be run.")
+        raise SystemExit(_NOT_FOUND)
+    with options.plain_errors(), Proxies(settings_for, port_was_given=flags["port"] is not None) as proxies:
+        configuration.load(config, upstream=upstream, **flags)  # so that a later error can only be the base URL's
+        launch = clients.Launch(list(command), dict(os.environ), proxies.via)
+        try:
+            clients.point(launch)
+            for note in (*proxies.notes, *launch.notes):
+                _say(note)
+            status = child.run(launch.command, launch.env)
+        except OSError as error:
+            _say(f"can't run {command[0]!r}: {error}")
+            raise SystemExit(_CANNOT_RUN) from None
+        others = " This counts the proxy's other clients in that time too." if proxies.shared else ""
+        _say(savings.summary(proxies.totals()) + others)
+    child.exit_like(status)
+
+
+def _say(text: str) -> None:
+    click.echo(f"tierwise: {text}", err=True)

@@ -1,0 +1,23 @@
+"""What a running proxy tells of itself, so that `tierwise run` can judge whether to use it."""
+
+import hashlib
+
+from tierwise.settings import Settings
+
+PATH = "/_tierwise/identity"
+
+
+def describe(settings: Settings) -> dict[str, object]:
+    """Addresses and paths are hashed: they can be compared, and a key in a query is not given away."""
+    upstream = (settings.upstream or "").rstrip("/").removesuffix("/v1")
+    return {
+        "upstream": _hashed(upstream),
+        "data_dir": _hashed(str(settings.data_dir.resolve())),
+        "budget": settings.budget,
+        "shadow": settings.shadow,
+        "single_user": settings.single_user,
+    }
+
+
+def _hashed(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="surrogateescape")).hexdigest()

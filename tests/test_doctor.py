@@ -1,0 +1,136 @@
+"""`tierwise doctor`. Every run names a loopback upstream, since the default is the vendors'."""
+
+import shutil
+import socket
+import sqlite3
+from types import SimpleNamespace
+
+import pytest
+from click.testing import CliRunner
+
+from tierwise.archive.database import Database
+from tierwise.cli import main
+from tierwise.simulator import HangUp, Raw
+
+KEY = "sk-held-0123456789abcdef"
+TENANTS = f'[tenants]\nteam = ["{"a" * 64}"]\n'
+
+
+@pytest.fixture
+def doctor(provider, tmp_path):
+    provider.improvise = lambda request: Raw(401, b'{"error": {"message": "No key."}}')
+
+    def run(*flags, config="", status):
+        (tmp_path / "t.toml").write_text(config)
+        own = [f"--upstream={provider.url}", f"--data-dir={tmp_path}/data", f"--config={tmp_path}/t.toml", "--port=0"]
+        result = CliRunner().invoke(main, ["doctor", *own, *flags], catch_exceptions=False)
+        assert result.exit_code == status, result.output
+        return result.output
+
+    return run
+
+
+@pytest.fixture
+def archive(tmp_path):
+    database = Database(tmp_path / "data")
+    database.close()
+    return database.path
+
+
+def test_a_fresh_install_is_sound_and_nothing_is_made_or_paid_for(doctor, provider, tmp_path):
+    assert "No faults." in doctor(status=0)
+    assert not (tmp_path / "data").exists()
+    assert [(call.method, call.path) for call in provider.side_calls] == [("GET", "/v1/models")]
+
+
+def test_a_running_proxy_and_its_archive_are_recognised(doctor, proxy, agent):
+    proxy.provider.improvise = lambda request: Raw(200, b'{"data": []}')
+    output = doctor(f"--port={proxy.port}", status=0)
+    assert "Tierwise is serving" in output and "is sound" in output
+
+
+def test_a_port_that_another_program_has(doctor, provider):
+    assert "another program" in doctor(f"--port={provider.url.rpartition(':')[2]}", status=1)
+
+
+def test_a_misspelt_variable_is_named_without_its_value(doctor, monkeypatch):
+    monkeypatch.setenv("TIERWISE_BUGDET", "54321")
+    output = doctor(status=1)
+    assert "Rename it to TIERWISE_BUDGET" in output and "54321" not in output
+
+
+def test_every_bad_setting_is_listed_as_plain_text(doctor):
+    output = doctor(config='budget = 1\n"\\u001b[2J" = 1', status=1)
+    assert "budget:" in output and r"\x1b[2J: no such setting" in output
+
+
+def test_a_key_listed_instead_of_its_hash(doctor):
+    output = doctor(config=f'[tenants]\nteam = ["{KEY}"]', status=1)
+    assert "sha256sum" in output and KEY not in output
+
+
+def test_a_damaged_archive(doctor, archive):
+    raw = archive.read_bytes()
+    archive.write_bytes(raw[:4096] + b"\xff" * (len(raw) - 4096))
+    assert "Restore it" in doctor(status=1)
+
+
+def test_an_archive_from_a_newer_version(doctor, archive):
+    sqlite3.connect(archive).execute("PRAGMA user_version = 999").connection.close()
+    assert "Upgrade Tierwise" in doctor(status=1)
+
+
+def test_an_archive_that_others_can_read(doctor, archive):
+    archive.chmod(0o644)
+    assert "chmod 600" in doctor(status=0)
+
+
+def test_a_file_where_the_data_directory_belongs(doctor, tmp_path):
+    (tmp_path / "data").touch()
+    assert "not a directory" in doctor(status=1)
+
+
+def test_a_full_disk(doctor, monkeypatch):
+    monkeypatch.setattr(shutil, "disk_usage", lambda path: SimpleNamespace(free=3 << 20))
+    assert "only 3 MB free" in doctor(status=1)
+
+
+@pytest.mark.parametrize(
+    ("reply", "status", "advice"),
+    [
+        (Raw(200, b"<!doctype html>"), 1, "a web page"),
+        (Raw(301, headers={"location": "/elsewhere"}), 1, "a redirect"),
+        (Raw(503, b"{}"), 1, "provider's status"),
+        (Raw(404, b"{}"), 0, "lists no models"),
+        (HangUp(), 1, "broke off"),
+    ],
+)
+def test_an_upstream_that_is_no_working_api(doctor, provider, reply, status, advice):
+    provider.improvise = lambda request: reply
+    assert advice in doctor(status=status)
+
+
+def test_an_upstream_that_is_down(doctor):
+    with socket.socket() as unlistening:
+        unlistening.bind(("127.0.0.1", 0))
+        output = doctor(f"--upstream=http://127.0.0.1:{unlistening.getsockname()[1]}/v1?key={KEY}", status=1)
+    assert "that the server runs" in output and KEY not in output
+
+
+def test_https_to_a_plain_server(doctor, provider):
+    assert "use http://" in doctor(f"--upstream={provider.url.replace('http', 'https')}", status=1)
+
+
+def test_a_routes_key_is_missing_and_then_refused(doctor, provider, monkeypatch):
+    config = TENANTS + f'[[routes]]\nmodel = "m*"\nupstream = "{provider.url}/held/v1"\nkey_env = "HELD"'
+    assert "is not set" in doctor(config=config, status=1)
+    monkeypatch.setenv("HELD", KEY)
+    output = doctor(config=config, status=1)
+    assert "401 to the key" in output and KEY not in output
+    assert [call.path for call in provider.side_calls if KEY in str(call.headers)] == ["/held/v1/models"]
+
+
+def test_litellm_routes(doctor, provider):
+    route = '[[routes]]\nmodel = "m*"\nlitellm = {{provider = "{}", api_base = "{}"}}'
+    assert "no provider 'bedrok'" in doctor(config=TENANTS + route.format("bedrok", provider.url), status=1)
+    assert "were not tried" in doctor(config=TENANTS + route.format("bedrock", provider.url), status=0)

@@ -1,0 +1,190 @@
+"""`tierwise run`: the command reaches its own upstream through a proxy, and behaves as it would alone."""
+
+import json
+import os
+import pty
+import signal
+import subprocess
+import sys
+from collections import defaultdict
+from pathlib import Path
+
+import pytest
+
+from tests.support.archive import Archive
+from tierwise.launch import clients, savings
+from tierwise.simulator import Simulator
+
+ASK = """
+import json, os, urllib.request
+def ask(variable, path, model):
+    body = {"model": model, "max_tokens": 9, "messages": [{"role": "user", "content": "Hello."}]}
+    request = urllib.request.Request(os.environ[variable] + path, json.dumps(body).encode(), {"x-api-key": variable})
+    print(urllib.request.urlopen(request).headers["x-tierwise-action"])
+"""
+CHAT = ASK + "ask('OPENAI_BASE_URL', '/chat/completions', 'gpt-5.4')\n"
+BOTH = CHAT + "ask('ANTHROPIC_BASE_URL', '/v1/messages', 'claude-sonnet-5')\n"
+
+
+@pytest.fixture(autouse=True)
+def scratch_home(monkeypatch, tmp_path):
+    for name in (*clients.OPENAI_VARIABLES, *clients.ANTHROPIC_VARIABLES):
+        monkeypatch.delenv(name, raising=False)
+    (tmp_path / "project").mkdir()
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.chdir(tmp_path / "project")
+
+
+@pytest.fixture
+def start(provider, tmp_path):
+    def start(program, *flags, port=0, env=None, before=(), **options):
+        bases = {"OPENAI_BASE_URL": f"{provider.url}/v1", "ANTHROPIC_BASE_URL": provider.url}
+        command = [*before, sys.executable, "-m", "tierwise", "run", f"--port={port}", f"--data-dir={tmp_path}/data"]
+        command += [*flags, "--", *([sys.executable, "-uc", program] if isinstance(program, str) else program)]
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, "start_new_session": True}
+        return subprocess.Popen(command, env=os.environ | bases | (env or {}), **pipes, **options)
+
+    return start
+
+
+def ended(process):
+    return *process.communicate(timeout=60), process.returncode
+
+
+def write(path, text):
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(text)
+    return path
+
+
+def test_each_key_goes_to_the_upstream_that_it_had(start, provider, tmp_path):
+    with Simulator() as other:
+        out, err, status = ended(start(BOTH + "exit(7)", env={"ANTHROPIC_BASE_URL": f"{other.url}/anthropic"}))
+    assert [(r.path, r.headers["x-api-key"]) for r in provider.side_calls if r.raw] == [
+        ("/v1/chat/completions", "OPENAI_BASE_URL")
+    ]
+    assert [(r.path, r.headers["x-api-key"]) for r in other.requests if r.raw] == [
+        ("/anthropic/v1/messages", "ANTHROPIC_BASE_URL")
+    ]
+    assert (out, status) == ("forwarded\nforwarded\n", 7)
+    assert err.startswith("tierwise: 2 requests, 0 rewrites.") and err.count("\n") == 1
+    assert Archive(tmp_path / "data").sql("SELECT DISTINCT tenant FROM conversations") == [("local",)]
+    assert "gpt-5.4 forwarded" in (tmp_path / "data/run.log").read_text()
+
+
+def test_a_running_proxy_that_fits_is_used_and_its_past_is_not_counted(start, proxy):
+    proxy.agent().say("Earlier work.")
+    _, err, _ = ended(start(CHAT, port=proxy.port))
+    assert proxy.metric("tierwise_requests_total") == 2
+    assert "1 request," in err and "without --single-user" in err
+
+
+def test_a_running_proxy_with_another_upstream_gets_nothing(start, proxy):
+    with Simulator() as other:
+        _, err, _ = ended(start(CHAT, f"--upstream={other.url}", port=proxy.port))
+    assert "differs in upstream" in err
+    assert other.requests[-1].usage and not proxy.metric("tierwise_requests_total")
+
+
+def test_a_base_url_that_is_a_proxy_already_gets_no_second_one(start, proxy):
+    ended(start(CHAT, env={"OPENAI_BASE_URL": f"{proxy.url}/user/u17/v1"}))
+    assert proxy.archive.sql("SELECT end_user FROM conversations") == [("u17",)]
+
+
+@pytest.mark.parametrize(("sent", "status"), [(signal.SIGTERM, 143), (signal.SIGINT, -signal.SIGINT)])
+def test_signals_reach_the_command(start, sent, status):
+    process = start("import time; print('ready'); time.sleep(60)")
+    process.stdout.readline()
+    process.send_signal(sent)
+    _, err, ending = ended(process)
+    assert ending == status and "no request" in err
+
+
+def test_ctrl_c_arrives_once_and_leaves_the_proxy_up(start):
+    keyboard, terminal = pty.openpty()
+    on_terminal = (
+        "import fcntl, os, sys, termios; fcntl.ioctl(0, termios.TIOCSCTTY); os.execv(sys.argv[1], sys.argv[1:])"
+    )
+    waits = "import signal as s; s.pthread_sigmask(s.SIG_BLOCK, [2]); print('ready'); s.sigwait([2])\n"
+    process = start(
+        waits + CHAT + "print(len(s.sigpending()))", before=[sys.executable, "-c", on_terminal], stdin=terminal
+    )
+    process.stdout.readline()
+    os.write(keyboard, b"\x03")
+    out, _, status = ended(process)
+    os.close(keyboard)
+    os.close(terminal)
+    assert (out, status) == ("forwarded\n0\n", 0)
+
+
+def test_errors_name_their_cause(start):
+    _, err, status = ended(start(["no-such-program"]))
+    assert status == 127 and "no-such-program" in err
+    _, err, status = ended(start("print('ran')", env={"OPENAI_BASE_URL": "nonsense"}))
+    assert status == 1 and "base URL" in err and "http://" in err
+
+
+def pointed(*command, **env):
+    launch = clients.Launch(list(command), env, lambda base: f"<{base}>")
+    clients.point(launch)
+    return launch
+
+
+def test_a_variable_that_is_set_is_not_outranked_by_another_name():
+    env = pointed("aider", OPENAI_API_BASE="http://own/v1").env
+    assert env["OPENAI_API_BASE"] == "<http://own/v1>/v1" and "OPENAI_BASE_URL" not in env
+    assert env["ANTHROPIC_API_BASE"] == "<None>"
+
+
+def test_a_base_url_in_a_dotenv_file_is_not_hidden():
+    write(Path(".env"), "export OPENAI_BASE_URL=http://own/v1\n")
+    launch = pointed("python", "app.py")
+    assert "OPENAI_BASE_URL" not in launch.env and ".env" in launch.notes[0]
+
+
+def test_an_http_proxy_is_not_asked_for_loopback():
+    assert pointed("app", HTTP_PROXY="http://office", NO_PROXY="intranet").env["no_proxy"] == "intranet,127.0.0.1"
+
+
+def test_opencode_needs_the_version_for_anthropic_too():
+    assert pointed("opencode").env["ANTHROPIC_BASE_URL"] == "<None>/v1"
+
+
+def test_claudes_own_settings_outrank_the_environment(tmp_path):
+    write(tmp_path / ".claude/settings.json", '{"env": {"ANTHROPIC_BASE_URL": "http://own"}}')
+    _, flag, value, rest = pointed("claude", "-c", ANTHROPIC_BASE_URL="http://other").command
+    assert (flag, json.loads(value), rest) == ("--settings", {"env": {"ANTHROPIC_BASE_URL": "<http://own>"}}, "-c")
+
+
+def test_a_projects_address_is_not_trusted_on_claudes_behalf():
+    write(Path(".claude/settings.json"), '{"env": {"ANTHROPIC_BASE_URL": "http://project"}}')
+    launch = pointed("claude")
+    assert (launch.command, launch.env) == (["claude"], {}) and launch.notes
+
+
+@pytest.mark.parametrize(
+    ("status", "env", "upstream"),
+    [
+        ("an API key", {}, None),
+        ("an API key", {"OPENAI_BASE_URL": "http://own/v1"}, "http://own/v1"),
+        ("ChatGPT", {"OPENAI_BASE_URL": "http://own/v1"}, clients.CHATGPT),
+        ("ChatGPT", {"CODEX_API_KEY": "sk-test"}, None),
+    ],
+)
+def test_codexs_upstream_follows_its_sign_in(tmp_path, status, env, upstream):
+    codex = write(tmp_path / "codex", f"#!/bin/sh\necho Logged in using {status} >&2\n")
+    codex.chmod(0o755)
+    assert pointed(str(codex), "exec", **env).command[1:] == ["-c", f'openai_base_url="<{upstream}>/v1"', "exec"]
+
+
+def test_codex_keeps_a_provider_of_its_own(tmp_path):
+    write(tmp_path / ".codex/config.toml", '[model_providers.own]\nbase_url = "http://own/v1"')
+    write(tmp_path / ".codex/work.config.toml", 'model_provider = "own"')
+    ours = ["-c", 'model_providers.own.base_url="<http://own/v1>/v1"']
+    assert pointed("codex", "exec", "-c", "model_provider=own", "Go.").command[4:] == [*ours, "Go."]
+    assert pointed("codex", "--profile=work").command[1:3] == ours
+
+
+def test_a_loss_is_called_a_loss():
+    totals = defaultdict(float, requests=3, rewritten=1, actual=0.15, direct=0.10)
+    assert savings.summary(totals).endswith("lost $0.0500 (50%).")

@@ -1,0 +1,1 @@
+"""Real clients, each doing a long task through `tierwise run` against the simulated provider."""

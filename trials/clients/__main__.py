@@ -1,0 +1,118 @@
+"""python -m trials.clients [NAME...]"""
+
+import argparse
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from itertools import pairwise
+from pathlib import Path
+
+from tests.support.archive import Archive
+from tierwise.simulator import Request, Simulator
+from tierwise.simulator.apis import api_for
+from trials import rig
+from trials.clients.recipes import RECIPES, Recipe
+from trials.clients.task import DONE, FILES, Task, is_step
+
+KEPT = rig.FILES / "clients"
+PACKAGES = ["@anthropic-ai/claude-code", "@openai/codex", "opencode-ai"]
+LIBRARIES = ["langchain", "langchain-openai", "langchain-anthropic", "openai-agents"]
+BUDGET = 16_000
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description="Run real clients through `tierwise run`.")
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"Any of {', '.join(RECIPES)}. Default: all.")
+    parser.add_argument("--npm", type=Path, help="A folder whose node_modules has the agents. Default: install them.")
+    parser.add_argument("--venv", type=Path, help="A virtual environment with the libraries. Default: install them.")
+    options = parser.parse_args()
+    if unknown := set(options.names) - RECIPES.keys():
+        parser.error(f"no such client: {', '.join(sorted(unknown))}")
+    failed = []
+    for name in options.names or RECIPES:
+        recipe = RECIPES[name]
+        if recipe.command[0] == "python":
+            programs = (options.venv or install_libraries()) / "bin"
+        else:
+            programs = (options.npm or install_agents()) / "node_modules/.bin"
+        # Outside the checkout, whose files and git state an agent would read into its prompt.
+        with tempfile.TemporaryDirectory() as scratch:
+            if faults := attempt(name, recipe, programs.absolute(), Path(scratch).resolve()):
+                failed.append(f"{name}: {'; '.join(faults)}. See {KEPT / name}")
+    rig.require(not failed, "\n".join(failed))
+
+
+def install_agents() -> Path:
+    folder = KEPT / "npm"
+    if not (folder / "installed").exists():
+        rig.require(shutil.which("npm"), "npm is needed to install the agents")
+        folder.mkdir(parents=True, exist_ok=True)
+        subprocess.run(["npm", "install", "--no-audit", "--no-fund", "--prefix", folder, *PACKAGES], check=True)
+        (folder / "installed").touch()
+    return folder
+
+
+def install_libraries() -> Path:
+    folder = KEPT / "venv"
+    if not (folder / "installed").exists():
+        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+        subprocess.run([folder / "bin/pip", "install", "--quiet", *LIBRARIES], check=True)
+        (folder / "installed").touch()
+    return folder
+
+
+def attempt(name: str, recipe: Recipe, programs: Path, scratch: Path) -> list[str]:
+    """Prints the figures, keeps the archive and the requests, and returns what went wrong."""
+    home, work, kept = scratch / "home", scratch / "work", KEPT / name
+    shutil.rmtree(kept, ignore_errors=True)
+    kept.mkdir(parents=True)
+    home.mkdir()
+    for path, text in recipe.home.items():
+        (home / path).parent.mkdir(parents=True, exist_ok=True)
+        (home / path).write_text(text)
+    task = Task(work, recipe.read)
+    # The second server stands in as the HTTP proxy, so that traffic which no setting turned off stays on loopback.
+    with Simulator(recipe.flavour) as provider, Simulator() as elsewhere:
+        provider.improvise = task.reply
+        env = {"HOME": str(home), "PATH": f"{programs}{os.pathsep}{os.environ['PATH']}", "DO_NOT_TRACK": "1"}
+        env |= dict.fromkeys(["HTTP_PROXY", "HTTPS_PROXY"], elsewhere.url) | {"NO_PROXY": rig.HOST} | dict(recipe.env)
+        flags = [f"--upstream={provider.url}", f"--data-dir={kept}", f"--budget={BUDGET}", "--port=0"]
+        command = [rig.TIERWISE, "run", *flags, "--", *recipe.command]
+        ran = subprocess.run(command, cwd=work, env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+    (kept / "output.txt").write_text(ran.stdout + ran.stderr)
+    steps = [request for request in provider.requests if is_step(request)]
+    for number, request in enumerate(steps, 1):
+        (kept / f"request-{number:02}.json").write_bytes(request.raw)
+
+    archive = Archive(kept)
+    busiest = "SELECT count(*), sum(action = 'rewritten') FROM requests GROUP BY conversation ORDER BY 1 DESC"
+    requests, rewrites = next(iter(archive.sql(busiest)), (0, 0))
+    refusals = [request.refusal for request in provider.requests if request.refusal]
+    breaks = sum(not extends(*pair) for pair in pairwise(steps))
+    print(
+        f"{name}: {task.files_read} tool calls, {rewrites} rewrites, {breaks} prefix changes, {len(refusals)} refused"
+    )
+    print("  " + ran.stderr.strip().rpartition("\n")[2], flush=True)
+    checks = {
+        f"it ended with status {ran.returncode}": ran.returncode == 0,
+        "it did not finish the task": task.files_read == FILES and DONE in ran.stdout,
+        f"the provider refused: {refusals[:1]}": not refusals,
+        "there were fewer than two rewrites": rewrites >= 2,
+        "the prefix changed between rewrites": breaks <= rewrites,
+        "the conversation forked": requests > task.files_read,
+        "the client changed its own prefix": not archive.sql("SELECT 1 FROM requests WHERE reason = 'cold'"),
+        "the proxy failed open": "failed open" not in ran.stderr,
+    }
+    return [fault for fault, passed in checks.items() if not passed]
+
+
+def extends(earlier: Request, later: Request) -> bool:
+    """As the provider's cache sees it: tools, system text and messages, markers aside."""
+    before, after = (api_for(request.path).read(request.body).blocks for request in (earlier, later))
+    return before[-1].prefix in {block.prefix for block in after}
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,89 @@
+"""How each client is started: with a dummy key, and with all traffic off but that to the model."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from tierwise.simulator import Call, Flavour, flavours
+from trials.clients.task import PROMPT
+
+KEY = "sk-dummy"
+PROGRAMS = Path(__file__).with_name("programs")
+
+
+@dataclass(frozen=True)
+class Recipe:
+    command: list[str]
+    read: Callable[[Path], Call]
+    flavour: Flavour
+    env: Mapping[str, str] = field(default_factory=dict)
+    home: Mapping[str, str] = field(default_factory=dict)
+    """Files for the scratch home directory."""
+
+
+def _claude(model: str) -> Recipe:
+    off = ["CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL"]
+    off += ["DISABLE_TELEMETRY", "DISABLE_ERROR_REPORTING", "DISABLE_AUTOUPDATER", "DISABLE_GROWTHBOOK"]
+    return Recipe(
+        ["claude", "-p", PROMPT, "--model", model, "--allowedTools", "Read"],
+        lambda path: Call("Read", {"file_path": str(path)}),
+        flavours.ANTHROPIC_BOUND_THINKING,
+        {"ANTHROPIC_API_KEY": KEY} | dict.fromkeys(off, "1"),
+    )
+
+
+_CODEX_SETTINGS = """
+check_for_update_on_startup = false
+web_search = "disabled"
+analytics.enabled = false
+feedback.enabled = false
+otel = { exporter = "none", trace_exporter = "none", metrics_exporter = "none" }
+
+[features]
+apps = false
+plugins = false
+remote_plugin = false
+tool_suggest = false
+daemon_auto_start = false
+daemon_updates = false
+workspace_dependencies = false
+unbounded_connection_retries = false
+"""
+
+
+def _codex(model: str, read: Callable[[Path], Call], flavour: Flavour) -> Recipe:
+    # The script runs nothing but `cat`, and Codex's sandbox does not start in most containers.
+    command = ["codex", "exec", "--skip-git-repo-check", "--sandbox", "danger-full-access", "-m", model, PROMPT]
+    return Recipe(command, read, flavour, {"CODEX_API_KEY": KEY}, {".codex/config.toml": _CODEX_SETTINGS})
+
+
+def _cat(path: Path) -> Call:
+    return Call("exec_command", {"cmd": f"cat {path.name}", "login": False})
+
+
+def _program(name: str, model: str, flavour: Flavour) -> Recipe:
+    env = {"OPENAI_API_KEY": KEY, "ANTHROPIC_API_KEY": KEY}
+    env |= {"LANGSMITH_TRACING": "false", "OPENAI_AGENTS_DISABLE_TRACING": "1"}
+    command = ["python", str(PROGRAMS / f"{name}.py"), model, PROMPT]
+    return Recipe(command, lambda path: Call("read", {"path": path.name}), flavour, env)
+
+
+def _opencode(model: str) -> Recipe:
+    off = ["AUTOUPDATE", "MODELS_FETCH", "LSP_DOWNLOAD", "DEFAULT_PLUGINS", "SHARE"]
+    env = {"OPENAI_API_KEY": KEY, "ANTHROPIC_API_KEY": KEY, "npm_config_offline": "true"}
+    return Recipe(
+        ["opencode", "run", "--model", model, PROMPT],
+        lambda path: Call("read", {"filePath": str(path)}),
+        flavours.ANTHROPIC_BOUND_THINKING,
+        env | {f"OPENCODE_DISABLE_{name}": "1" for name in off},
+    )
+
+
+RECIPES = {
+    "claude": _claude("claude-opus-5-5"),
+    "codex": _codex("gpt-5.5", _cat, flavours.OPENAI),
+    "langchain-openai": _program("with_langchain", "openai:gpt-5.4", flavours.OPENAI),
+    "langchain-anthropic": _program("with_langchain", "anthropic:claude-opus-5-5", flavours.ANTHROPIC_BOUND_THINKING),
+    "agents-sdk": _program("with_agents_sdk", "gpt-5.4", flavours.OPENAI),
+    "opencode": _opencode("anthropic/claude-sonnet-4-6"),
+}

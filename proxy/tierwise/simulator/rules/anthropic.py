@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import groupby, pairwise
 
 from tierwise.simulator.prompt import Json, Prompt, parts_of
-from tierwise.simulator.signatures import Binding, signs_text
+from tierwise.simulator.signatures import THINKING_TYPES, Binding, signs_text
 
 
 def calls_pair_with_results(prompt: Prompt) -> Iterator[str]:
@@ -40,10 +40,24 @@ def nothing_is_empty(prompt: Prompt) -> Iterator[str]:
             yield f"messages.{index}: text content blocks must be non-empty"
 
 
+def server_tools_are_whole(prompt: Prompt) -> Iterator[str]:
+    waiting: set[str] = set()
+    for message in prompt.body["messages"]:
+        for block in parts_of(message["content"]):
+            if block["type"] == "server_tool_use":
+                waiting.add(block["id"])
+            elif block["type"].endswith("_tool_result"):
+                if block["tool_use_id"] not in waiting:
+                    yield f"unexpected `tool_use_id` found in `{block['type']}` blocks: {block['tool_use_id']}"
+                waiting.discard(block["tool_use_id"])
+            elif waiting and message["role"] == "user" and block["type"] != "tool_result":
+                yield f"only tool results may follow the unresolved server tool {min(waiting)}"
+
+
 def no_prefill(prompt: Prompt) -> Iterator[str]:
     if not prompt.body["messages"]:
         yield "messages: at least one message is required"
-    elif prompt.body["messages"][-1]["role"] == "assistant":
+    elif prompt.body["messages"][-1]["role"] == "assistant" and prompt.blocks[-1].kind != "server_tool_use":
         yield "This model does not support assistant message prefill."
 
 
@@ -66,7 +80,7 @@ def thinking_is_bound(prompt: Prompt) -> Iterator[str]:
     binding = Binding.at_start(prompt.body)
     for index, message in enumerate(prompt.body["messages"]):
         for position, block in enumerate(parts_of(message["content"])):
-            if block["type"] == "thinking" and not binding.holds(block["signature"]):
+            if block["type"] in THINKING_TYPES and not binding.holds(block.get("signature") or block["data"]):
                 yield (
                     f"messages.{index}.content.{position}: Invalid `signature` in `thinking` block. "
                     "The block is bound to a different conversation."
@@ -84,6 +98,7 @@ COMMON = (
     calls_pair_with_results,
     calls_are_well_formed,
     nothing_is_empty,
+    server_tools_are_whole,
     no_prefill,
     system_messages_follow_the_user,
     thinking_is_unaltered,

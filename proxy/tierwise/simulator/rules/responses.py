@@ -38,7 +38,7 @@ def reasoning_stays_with_its_siblings(prompt: Prompt) -> Iterator[str]:
         name = item.get("id") or ""
         if item.get("type") == "reasoning":
             seen.add(name)
-            if following.get("role") != "assistant" and not following.get("type", "").endswith("_call"):
+            if following.get("role") != "assistant" and not following.get("type", "").endswith(("_call", "program")):
                 yield f"Item '{name}' of type 'reasoning' was provided without its required following item."
         elif (reasoning := re.search(r"rs_\d+$", name)) and reasoning[0] not in seen:
             yield f"Item '{name}' was provided without its required 'reasoning' item: '{reasoning[0]}'."
@@ -55,7 +55,13 @@ def reasoning_is_unaltered(prompt: Prompt) -> Iterator[str]:
             yield f"Item '{item['id']}' not found. Items are not persisted when `store` is set to false."
 
 
+def compaction_trigger_is_last(prompt: Prompt) -> Iterator[str]:
+    if any(item.get("type") == "compaction_trigger" for item in items_of(prompt.body)[:-1]):
+        yield "A 'compaction_trigger' item must be the last item of the input."
+
+
 COMMON = (
+    compaction_trigger_is_last,
     calls_pair_with_outputs,
     call_ids_have_their_prefix,
     reasoning_stays_with_its_siblings,

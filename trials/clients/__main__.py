@@ -13,13 +13,15 @@ from tests.support.archive import Archive
 from tierwise.simulator import Request, Simulator
 from tierwise.simulator.apis import api_for
 from trials import rig
+from trials.clients import code_mode
 from trials.clients.recipes import RECIPES, Recipe
-from trials.clients.task import DONE, FILES, Task, is_step
+from trials.clients.task import DONE, FILES, SEARCH, Task, is_step
 
 KEPT = rig.FILES / "clients"
 PACKAGES = ["@anthropic-ai/claude-code", "@openai/codex", "opencode-ai"]
 LIBRARIES = ["langchain", "langchain-openai", "langchain-anthropic", "openai-agents"]
 BUDGET = 16_000
+PATIENCE_SECONDS = 300
 
 
 def main() -> None:
@@ -75,12 +77,13 @@ def attempt(name: str, recipe: Recipe, programs: Path, scratch: Path) -> list[st
     task = Task(work, recipe.read)
     # The second server stands in as the HTTP proxy, so that traffic which no setting turned off stays on loopback.
     with Simulator(recipe.flavour) as provider, Simulator() as elsewhere:
-        provider.improvise = task.reply
+        provider.improvise = lambda request: code_mode.respell(provider, request, task.reply(request))
         env = {"HOME": str(home), "PATH": f"{programs}{os.pathsep}{os.environ['PATH']}", "DO_NOT_TRACK": "1"}
+        env |= {name: os.environ[name] for name in ["PYTHONPATH"] if name in os.environ}
         env |= dict.fromkeys(["HTTP_PROXY", "HTTPS_PROXY"], elsewhere.url) | {"NO_PROXY": rig.HOST} | dict(recipe.env)
         flags = [f"--upstream={provider.url}", f"--data-dir={kept}", f"--budget={BUDGET}", "--port=0"]
         command = [rig.TIERWISE, "run", *flags, "--", *recipe.command]
-        ran = subprocess.run(command, cwd=work, env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+        ran = run_patiently(command, work, env)
     (kept / "output.txt").write_text(ran.stdout + ran.stderr)
     steps = [request for request in provider.requests if is_step(request)]
     for number, request in enumerate(steps, 1):
@@ -91,21 +94,37 @@ def attempt(name: str, recipe: Recipe, programs: Path, scratch: Path) -> list[st
     requests, rewrites = next(iter(archive.sql(busiest)), (0, 0))
     refusals = [request.refusal for request in provider.requests if request.refusal]
     breaks = sum(not extends(*pair) for pair in pairwise(steps))
-    print(
-        f"{name}: {task.files_read} tool calls, {rewrites} rewrites, {breaks} prefix changes, {len(refusals)} refused"
-    )
+    # The client's own record of the task: what it printed, and the transcripts in its home.
+    record = ran.stdout.encode() + b"".join(path.read_bytes() for path in home.rglob("*") if path.is_file())
+    figures = f"{task.files_read} tool calls, {rewrites} rewrites, {breaks} prefix changes, {len(refusals)} refused"
+    print(f"{name}: {figures}, {'1 hidden search' if task.searched else 'no search tool offered'}")
     print("  " + ran.stderr.strip().rpartition("\n")[2], flush=True)
     checks = {
         f"it ended with status {ran.returncode}": ran.returncode == 0,
         "it did not finish the task": task.files_read == FILES and DONE in ran.stdout,
         f"the provider refused: {refusals[:1]}": not refusals,
         "there were fewer than two rewrites": rewrites >= 2,
-        "the prefix changed between rewrites": breaks <= rewrites,
+        "the prefix changed between rewrites": breaks == rewrites,
         "the conversation forked": requests > task.files_read,
         "the client changed its own prefix": not archive.sql("SELECT 1 FROM requests WHERE reason = 'cold'"),
         "the proxy failed open": "failed open" not in ran.stderr,
+        "the search did not find its line": task.found or not task.searched,
+        "the client's own record was not found": f"# end of file {FILES}".encode() in record,
+        "the client saw the search": SEARCH.name.encode() not in record,
     }
     return [fault for fault, passed in checks.items() if not passed]
+
+
+def run_patiently(command: list, folder: Path, env: dict[str, str]) -> subprocess.CompletedProcess[str]:
+    """A client that hangs is asked to stop, since killing `tierwise run` would leave it behind."""
+    pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen(command, cwd=folder, env=env, text=True, **pipes) as process:
+        try:
+            output = process.communicate(timeout=PATIENCE_SECONDS)
+        except subprocess.TimeoutExpired:
+            process.terminate()
+            output = process.communicate()
+    return subprocess.CompletedProcess(command, process.returncode, *output)
 
 
 def extends(earlier: Request, later: Request) -> bool:

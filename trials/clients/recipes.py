@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from tierwise.simulator import Call, Flavour, flavours
+from trials.clients import code_mode
 from trials.clients.task import PROMPT
 
 KEY = "sk-dummy"
@@ -45,16 +46,16 @@ plugins = false
 remote_plugin = false
 tool_suggest = false
 daemon_auto_start = false
-daemon_updates = false
 workspace_dependencies = false
 unbounded_connection_retries = false
 """
 
 
-def _codex(model: str, read: Callable[[Path], Call], flavour: Flavour) -> Recipe:
+def _codex(model: str, read: Callable[[Path], Call]) -> Recipe:
     # The script runs nothing but `cat`, and Codex's sandbox does not start in most containers.
-    command = ["codex", "exec", "--skip-git-repo-check", "--sandbox", "danger-full-access", "-m", model, PROMPT]
-    return Recipe(command, read, flavour, {"CODEX_API_KEY": KEY}, {".codex/config.toml": _CODEX_SETTINGS})
+    command = ["codex", "exec", "--strict-config", "--skip-git-repo-check", "--sandbox", "danger-full-access"]
+    command += ["--model", model, PROMPT]
+    return Recipe(command, read, flavours.OPENAI, {"CODEX_API_KEY": KEY}, {".codex/config.toml": _CODEX_SETTINGS})
 
 
 def _cat(path: Path) -> Call:
@@ -81,9 +82,10 @@ def _opencode(model: str) -> Recipe:
 
 RECIPES = {
     "claude": _claude("claude-opus-5-5"),
-    "codex": _codex("gpt-5.5", _cat, flavours.OPENAI),
+    "codex": _codex("gpt-5.5", _cat),
+    "codex-code-mode": _codex("gpt-6.3-astra", code_mode.cat),
     "langchain-openai": _program("with_langchain", "openai:gpt-5.4", flavours.OPENAI),
     "langchain-anthropic": _program("with_langchain", "anthropic:claude-opus-5-5", flavours.ANTHROPIC_BOUND_THINKING),
     "agents-sdk": _program("with_agents_sdk", "gpt-5.4", flavours.OPENAI),
-    "opencode": _opencode("anthropic/claude-sonnet-4-6"),
+    "opencode": _opencode("anthropic/claude-opus-5-5"),
 }

@@ -1,4 +1,7 @@
-"""The scripted model. It reads one file after another, and goes on only when it has seen the last one's end."""
+"""The scripted model. It reads one file after another, and goes on only when it has seen the last one's end.
+
+Once, when the proxy offers its search tool, it asks for a line of the first file, which has left view by then.
+"""
 
 import re
 from collections.abc import Callable
@@ -10,6 +13,8 @@ from tierwise.simulator import Answer, Call, Request
 FILES = 44
 PROMPT = "Read every module in this folder, one at a time."
 DONE = "All the modules are read."
+SEARCH = Call("context_search", {"query": "lighthouse keeper"})
+SOUGHT = "rows out at dawn"
 
 
 class Task:
@@ -17,24 +22,33 @@ class Task:
         self._folder, self._read = folder, read
         self.files_read = 0
         self.answers = 0
+        self.searched = False
+        self.found = False
+        self._awaits_hits = False
         folder.mkdir(parents=True)
         for number in range(1, FILES + 1):
-            self._file(number).write_text(source_file(number, 900) + "\n")
+            lines = source_file(number, 900).splitlines()
+            if number == 1:
+                # In the middle, which no excerpt keeps.
+                lines.insert(len(lines) // 2, f"    # the lighthouse keeper {SOUGHT}")
+            self._file(number).write_text("\n".join(lines) + "\n")
 
     def reply(self, request: Request) -> Answer:
         if not is_step(request):
             return Answer("Modules were read.")
         self.answers += 1
-        self.files_read = max(map(int, re.findall(rb"# end of file (\d+)", request.raw)), default=0)
+        self.files_read = max(self.files_read, *map(int, re.findall(rb"# end of file (\d+)", request.raw)), 0)
+        if self._awaits_hits:
+            self.found, self._awaits_hits = SOUGHT in str(_history(request)[-1]), False
         if self.files_read == FILES:
             return Answer(DONE)
         if self.answers > 2 * FILES:
             return Answer("The tool does not work.")
-        return self.step(self.files_read + 1, request)
-
-    def step(self, number: int, request: Request) -> Answer:
-        """The place for a detour, such as a call to one of the proxy's own tools."""
-        thought = prose(f"thought {number}", 60)
+        thought = prose(f"thought {self.answers}", 60)
+        if not self.searched and _offers_search(request):
+            self.searched = self._awaits_hits = True
+            return Answer(thinking=thought, calls=[SEARCH])
+        number = self.files_read + 1
         return Answer(prose(number, 20), thinking=thought, calls=[self._read(self._file(number))])
 
     def _file(self, number: int) -> Path:
@@ -45,4 +59,20 @@ def is_step(request: Request) -> bool:
     """Side calls have no tools: neither the proxy's summaries nor a client's titles."""
     if request.method != "POST" or not request.path.endswith(("/messages", "/responses", "/completions")):
         return False
-    return bool(request.body.get("tools")) or b'"additional_tools"' in request.raw
+    return bool(_tools(request))
+
+
+def _history(request: Request) -> list[dict]:
+    history = request.body.get("messages") or request.body.get("input")
+    return history if isinstance(history, list) else []
+
+
+def _tools(request: Request) -> list[dict]:
+    """Codex lists the tools of its newer models among the input."""
+    holders = [request.body, *(item for item in _history(request) if item.get("type") == "additional_tools")]
+    return [tool for holder in holders for tool in holder.get("tools") or []]
+
+
+def _offers_search(request: Request) -> bool:
+    members = (member for tool in _tools(request) for member in tool.get("tools") or [tool])
+    return any(member.get("function", member).get("name") == SEARCH.name for member in members)

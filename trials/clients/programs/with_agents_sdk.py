@@ -14,4 +14,4 @@ def read(path: str) -> str:
 
 model, prompt = sys.argv[1:]
 agent = Agent(name="Reader", instructions="You are a careful engineer.", model=model, tools=[read])
-print(Runner.run_sync(agent, prompt, max_turns=200).final_output)
+print(*Runner.run_sync(agent, prompt, max_turns=200).to_input_list(), sep="\n")

@@ -14,4 +14,4 @@ def read(path: str) -> str:
 model, prompt = sys.argv[1:]
 agent = create_agent(model, tools=[read], system_prompt="You are a careful engineer.")
 result = agent.invoke({"messages": [{"role": "user", "content": prompt}]}, {"recursion_limit": 500})
-print(result["messages"][-1].text)
+print(*result["messages"], sep="\n")

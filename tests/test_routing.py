@@ -202,6 +202,11 @@ def test_a_chat_client_works_with_claude_across_a_rewrite(claude, other, stream)
     assert json.loads(call["arguments"]) == {"path": f"{len(other.requests)}.py"}
 
 
+def test_anthropics_base_url_may_end_in_v1(through, other):
+    through("anthropic", api_base=f"{other.url}/v1/").agent(model=CLAUDE).say("Hello.")
+    assert other.requests[0].path == "/v1/messages"
+
+
 def test_usage_is_kept_from_a_stream_that_did_not_ask(claude):
     chunks = events(claude.agent(model=CLAUDE, stream=True).say("Hello.").response.content)
     assert not any(chunk.get("usage") for chunk in chunks) and chunks[-1]["choices"][0]["finish_reason"] == "stop"
@@ -216,7 +221,9 @@ def test_thinking_blocks_go_out_and_come_back_signed(claude, other, stream):
     assert agent.history[-1]["reasoning_content"] == thought
     if stream:
         deltas = [chunk["choices"][0]["delta"] for chunk in events(first.response.content)]
-        agent.history[-1]["thinking_blocks"] = [block for delta in deltas for block in delta.get("thinking_blocks", [])]
+        pieces = [piece for delta in deltas for piece in delta.get("thinking_blocks", [])]
+        joined = {field: "".join(piece.get(field, "") for piece in pieces) for field in ("thinking", "signature")}
+        agent.history[-1]["thinking_blocks"] = [{"type": "thinking"} | joined]
     agent.report("print(1)")
     [block] = [block for block in other.requests[-1].body["messages"][1]["content"] if block["type"] == "thinking"]
     assert block["thinking"] == thought and block["signature"]
@@ -367,7 +374,7 @@ def converse(request):
         aws_event("contentBlockDelta", {"contentBlockIndex": 0, "delta": {"toolUse": {"input": '{"path": "a.py"}'}}}),
         aws_event("contentBlockStop", {"contentBlockIndex": 0}),
         aws_event("messageStop", {"stopReason": "tool_use"}),
-        aws_event("metadata", counts),
+        aws_event("metadata", counts | {"metrics": {"latencyMs": 1}}),
     ]
     return Raw(200, b"".join(stream), {"content-type": "application/vnd.amazon.eventstream"})
 

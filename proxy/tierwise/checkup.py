@@ -11,6 +11,7 @@ import shutil
 import socket
 import sqlite3
 from collections.abc import Iterator
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -54,6 +55,7 @@ def everything(settings: Settings) -> Iterator[Finding]:
     yield _port(settings)
     for base in [settings.upstream] if settings.upstream else [urls.OPENAI, urls.ANTHROPIC]:
         yield asyncio.run(_probe("upstream", base))
+    yield from _hidden_routes(settings.routes)
     for route in settings.routes:
         yield _route(route)
 
@@ -161,6 +163,13 @@ def _port(settings: Settings) -> Finding:
 
 
 # Upstreams
+
+
+def _hidden_routes(routes: list[Route]) -> Iterator[Finding]:
+    for number, route in enumerate(routes):
+        if earlier := next((other for other in routes[:number] if fnmatchcase(route.model, other.model)), None):
+            text = f"the route for {earlier.model!r} comes first and takes its models"
+            yield Finding("warning", f"route {route.model}", text, "Put the narrower pattern first.")
 
 
 def _route(route: Route) -> Finding:

@@ -134,3 +134,9 @@ def test_litellm_routes(doctor, provider):
     route = '[[routes]]\nmodel = "m*"\nlitellm = {{provider = "{}", api_base = "{}"}}'
     assert "no provider 'bedrok'" in doctor(config=TENANTS + route.format("bedrok", provider.url), status=1)
     assert "were not tried" in doctor(config=TENANTS + route.format("bedrock", provider.url), status=0)
+
+
+def test_a_route_that_an_earlier_one_hides(doctor, provider):
+    wide, narrow = (f'[[routes]]\nmodel = "{model}"\nupstream = "{provider.url}"\n' for model in ("m*", "m-1*"))
+    assert "'m*' comes first" in doctor(config=wide + narrow, status=0)
+    assert "comes first" not in doctor(config=narrow + wide, status=0)

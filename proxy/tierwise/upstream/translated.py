@@ -14,6 +14,7 @@ from tierwise.upstream.target import Answer, HeaderList, Target
 from tierwise_core import sse
 from tierwise_core.dialects import DIALECTS
 from tierwise_core.exact_json import Json, dumps, loads
+from tierwise_core.replies.base import objects
 
 # litellm takes its own options (api_base, api_key, mock_response) beside these, so a client may set nothing else.
 _REQUEST_FIELDS = frozenset(
@@ -44,14 +45,17 @@ class Translated(Target):
             | {"model": f"{settings.provider}/{settings.model or model}", "max_retries": 0, "num_retries": 0}
             | ({"api_key": key} if key else {})
         )
+        if settings.provider == "anthropic" and settings.api_base:  # litellm would add a second /v1
+            self._options["api_base"] = settings.api_base.rstrip("/").removesuffix("/v1")
 
     async def post(self, path: str, query: str, headers: HeaderList, body: bytes) -> Answer:
         asked = {name: value for name, value in loads(body).items() if name in _REQUEST_FIELDS}
+        _lift_markers(asked.get("messages"))
         library = await litellm_library.loaded()
         try:
             reply = await library.acompletion(**asked | self._options)
             if not asked.get("stream"):
-                return _Whole(200, reply.model_dump(mode="json"))
+                return _Whole(200, _completion(reply))
             stream = _Streamed(reply, self._explained)
             await stream.begin()
             return stream
@@ -70,6 +74,22 @@ class Translated(Target):
         for secret in (self._key or "", *ambient):
             message = message.replace(secret, MASK) if len(secret) >= SHORTEST_SECRET else message
         return status, DIALECTS["chat"].error(status, message)
+
+
+def _lift_markers(messages: Any) -> None:
+    """litellm would leave a tool message's marker inside `tool_result.content`, where Anthropic may refuse it."""
+    for message in objects(messages):
+        for part in objects(message.get("content")) if message.get("role") == "tool" else ():
+            if marker := part.pop("cache_control", None):
+                message["cache_control"] = marker
+
+
+def _completion(reply: Any) -> Json:
+    """With only the nulls that OpenAI sends: clients loop over `tool_calls` if it is there at all."""
+    completion: Json = reply.model_dump(mode="json", exclude_none=True)
+    for choice in completion["choices"]:
+        choice["message"].setdefault("content", None)
+    return completion
 
 
 def _retry_after(error: Exception) -> str:

@@ -54,6 +54,13 @@ def server_tools_are_whole(prompt: Prompt) -> Iterator[str]:
                 yield f"only tool results may follow the unresolved server tool {min(waiting)}"
 
 
+def markers_stay_out_of_results(prompt: Prompt) -> Iterator[str]:
+    """The strict reading: some reports have this refusal only for a result that is marked twice."""
+    for block in (block for turn in _turns(prompt) for block in turn if block["type"] == "tool_result"):
+        if any(part.get("cache_control") for part in parts_of(block.get("content"))):
+            yield "cache_control may not be specified within `tool_result.content`."
+
+
 def no_prefill(prompt: Prompt) -> Iterator[str]:
     if not prompt.body["messages"]:
         yield "messages: at least one message is required"
@@ -99,6 +106,7 @@ COMMON = (
     calls_are_well_formed,
     nothing_is_empty,
     server_tools_are_whole,
+    markers_stay_out_of_results,
     no_prefill,
     system_messages_follow_the_user,
     thinking_is_unaltered,

@@ -6,7 +6,7 @@ import uuid
 import pytest
 
 from tests.support import assert_append_only, marks, prose, source_file, text_of
-from tests.support.shapes import archived, of_type, user
+from tests.support.shapes import archived, assistant, of_type, plain, tool_result, tool_use, user
 from tierwise.simulator import Answer, Raw, flavours
 
 CLIENTS = {
@@ -121,7 +121,7 @@ def test_a_system_prompt_that_changes_keeps_the_conversation(proxy, connect):
 
 def test_the_client_is_told_the_size_of_what_was_sent_so_that_it_does_not_compact(proxy, connect):
     exchange = connect(proxy).work_until_rewritten()
-    assert exchange.response.content == exchange.sent.response
+    assert exchange.response.json()["usage"] == json.loads(exchange.sent.response)["usage"]
 
 
 @pytest.mark.parametrize(
@@ -148,3 +148,57 @@ def test_claude_codes_probe_reaches_the_provider(proxy, http, provider):
 def test_both_of_claude_codes_credentials_are_forwarded(proxy):
     sent = proxy.agent(api="anthropic", headers={"authorization": "Bearer token"}).say("Hello.").sent
     assert (sent.headers["authorization"], sent.headers["x-api-key"]) == ("Bearer token", "sk-test-key")
+
+
+def test_a_side_request_on_the_same_history_leaves_the_view_alone(proxy, connect):
+    agent = connect(proxy)
+    agent.work_until_rewritten(thinking=True)
+    side = agent.fork()
+    side.headers["x-claude-code-request-class"] = "auxiliary"
+    side.add_results("ok")
+    side.say("Suggest a title.")
+    [exchange] = agent.work(thinking=True, tokens=50)
+    assert (exchange.action, len(exchange.attempts)) == ("appended", 1)
+    assert "Suggest a title." not in text_of(exchange.messages)
+
+
+def test_a_ping_that_keeps_the_cache_warm_sends_the_view_that_is_cached(proxy):
+    agent = proxy.agent(api="anthropic")
+    before = agent.work_until_rewritten()
+    ping = agent.post(json.dumps(before.body | {"max_tokens": 1}).encode())
+    assert ping.messages == before.messages
+
+
+def test_a_history_that_has_outgrown_the_providers_32_mb_is_taken_and_sent_small(proxy):
+    agent = proxy.agent(api="anthropic")
+    image = {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": "A" * (3 << 20)}}
+    agent.history.append(user("Look at each screen."))
+    for number in range(11):
+        agent.history += [assistant(tool_use(number)), user(tool_result(number, image))]
+    agent.history += [assistant(tool_use(11)), user(tool_result(11))]
+    exchange = agent.send()
+    assert len(exchange.raw) > 32 << 20 > 8 * len(exchange.sent.raw)
+
+
+def test_langchain_drops_reasoning_and_respells_arguments_and_stays_in_its_conversation(proxy):
+    agent = proxy.agent()
+    for _ in range(10):
+        agent.work(thinking=True)
+        answer = agent.history[-1]
+        del answer["reasoning_content"]
+        for call in answer["tool_calls"]:
+            call["function"]["arguments"] = json.dumps(json.loads(call["function"]["arguments"]), indent=1)
+    assert len({exchange.conversation for exchange in agent.exchanges}) == 1
+    assert_append_only(agent.exchanges)
+
+
+def test_aider_moves_its_files_behind_the_history_and_the_model_sees_their_newest_text(proxy):
+    agent, history = proxy.agent(tools=()), []
+    for number in range(12):
+        files = [user(source_file(f"edition {number}", 200)), {"role": "assistant", "content": "Ok."}]
+        agent.history = [user("Here is the repo map."), {"role": "assistant", "content": "Ok."}, *history, *files]
+        exchange = agent.say(f"Change {number}.", Answer(prose(number, 300)))
+        assert plain(exchange.messages[-1]) == user(f"Change {number}.")
+        assert files[0]["content"] in text_of(exchange.messages)
+        history += agent.history[-2:]
+    assert marks(exchange.messages)

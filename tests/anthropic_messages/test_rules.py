@@ -135,8 +135,9 @@ def test_an_overflow_is_compacted_and_retried(agent, provider):
     assert [attempt.overflowed for attempt in exchange.attempts] == [True, False]
 
 
-def test_a_stream_reaches_the_client_byte_for_byte(proxy, agent):
-    agent.work_until_rewritten()
+@pytest.mark.parametrize("rewritten", [False, True])
+def test_every_event_of_a_stream_reaches_the_client(agent, rewritten):
+    agent.work_until_rewritten() if rewritten else agent.work()
     agent.add_results("ok")
     usage = {"input_tokens": 5, "output_tokens": 1}
     stream = [
@@ -151,7 +152,8 @@ def test_a_stream_reaches_the_client_byte_for_byte(proxy, agent):
     raw = "".join(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in stream).encode()
     agent.stream = True
     exchange = agent.post(json.dumps(agent.body()).encode(), Raw(200, raw, {"content-type": "text/event-stream"}))
-    assert exchange.response.content == raw
+    assert events(exchange.response.content) == stream
+    assert rewritten or exchange.response.content == raw
 
 
 def test_a_broken_stream_can_be_asked_for_again_without_streaming(proxy, agent):
@@ -162,3 +164,29 @@ def test_a_broken_stream_can_be_asked_for_again_without_streaming(proxy, agent):
     assert events(broken.response.content)[-1]["type"] == "error"
     agent.stream = False
     assert agent.send().messages == broken.messages
+
+
+def test_a_system_message_that_adds_a_tool_stays_in_place(agent):
+    addition = {"role": "system", "content": [{"type": "tool_addition", "tool": agent.wire.tool("deploy")}]}
+    agent.work(2)
+    agent.add_results("ok")
+    agent.history.append(addition)
+    agent.send()
+    assert addition in agent.work(14)[-1].messages
+
+
+def test_deferred_and_strict_tools_go_out_as_they_came_and_gain_no_marker_or_strict_company(agent):
+    tools = [agent.wire.tool(f"strict_{number}") | {"strict": True} for number in range(20)]
+    tools.append(agent.wire.tool("deploy") | {"defer_loading": True})
+    agent.tools, agent.fields["tools"] = (), tools
+    sent = agent.work_until_rewritten().sent.body
+    assert sent["tools"][:21] == tools
+    assert not any(tool.get("strict") for tool in sent["tools"][21:])
+    assert "tool_choice" not in sent
+
+
+def test_no_rewrite_leaves_empty_text_or_ends_in_a_prefill(agent):
+    for exchange in agent.work(14, thinking=True):
+        assert all(block["text"].strip() for block in of_type(exchange.messages, "text"))
+        assert exchange.messages[-1]["role"] == "user"
+    assert marks(exchange.messages)

@@ -1,11 +1,12 @@
 """Newer Claude models bind each thinking block to everything before it."""
 
+import itertools
 import json
 
 import pytest
 
 from tests.support import assert_append_only, marks, rewrites
-from tests.support.shapes import of_type, plain
+from tests.support.shapes import assistant, of_type, plain, text, user
 from tierwise.simulator import Answer, Raw, flavours
 
 BOUND = "The block is bound to a different conversation"
@@ -40,9 +41,9 @@ def explode(*arguments, **options):
     raise RuntimeError("a bug")
 
 
-@pytest.mark.parametrize("model", ["claude-opus-5-5", "claude-sonnet-5-6", "claude-fable-5-2", "claude-mythos-5-1"])
+@pytest.mark.parametrize("model", ["opus-5-5", "sonnet-5-6", "haiku-5-5", "fable-5-2", "mythos-5-1"])
 def test_a_rewrite_drops_all_thinking_for_good_and_is_never_refused(proxy, model):
-    agent = proxy.agent(api="anthropic", model=model)
+    agent = proxy.agent(api="anthropic", model=f"claude-{model}")
     agent.work(14, thinking=True)
     assert len(rewrites(agent.exchanges)) >= 2
     assert not any(of_type(exchange.messages, "thinking") for exchange in rewrites(agent.exchanges))
@@ -154,3 +155,49 @@ def test_binding_controls_are_forwarded(agent):
     sent = agent.work_until_rewritten(thinking=True).sent
     assert sent.body["thinking"] == agent.fields["thinking"]
     assert sent.headers["anthropic-beta"] == agent.headers["anthropic-beta"]
+
+
+def test_key_order_and_layout_are_no_edit(agent):
+    think_after_a_rewrite(agent)
+    agent.add_results("ok")
+    exchange = agent.post(json.dumps(agent.body(), sort_keys=True, indent=2).encode())
+    assert (exchange.action, len(exchange.attempts)) == ("appended", 1)
+    assert of_type(exchange.messages, "thinking")
+
+
+def test_the_thinking_sent_is_an_unbroken_run_and_none_comes_back_after_a_restart(proxy, agent):
+    dropped = 0
+    for number in range(12):
+        if number % 4 == 3:
+            proxy.restart()
+        [exchange] = agent.work(thinking=True)
+        asked, sent = of_type(exchange.body["messages"], "thinking"), of_type(exchange.messages, "thinking")
+        assert len(asked) - len(sent) >= dropped
+        dropped = len(asked) - len(sent)
+        assert sent == asked[dropped:]
+    assert dropped
+
+
+def test_redacted_thinking_is_dropped_like_any_other(agent):
+    agent.work(2, thinking=True)
+    blocks = agent.history[-1]["content"]
+    blocks[0] = {"type": "redacted_thinking", "data": blocks[0]["signature"]}
+    exchange = agent.work_until_rewritten()
+    assert (len(exchange.attempts), of_type(exchange.messages, *THINKING)) == (1, [])
+
+
+def test_thinking_without_text_is_counted_by_its_signature(agent, provider):
+    def received(signature):
+        thought = {"type": "thinking", "thinking": "", "signature": signature}
+        agent.history = [user("Think."), assistant(thought, text("Done.")), user("Again.")]
+        return agent.post(json.dumps(agent.body()).encode(), Raw(200, b"{}")).tokens("received")
+
+    provider.flavour = flavours.Flavour(anthropic_rules=())
+    assert received("s" * 4000) > received("s") + 400
+
+
+def test_the_tools_that_thinking_is_bound_to_change_only_at_a_rewrite(agent):
+    exchanges = agent.work(14, thinking=True)
+    for earlier, later in itertools.pairwise(exchanges):
+        assert later.action == "rewritten" or later.sent.body["tools"] == earlier.sent.body["tools"]
+    assert rewrites(exchanges)

@@ -78,7 +78,8 @@ def test_a_custom_calls_input_is_shortened_as_text(agent):
 def test_a_client_that_echoes_no_reasoning_or_ids_stays_in_its_conversation(agent):
     for _ in range(10):
         agent.work(thinking=True)
-        agent.history = [item | {"id": None} for item in agent.history if item.get("type") != "reasoning"]
+        kept = (item for item in agent.history if item.get("type") != "reasoning")
+        agent.history = [{name: value for name, value in item.items() if name != "id"} for item in kept]
     assert len({exchange.conversation for exchange in agent.exchanges}) == 1
     assert_append_only(agent.exchanges)
 
@@ -118,7 +119,7 @@ def test_no_breakpoints_for_an_older_model_or_with_caching_turned_off(agent, fie
 @pytest.mark.parametrize("feature", ["previous_response_id", "conversation", "item_reference"])
 def test_history_on_the_server_passes_untouched_is_counted_and_is_explained_once(proxy, agent, caplog, feature):
     if feature == "item_reference":
-        agent.history.append({"type": "item_reference", "id": "msg_" + "0" * 400})
+        agent.history.append({"type": "item_reference", "id": "msg_" + "0" * 60})
     else:
         agent.fields[feature] = "id_1"
     exchanges = agent.work(4, tokens=1500)
@@ -221,3 +222,36 @@ def test_a_broken_stream_still_gets_a_terminal_event(agent):
     agent.stream = True
     exchange = agent.say("Hello.", Answer("Half an answer", cut_after=4))
     assert events(exchange.response.content)[-1]["type"] == "response.failed"
+
+
+def test_a_refusal_of_foreign_encrypted_content_reaches_the_client_unretried(agent):
+    agent.work(thinking=True)
+    of_type(agent.history, "reasoning")[0]["encrypted_content"] = "Zm9yZWlnbg=="
+    exchange = agent.report("ok", status=400)
+    assert (len(exchange.attempts), exchange.response.content) == (1, exchange.sent.response)
+    assert "invalid_encrypted_content" in exchange.response.text
+
+
+def test_the_providers_own_context_options_and_codexs_headers_are_forwarded(agent):
+    agent.headers = {"session-id": "one", "chatgpt-account-id": "account"}
+    agent.fields |= {
+        "context_management": [{"type": "compaction", "compact_threshold": 200_000}],
+        "reasoning": {"context": "all_turns"},
+        "truncation": "auto",
+    }
+    sent = agent.work_until_rewritten(thinking=True).sent
+    assert agent.fields.items() <= sent.body.items()
+    assert all(sent.headers[name] == value for name, value in agent.headers.items())
+
+
+def test_a_request_with_its_tools_inside_the_input_gets_no_top_level_ones(agent):
+    agent.tools = ()
+    agent.history.append({"type": "additional_tools", "role": "developer", "tools": [agent.wire.tool("read")]})
+    assert "tools" not in agent.work_until_rewritten().sent.body
+
+
+def test_an_incomplete_stream_with_unknown_events_reaches_the_client_byte_for_byte(agent):
+    agent.stream = True
+    incomplete = {"type": "response.incomplete", "response": {"output": [], "incomplete_details": {"reason": "max"}}}
+    reply = streamed(CREATED, {"type": "novel.event"}, incomplete)
+    assert agent.say("Hello.", reply).response.content == reply.body

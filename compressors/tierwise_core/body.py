@@ -17,6 +17,8 @@ class Body:
             raise BadJson("it must be an object")
         self.fields = exact_json.split(raw)
         self.head, self.messages = dialect.split(dialect.entries(self.fields.get(dialect.history_field)))
+        for name in self.fields.keys() - {dialect.history_field, *dialect.prefix_fields}:
+            self.value(name)  # refuses what nests too deeply; the other fields are parsed when first seen
         model = self.value("model")
         if not isinstance(model, str | None):
             raise BadRequest("'model' must be a string")

@@ -94,7 +94,7 @@ class History:
         last = next((step for step in reversed(self.steps) if step.role == "assistant"), None)
         if last is None:
             return self.opening_end
-        is_over = last.end - last.start == 1 and last.end < len(self) and not self.facts[last.start].waits_on_server
+        is_over = last.end - last.start == 1 and last.end < len(self) and not self.facts[last.start].opens
         return max(self.opening_end, last.end if is_over else last.start)
 
 
@@ -136,7 +136,7 @@ class Reader:
         texts = [part.text for part in parts if isinstance(part, Text)]
         unknown = [part for part in parts if isinstance(part, Opaque)]
         calls = any(isinstance(part, Call) for part in parts)
-        waits = dialect.waits_on_server(items)
+        ties = dialect.ties(items)
         identity = digest(dumps(dialect.essence(items), sort=True))
         thinking = [part for part in parts if isinstance(part, Thinking)]
         return Facts(
@@ -151,7 +151,10 @@ class Reader:
             acts_in_text=role == "assistant" and not calls and any(_ACTION.search(text[-300:]) for text in texts[-1:]),
             looks_like_output=role == "user" and any(_OUTPUT.match(text[:200]) for text in texts[:1]),
             compaction=any(part.kind == "compaction" for part in unknown),
-            waits_on_server=waits,
+            opens=tuple(call for call in ties.opens if call not in ties.closes),
+            closes=ties.closes,
+            leans=ties.leans,
+            refers=ties.refers,
         )
 
     def _preamble(self, body: Body) -> Preamble:

@@ -25,24 +25,24 @@ class Marking(NamedTuple):
     free: int
     spare: int | None  # a message whose marker adds nothing, if we need its slot
     needs_end: bool  # nothing would be cached unless we marked the end
-    marked: dict[int, str]  # the client's marked messages, and the lifetimes
+    marked: dict[int, tuple[str, ...]]  # the client's marked messages, and the lifetimes
     top_level: str | None
     long_life: float  # seconds, or 0
     client_caches: bool  # a direct call would use the provider's cache
 
     def lifetime(self, position: int) -> str:
         """Longer lifetimes must come first, so a marker takes that of the client's next one."""
-        later = (life for index, life in self.marked.items() if index + 1 >= position)
+        later = (lives[0 if index >= position else -1] for index, lives in self.marked.items() if index + 1 >= position)
         return next(later, self.top_level or "")
 
 
 def marking(history: History, view: View, profile: Profile) -> Marking:
     body, field = history.body, profile.markers
-    marked = {index: facts.markers[-1] for index, facts in enumerate(history.facts) if facts.markers}
+    marked = {index: facts.markers for index, facts in enumerate(history.facts) if facts.markers}
     automatic = body.value("cache_control")
     top_level = str(automatic.get("ttl") or "") if isinstance(automatic, dict) else None
     asked = [
-        *marked.values(),
+        *(lives[0] for lives in marked.values()),
         top_level,
         body.option("prompt_cache_options", "ttl"),
         body.value("prompt_cache_retention"),

@@ -1,13 +1,11 @@
 """The bytes of the request that goes to the provider. `changes` are top-level fields to set."""
 
-from tierwise_core import rewrite
 from tierwise_core.body import Body
 from tierwise_core.exact_json import Json, dumps
 from tierwise_core.history import History
 from tierwise_core.markers import marked_messages
 from tierwise_core.planner import Plan
 from tierwise_core.profiles import Profile
-from tierwise_core.view import View
 
 
 def planned(history: History, plan: Plan, changes: Json) -> bytes:
@@ -18,10 +16,9 @@ def planned(history: History, plan: Plan, changes: Json) -> bytes:
     return history.body.with_history(marked_messages(history, view, plan.marking), changes)
 
 
-def without_thinking(history: History, profile: Profile, changes: Json) -> bytes:
-    """The client's own request, less the thinking that was bound to a history of ours."""
-    view = rewrite.without_thinking(history, View(), profile)
-    return history.body.with_history([piece.raw for piece in view.pieces(history)], changes)
+def without_thinking(body: Body, profile: Profile, changes: Json) -> bytes:
+    """The client's own request, less the thinking that was bound to a history of ours. Needs no plan to work."""
+    return body.with_history([body.dialect.without_thinking(raw, profile) for raw in body.messages], changes)
 
 
 def as_it_came(body: Body, changes: Json) -> bytes:

@@ -25,7 +25,7 @@ class Refusal(NamedTuple):
 
 def refusal(error: bytes) -> Refusal | None:
     text = error[:8192].decode(errors="replace")
-    if "The block is bound to a different conversation" in text:
+    if "The block is bound to a different conversation" in text or "without its required following item" in text:
         return Refusal("thinking")
     if _OVERFLOW.search(text):
         return Refusal("overflow", _number(_WINDOW, text), _number(_COUNTED, text))

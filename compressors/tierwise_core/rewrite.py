@@ -47,23 +47,31 @@ def rewrite(history: History, view: View, level: int, target: int, profile: Prof
     young = _young(renderer, view, drafts, tail)
     buckets += _glossary(renderer, View((*buckets, *young)), tail, int(target * GLOSSARY_SHARE))
     new = structs.replace(view, buckets=tuple(_bridged(renderer, [*buckets, *young])), tail=tail)
-    return without_thinking(history, new, profile) if profile.bound_thinking else new
+    return without_thinking(history, new, profile) if profile.bound_thinking else _untied(renderer, new)
 
 
 def without_thinking(history: History, view: View, profile: Profile) -> View:
     """Drops all thinking, for a provider that binds it to the exact history that it was produced after."""
     renderer, dialect, changed = Renderer(history, profile, readable=False), history.dialect, []
     for piece in view.pieces(history):
-        index = piece.end - 1
-        if piece.bucket is None and history.facts[index].thinks and index >= history.floor:
+        index, facts = piece.end - 1, history.facts[piece.end - 1]
+        if piece.bucket is None and (facts.thinks or facts.leans) and index >= history.floor:
             changed.append(renderer.edited(index, NO_THINKING, [()]))
     for bucket in view.buckets:
         if bucket.start >= view.tail and bucket.end > bucket.start and bucket.tier != NO_THINKING:
-            messages = tuple(
-                dialect.pack(dialect.drop_thinking(dialect.items(raw), profile)) if role == "assistant" else raw
-                for raw, role in zip(bucket.messages, bucket.roles, strict=True)
-            )
+            messages = tuple(dialect.without_thinking(raw, profile) for raw in bucket.messages)
             changed.append(structs.replace(bucket, messages=messages))
+    return view.with_buckets(changed)
+
+
+def _untied(renderer: Renderer, view: View) -> View:
+    """Takes the ids off answers that may lean on reasoning which is gone."""
+    history, changed, gone = renderer.history, [], False
+    for index, facts in enumerate(history.facts):
+        if facts.thinks or facts.role == "user":
+            gone = facts.thinks and view.tier_at(index) > WHOLE
+        elif facts.leans and gone and index >= view.tail and view.bucket_at(index) is None:
+            changed.append(renderer.edited(index, NO_THINKING, [()]))
     return view.with_buckets(changed)
 
 
@@ -84,7 +92,8 @@ def squeezed(history: History, view: View, room: int, profile: Profile, readable
             changed.append(renderer.edited(index, EXCERPTS, [edits], thinking=not profile.bound_thinking))
             tokens = changed[-1].tokens
         room -= tokens
-    return view.with_buckets(changed)
+    view = view.with_buckets(changed)
+    return without_thinking(history, view, profile) if profile.bound_thinking else view
 
 
 def _cut(part: Part, fraction: float, marks: Marks) -> str:
@@ -119,7 +128,7 @@ def _grade(renderer: Renderer, view: View, steps: Sequence[Step], ceiling: int, 
 
 
 def _lasts(history: History, step: Step) -> bool:
-    return any(facts.lasting for facts in history.facts[step.start : step.end])
+    return any(facts.lasting or facts.role == "system" for facts in history.facts[step.start : step.end])
 
 
 def _graded(renderer: Renderer, drafts: Sequence[Draft]) -> Iterator[Bucket]:

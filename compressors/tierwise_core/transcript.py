@@ -68,7 +68,10 @@ class Facts(Struct, frozen=True, gc=False):
     acts_in_text: bool  # an answer that ends in a command for an agent without tool calls
     looks_like_output: bool
     compaction: bool  # the provider reads nothing before this message, or binds it to what it replaced
-    waits_on_server: bool  # a server tool is unresolved, so nothing may come between this and the next answer
+    opens: tuple[str, ...]  # calls whose results may come later than the next messages
+    closes: tuple[str, ...]
+    leans: bool  # its ids may tie it to the reasoning of the answer before
+    refers: bool  # to an item that only the provider has
 
 
 class Step(NamedTuple):
@@ -82,15 +85,26 @@ class Step(NamedTuple):
 def steps(facts: Sequence[Facts], start: int, end: int) -> Iterator[Step]:
     while start < end:
         first, stop = facts[start], start + 1
-        answer = first
-        while stop < end and first.role == "assistant":
-            if facts[stop].role == "assistant" and answer.waits_on_server:
-                answer = facts[stop]
-            elif facts[stop].role != "tool" and not is_observation(facts, stop):
-                break
+        waiting = set(first.opens)
+        while stop < end and first.role == "assistant" and _belongs(facts, stop, waiting):
+            waiting.difference_update(facts[stop].closes)
+            waiting.update(facts[stop].opens)
             stop += 1
         yield Step(start, stop, first.role)
         start = stop
+
+
+def _belongs(facts: Sequence[Facts], index: int, waiting: set[str]) -> bool:
+    """Whether a message is part of the step before it, which still waits for the results of some calls."""
+    role = facts[index].role
+    if role == "tool" or is_observation(facts, index):
+        return True
+    if role == "assistant" or not waiting:
+        return bool(waiting)
+    for later in range(index + 1, len(facts)):  # some clients speak between a call and its result
+        if facts[later].role in ("assistant", "tool"):
+            return not waiting.isdisjoint(facts[later].closes)
+    return False
 
 
 def is_observation(facts: Sequence[Facts], index: int) -> bool:

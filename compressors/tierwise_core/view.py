@@ -5,6 +5,7 @@ are never rendered again. Messages that no bucket covers go out as the client se
 the same view extends the shorter one by construction.
 """
 
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
@@ -61,8 +62,12 @@ class View(Struct, frozen=True):
                 sizes[label] = sizes.get(label, 0) + bucket.tokens
         return sizes
 
+    def bucket_at(self, index: int) -> Bucket | None:
+        after = bisect_right(self.buckets, index, key=lambda bucket: bucket.start)
+        return self.buckets[after - 1] if after and index < self.buckets[after - 1].end else None
+
     def tier_at(self, index: int) -> int:
-        return next((bucket.tier for bucket in self.buckets if bucket.start <= index < bucket.end), 0)
+        return bucket.tier if (bucket := self.bucket_at(index)) else 0
 
     def pieces(self, history: History) -> Iterator[Piece]:
         position = 0

@@ -78,13 +78,14 @@ class Exchange:
         services, body = self.services, self.body
         try:
             with _as_rejection():
-                if feature := self.dialect.server_history(body.fields, body.messages):
-                    self._explain_once(feature)
-                    return None
+                if feature := self.dialect.server_history(body.fields):
+                    return self._explain_once(feature)
                 if not body.messages:
                     return None
                 history = services.reader.read_if_quick(body, _INLINE_BYTES)
                 history = history or await asyncio.to_thread(services.reader.read, body)
+                if any(facts.refers for facts in history.facts):
+                    return self._explain_once("item_reference")
                 branch = Branch(services.scopes.of(self.client.headers, self.client.named, body), history)
             if self.purpose == "count":
                 return services.turns.peek(branch, self.profile, mode)
@@ -136,11 +137,11 @@ class Exchange:
         try:
             if turn and turn.applies:
                 return outgoing.planned(turn.history, turn.plan, changes)
-            if turn and "thinking" in self.mended:
-                return outgoing.without_thinking(turn.history, self.profile, changes)
         except Exception as error:
             self.services.turns.report_failure("plan", error)
             self.turn, self.unplanned_action = None, "fail-open"
+        if "thinking" in self.mended:
+            return outgoing.without_thinking(self.body, self.profile, changes)
         return outgoing.as_it_came(self.body, changes)
 
     @property
@@ -189,11 +190,9 @@ class Exchange:
             if not self._usage_option:
                 return False
             self.services.refuses_usage_option.add(self.target.name)
-        elif turn is None:
-            return False
         elif found.cause == "thinking":
-            self.turn = await turns.without_thinking(turn) if turn.mode == "on" else turn
-        elif smaller := await turns.after_overflow(turn, found):
+            self.turn = await turns.without_thinking(turn) if turn and turn.mode == "on" else turn
+        elif smaller := turn and await turns.after_overflow(turn, found):
             self.turn = smaller
         else:
             return False

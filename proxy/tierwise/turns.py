@@ -67,7 +67,7 @@ class Turns:
             plan = await self._plan(situation, found.state if found else State())
             return await self._commit(Turn(branch, profile, mode, plan, None), found)
         except Exception as error:
-            self.report_failure("store" if isinstance(error, StoreError) else "plan", error)
+            self.report_failure("plan", error)
             return self._held(branch, situation, mode, found or self._last_in_memory(branch), failed=True)
 
     def peek(self, branch: Branch, profile: Profile, mode: Mode) -> Turn:
@@ -92,19 +92,19 @@ class Turns:
             plan = plan._replace(previous=turn.plan.previous, cold=turn.plan.cold)
             return await self._commit(replace(turn, plan=plan), turn.entry) if plan.reason else None
         except Exception as error:
-            self.report_failure("store" if isinstance(error, StoreError) else "plan", error)
+            self.report_failure("plan", error)
             return None
 
     async def without_thinking(self, turn: Turn) -> Turn:
         """For good, since thinking that has been left out once must stay out."""
-        state = turn.plan.state
-        state = structs.replace(state, view=rewrite.without_thinking(turn.history, state.view, turn.profile))
-        marking = planner.hold(self._situation(turn.branch, turn.profile), state).marking
-        turn = replace(turn, plan=turn.plan._replace(state=state, marking=marking, kept=0))
+        state, turn = turn.plan.state, replace(turn, plan=turn.plan._replace(marking=None))
         try:
+            state = structs.replace(state, view=rewrite.without_thinking(turn.history, state.view, turn.profile))
+            marking = planner.hold(self._situation(turn.branch, turn.profile), state).marking
+            turn = replace(turn, plan=turn.plan._replace(state=state, marking=marking, kept=0))
             return await self._commit(turn, turn.entry) if turn.entry else turn
-        except StoreError as error:
-            self.report_failure("store", error)
+        except Exception as error:
+            self.report_failure("plan", error)
             return replace(turn, failed=True)
 
     async def finish(self, turn: Turn, answers: Sequence[Items], usage: Usage | None, figures: Figures | None) -> None:
@@ -124,6 +124,7 @@ class Turns:
             self.report_failure("answer", error)
 
     def report_failure(self, stage: str, error: Exception) -> None:
+        stage = "store" if stage == "plan" and isinstance(error, StoreError) else stage
         self._metrics.fail_opens.labels(stage).inc()
         if isinstance(error, StoreError):
             log.error("fail-open (%s): %s", stage, error)

@@ -1,6 +1,6 @@
 """Requests of Anthropic's Messages API."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any, ClassVar
 
 from msgspec import Raw
@@ -9,12 +9,13 @@ from tierwise_core.dialects.base import (
     BadRequest,
     Dialect,
     Items,
+    Ties,
     kind_of,
     opaque,
     same_arguments,
     same_content,
 )
-from tierwise_core.exact_json import Bytes, Json, dumps, loads
+from tierwise_core.exact_json import Json, dumps, loads
 from tierwise_core.profiles import Profile
 from tierwise_core.transcript import Call, Part, Path, Result, Role, Text
 
@@ -75,13 +76,14 @@ class Anthropic(Dialect):
 
         return [items[0]["role"], [same(block) for block in same_content(items[0].get("content"))]]
 
-    def waits_on_server(self, items: Items) -> bool:
+    def ties(self, items: Items) -> Ties:
         content = items[0].get("content")
         blocks = [block for block in content if isinstance(block, dict)] if isinstance(content, list) else []
-        answered = [block.get("tool_use_id") for block in blocks]
-        return any(kind_of(block) in _SERVER_CALLS and block.get("id") not in answered for block in blocks)
+        opens = (str(block.get("id")) for block in blocks if kind_of(block) in _SERVER_CALLS)
+        closes = (str(block.get("tool_use_id")) for block in blocks if kind_of(block).endswith("_tool_result"))
+        return Ties(tuple(opens), tuple(closes))
 
-    def server_history(self, fields: Json, messages: Sequence[Bytes]) -> str | None:
+    def server_history(self, fields: Json) -> str | None:
         return "thread" if kind_of(loads(dumps(fields.get("thread")))) == "continue" else None
 
     def drop_thinking(self, items: Items, profile: Profile) -> Items:

@@ -3,7 +3,7 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 from tierwise_core.exact_json import Bytes, Json, dumps, loads
 from tierwise_core.profiles import MarkerField, Profile
@@ -20,6 +20,15 @@ _LONG_BLOB = re.compile(r"[A-Za-z0-9+/=_-]{256,}")
 
 class BadRequest(ValueError):
     """A request of the wrong shape; the message names the cause."""
+
+
+class Ties(NamedTuple):
+    """How a message depends on others; see `Facts`."""
+
+    opens: tuple[str, ...] = ()
+    closes: tuple[str, ...] = ()
+    leans: bool = False
+    refers: bool = False
 
 
 class Dialect(ABC):
@@ -72,11 +81,19 @@ class Dialect(ABC):
     @abstractmethod
     def error(self, status: int, message: str) -> Json: ...
 
-    def waits_on_server(self, items: Items) -> bool:
-        return False
+    def without_thinking(self, raw: Bytes, profile: Profile) -> bytes:
+        items = self.items(raw)
+        if self.role(items) == "assistant" and (
+            self.ties(items).leans or any(isinstance(part, Thinking) for part in self.parts(items))
+        ):
+            return self.pack(self.drop_thinking(items, profile))
+        return bytes(raw)
 
-    def server_history(self, fields: Json, messages: Sequence[Bytes]) -> str | None:
-        """The feature, if any, by which this request leaves its history on the provider's side."""
+    def ties(self, items: Items) -> Ties:
+        return Ties()
+
+    def server_history(self, fields: Json) -> str | None:
+        """The field, if any, by which this request leaves its history on the provider's side."""
         return None
 
     def say(self, role: Role, text: str, profile: Profile) -> Items:

@@ -4,7 +4,7 @@ The items of one answer (reasoning, messages, calls) are one message to us. So r
 siblings, and a client that leaves it out of its echo still sends the same message at the same position.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any, ClassVar
 
 import msgspec
@@ -13,6 +13,7 @@ from tierwise_core.dialects.base import (
     SEALED_CHARS_PER_TOKEN,
     Dialect,
     Items,
+    Ties,
     kind_of,
     opaque,
     openai_error,
@@ -108,14 +109,18 @@ class Responses(Dialect):
 
         return [same(item) for item in items if kind_of(item) != "reasoning"]
 
-    def server_history(self, fields: Json, messages: Sequence[Bytes]) -> str | None:
+    def ties(self, items: Items) -> Ties:
+        calls = tuple(str(item["call_id"]) for item in items if item.get("call_id"))
+        if self.role(items) != "assistant":
+            refers = kind_of(items[0]) == "item_reference" or without_nulls(items[0]).keys() == {"id"}
+            return Ties(closes=calls, refers=refers)
+        return Ties(calls, leans=kind_of(items[0]) != "reasoning" and any(item.get("id") for item in items))
+
+    def server_history(self, fields: Json) -> str | None:
         for field in ("previous_response_id", "conversation"):
             if fields.get(field) is not None and dumps(fields[field]) != b"null":
                 return field
-        # A reference is short, and its type is optional.
-        short = (item for raw in messages if len(raw) < 200 for item in self.items(raw))
-        referred = any(kind_of(item) == "item_reference" or without_nulls(item).keys() == {"id"} for item in short)
-        return "item_reference" if referred else None
+        return None
 
     def drop_thinking(self, items: Items, profile: Profile) -> Items:
         # Items that the server ran need their id, and an id needs its reasoning.
@@ -139,7 +144,7 @@ class Responses(Dialect):
 
 def _role(kind: Any, role: Any) -> Role:
     kind = kind if isinstance(kind, str) else ""
-    if role == "assistant" or kind in ("reasoning", "mcp_approval_request") or kind.endswith("_call"):
+    if role == "assistant" or kind in ("reasoning", "program", "mcp_approval_request") or kind.endswith("_call"):
         return "assistant"
     if kind.endswith("_output") or kind == "mcp_approval_response":
         return "tool"

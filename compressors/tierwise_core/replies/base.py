@@ -65,8 +65,8 @@ class Stream(ABC):
     def close(self, shown: Json) -> bytes:
         return b"".join(event.raw for event in self.closing) if self.verbatim or self.error else self.ending(shown)
 
-    def fail(self, event: Event) -> bytes:
-        self.error, self.ended, self.closing = event.data, True, [event]
+    def fail(self, event: Event, error: bytes | None = None) -> bytes:
+        self.error, self.ended, self.closing = error or event.data, True, [event]
         return b""
 
 

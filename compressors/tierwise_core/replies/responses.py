@@ -6,7 +6,7 @@ from tierwise_core import sse
 from tierwise_core.accounting import Usage
 from tierwise_core.dialects.base import Items, kind_of
 from tierwise_core.dialects.responses import CALL_FIELDS
-from tierwise_core.exact_json import Json
+from tierwise_core.exact_json import Json, dumps
 from tierwise_core.replies.base import (
     Replies,
     Screen,
@@ -78,8 +78,10 @@ class ResponsesStream(Stream):
     def feed(self, event: sse.Event) -> bytes:
         data = event.json() or {}
         kind = kind_of(data)
-        if kind in ("error", "response.failed"):
+        if kind == "error":
             return self.fail(event)
+        if kind == "response.failed":  # it repeats the request's instructions, which are no part of the error
+            return self.fail(event, dumps(object_at(data, "response").get("error")))
         if kind in _CLOSING:
             # Some backends leave the output out of the last event.
             response = object_at(data, "response")

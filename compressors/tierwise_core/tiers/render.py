@@ -1,6 +1,7 @@
 """Steps at a tier, as bytes on the wire."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from tierwise_core.dialects.base import Edits, Items
@@ -24,7 +25,7 @@ class Draft(NamedTuple):
 
 class Renderer:
     def __init__(self, history: History, profile: Profile, readable: bool) -> None:
-        self.history, self.profile, self.readable = history, profile, readable
+        self.history, self.profile, self.readable = history, _as_observed(history, profile), readable
         self._later: dict[str, int] = {}  # calls and results, and the newest message that has each
 
     def note_results(self, step: Step) -> None:
@@ -61,7 +62,7 @@ class Renderer:
         for index, changes in enumerate(edits, start):
             items, facts = self.history.items(index), self.history.facts[index]
             dialect.edit(items, changes)
-            if facts.thinks and not thinking:
+            if (facts.thinks or facts.leans) and not thinking:
                 items = dialect.drop_thinking(items, self.profile)
             messages.append(dialect.pack(items))
             tokens += self._tokens(dialect.items(messages[-1])) if changes or facts.thinks else facts.tokens
@@ -111,6 +112,14 @@ class Renderer:
         changed = {part.at: text for part, text in edits}
         kept = [part for part in self.history.parts(index) if not isinstance(part, Thinking)]
         return sum(FRAMING_TOKENS + rough_tokens(changed.get(part.at, part.text)) for part in kept)
+
+
+def _as_observed(history: History, profile: Profile) -> Profile:
+    """A deployment's name says nothing of its model, but its answers do."""
+    last = next((index for index in reversed(range(len(history))) if history.facts[index].thinks), None)
+    if profile.name == "other" and last is not None and history.parts(last)[0].at == (0, "reasoning_content"):
+        return replace(profile, needs_reasoning=True)
+    return profile
 
 
 def rough_tokens(text: str) -> int:

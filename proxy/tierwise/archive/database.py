@@ -86,7 +86,12 @@ class Database:
     def scrub(self) -> None:
         """After erasing: removes the old pages that the write-ahead log still holds."""
         with self._explained(), self._locked(patience=30):
-            self._writer.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+            attempts = (self._writer.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone() for _ in range(5))
+            if all(busy for busy, _, _ in attempts):
+                raise StoreError(
+                    f"erased, but a program that is reading {self.path} keeps old pages in its write-ahead log;"
+                    " they go when every program has closed it"
+                )
 
     def close(self) -> None:
         self._executor.shutdown()

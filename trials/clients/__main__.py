@@ -18,8 +18,8 @@ from trials.clients.recipes import RECIPES, Recipe
 from trials.clients.task import DONE, FILES, SEARCH, Task, is_step
 
 KEPT = rig.FILES / "clients"
-PACKAGES = ["@anthropic-ai/claude-code", "@openai/codex", "opencode-ai"]
-LIBRARIES = ["langchain", "langchain-openai", "langchain-anthropic", "openai-agents"]
+PACKAGES = ["@anthropic-ai/claude-code@2.1.358", "@openai/codex@0.177.3", "opencode-ai@1.19.5"]
+LIBRARIES = ["langchain==1.7.1", "langchain-openai==1.8.11", "langchain-anthropic==1.9.3", "openai-agents==0.28.0"]
 BUDGET = 16_000
 PATIENCE_SECONDS = 300
 

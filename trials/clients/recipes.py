@@ -81,7 +81,7 @@ def _opencode(model: str) -> Recipe:
 
 
 RECIPES = {
-    "claude": _claude("claude-opus-5-5"),
+    "claude": _claude("claude-opus-5-6"),
     "codex": _codex("gpt-5.5", _cat),
     "codex-code-mode": _codex("gpt-6.3-astra", code_mode.cat),
     "langchain-openai": _program("with_langchain", "openai:gpt-5.4", flavours.OPENAI),

@@ -39,7 +39,7 @@ def direct_usage(plan: Plan, reported: Usage, client_caches: bool) -> Usage:
     prompt = max(0, reported.prompt + round((state.received - state.planned) * state.scale))
     if not client_caches:
         return Usage(prompt, 0, 0, reported.output)
-    if not state.view.buckets:
+    if state.view.is_empty:
         return reported
     reusable = prompt - (state.received - plan.previous.received) * state.scale
     # A miss that the provider dealt us, it would have dealt a direct call too.
@@ -50,7 +50,7 @@ def direct_usage(plan: Plan, reported: Usage, client_caches: bool) -> Usage:
 def planned_usage(plan: Plan, reported: Usage) -> Usage:
     """The plan's request, if it had been sent instead of the client's."""
     state = plan.state
-    if not state.view.buckets:
+    if state.view.is_empty:
         return reported
     prompt = max(0, reported.prompt - round((state.received - state.planned) * state.scale))
     return _with_cache(prompt, min(reported.cached, plan.kept * state.scale), reported)

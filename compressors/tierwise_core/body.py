@@ -1,12 +1,12 @@
 """A request body, cut into its messages without parsing them."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 from msgspec import Raw
 
 from tierwise_core import exact_json
-from tierwise_core.dialects.base import BadRequest, Dialect
+from tierwise_core.dialects.base import BadRequest, Dialect, kind_of
 from tierwise_core.exact_json import BadJson, Bytes, Json
 
 
@@ -32,6 +32,20 @@ class Body:
         asked = map(self.value, ("max_completion_tokens", "max_tokens", "max_output_tokens"))
         return next((tokens for tokens in asked if isinstance(tokens, int) and tokens > 0), None)
 
+    @property
+    def forces(self) -> Literal["some", "one"] | None:
+        """Whether the model must call some tool, or one that the app names."""
+        choice = self.value("tool_choice")
+        if kind_of(choice) == "allowed_tools":
+            return "one"
+        kind = kind_of(choice) or choice
+        return None if kind in (None, "auto", "none") else "some" if kind in ("required", "any") else "one"
+
+    @property
+    def wants_json(self) -> bool:
+        formats = self.value("response_format"), self.option("text", "format"), self.option("output_config", "format")
+        return any(kind_of(found).startswith("json") for found in (*formats, self.value("output_format")))
+
     def value(self, name: str) -> Any:
         """A top-level field, parsed."""
         found = self.fields.get(name)
@@ -42,7 +56,15 @@ class Body:
         found = self.value(name)
         return found.get(key) if isinstance(found, dict) else None
 
-    def with_history(self, messages: Sequence[Bytes], changes: Json) -> bytes:
-        """The same request with other messages, and some other fields."""
-        history = Raw(b"[%b]" % b",".join([*self.head, *messages]))
+    def with_history(self, messages: Sequence[Bytes], changes: Json, tools: Sequence[bytes] = ()) -> bytes:
+        """The same request with other messages, some other fields, and more tools."""
+        head = self.head
+        if tools and self.tools:
+            changes = {"tools": [*self.tools, *map(Raw, tools)], **changes}
+        elif tools:  # the app declares its own inside the input
+            head = [
+                *head,
+                exact_json.dumps({"type": "additional_tools", "role": "developer", "tools": [*map(Raw, tools)]}),
+            ]
+        history = Raw(b"[%b]" % b",".join([*head, *messages]))
         return exact_json.dumps({**self.fields, self.dialect.history_field: history, **changes})

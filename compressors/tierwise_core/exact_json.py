@@ -46,6 +46,15 @@ def loads(raw: Bytes | str, exact: bool = True) -> Any:
     return value
 
 
+def object_in(raw: bytes | str) -> Json:
+    """Empty unless the bytes are a JSON object."""
+    try:
+        value = loads(raw)
+    except BadJson:
+        return {}
+    return value if isinstance(value, dict) else {}
+
+
 def dumps(value: Any, sort: bool = False) -> bytes:
     order: Any = "sorted" if sort else None
     try:

@@ -17,6 +17,8 @@ from tierwise_core.transcript import Call, Count, Facts, Media, Opaque, Part, Re
 FRAMING_TOKENS = 4
 MEDIA_TOKENS = 1200
 ID_BYTES = 16
+_MOST_TOOLS = 120  # OpenAI takes 128
+_LONG_RESULT = 1200  # characters
 
 _ACTION = re.compile(r"(```|</[\w:-]+>|^Action( Input)?:.*)\s*\Z", re.MULTILINE)
 _OUTPUT = re.compile(r"\s*([<\[{]|(observation|output|result|stdout|exit ?code|tool|execution)\b[\w ]{0,20}[:=])", re.I)
@@ -66,6 +68,12 @@ class History:
     def chain(self, root: bytes) -> list[bytes]:
         """For each message, a hash of it and all before it."""
         return [root := sha256(root + message.identity).digest()[:ID_BYTES] for message in self.facts]
+
+    @cached_property
+    def takes_tools(self) -> bool:
+        """Whether we may add tools: the app has some, and there will be one answer, which passes through us."""
+        value = self.body.value
+        return 0 < len(self.preamble.tool_names) <= _MOST_TOOLS and value("n") in (None, 1) and not value("background")
 
     @cached_property
     def floor(self) -> int:
@@ -139,6 +147,7 @@ class Reader:
         ties = dialect.ties(items)
         identity = digest(dumps(dialect.essence(items), sort=True))
         thinking = [part for part in parts if isinstance(part, Thinking)]
+        result = max((part.text for part in parts if isinstance(part, Result)), key=len, default="")
         return Facts(
             identity=identity,
             content=digest(identity, dumps([part[1:] for part in thinking])) if thinking else identity,
@@ -155,6 +164,7 @@ class Reader:
             closes=ties.closes,
             leans=ties.leans,
             refers=ties.refers,
+            result=digest(dumps(result)) if len(result) > _LONG_RESULT else b"",
         )
 
     def _preamble(self, body: Body) -> Preamble:

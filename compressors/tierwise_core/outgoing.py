@@ -1,5 +1,7 @@
 """The bytes of the request that goes to the provider. `changes` are top-level fields to set."""
 
+from collections.abc import Sequence
+
 from tierwise_core.body import Body
 from tierwise_core.exact_json import Json, dumps
 from tierwise_core.history import History
@@ -8,12 +10,14 @@ from tierwise_core.planner import Plan
 from tierwise_core.profiles import Profile
 
 
-def planned(history: History, plan: Plan, changes: Json) -> bytes:
+def planned(history: History, plan: Plan, changes: Json, rounds: Sequence[bytes] = (), our_tools: bool = True) -> bytes:
+    """`rounds` are the messages of this request's hidden rounds so far."""
     assert plan.marking is not None
     view = plan.state.view
-    if not view.buckets and not (plan.marking.field and plan.marking.needs_end):
+    if view.is_empty and not (plan.marking.field and plan.marking.needs_end):
         return as_it_came(history.body, changes)
-    return history.body.with_history(marked_messages(history, view, plan.marking), changes)
+    tools = [tool.wire for tool in view.tools_for(history)] if our_tools else []
+    return history.body.with_history([*marked_messages(history, view, plan.marking), *rounds], changes, tools)
 
 
 def without_thinking(body: Body, profile: Profile, changes: Json) -> bytes:

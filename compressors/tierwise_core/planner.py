@@ -18,9 +18,10 @@ from tierwise_core import rewrite as rewriting
 from tierwise_core.history import History
 from tierwise_core.markers import Marking, marking
 from tierwise_core.profiles import Profile
+from tierwise_core.recall import tools
 from tierwise_core.rewrite import EVERYTHING, boundary
 from tierwise_core.tiers.ladder import EXCERPTS, GLOSSARY_SHARE, LADDER, SUMMARY
-from tierwise_core.view import View
+from tierwise_core.view import Tool, View
 
 Reason = Literal["budget", "pays", "cold"]
 Cold = Literal["first", "client_change", "expired"]
@@ -56,6 +57,7 @@ class Plan(NamedTuple):
     cold: Cold | None  # why the previous request can't be in the cache
     previous: State
     kept: int  # tokens at the start that the previous request had too
+    spare: int  # tokens that may still be added
 
 
 @dataclass(frozen=True)
@@ -67,6 +69,8 @@ class Situation:
     diverged: bool = False  # the client has changed something that it had sent before
     window: int | None = None  # learned from an overflow in another conversation
     overflowed: bool = False  # the provider has just refused this history as too long
+    tools: tuple[Tool, ...] = ()  # to offer from the first rewrite on
+    reserve: int = 0  # tokens that will be added after planning
 
 
 def plan(situation: Situation, state: State) -> Plan:
@@ -85,6 +89,12 @@ def hold(situation: Situation, state: State) -> Plan:
     return planner.result(planner.state)
 
 
+def with_view(planned: Plan, history: History, profile: Profile, view: View) -> Plan:
+    """A plan whose view has been added to, or has lost its thinking."""
+    state = structs.replace(planned.state, view=view, planned=view.prompt_tokens(history))
+    return planned._replace(state=state, marking=marking(history, view, profile))
+
+
 class _Planner:
     def __init__(self, situation: Situation, state: State) -> None:
         if state.model != (model := situation.history.body.model[:200]):
@@ -94,14 +104,14 @@ class _Planner:
         self.marking = marking(self.history, self.view, self.profile)
         self.size = self.view.tokens(self.history)
         self.room = self._room()
-        self.limit = self._limit()
-        self.target = int(self.limit * TARGET)
+        limit = self._limit()
+        self.limit, self.target = max(limit - situation.reserve, limit // 2), int(limit * TARGET)
         self.write = self.profile.long_cache_write if self.marking.long_life else self.profile.cache_write
         self.cold = self._cold()
 
     def appending(self) -> Plan | None:
         is_short = self.size * self.state.scale < self.situation.budget * UNTOUCHED
-        if is_short and not self.view.buckets and not self._overflows(self.size):
+        if is_short and self.view.is_empty and not self._overflows(self.size):
             return self.result(self.state)._replace(marking=None)
         state = structs.replace(self.state, rent=self._rent())
         return None if self._reason(state.rent)[1] else self.result(state)
@@ -125,12 +135,13 @@ class _Planner:
             at=self.situation.now,
             preamble=preamble.identity,
             received=preamble.tokens + history.tokens(history.floor),
-            planned=preamble.tokens + (state.view.tokens(history) if reason else self.size),
+            planned=state.view.prompt_tokens(history),
         )
+        spare = max(0, self.limit + self.situation.reserve - (state.view.tokens(history) if reason else self.size))
         if reason is None:
-            return Plan(state, None, self.marking, self.cold, self.state, self.state.planned)
-        kept = preamble.tokens + self.size - self._after(level)
-        return Plan(state, reason, marking(history, state.view, self.profile), self.cold, self.state, kept)
+            return Plan(state, None, self.marking, self.cold, self.state, self.state.planned, spare)
+        kept = self.view.prompt_tokens(history) - self._after(level) if state.view.tools == self.view.tools else 0
+        return Plan(state, reason, marking(history, state.view, self.profile), self.cold, self.state, kept, spare)
 
     def _cold(self) -> Cold | None:
         if not self.state.length:
@@ -145,7 +156,8 @@ class _Planner:
         if (window := self.state.window or self.situation.window or self.profile.window) is None:
             return None
         output = min(self.history.body.max_output or window // 16, window // 4)
-        return self._in_our_tokens((window - output) * _HEADROOM)
+        ours = sum(tool.tokens for tool in self.situation.tools) if self.history.takes_tools else 0
+        return max(200, self._in_our_tokens((window - output) * _HEADROOM) - ours)
 
     def _limit(self) -> int:
         limits = [int(self.situation.budget / self.state.scale)]
@@ -206,7 +218,9 @@ class _Planner:
     def _price(self, level: int, new_size: float) -> float:
         """What writing the suffix again costs, over reading it. It starts at the last entry that is still alive."""
         history, start = self.history, boundary(self.history, self.view, level)
-        if self.profile.markers:
+        if history.takes_tools and self.situation.tools and not self.view.tools:  # they stand before all else
+            new_size += self.view.prompt_tokens(history) - self._after(level)
+        elif self.profile.markers:
             alive = [anchor for anchor in self.view.anchors[: self.marking.free] if anchor <= start]
             new_size += self.view.tokens(history, max(alive, default=history.floor)) - self._after(level)
             if not alive and not history.preamble.markers and self.profile.markers == "cache_control":
@@ -214,7 +228,9 @@ class _Planner:
         return PATIENCE * (self.write - self.profile.cache_read) * new_size
 
     def _rewritten(self, level: int) -> View:
-        history, profile, readable = self.history, self.profile, False
+        history, profile = self.history, self.profile
+        offered = tools.updated(self.view.tools, self.situation.tools) if level == EVERYTHING else self.view.tools
+        readable = any(tool.name == tools.READ.name for tool in View(tools=offered).tools_for(history))
         view = rewriting.rewrite(history, self.view, level, self.target, profile, readable)
         if view.tokens(history) > self.limit and self.target > 500:  # the newest step or pinned text takes the room
             fixed = view.tokens(history) - self.target
@@ -223,7 +239,7 @@ class _Planner:
         if self.room is not None and view.tokens(history) > self.room:
             room = min(self.room, self.limit) * 3 // 4
             view = rewriting.squeezed(history, view, room, profile, readable, typed_too=self.situation.overflowed)
-        return structs.replace(view, anchors=self._anchors(view, level))
+        return structs.replace(view, anchors=self._anchors(view, level), tools=offered)
 
     def _anchors(self, view: View, level: int) -> tuple[int, ...]:
         """The boundary that this rewrite kept comes first: the next request must find the entry there."""

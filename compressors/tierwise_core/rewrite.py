@@ -6,6 +6,7 @@ from msgspec import structs
 
 from tierwise_core.history import History
 from tierwise_core.profiles import Profile
+from tierwise_core.recall.carried import carried
 from tierwise_core.tiers import digests, excerpts, glossary
 from tierwise_core.tiers.ladder import (
     ARGUMENT_STUBS,
@@ -45,7 +46,8 @@ def rewrite(history: History, view: View, level: int, target: int, profile: Prof
     buckets += _oldest(renderer, [draft.step for draft in drafts if draft.tier == SUMMARY], target)
     buckets += _graded(renderer, [draft for draft in drafts if NO_THINKING < draft.tier < SUMMARY])
     young = _young(renderer, view, drafts, tail)
-    buckets += _glossary(renderer, View((*buckets, *young)), tail, int(target * GLOSSARY_SHARE))
+    again = carried(history, view, tail, target, readable)
+    buckets += _glossary(renderer, View((*buckets, *young)), tail, int(target * GLOSSARY_SHARE), again)
     new = structs.replace(view, buckets=tuple(_bridged(renderer, [*buckets, *young])), tail=tail)
     return without_thinking(history, new, profile) if profile.bound_thinking else _untied(renderer, new)
 
@@ -116,6 +118,8 @@ def _grade(renderer: Renderer, view: View, steps: Sequence[Step], ceiling: int, 
         while True:
             if tier >= reached:
                 draft = Draft(step, tier, 0) if tier == SUMMARY else renderer.draft(step, tier)
+                if tier <= NO_THINKING and (held := view.bucket_at(step.start)) and held.kind == "round":
+                    draft = draft._replace(tokens=draft.tokens + held.tokens - history.tokens(held.start, held.end))
                 if draft.tokens <= room or tier == ceiling:
                     break
             tier += 1
@@ -165,7 +169,7 @@ def _oldest(renderer: Renderer, steps: Sequence[Step], target: int) -> list[Buck
 def _young(renderer: Renderer, view: View, drafts: Sequence[Draft], tail: int) -> list[Bucket]:
     """After the glossary, messages stay the client's own unless they lose their thinking."""
     history = renderer.history
-    kept = [bucket for bucket in view.buckets if tail <= bucket.start < bucket.end]
+    kept = [bucket for bucket in view.buckets if tail <= bucket.start < bucket.end and bucket.kind != "noted"]
     stripped = [
         renderer.edited(index, NO_THINKING, [()])
         for draft in drafts
@@ -176,7 +180,7 @@ def _young(renderer: Renderer, view: View, drafts: Sequence[Draft], tail: int) -
     return sorted([*kept, *stripped], key=lambda bucket: bucket.start)
 
 
-def _glossary(renderer: Renderer, view: View, tail: int, tokens: int) -> list[Bucket]:
+def _glossary(renderer: Renderer, view: View, tail: int, tokens: int, again: Sequence[str]) -> list[Bucket]:
     history, dialect = renderer.history, renderer.history.dialect
     if tail <= history.opening_end:
         return []
@@ -187,11 +191,11 @@ def _glossary(renderer: Renderer, view: View, tail: int, tokens: int) -> list[Bu
         for piece in view.pieces(history)
         if piece.end > history.floor
     )
-    if not (lines := glossary.glossary(history, visible, tokens)):
-        return []
+    lines = glossary.glossary(history, "\n".join([visible, *again]), tokens)
     marks = Marks(span_id(history.opening_end, tail), renderer.readable)
     heading = marks("names and lines from the turns above, for reference; they may be out of date")
-    return [renderer.said(tail, tail, "glossary", WHOLE, "\n".join([heading, *lines]))]
+    sections = ["\n".join([heading, *lines]), *again] if lines else again
+    return [renderer.said(tail, tail, "glossary", WHOLE, "\n\n".join(sections))] if sections else []
 
 
 def _bridged(renderer: Renderer, buckets: Sequence[Bucket]) -> Iterator[Bucket]:

@@ -51,6 +51,15 @@ class Opaque(NamedTuple):
     lasting: bool = False
 
 
+class Outcome(NamedTuple):
+    """Our answer to a call."""
+
+    text: str
+    failed: bool = False
+    empty: bool = False
+    media: tuple[Any, ...] = ()  # blocks, as they were on the wire
+
+
 Part = Text | Thinking | Call | Result | Media | Opaque
 
 
@@ -72,6 +81,7 @@ class Facts(Struct, frozen=True, gc=False):
     closes: tuple[str, ...]
     leans: bool  # its ids may tie it to the reasoning of the answer before
     refers: bool  # to an item that only the provider has
+    result: bytes  # a hash of its longest result, if that is long, by which a re-read is known
 
 
 class Step(NamedTuple):
@@ -118,6 +128,12 @@ def message_id(index: int) -> str:
 
 def span_id(start: int, end: int) -> str:
     return message_id(start) if end - start == 1 else f"{message_id(start)}-{message_id(end - 1)}"
+
+
+def value_at(items: Any, at: Path) -> Any:
+    for key in at:
+        items = items[key]
+    return items
 
 
 def strings(value: Any) -> Iterator[str]:

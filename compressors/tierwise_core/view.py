@@ -20,6 +20,8 @@ Kind = Literal[
     "digest",  # steps collapsed into one message of ours, or into none
     "glossary",
     "bridge",  # a turn that keeps the order of roles legal
+    "round",  # an answer, with the hidden rounds that led to it
+    "noted",  # a message of the client's, with a note of ours at its end
 ]
 
 
@@ -31,6 +33,15 @@ class Bucket(Struct, frozen=True, array_like=True):
     tokens: int
     messages: tuple[bytes, ...]
     roles: tuple[Role, ...]
+    tags: tuple[str, ...] = ()  # of the notes in it
+
+
+class Tool(Struct, frozen=True, array_like=True):
+    """A definition of ours. A view keeps it as it was first sent, since a change of wording would void the cache."""
+
+    name: str
+    wire: bytes
+    tokens: int
 
 
 class Piece(NamedTuple):
@@ -46,6 +57,23 @@ class View(Struct, frozen=True):
     buckets: tuple[Bucket, ...] = ()
     tail: int = 0  # where the ladder ends; from here on steps are whole
     anchors: tuple[int, ...] = ()  # positions to keep a cache marker at, the most valuable first
+    tools: tuple[Tool, ...] = ()
+
+    @property
+    def is_empty(self) -> bool:
+        return not self.buckets and not self.tools
+
+    @property
+    def tags(self) -> list[str]:
+        return [tag for bucket in self.buckets for tag in bucket.tags]
+
+    def tools_for(self, history: History) -> list[Tool]:
+        """Ours give way to the app's tools of the same name."""
+        taken = history.preamble.tool_names
+        return [tool for tool in self.tools if tool.name not in taken] if self.tools and history.takes_tools else []
+
+    def prompt_tokens(self, history: History) -> int:
+        return history.preamble.tokens + sum(tool.tokens for tool in self.tools_for(history)) + self.tokens(history)
 
     def tokens(self, history: History, start: int | None = None) -> int:
         """The size of what is sent for the history from `start` on."""

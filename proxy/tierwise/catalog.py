@@ -28,6 +28,8 @@ _PRICES = "model_prices_and_context_window_backup.json"
 _VOCABULARY = "litellm_core_utils/tokenizers/fb374d419588a4632f3f557e76b4b70aebbca790"
 _SLICE = 8192  # longer runs of one character overflow the tokenizer's stack
 _VENDORS = ("", "gemini/", "deepseek/", "moonshot/", "xai/", "mistral/")
+# Newer than the price map, and announced at their predecessors' prices.
+_PRICED_LIKE = {"claude-opus-5-6": "claude-opus-5-5", "gpt-6.3-astra": "gpt-6.2-astra"}
 _USED_KEYS = re.compile(r"(input|output)_cost_per_token|cache_\w+_cost$|max_input_tokens|supports_prompt_cache_break")
 
 
@@ -86,6 +88,7 @@ class Catalog:
     def _look_up(self, model: str) -> Profile:
         name = next((name for name in _spellings(model) if name in self._listings), None)
         listing = msgspec.json.decode(self._listings[name]) if name else {}
+        name = next((new for new, old in _PRICED_LIKE.items() if old == name and new in model), name)
         profile = profile_for(model, name or "other", {k: v for k, v in listing.items() if _USED_KEYS.match(k)})
         for pattern, fields in self._overrides.items():
             if fnmatchcase(model, pattern):
@@ -108,3 +111,4 @@ def _spellings(model: str) -> Iterator[str]:
     for name in (bare, bare.replace(".", "-"), re.sub(r"-(\d{8}|\d{4}-\d\d-\d\d|latest)$", "", bare)):
         yield from (vendor + name for vendor in _VENDORS)
     yield f"openrouter/{model}"
+    yield _PRICED_LIKE.get(bare, bare)

@@ -43,7 +43,7 @@ class Client:
         self.named: dict[str, str] = {}  # the end user and project in the base URL
         while found := _NAMED_IN_PATH.match(self.path):
             self.named[found[1]], self.path = unquote(found[2]), self.path[found.end() :]
-        self.arrived = time.perf_counter()
+        self.arrived = self.last_write = time.perf_counter()
         self.started = self.finished = False
 
     async def chunks(self) -> AsyncIterator[bytes]:
@@ -96,7 +96,7 @@ class Client:
 
     async def write(self, chunk: bytes, last: bool = False) -> None:
         if chunk or last:
-            self.finished = last
+            self.finished, self.last_write = last, time.perf_counter()
             await self._send({"type": "http.response.body", "body": chunk, "more_body": not last})
 
     async def respond(self, status: int, headers: Headers, body: bytes) -> None:

@@ -26,8 +26,15 @@ class Metrics:
         self.cache_misses = self._counter("cache_misses", "Cache misses that we did not cause", "model", "cause")
         self.retries = self._counter("retries", "Requests sent again after a refusal that we mended", "model", "cause")
         self.upstream_errors = self._counter("upstream_errors", "Errors of the provider", "model", "status")
+        self.recalls = self._counter("recalls", "Calls to our tools", "model", "tool", "outcome")
+        self.recall_tokens = self._counter("recall_tokens", "Tokens that our tools returned", "model", "tool")
+        self.recall_dollars = self._counter("recall_cost_dollars", "What hidden rounds cost", "model")
+        self.blocked_calls = self._counter("blocked_calls", "Calls that would have copied one of our marks", "model")
+        self.side_calls = self._counter("side_calls", "Requests of our own", "model", "purpose", "outcome")
+        self.side_tokens = self._counter("side_tokens", "Their prompt and output tokens", "model", "purpose")
+        self.side_dollars = self._counter("side_cost_dollars", "What they cost", "model", "purpose")
         self.fail_opens = self._counter("fail_open", "Failures of ours that a request went on without", "stage")
-        for stage in ("read", "plan", "store", "answer"):
+        for stage in ("read", "plan", "store", "answer", "tool"):
             self.fail_opens.labels(stage)  # a series that starts at zero shows its first rise
 
         self.archive_bytes = Gauge("tierwise_archive_bytes", "The archive's size on disk", registry=self._registry)

@@ -4,28 +4,33 @@ import asyncio
 import contextlib
 import logging
 from collections.abc import Iterator
+from functools import partial
 
 from tierwise.archive.store import Branch
 from tierwise.client import Client, ClientLeft, Rejected
-from tierwise.relay import relay_events
+from tierwise.recall.hidden import HiddenRounds
+from tierwise.relay import keep_alive, relay_events
 from tierwise.report import Report
 from tierwise.services import Services
-from tierwise.turns import Mode, Turn
+from tierwise.turn import Arrival, Mode, Turn
 from tierwise.upstream import urls
 from tierwise.upstream.http import UpstreamError
 from tierwise.upstream.target import Answer
 from tierwise_core import outgoing
+from tierwise_core.accounting import Usage
 from tierwise_core.body import Body
 from tierwise_core.dialects.base import BadRequest
-from tierwise_core.exact_json import BadJson, Json, loads
+from tierwise_core.exact_json import BadJson, Json, dumps, object_in
 from tierwise_core.refusals import refusal
 from tierwise_core.replies import REPLIES
 from tierwise_core.replies.base import Stream, StreamOptions
+from tierwise_core.sse import Event
 
 log = logging.getLogger("tierwise")
 
 _INLINE_BYTES = 64_000  # counting more new text than this would stall other streams
 _MENDABLE = (400, 413, 422)
+_BROKE_OFF = "The upstream broke off."
 
 
 class Exchange:
@@ -36,7 +41,10 @@ class Exchange:
         self.turn: Turn | None = None
         self.unplanned_action = "passed"
         self.mended: set[str] = set()
+        self.hidden: HiddenRounds | None = None
+        self.usages: list[Usage] = []  # of the rounds that are not yet recorded
         self.stream: Stream | None = None
+        self.keep_alive: asyncio.Task[None] | None = None
 
     async def run(self) -> None:
         mode = self._mode()
@@ -44,9 +52,9 @@ class Exchange:
         self.body = self._parse(await self.client.decoded(self.sent_by_client))
         model = self.body.model or urls.deployment(self.client.path)
         self.target = self.services.router.target(self.dialect, model, self.client)
-        self.profile = self.services.catalog.profile(model)
+        self.profile = self.services.catalog.profile(self.services.router.model_behind(model))
         self.report = Report(self.services.metrics, self.profile.name, self.dialect.name, self.client.arrived)
-        self.turn = await self._plan(mode)
+        self._follow(await self._plan(mode))
         try:
             with self.client.watched():
                 await self._converse()
@@ -56,6 +64,10 @@ class Exchange:
         except ClientLeft:
             self.report.note("client left")
         finally:
+            if self.keep_alive:
+                self.keep_alive.cancel()
+            if self.usages:  # a later round failed, and these were paid for
+                await self._record({})
             if self.purpose != "count":
                 self.report.close(self.turn, self._action)
 
@@ -79,23 +91,34 @@ class Exchange:
         try:
             with _as_rejection():
                 if feature := self.dialect.server_history(body.fields):
-                    return self._explain_once(feature)
+                    self._explain_once(feature)
+                    return None
                 if not body.messages:
                     return None
                 history = services.reader.read_if_quick(body, _INLINE_BYTES)
                 history = history or await asyncio.to_thread(services.reader.read, body)
                 if any(facts.refers for facts in history.facts):
-                    return self._explain_once("item_reference")
+                    self._explain_once("item_reference")
+                    return None
                 branch = Branch(services.scopes.of(self.client.headers, self.client.named, body), history)
-            if self.purpose == "count":
-                return services.turns.peek(branch, self.profile, mode)
-            return await services.turns.begin(branch, self.profile, mode)
+            line = partial(services.side_calls.line, self.client, body, branch.scope.tenant)
+            arrival = Arrival(branch, self.profile, mode, line)
+            return services.turns.peek(arrival) if self.purpose == "count" else await services.turns.begin(arrival)
         except Rejected:
             raise
         except Exception as error:
             services.turns.report_failure("read", error)
             self.unplanned_action = "fail-open"
             return None
+
+    def _follow(self, turn: Turn | None) -> None:
+        self.turn = turn
+        if turn is None or not turn.is_screened or self.purpose != "answer":
+            self.hidden = None
+        elif self.hidden:
+            self.hidden.follow(turn)
+        else:
+            self.hidden = HiddenRounds(self.services, turn)
 
     def _explain_once(self, feature: str) -> None:
         if feature not in self.services.explained:
@@ -109,7 +132,7 @@ class Exchange:
     # Send and relay
 
     async def _converse(self) -> None:
-        """Sends until the client has an answer: once, unless the provider refuses in a way that we can mend."""
+        """Sends until the client has an answer: again after a hidden round, or a refusal that we can mend."""
         while True:
             answer = await self._send()
             try:
@@ -135,11 +158,13 @@ class Exchange:
         with _as_rejection():
             turn, changes = self.turn, self._usage_option
         try:
+            if self.hidden:
+                return self.hidden.request(changes)
             if turn and turn.applies:
                 return outgoing.planned(turn.history, turn.plan, changes)
         except Exception as error:
             self.services.turns.report_failure("plan", error)
-            self.turn, self.unplanned_action = None, "fail-open"
+            self.turn, self.hidden, self.unplanned_action = None, None, "fail-open"
         if "thinking" in self.mended:
             return outgoing.without_thinking(self.body, self.profile, changes)
         return outgoing.as_it_came(self.body, changes)
@@ -157,28 +182,63 @@ class Exchange:
         if answer.status >= 400:
             self.report.upstream_error(answer.status)
         elif self.purpose != "count":
-            await self._record(_parsed(raw))
+            reply = object_in(raw)
+            if await self._goes_on(reply):
+                return False
+            if self.hidden and reply:
+                self.hidden.last_word()
+                if (shown := self.hidden.shown()) != reply:
+                    reply, raw = shown, dumps(shown)
+            await self._record(reply)
         if self.client.started:
-            await self._fail(answer.status, _parsed(raw) or self.dialect.error(502, "The upstream broke off."))
+            await self._fail(answer.status, object_in(raw) or self.dialect.error(502, _BROKE_OFF))
         else:
             self.report.first_byte()
             await self.client.respond(answer.status, [*answer.headers, *self._our_headers], raw)
         return True
 
     async def _relay_stream(self, answer: Answer) -> bool:
-        if stream := self.stream:
-            stream.begin_round()
-        else:
-            stream = self.stream = self.replies.stream(StreamOptions(None, hide_usage=bool(self._usage_option)))
-            await self.client.start(answer.status, [*answer.headers, *self._our_headers])
+        stream = await self._stream_for(answer)
         unfinished = await relay_events(answer, stream, self.client, self.report.first_byte)
         if stream.error:
             if not stream.has_output and await self._mend(stream.error):
                 return False
             self.report.upstream_error("stream")
-        await self._record(stream.reply)
-        await self.client.write(stream.close(stream.reply) + unfinished, last=True)
+            self.usages += filter(None, [self.replies.usage(stream.reply)])
+        elif not stream.is_complete and not stream.verbatim:  # held calls may be half written
+            self.report.upstream_error("stream")
+            await self._fail(502, self.dialect.error(502, _BROKE_OFF))
+            return True
+        elif await self._goes_on(stream.reply):
+            return False
+        reply = stream.reply
+        if self.hidden and stream.error:
+            reply = {}
+        elif self.hidden:
+            if last_word := self.hidden.last_word():
+                stream.begin_round()
+                await self.client.write(b"".join(map(stream.feed, map(Event, self.replies.events(last_word)))))
+            reply = self.hidden.shown()
+        await self._record(reply)
+        await self.client.write(stream.close(reply) + unfinished, last=True)
         return True
+
+    async def _stream_for(self, answer: Answer) -> Stream:
+        """The client has one stream, however many rounds there are."""
+        if self.stream:
+            self.stream.begin_round()
+        else:
+            self.stream = self.replies.stream(StreamOptions(hide_usage=bool(self._usage_option)))
+            await self.client.start(answer.status, [*answer.headers, *self._our_headers])
+        if self.hidden:
+            self.stream.screen = self.hidden.guard
+            self.keep_alive = self.keep_alive or asyncio.create_task(keep_alive(self.stream, self.client))
+        return self.stream
+
+    async def _goes_on(self, reply: Json) -> bool:
+        """Whether the model called only our tools, and now has their results."""
+        self.usages += filter(None, [self.replies.usage(reply)])
+        return self.hidden is not None and await self.hidden.goes_on(reply)
 
     async def _mend(self, error: bytes) -> bool:
         """Whether to send again. Each cause is mended once."""
@@ -191,9 +251,9 @@ class Exchange:
                 return False
             self.services.refuses_usage_option.add(self.target.name)
         elif found.cause == "thinking":
-            self.turn = await turns.without_thinking(turn) if turn and turn.mode == "on" else turn
-        elif smaller := turn and await turns.after_overflow(turn, found):
-            self.turn = smaller
+            self._follow(await turns.without_thinking(turn) if turn and turn.mode == "on" else turn)
+        elif smaller := turn and await turns.after_overflow(turn, found, self.hidden.tokens if self.hidden else 0):
+            self._follow(smaller)
         else:
             return False
         self.report.retried(found.cause)
@@ -209,11 +269,12 @@ class Exchange:
 
     async def _record(self, reply: Json) -> None:
         """Before the last byte, so that a client which has its answer can count on the archive having it too."""
-        usage = self.replies.usage(reply)
-        figures = self.report.usage(self.turn, self.profile, [usage] if usage else [])
+        usages, self.usages = self.usages, []
+        figures = self.report.usage(self.turn, self.profile, usages)
         if self.turn:
             answers = self.replies.answers(reply) if self.purpose == "answer" else []
-            await asyncio.shield(self.services.turns.finish(self.turn, answers, usage, figures))
+            rounds, first = self.hidden.attachment(answers) if self.hidden else None, next(iter(usages), None)
+            await asyncio.shield(self.services.turns.finish(self.turn, answers, rounds, first, figures))
 
     @property
     def _action(self) -> str:
@@ -222,14 +283,6 @@ class Exchange:
     @property
     def _our_headers(self) -> list[tuple[bytes, bytes]]:
         return self.report.headers(self.turn, self._action)
-
-
-def _parsed(raw: bytes) -> Json:
-    try:
-        reply = loads(raw)
-    except BadJson:
-        return {}
-    return reply if isinstance(reply, dict) else {}
 
 
 @contextlib.contextmanager

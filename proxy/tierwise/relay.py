@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import time
 from collections.abc import Callable
 
 from tierwise.client import Client
@@ -12,6 +13,7 @@ from tierwise_core.replies.base import Stream
 from tierwise_core.sse import Event, EventReader
 
 _LINGER_SECONDS = 0.05
+KEEP_ALIVE_SECONDS = 10.0
 
 
 async def relay_events(answer: Answer, stream: Stream, client: Client, on_bytes: Callable[[], None]) -> bytes:
@@ -35,6 +37,14 @@ async def relay_events(answer: Answer, stream: Stream, client: Client, on_bytes:
         return last.raw
     await client.write(stream.feed(last))  # some servers leave out the last blank line
     return b""
+
+
+async def keep_alive(stream: Stream, client: Client) -> None:
+    """While we hold a call back or run a hidden round, the client hears nothing, and would give up."""
+    while True:
+        await asyncio.sleep(KEEP_ALIVE_SECONDS / 2)
+        if not client.finished and time.perf_counter() - client.last_write >= KEEP_ALIVE_SECONDS:
+            await client.write(stream.keep_alive())
 
 
 async def pass_through(http: Http, base: str, client: Client) -> None:

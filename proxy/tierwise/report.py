@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from tierwise.archive.store import Figures
 from tierwise.metrics import Metrics
-from tierwise.turns import Turn
+from tierwise.turn import Turn
 from tierwise_core import accounting
 from tierwise_core.accounting import Usage, dollars
 from tierwise_core.profiles import Profile
@@ -73,6 +73,9 @@ class Report:
         metrics.dollars.labels(model, "actual").inc(cost)
         metrics.dollars.labels(model, "direct").inc(figures.direct_cost)
         self._outcome.append(f"{cached / max(1, sent):.0%} cached")
+        if len(rounds) > 1:
+            metrics.recall_dollars.labels(model).inc(cost - dollars(profile, first, long_life))
+            self._outcome.append(f"{len(rounds) - 1} hidden round{'s' if len(rounds) > 2 else ''}")
         saved = figures.direct_cost - cost
         if turn and turn.mode != "on":
             planned = dollars(profile, accounting.planned_usage(turn.plan, first), long_life)

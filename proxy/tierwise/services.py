@@ -4,12 +4,15 @@ import asyncio
 from collections.abc import Callable
 
 from tierwise.archive.database import Database
+from tierwise.archive.jobs import Jobs
 from tierwise.archive.mirror import Mirror
 from tierwise.archive.store import Store
 from tierwise.catalog import Catalog, token_counter
 from tierwise.metrics import Metrics
+from tierwise.recall.index import Indexes
 from tierwise.scope import Scopes
 from tierwise.settings import Settings
+from tierwise.side_calls import SideCalls
 from tierwise.turns import Turns
 from tierwise.upstream import litellm_library
 from tierwise.upstream.http import Http
@@ -28,7 +31,11 @@ class Services:
         self.reader = Reader(token_counter())
         self.scopes = Scopes(settings, self.database.secret)
         self.router = Router(settings, self.scopes)
-        self.turns = Turns(Store(self.database), self.reader, self.metrics, settings.budget, clock)
+        self.store, self.jobs, self.indexes = Store(self.database), Jobs(self.database), Indexes()
+        self.side_calls = SideCalls(
+            settings, self.router, self.catalog, self.jobs, self.metrics, self.reader.count, clock
+        )
+        self.turns = Turns(settings, self.store, self.reader, self.indexes, self.metrics, clock)
         self.mirror = Mirror(self.database, settings.mirror_dir) if settings.mirror_dir else None
         self.refuses_usage_option: set[str] = set()  # names of targets
         self.explained: set[str] = set()  # notices that the log gives only once
@@ -44,4 +51,5 @@ class Services:
         await litellm_library.close()
         if self.mirror:
             await asyncio.to_thread(self.mirror.stop)
+        await asyncio.to_thread(self.indexes.close)
         self.database.close()

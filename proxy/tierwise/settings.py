@@ -95,6 +95,8 @@ class Settings(BaseSettings):
     data_dir: UserPath = Field(default_factory=_default_data_dir)
     mirror_dir: UserPath | None = None
     budget: int = Field(96_000, ge=1000)
+    side_model: str | None = Field(None, min_length=1)
+    side_tokens_per_day: int = Field(5_000_000, ge=0)  # for each tenant
     shadow: bool = False
     single_user: bool = False
     trust_tenant_header: bool = False

@@ -1,6 +1,6 @@
 """Requests of Anthropic's Messages API."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar
 
 from msgspec import Raw
@@ -9,13 +9,14 @@ from tierwise_core.dialects.base import (
     BadRequest,
     Dialect,
     Items,
+    Outcomes,
     Ties,
     kind_of,
     opaque,
     same_arguments,
     same_content,
 )
-from tierwise_core.exact_json import Json, dumps, loads
+from tierwise_core.exact_json import Bytes, Json, dumps, loads
 from tierwise_core.profiles import Profile
 from tierwise_core.transcript import Call, Part, Path, Result, Role, Text
 
@@ -31,6 +32,8 @@ class Anthropic(Dialect):
     path = "/messages"
     prefix_fields = ("model", "tools", "system", "thinking", "output_config")
     media_types = frozenset({"image", "document"})
+    no_tools: ClassVar = {"type": "none"}
+    results_share_a_message = True
     # A system message must follow a user message, and be followed by an answer.
     bridges: ClassVar = {
         ("system", "user"): ("assistant",),
@@ -96,6 +99,20 @@ class Anthropic(Dialect):
 
     def takes_marker(self, block: Json) -> bool:
         return kind_of(block) in ("tool_result", "image", "document") or super().takes_marker(block)
+
+    def tool(self, name: str, description: str, parameters: Json) -> Json:
+        return {"name": name, "description": description, "input_schema": parameters}
+
+    def results(self, answer: Items, outcomes: Outcomes) -> Items:
+        blocks = [
+            {"type": "tool_result", "tool_use_id": call, "content": [self.text_block(outcome.text), *outcome.media]}
+            | ({"is_error": True} if outcome.failed else {})
+            for call, outcome in outcomes
+        ]
+        return [{"role": "user", "content": blocks}]
+
+    def request(self, system: str, messages: Sequence[Bytes], max_output: int) -> Json:
+        return {"system": system, "messages": [*map(Raw, messages)], "max_tokens": max_output}
 
     def error(self, status: int, message: str) -> Json:
         kind = _ERROR_TYPES.get(status, "invalid_request_error" if status < 500 else "api_error")

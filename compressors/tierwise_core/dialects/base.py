@@ -7,12 +7,13 @@ from typing import Any, ClassVar, NamedTuple
 
 from tierwise_core.exact_json import Bytes, Json, dumps, loads
 from tierwise_core.profiles import MarkerField, Profile
-from tierwise_core.transcript import Call, Media, Opaque, Part, Path, Role, Text, Thinking
+from tierwise_core.transcript import Call, Media, Opaque, Outcome, Part, Path, Role, Text, Thinking, value_at
 
 MARKER_FIELDS: tuple[MarkerField, ...] = ("cache_control", "prompt_cache_breakpoint")
 SEALED_CHARS_PER_TOKEN = 8
 
 Items = list[Json]  # one message on the wire: a single object, or in Responses all the items of one answer
+Outcomes = Sequence[tuple[str, Outcome]]  # each with its call's id
 Edits = Sequence[tuple[Part, str]]  # new text for some parts; media becomes that text
 
 _LONG_BLOB = re.compile(r"[A-Za-z0-9+/=_-]{256,}")
@@ -39,6 +40,9 @@ class Dialect(ABC):
     text_type: ClassVar[str] = "text"
     media_types: ClassVar[frozenset[str]]
     bridges: ClassVar[dict[tuple[Role, Role], tuple[Role, ...]]]  # roles that must stand between two others
+    no_tools: ClassVar[Any] = "none"  # the `tool_choice` that forbids calls
+    results_take_media: ClassVar[bool] = True
+    results_share_a_message: ClassVar[bool] = False
 
     def split(self, entries: list[Bytes]) -> tuple[list[Bytes], list[Bytes]]:
         """The leading system messages, and the history."""
@@ -81,6 +85,30 @@ class Dialect(ABC):
     @abstractmethod
     def error(self, status: int, message: str) -> Json: ...
 
+    @abstractmethod
+    def tool(self, name: str, description: str, parameters: Json) -> Json: ...
+
+    @abstractmethod
+    def results(self, answer: Items, outcomes: Outcomes) -> Items:
+        """The messages that answer some of an answer's calls."""
+
+    @abstractmethod
+    def request(self, system: str, messages: Sequence[Bytes], max_output: int) -> Json:
+        """The fields of a request of our own."""
+
+    def calls(self, items: Items) -> list[Call]:
+        """All that an answer asks its client to do."""
+        return [part for part in self.parts(items) if isinstance(part, Call)]
+
+    def append(self, items: Items, text: str) -> bool:
+        """Adds text at the end of a user's or a tool's message, if it can take any."""
+        item, field = items[-1], self.content_field(items[-1])
+        if isinstance(item.get(field), str):
+            item[field] += f"\n\n{text}"
+        elif isinstance(item.get(field), list):
+            item[field].append(self.text_block(text))
+        return isinstance(item.get(field), str | list)
+
     def without_thinking(self, raw: Bytes, profile: Profile) -> bytes:
         items = self.items(raw)
         if self.role(items) == "assistant" and (
@@ -108,9 +136,7 @@ class Dialect(ABC):
 
     def edit(self, items: Items, edits: Edits) -> None:
         for part, text in edits:
-            holder: Any = items
-            for key in part.at[:-1]:
-                holder = holder[key]
+            holder = value_at(items, part.at[:-1])
             if isinstance(part, Media):
                 holder[part.at[-1]] = self.text_block(text)
             else:

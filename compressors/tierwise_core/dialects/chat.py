@@ -1,13 +1,16 @@
 """Requests of OpenAI's Chat Completions, and of the many servers that imitate it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar
+
+from msgspec import Raw
 
 from tierwise_core.dialects.base import (
     SEALED_CHARS_PER_TOKEN,
     BadRequest,
     Dialect,
     Items,
+    Outcomes,
     kind_of,
     opaque,
     openai_error,
@@ -15,7 +18,7 @@ from tierwise_core.dialects.base import (
     same_content,
     without_nulls,
 )
-from tierwise_core.exact_json import Json, dumps
+from tierwise_core.exact_json import Bytes, Json, dumps
 from tierwise_core.profiles import Profile
 from tierwise_core.transcript import Call, Part, Path, Result, Role, Text, Thinking
 
@@ -29,6 +32,7 @@ class Chat(Dialect):
     path = "/chat/completions"
     prefix_fields = ("model", "tools", "functions", "response_format", "reasoning_effort", "prompt_cache_key")
     media_types = frozenset({"image_url", "input_audio", "file", "video_url"})
+    results_take_media = False
     # Some chat templates demand strict alternation, and a server's name doesn't tell which; so we always keep it.
     bridges: ClassVar = {
         ("user", "user"): ("assistant",),
@@ -87,6 +91,15 @@ class Chat(Dialect):
     def say(self, role: Role, text: str, profile: Profile) -> Items:
         reasoning = {"reasoning_content": NO_REASONING} if role == "assistant" and profile.needs_reasoning else {}
         return [{"role": role, "content": text, **reasoning}]
+
+    def tool(self, name: str, description: str, parameters: Json) -> Json:
+        return {"type": "function", "function": {"name": name, "description": description, "parameters": parameters}}
+
+    def results(self, answer: Items, outcomes: Outcomes) -> Items:
+        return [{"role": "tool", "tool_call_id": call, "content": outcome.text} for call, outcome in outcomes]
+
+    def request(self, system: str, messages: Sequence[Bytes], max_output: int) -> Json:
+        return {"messages": [{"role": "system", "content": system}, *map(Raw, messages)], "max_tokens": max_output}
 
     def error(self, status: int, message: str) -> Json:
         return openai_error(status, message)

@@ -4,7 +4,7 @@ The items of one answer (reasoning, messages, calls) are one message to us. So r
 siblings, and a client that leaves it out of its echo still sends the same message at the same position.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar
 
 import msgspec
@@ -13,6 +13,7 @@ from tierwise_core.dialects.base import (
     SEALED_CHARS_PER_TOKEN,
     Dialect,
     Items,
+    Outcomes,
     Ties,
     kind_of,
     opaque,
@@ -23,10 +24,13 @@ from tierwise_core.dialects.base import (
 )
 from tierwise_core.exact_json import Bytes, Json, dumps, loads
 from tierwise_core.profiles import Profile
-from tierwise_core.transcript import Call, Part, Result, Role, Text, Thinking, strings
+from tierwise_core.transcript import Call, Outcome, Part, Result, Role, Text, Thinking, strings
 
 CALL_FIELDS = {"function_call": "arguments", "custom_tool_call": "input"}
 _RESULTS = ("function_call_output", "custom_tool_call_output")
+# Calls that have an item type of their own: where each has its arguments.
+BUILT_IN_CALLS = {"apply_patch_call": "operation", "shell_call": "action", "local_shell_call": "action"}
+_OTHER_CALLS = ("computer_call", "tool_search_call", "mcp_approval_request")
 _LASTING = ("tool_search_call", "tool_search_output", "mcp_list_tools", "mcp_approval_request", "mcp_approval_response")
 
 
@@ -137,6 +141,34 @@ class Responses(Dialect):
 
     def content_field(self, item: Json) -> str:
         return "output" if kind_of(item) in _RESULTS else "content"
+
+    def tool(self, name: str, description: str, parameters: Json) -> Json:
+        return {"type": "function", "name": name, "description": description, "parameters": parameters, "strict": False}
+
+    def calls(self, items: Items) -> list[Call]:
+        answered = {item.get("call_id") for item in items if kind_of(item).endswith("_output")}
+        return super().calls(items) + [
+            Call((index,), dumps(item.get(BUILT_IN_CALLS.get(kind, ""))).decode(), str(item.get("call_id")), kind, True)
+            for index, item in enumerate(items)
+            if (kind := kind_of(item)) in (*BUILT_IN_CALLS, *_OTHER_CALLS) and item.get("call_id") not in answered
+        ]
+
+    def results(self, answer: Items, outcomes: Outcomes) -> Items:
+        kinds = {item.get("call_id"): kind_of(item) for item in answer}
+        return [
+            {"type": f"{kinds[call]}_output", "call_id": call} | self._output(kinds[call], outcome)
+            for call, outcome in outcomes
+        ]
+
+    def _output(self, kind: str, outcome: Outcome) -> Json:
+        if kind == "shell_call":
+            return {"output": [{"stdout": "", "stderr": outcome.text, "outcome": {"type": "exit", "exit_code": 1}}]}
+        output = [self.text_block(outcome.text), *outcome.media] if outcome.media else outcome.text
+        return {"output": output} | ({"status": "failed"} if kind == "apply_patch_call" else {})
+
+    def request(self, system: str, messages: Sequence[Bytes], max_output: int) -> Json:
+        history = [*map(msgspec.Raw, messages)]
+        return {"instructions": system, "input": history, "max_output_tokens": max_output, "store": False}
 
     def error(self, status: int, message: str) -> Json:
         return openai_error(status, message)

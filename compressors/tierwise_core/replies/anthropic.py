@@ -44,6 +44,27 @@ class AnthropicReplies(Replies):
             shown["stop_reason"] = "end_turn"
         return shown
 
+    def spoken(self, text: str, name: str, model: str, prompt_tokens: int) -> Json:
+        heading = {"id": f"msg_{name}", "type": "message", "role": "assistant", "model": model}
+        usage = {"input_tokens": prompt_tokens, "output_tokens": 0}
+        content = [{"type": "text", "text": text}]
+        return heading | {"content": content, "stop_reason": "end_turn", "stop_sequence": None, "usage": usage}
+
+    def events(self, spoken: Json) -> list[bytes]:
+        delta, stop = spoken["content"][0] | {"type": "text_delta"}, {"stop_reason": "end_turn", "stop_sequence": None}
+        events: list[Json] = [
+            {"type": "message_start", "message": spoken | {"content": [], "stop_reason": None}},
+            {"type": "content_block_start", "index": 0, "content_block": {"type": "text", "text": ""}},
+            {"type": "content_block_delta", "index": 0, "delta": delta},
+            {"type": "content_block_stop", "index": 0},
+            {"type": "message_delta", "delta": stop, "usage": spoken["usage"]},
+            {"type": "message_stop"},
+        ]
+        return list(map(sse.event, events))
+
+    def is_cut_short(self, reply: Json) -> bool:
+        return reply.get("stop_reason") in ("max_tokens", "refusal", "model_context_window_exceeded")
+
 
 def _hidden(block: Json, screen: Screen) -> bool:
     return kind_of(block) == "tool_use" and screen.hides(str(block.get("name")), dumps(block.get("input")).decode())

@@ -46,6 +46,10 @@ class Stream(ABC):
     def verbatim(self) -> bool:
         return self.screen is None and self.round == 1
 
+    @property
+    def is_complete(self) -> bool:
+        return self.ended
+
     @abstractmethod
     def feed(self, event: Event) -> bytes:
         """What to send to the client now."""
@@ -84,6 +88,18 @@ class Replies(ABC):
     @abstractmethod
     def shown(self, rounds: Sequence[Json], screen: Screen) -> Json:
         """Several rounds as one response, with the last one's input usage and all the output's."""
+
+    @abstractmethod
+    def spoken(self, text: str, name: str, model: str, prompt_tokens: int) -> Json:
+        """A response of our own. `name` makes its ids unique."""
+
+    @abstractmethod
+    def events(self, spoken: Json) -> list[bytes]:
+        """Such a response as a stream."""
+
+    @abstractmethod
+    def is_cut_short(self, reply: Json) -> bool:
+        """Whether the model refused, or ran into a limit."""
 
     def usage_option(self, current: Any) -> Json:
         """The fields that make a stream report its usage, given the request's `stream_options`."""

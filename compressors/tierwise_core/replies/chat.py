@@ -48,6 +48,27 @@ class ChatReplies(Replies):
         first_id = {"id": rounds[0]["id"]} if "id" in rounds[0] else {}
         return rounds[-1] | first_id | {"choices": choices} | summed_output(rounds, "completion_tokens")
 
+    def spoken(self, text: str, name: str, model: str, prompt_tokens: int) -> Json:
+        choice = {"index": 0, "message": {"role": "assistant", "content": text}, "finish_reason": "stop"}
+        usage = {"prompt_tokens": prompt_tokens, "completion_tokens": 0, "total_tokens": prompt_tokens}
+        heading = {"id": f"chatcmpl-{name}", "object": "chat.completion", "created": 0, "model": model}
+        return heading | {"choices": [choice], "usage": usage}
+
+    def events(self, spoken: Json) -> list[bytes]:
+        envelope = spoken | {"object": "chat.completion.chunk", "usage": None}
+        chunks: list[Json] = [
+            {"choices": [{"index": 0, "delta": spoken["choices"][0]["message"], "finish_reason": None}]},
+            {"choices": [{"index": 0, "delta": {}, "finish_reason": "stop"}]},
+            {"choices": [], "usage": spoken["usage"]},
+        ]
+        return [*(sse.event(envelope | chunk, named=False) for chunk in chunks), _DONE]
+
+    def is_cut_short(self, reply: Json) -> bool:
+        return any(
+            choice.get("finish_reason") in ("length", "content_filter") or object_at(choice, "message").get("refusal")
+            for choice in objects(reply.get("choices"))
+        )
+
     def usage_option(self, current: Any) -> Json:
         current = current if isinstance(current, dict) else {}
         return {} if current.get("include_usage") else {"stream_options": current | {"include_usage": True}}
@@ -89,6 +110,11 @@ class ChatStream(Stream):
         super().begin_round()
         self._choices: dict[int, Json] = {}
         self._calls: dict[tuple[int, Any], Json] = {}
+
+    @property
+    def is_complete(self) -> bool:
+        """Some servers send no [DONE]."""
+        return self.ended or any(choice["finish_reason"] for choice in self._choices.values())
 
     def feed(self, event: sse.Event) -> bytes:
         if (chunk := event.json()) is None:

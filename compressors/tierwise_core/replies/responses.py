@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from tierwise_core import sse
 from tierwise_core.accounting import Usage
 from tierwise_core.dialects.base import Items, kind_of
-from tierwise_core.dialects.responses import CALL_FIELDS
+from tierwise_core.dialects.responses import BUILT_IN_CALLS, CALL_FIELDS
 from tierwise_core.exact_json import Json, dumps
 from tierwise_core.replies.base import (
     Replies,
@@ -50,8 +50,42 @@ class ResponsesReplies(Replies):
             shown["tool_choice"] = rounds[0]["tool_choice"]
         return _without_our_tools(shown, screen)
 
+    def spoken(self, text: str, name: str, model: str, prompt_tokens: int) -> Json:
+        content = [{"type": "output_text", "text": text, "annotations": []}]
+        item = {"type": "message", "id": f"msg_{name}", "status": "completed", "role": "assistant", "content": content}
+        usage = {"input_tokens": prompt_tokens, "output_tokens": 0, "total_tokens": prompt_tokens}
+        details = {"input_tokens_details": {"cached_tokens": 0}, "output_tokens_details": {"reasoning_tokens": 0}}
+        heading = {"id": f"resp_{name}", "object": "response", "created_at": 0, "model": model, "status": "completed"}
+        options = {"tools": [], "tool_choice": "auto", "parallel_tool_calls": True}
+        return heading | options | {"output": [item], "usage": usage | details}
+
+    def events(self, spoken: Json) -> list[bytes]:
+        [item] = spoken["output"]
+        [part], place = item["content"], {"item_id": item["id"], "output_index": 0, "content_index": 0}
+        events: list[tuple[str, Json]] = [
+            ("created", {"response": spoken | {"status": "in_progress", "output": [], "usage": None}}),
+            ("output_item.added", {"output_index": 0, "item": item | {"status": "in_progress", "content": []}}),
+            ("content_part.added", place | {"part": part | {"text": ""}}),
+            ("output_text.delta", place | {"delta": part["text"], "logprobs": []}),
+            ("output_text.done", place | {"text": part["text"], "logprobs": []}),
+            ("content_part.done", place | {"part": part}),
+            ("output_item.done", {"output_index": 0, "item": item}),
+            ("completed", {"response": spoken}),
+        ]
+        return [
+            sse.event({"type": f"response.{kind}", "sequence_number": number} | fields)
+            for number, (kind, fields) in enumerate(events)
+        ]
+
+    def is_cut_short(self, reply: Json) -> bool:
+        parts = (part for item in objects(reply.get("output")) for part in objects(item.get("content")))
+        return reply.get("status") in ("incomplete", "failed") or "refusal" in map(kind_of, parts)
+
 
 def _hidden(item: Json, screen: Screen) -> bool:
+    if field := BUILT_IN_CALLS.get(kind_of(item)):
+        is_hosted = kind_of(item.get("environment")).startswith("container")
+        return not is_hosted and screen.hides(kind_of(item), dumps(item.get(field)).decode())
     field = CALL_FIELDS.get(kind_of(item))
     return field is not None and screen.hides(str(item.get("name")), str(item.get(field)))
 
@@ -119,7 +153,7 @@ class ResponsesStream(Stream):
         index, item = number_at(data, "output_index"), object_at(data, "item")
         if self.screen is None or "output_index" not in data:
             return [data]
-        if index not in self._held and kind_of(item) not in CALL_FIELDS:
+        if index not in self._held and kind_of(item) not in (*CALL_FIELDS, *BUILT_IN_CALLS):
             return [data]
         self._held.setdefault(index, []).append(data)
         return self._held.pop(index) if kind == "response.output_item.done" and not _hidden(item, self.screen) else []

@@ -110,6 +110,7 @@ class Request(NamedTuple):
     output: int | None
     cost: float | None
     direct_cost: float | None
+    side_cost: float
 
 
 class Hit(NamedTuple):
@@ -199,7 +200,7 @@ class Archive:
         where = " AND ".join([condition, *(f"{column} = ?" for column in given)])
         sums = (
             f"(SELECT COALESCE(SUM({column}), 0) FROM requests r WHERE r.conversation = c.id)"
-            for column in ("original", "sent", "cost", "direct_cost")
+            for column in ("original", "sent", "COALESCE(cost, 0) + side_cost", "direct_cost")
         )
         rows = self._rows(
             "SELECT id, tenant, end_user, project, api, model, title, forked_from, length, requests, created, updated,"

@@ -34,6 +34,7 @@ def _erase_in_scope(db: Connection, scope: bytes, doomed: Sequence[str], at: flo
         nodes.update((node, (parent, message)) for node, parent, message in rows)
         unused.update(_blobs_of_requests(db, "id", conversation))
         db.execute("DELETE FROM requests WHERE conversation = ?", [conversation])
+        db.execute("DELETE FROM attachments WHERE conversation = ?", [conversation])
         db.execute("DELETE FROM conversations WHERE id = ?", [conversation])
         db.execute("INSERT INTO tombstones VALUES (?, ?) ON CONFLICT DO NOTHING", [conversation, at])
 

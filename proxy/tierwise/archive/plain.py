@@ -6,7 +6,7 @@ from typing import Any
 
 from tierwise_core.dialects.base import Dialect, Items
 from tierwise_core.exact_json import BadJson, dumps, loads
-from tierwise_core.transcript import Call, Part, Result, Text, Thinking
+from tierwise_core.transcript import Call, Part, Result, Text, Thinking, value_at
 
 # What a terminal would obey, what reorders or breaks a line, and what UTF-8 can't hold.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -51,10 +51,7 @@ def _part(part: Part, items: Items) -> str:
         return f"[call {part.id}: {part.name}]\n{_arguments(part)}"
     if isinstance(part, Result):
         return f"[{'failure' if part.failed else 'result'} of {part.call_id}]\n{part.text}"
-    value: Any = items
-    for key in part.at:
-        value = value[key]
-    return f"[{part.kind}] {_json(value)}"
+    return f"[{part.kind}] {_json(value_at(items, part.at))}"
 
 
 def _arguments(call: Call) -> str:

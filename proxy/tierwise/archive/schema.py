@@ -58,9 +58,29 @@ MIGRATIONS = [
         output INTEGER,
         cost REAL,
         direct_cost REAL,
+        side_cost REAL NOT NULL DEFAULT 0,  -- of the side calls that it set off
         PRIMARY KEY (conversation, number)
     );
     CREATE INDEX requests_by_node ON requests (node);  -- every request looks for its longest known prefix
+
+    CREATE TABLE attachments (
+        node BLOB NOT NULL,
+        kind TEXT NOT NULL,
+        key BLOB NOT NULL,
+        data BLOB NOT NULL,  -- zstd-compressed
+        conversation TEXT NOT NULL,
+        PRIMARY KEY (node, kind, key)
+    );
+    CREATE INDEX attachments_by_conversation ON attachments (conversation);  -- to erase them
+
+    CREATE TABLE claims (name TEXT PRIMARY KEY, until REAL NOT NULL);
+    CREATE TABLE spending (
+        tenant TEXT NOT NULL,
+        day INTEGER NOT NULL,
+        purpose TEXT NOT NULL,
+        tokens INTEGER NOT NULL,
+        PRIMARY KEY (tenant, day, purpose)
+    );
 
     CREATE TABLE tombstones (conversation TEXT PRIMARY KEY, at REAL NOT NULL);
     """,

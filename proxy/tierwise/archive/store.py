@@ -8,8 +8,9 @@ from typing import NamedTuple
 import msgspec
 from msgspec import structs
 
-from tierwise.archive import blobs
-from tierwise.archive.database import Connection, Database, slots
+from tierwise.archive import attachments, blobs
+from tierwise.archive.attachments import Attachment
+from tierwise.archive.database import Connection, Database, StoreError, slots
 from tierwise.scope import Scope
 from tierwise_core.exact_json import Bytes, printable
 from tierwise_core.history import History, digest, preamble_json
@@ -42,6 +43,7 @@ class Entry:
     state: State
     view_key: bytes | None
     is_tip: bool = True
+    attached: Sequence[Attachment] = ()
 
 
 class Figures(NamedTuple):
@@ -66,17 +68,19 @@ class Store:
             while end > 0:
                 nodes = branch.nodes[max(0, end - size) : end]
                 row = db.execute(
-                    "SELECT conversation, number, node, view, state, tip, updated"
+                    "SELECT conversation, number, node, view, state, tip, updated,"
+                    " EXISTS (SELECT 1 FROM attachments a WHERE a.node = requests.node)"
                     " FROM requests JOIN conversations ON id = conversation"
                     f" WHERE node IN ({slots(nodes)}) ORDER BY position DESC, at DESC, number DESC LIMIT 1",
                     nodes,
                 ).fetchone()
                 if row:
-                    conversation, number, node, view_key, state, tip, updated = row
+                    conversation, number, node, view_key, state, tip, updated, has_attached = row
                     # Later requests of the conversation may have kept this prefix in the provider's cache.
                     view = self._view(db, view_key)
                     state = structs.replace(msgspec.json.decode(state, type=State), view=view, at=updated)
-                    return Entry(conversation, number, node, state, view_key, tip == node)
+                    attached = attachments.at(db, [node]) if has_attached else ()
+                    return Entry(conversation, number, node, state, view_key, tip == node, attached)
                 end, size = end - size, _LOOKUP_SIZES[1]
         return None
 
@@ -121,12 +125,25 @@ class Store:
             )
         return Entry(conversation, number, node, state, view_key)
 
+    def amend(self, branch: Branch, entry: Entry, state: State, action: str, reason: str | None) -> Entry:
+        """Another view for a stored request, which the provider refused."""
+        with self.database.write() as db:
+            view_key = self._put(db, branch, state.view)
+            updated = db.execute(
+                "UPDATE requests SET view = ?, state = ?, action = ?, reason = ? WHERE conversation = ? AND number = ?",
+                [view_key, _packed(state), action, reason, entry.conversation, entry.number],
+            )
+            if not updated.rowcount:
+                raise StoreError("the conversation has been erased")
+        return Entry(entry.conversation, entry.number, entry.node, state, view_key)
+
     def finish(
         self,
         branch: Branch,
         entry: Entry,
         answers: Sequence[Sequence[tuple[Bytes, Facts]]],
         figures: Figures | None,
+        rounds: Attachment | None,
         at: float,
     ) -> None:
         """Stores the model's answers, the request's figures, and what the provider's count taught us."""
@@ -138,6 +155,8 @@ class Store:
             )
             if not updated.rowcount:  # erased in the meantime
                 return
+            if rounds:
+                attachments.put(db, entry.conversation, rounds)
             length = len(branch.nodes)
             heads = [_add_nodes(db, branch, entry.conversation, length, answer, at) for answer in answers]
             if heads:
@@ -145,6 +164,11 @@ class Store:
                     "UPDATE conversations SET head = ?, length = ? WHERE id = ? AND tip = ?",
                     [heads[0], length + len(answers[0]), entry.conversation, entry.node],
                 )
+
+    def charge(self, entry: Entry, side_cost: float) -> None:
+        with self.database.write() as db:
+            sql = "UPDATE requests SET side_cost = side_cost + ? WHERE conversation = ? AND number = ?"
+            db.execute(sql, [side_cost, entry.conversation, entry.number])
 
     def _begin(self, db: Connection, branch: Branch, parent: Entry | None, at: float) -> str:
         history, conversation, node = branch.history, secrets.token_hex(6), branch.nodes[-1]

@@ -28,6 +28,11 @@ class Router:
                 return self._routed(route, key, dialect, model, client)
         return Direct(self.http, self.fallback(dialect))
 
+    def model_behind(self, model: str) -> str:
+        """A route may give the client's name to another model, whose prices and rules then apply."""
+        route = next((route for route, _ in self._routes if fnmatchcase(model, route.model)), None)
+        return (route and route.litellm and route.litellm.model) or model
+
     def fallback(self, dialect: Dialect) -> str:
         return self._settings.upstream or urls.vendor(dialect)
 

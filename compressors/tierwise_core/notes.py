@@ -1,0 +1,37 @@
+"""Notes of ours, added at the end of a message that the provider has yet to see. They stay until the next rewrite."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from tierwise_core.exact_json import printable
+from tierwise_core.history import History
+from tierwise_core.view import Bucket, View
+
+
+class Note(NamedTuple):
+    tag: str  # by which a later request knows that the view has it
+    text: str
+
+
+def with_notes(history: History, view: View, notes: Sequence[Note], within: range) -> View:
+    """Adds them to the last message `within` that can take them, if there is one."""
+    dialect, text = history.dialect, printable("\n\n".join(note.text for note in notes))
+    for index in reversed(within) if notes else ():
+        facts = history.facts[index]
+        if facts.role == "assistant" or (facts.role == "tool" and _waits_on_server(history, index)):
+            break
+        old = view.bucket_at(index) or Bucket(index, index + 1, "noted", 0, facts.tokens, (), (facts.role,))
+        items = dialect.items(old.messages[-1]) if old.messages else history.items(index)
+        if facts.role != "system" and old.roles and old.end == index + 1 and dialect.append(items, text):
+            messages, tags = (*old.messages[:-1], dialect.pack(items)), (*old.tags, *(note.tag for note in notes))
+            tokens = old.tokens + history.count(text) + 1
+            return view.with_buckets(
+                [Bucket(old.start, old.end, old.kind, old.tier, tokens, messages, old.roles, tags)]
+            )
+    return view
+
+
+def _waits_on_server(history: History, index: int) -> bool:
+    """Anthropic then takes nothing but results."""
+    step = next(step for step in reversed(history.steps) if step.start <= index)
+    return history.dialect.results_share_a_message and any(facts.opens for facts in history.facts[step.start : index])

@@ -1,0 +1,77 @@
+"""Hidden rounds: what the model and we said to each other before the answer that the client saw.
+
+The client never sends them back, so they are stored under that answer and spliced in when its echo arrives. The
+provider's cache and any thinking bound to them then still hold.
+"""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from tierwise_core.dialects.base import Dialect, Edits, Items, kind_of, same_arguments
+from tierwise_core.exact_json import BadJson, dumps, loads
+from tierwise_core.history import History, digest, tokens_of
+from tierwise_core.transcript import Call, Role, Text
+from tierwise_core.view import Bucket, View
+
+
+class Rounds(Struct, frozen=True):
+    earlier: tuple[bytes, ...]  # answers that called only our tools, and our results
+    answer: bytes  # the last one, as the model gave it
+    results: tuple[bytes, ...] = ()  # for our calls in it, beside the app's
+
+
+def key(dialect: Dialect, answer: Items) -> bytes:
+    """What a visible answer is known by, however the client echoes it."""
+    if calls := dialect.calls(answer):
+        return digest(dumps([[call.id, call.name] for call in calls]))
+    texts = (part.text for part in dialect.parts(answer) if isinstance(part, Text))
+    return digest(dumps("".join("".join(texts).split())))
+
+
+def sendable(dialect: Dialect, answer: Items, stored: bool) -> Items:
+    """An answer as the provider will take it back."""
+    dialect.edit(answer, [(call, "{}") for call in dialect.calls(answer) if not call.free_text and _is_broken(call)])
+    if not stored and any(kind_of(item) == "reasoning" and not item.get("encrypted_content") for item in answer):
+        kept = (item for item in answer if kind_of(item) != "reasoning")
+        return [{name: value for name, value in item.items() if name != "id"} for item in kept]
+    return answer
+
+
+def spliced(history: History, view: View, index: int, rounds: Rounds) -> View:
+    """The view with these rounds in place of the echo at `index`."""
+    dialect, end = history.dialect, index + 1
+    answer = dialect.items(rounds.answer)
+    edits = _changed_by_client(dialect.calls(answer), dialect.calls(history.items(index)))
+    dialect.edit(answer, edits)
+    results = rounds.results
+    if results and dialect.results_share_a_message:
+        if end == len(history) or history.facts[end].role != "tool":
+            return view
+        theirs = history.items(end)
+        dialect.blocks(theirs[0])[:0] = dialect.items(results[0])[0]["content"]
+        results, end = (dialect.pack(theirs),), end + 1
+    messages = (*rounds.earlier, dialect.pack(answer) if edits else rounds.answer, *results)
+    roles: tuple[Role, ...] = tuple(dialect.role(dialect.items(raw)) for raw in messages)
+    return view.with_buckets([Bucket(index, end, "round", 0, tokens(history, messages), messages, roles)])
+
+
+def tokens(history: History, messages: Sequence[bytes]) -> int:
+    return sum(tokens_of(list(history.dialect.parts(history.dialect.items(raw))), history.count) for raw in messages)
+
+
+def _is_broken(call: Call) -> bool:
+    try:
+        return not isinstance(loads(call.text), dict)
+    except BadJson:
+        return True
+
+
+def _changed_by_client(given: Sequence[Call], echoed: Sequence[Call]) -> Edits:
+    """An app may correct a call's arguments before it runs it, and its word counts."""
+    texts = {call.id: call.text for call in echoed}
+    return [
+        (call, texts[call.id])
+        for call in given
+        if len(call.at) > 1 and call.id in texts and same_arguments(call.text) != same_arguments(texts[call.id])
+    ]

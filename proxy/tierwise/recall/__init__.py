@@ -1,0 +1,1 @@
+"""Answering our tools, and recall for requests that have none."""

@@ -1,0 +1,91 @@
+"""Search within one history.
+
+Each conversation has an index of its own, made from the history that its requests carry. So a search can't reach
+another's messages, takes no longer in a large archive, and needs nothing from the store. An index is filled in the
+background, and a search first adds whatever it still lacks.
+"""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+from tierwise.archive.store import Branch
+from tierwise.recall.keywords import Keywords
+from tierwise_core.history import History
+from tierwise_core.recall import terms
+from tierwise_core.tiers.glossary import readable_text
+
+_KEY_POSITION = 8  # histories that agree this far share an index
+_MOST_CHARS = 60_000_000  # indexed, in all; an index takes about a third as many bytes
+_OVERHEAD_CHARS = 300_000
+_BATCH = 50
+_MOST_WAITING = 8
+
+
+class Passage(NamedTuple):
+    node: bytes
+    position: int  # of its message, from 0
+    start: int
+    end: int
+
+    def text(self, history: History) -> str:
+        return searchable(history, self.position)[self.start : self.end]
+
+
+class Found(NamedTuple):
+    scores: dict[Passage, float]
+    full_score: float
+
+
+def searchable(history: History, index: int) -> str:
+    return readable_text(history.parts(index))
+
+
+class _Index:
+    def __init__(self) -> None:
+        self.lock, self.keywords = threading.Lock(), Keywords()
+        self.passages: list[Passage] = []
+        self.nodes: set[bytes] = set()
+
+    def catch_up(self, branch: Branch) -> None:
+        missing = [index for index, node in enumerate(branch.nodes) if node not in self.nodes]
+        for first in range(0, len(missing), _BATCH):
+            texts = {index: searchable(branch.history, index) for index in missing[first : first + _BATCH]}
+            new = [Passage(branch.nodes[at], at, *span) for at, text in texts.items() for span in terms.passages(text)]
+            self.keywords.add(texts[passage.position][passage.start : passage.end] for passage in new)
+            self.passages += new
+            self.nodes.update(passage.node for passage in new)
+
+
+class Indexes:
+    def __init__(self) -> None:
+        self._indexes: dict[bytes, _Index] = {}  # the least recently used first
+        self._lock = threading.Lock()
+        self._worker = ThreadPoolExecutor(1, "index")
+        self._waiting = threading.Semaphore(_MOST_WAITING)  # each holds a request's body in memory
+
+    def prepare(self, branch: Branch) -> None:
+        if self._waiting.acquire(blocking=False):
+            self._worker.submit(self.search, branch, "").add_done_callback(lambda _: self._waiting.release())
+
+    def search(self, branch: Branch, query: str, weighed: bool = False) -> Found:
+        """Blocks. With `weighed`, it also works out the score of a perfect match."""
+        index, nodes = self._of(branch), branch.nodes
+        with index.lock:
+            index.catch_up(branch)
+            found = ((index.passages[number], score) for number, score in index.keywords.scores(query).items())
+            own = {p: score for p, score in found if p.position < len(nodes) and nodes[p.position] == p.node}
+            return Found(own, index.keywords.full_score(query) if weighed else 0.0)
+
+    def close(self) -> None:
+        self._worker.shutdown(cancel_futures=True)
+
+    def _of(self, branch: Branch) -> _Index:
+        key = branch.nodes[:_KEY_POSITION][-1]
+        with self._lock:
+            index = self._indexes.pop(key, None) or _Index()
+            excess = sum(other.keywords.chars + _OVERHEAD_CHARS for other in self._indexes.values()) - _MOST_CHARS
+            while excess > 0:
+                excess -= self._indexes.pop(next(iter(self._indexes))).keywords.chars + _OVERHEAD_CHARS
+            self._indexes[key] = index
+        return index

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 from msgspec import structs
 
-from tierwise_core.planner import Plan, State
 from tierwise_core.profiles import Profile
 from tierwise_core.refusals import Refusal
+from tierwise_core.situation import Plan, State
 
 _SCALE_RANGE = (0.8, 2.5)
 _MEASURABLE = 2000  # tokens; below this, framing outweighs the tokenizer, and providers don't cache

@@ -12,7 +12,7 @@ from tierwise_core.body import Body
 from tierwise_core.dialects.base import Dialect, Items, kind_of, same_content
 from tierwise_core.exact_json import Bytes, dumps, loads
 from tierwise_core.memo import Memo
-from tierwise_core.transcript import Call, Count, Facts, Media, Opaque, Part, Result, Step, Text, Thinking
+from tierwise_core.transcript import Call, Command, Count, Facts, Media, Opaque, Part, Result, Step, Text, Thinking
 
 FRAMING_TOKENS = 4
 MEDIA_TOKENS = 1200
@@ -59,7 +59,7 @@ class History:
 
     def parts(self, index: int) -> list[Part]:
         if (parts := self._parts.get(index)) is None:
-            parts = list(self.dialect.parts(self.items(index)))
+            parts = [] if index in self.hidden else list(self.dialect.parts(self.items(index)))
             if transcript.is_observation(self.facts, index):
                 parts = [Result(part.at, part.text, "") if isinstance(part, Text) else part for part in parts]
             self._parts[index] = parts
@@ -68,6 +68,28 @@ class History:
     def chain(self, root: bytes) -> list[bytes]:
         """For each message, a hash of it and all before it."""
         return [root := sha256(root + message.identity).digest()[:ID_BYTES] for message in self.facts]
+
+    @cached_property
+    def command(self) -> Command | None:
+        """What the newest message asks of us."""
+        last = len(self) - 1
+        return transcript.command_in(list(self.dialect.parts(self.items(last)))) if last in self.hidden else None
+
+    @cached_property
+    def hidden(self) -> set[int]:
+        """Commands and our replies. One that a model has answered was never ours."""
+        hidden: set[int] = set()
+        for index in [index for index, facts in enumerate(self.facts) if facts.is_command]:
+            following = self.facts[index + 1] if index + 1 < len(self) else None
+            if following and following.is_reply:
+                hidden |= {index, index + 1}
+            elif following is None or following.role == "user":
+                hidden.add(index)
+        return hidden
+
+    def lasts(self, step: Step) -> bool:
+        """Whether a step must keep its shape at every tier."""
+        return any(facts.lasting or facts.role == "system" for facts in self.facts[step.start : step.end])
 
     @cached_property
     def takes_tools(self) -> bool:
@@ -82,7 +104,7 @@ class History:
 
     @cached_property
     def steps(self) -> list[Step]:
-        return list(transcript.steps(self.facts, self.floor, len(self)))
+        return [step for step in transcript.steps(self.facts, self.floor, len(self)) if step.start not in self.hidden]
 
     @cached_property
     def opening_end(self) -> int:
@@ -165,6 +187,8 @@ class Reader:
             leans=ties.leans,
             refers=ties.refers,
             result=digest(dumps(result)) if len(result) > _LONG_RESULT else b"",
+            is_command=role == "user" and transcript.command_in(parts) is not None,
+            is_reply=role == "assistant" and not calls and "".join(texts).startswith(transcript.REPLY_PREFIX),
         )
 
     def _preamble(self, body: Body) -> Preamble:

@@ -6,8 +6,8 @@ from tierwise_core.body import Body
 from tierwise_core.exact_json import Json, dumps
 from tierwise_core.history import History
 from tierwise_core.markers import marked_messages
-from tierwise_core.planner import Plan
 from tierwise_core.profiles import Profile
+from tierwise_core.situation import Plan
 
 
 def planned(history: History, plan: Plan, changes: Json, rounds: Sequence[bytes] = (), our_tools: bool = True) -> bytes:

@@ -5,72 +5,36 @@ We append, unless there is a reason:
     budget  the history is over its limit, or the provider said that it is
     pays    the rent paid on removable tokens after some boundary has reached the price of writing them again
     cold    the cache has expired or the client changed its own prefix, so a rewrite is free
+    asked   by the user or the model, or because something in the view was erased
 
 `plan` is a pure function of the history, the last state and the time. Live traffic and offline replay share it.
 """
 
-from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from functools import partial
 
-from msgspec import Struct, structs
+from msgspec import structs
 
-from tierwise_core import rewrite as rewriting
 from tierwise_core.history import History
-from tierwise_core.markers import Marking, marking
+from tierwise_core.markers import marking
 from tierwise_core.profiles import Profile
 from tierwise_core.recall import tools
-from tierwise_core.rewrite import EVERYTHING, boundary
+from tierwise_core.rewrite import summaries
+from tierwise_core.rewrite.fitting import Fitted, Sizes, fitted
+from tierwise_core.rewrite.grading import EVERYTHING, boundary
+from tierwise_core.situation import Cold, Plan, Reason, Situation, State
+from tierwise_core.steering import additions, commands, self_manage
+from tierwise_core.steering.commands import Asked
+from tierwise_core.steering.notes import with_notes
 from tierwise_core.tiers.ladder import EXCERPTS, GLOSSARY_SHARE, LADDER, SUMMARY
-from tierwise_core.view import Tool, View
-
-Reason = Literal["budget", "pays", "cold"]
-Cold = Literal["first", "client_change", "expired"]
+from tierwise_core.tiers.render import Renderer
+from tierwise_core.view import View
 
 TARGET = 0.3  # of the limit, like the next two
 UNTOUCHED = 1 / 3
 WORTHWHILE = 1 / 8
-PATIENCE = 0.7  # of a rewrite's price; under 1, because a conversation that has lasted tends to go on
+PATIENCE = 0.7  # of the price of any rewrite but the first, because a conversation that has lasted tends to go on
 _HEADROOM = 0.95  # our counts are estimates, and a window or a price cliff is not
 _LEVELS = (EXCERPTS, 5, 7, EVERYTHING)  # the boundaries that a rewrite may start from, youngest first
-
-
-class State(Struct, frozen=True):
-    """All that one request leaves for the next."""
-
-    view: View = View()
-    length: int = 0  # messages in the history
-    at: float = 0.0
-    preamble: bytes = b""
-    rent: dict[int, float] = {}  # by level, in input tokens at full price
-    wait_for: int = 0  # after a rewrite that wasn't worth it, the size at which to look again
-    scale: float = 1.0  # the provider's tokens for each of ours
-    model: str = ""
-    window: int | None = None  # of that model, learned from an overflow
-    received: int = 0  # the whole prompt, in our tokens
-    planned: int = 0
-
-
-class Plan(NamedTuple):
-    state: State
-    reason: Reason | None
-    marking: Marking | None  # None if the request goes out as it came
-    cold: Cold | None  # why the previous request can't be in the cache
-    previous: State
-    kept: int  # tokens at the start that the previous request had too
-    spare: int  # tokens that may still be added
-
-
-@dataclass(frozen=True)
-class Situation:
-    history: History
-    profile: Profile
-    budget: int
-    now: float
-    diverged: bool = False  # the client has changed something that it had sent before
-    window: int | None = None  # learned from an overflow in another conversation
-    overflowed: bool = False  # the provider has just refused this history as too long
-    tools: tuple[Tool, ...] = ()  # to offer from the first rewrite on
-    reserve: int = 0  # tokens that will be added after planning
 
 
 def plan(situation: Situation, state: State) -> Plan:
@@ -85,7 +49,7 @@ def plan_if_quick(situation: Situation, state: State) -> Plan | None:
 
 def hold(situation: Situation, state: State) -> Plan:
     """The plan that only appends, whatever the size."""
-    planner = _Planner(situation, state)
+    planner = _Planner(situation, state, adds=False)
     return planner.result(planner.state)
 
 
@@ -96,7 +60,10 @@ def with_view(planned: Plan, history: History, profile: Profile, view: View) -> 
 
 
 class _Planner:
-    def __init__(self, situation: Situation, state: State) -> None:
+    def __init__(self, situation: Situation, state: State, adds: bool = True) -> None:
+        self.previous, view = state, commands.hiding(situation.history, state.view)
+        if (view := additions.on_arrival(situation, state, view) if adds else view) is not state.view:
+            state = structs.replace(state, view=view)
         if state.model != (model := situation.history.body.model[:200]):
             state = structs.replace(state, model=model, window=None)
         self.situation, self.state = situation, state
@@ -111,24 +78,38 @@ class _Planner:
 
     def appending(self) -> Plan | None:
         is_short = self.size * self.state.scale < self.situation.budget * UNTOUCHED
-        if is_short and self.view.is_empty and not self._overflows(self.size):
-            return self.result(self.state)._replace(marking=None)
+        if self.situation.asked or summaries.waiting(self.view):
+            return None
+        if is_short and not self.view.tail and not self._overflows(self.size):
+            ours = self.marking._replace(needs_end=self.marking.needs_end and bool(self.marking.marked))
+            return self.result(self.state)._replace(marking=None if self.view.is_empty else ours)
         state = structs.replace(self.state, rent=self._rent())
-        return None if self._reason(state.rent)[1] else self.result(state)
+        return None if self._reason(state.rent)[1] else self._hinted(state)
 
     def rewriting(self) -> Plan:
         state = structs.replace(self.state, rent=self._rent())
         reason, levels = self._reason(state.rent)
+        chosen = summaries.waiting(self.view)
+        if chosen and not self.situation.asked and chosen[0].start >= self.view.tail and not self._overflows(self.size):
+            view = summaries.with_choices(self._renderer(self.view), self.view)
+            if (view := additions.after_rewrite(self.situation, view, is_full=False)).tokens(
+                self.history
+            ) <= self.limit:
+                return self.result(structs.replace(state, view=view, rent={}), "asked")
+        if chosen or self.situation.asked:
+            reason, levels = "asked", [EVERYTHING]
         for level in levels:
-            view = self._rewritten(level)
-            if self._is_worthwhile(view):
+            view, was_reset = self._rewritten(level)
+            if reason == "asked" or self._is_worthwhile(view):
                 paid = state.rent.get(level, 0.0)
                 rent = {older: max(0.0, due - paid) for older, due in state.rent.items() if older > level}
-                return self.result(structs.replace(state, view=view, rent=rent, wait_for=0), reason, level)
-        return self.result(structs.replace(state, wait_for=self.size + self.limit // 16))
+                state = structs.replace(state, view=view, rent=rent, wait_for=0)
+                return self.result(state, reason, level)._replace(was_reset=was_reset)
+        return self._hinted(structs.replace(state, wait_for=self.size + self.limit // 16))
 
     def result(self, state: State, reason: Reason | None = None, level: int = EVERYTHING) -> Plan:
         history, preamble = self.history, self.history.preamble
+        size = self.size if state.view is self.view else state.view.tokens(history)
         state = structs.replace(
             state,
             length=len(history),
@@ -136,12 +117,22 @@ class _Planner:
             preamble=preamble.identity,
             received=preamble.tokens + history.tokens(history.floor),
             planned=state.view.prompt_tokens(history),
+            hinted=self_manage.pressure(size, self.limit) if reason else state.hinted,
         )
-        spare = max(0, self.limit + self.situation.reserve - (state.view.tokens(history) if reason else self.size))
+        spare = max(0, self.limit + self.situation.reserve - size)
         if reason is None:
-            return Plan(state, None, self.marking, self.cold, self.state, self.state.planned, spare)
+            return Plan(state, None, self.marking, self.cold, self.previous, self.previous.planned, spare)
         kept = self.view.prompt_tokens(history) - self._after(level) if state.view.tools == self.view.tools else 0
-        return Plan(state, reason, marking(history, state.view, self.profile), self.cold, self.state, kept, spare)
+        return Plan(state, reason, marking(history, state.view, self.profile), self.cold, self.previous, kept, spare)
+
+    def _hinted(self, state: State) -> Plan:
+        """Appends, with a hint to a model that manages its own context if the pressure has risen."""
+        history, level = self.history, self_manage.pressure(self.size, self.limit)
+        if level <= state.hinted or self_manage.SUMMARIZE.name not in [t.name for t in self.view.tools_for(history)]:
+            return self.result(state)
+        view = with_notes(history, self.view, [self_manage.hint(level)], range(state.length, len(history)))
+        hinted = self.result(structs.replace(state, hinted=state.hinted if view is self.view else level))
+        return with_view(hinted, history, self.profile, view)
 
     def _cold(self) -> Cold | None:
         if not self.state.length:
@@ -160,7 +151,7 @@ class _Planner:
         return max(200, self._in_our_tokens((window - output) * _HEADROOM) - ours)
 
     def _limit(self) -> int:
-        limits = [int(self.situation.budget / self.state.scale)]
+        limits = [int(self.situation.budget / self.state.scale) + additions.standing_tokens(self.history, self.view)]
         if self.room is not None:
             limits.append(self.room)
         if cliff := self.profile.cliff:
@@ -225,21 +216,19 @@ class _Planner:
             new_size += self.view.tokens(history, max(alive, default=history.floor)) - self._after(level)
             if not alive and not history.preamble.markers and self.profile.markers == "cache_control":
                 new_size += history.preamble.tokens
-        return PATIENCE * (self.write - self.profile.cache_read) * new_size
+        return (PATIENCE if self.view.tail else 1) * (self.write - self.profile.cache_read) * new_size
 
-    def _rewritten(self, level: int) -> View:
-        history, profile = self.history, self.profile
-        offered = tools.updated(self.view.tools, self.situation.tools) if level == EVERYTHING else self.view.tools
-        readable = any(tool.name == tools.READ.name for tool in View(tools=offered).tools_for(history))
-        view = rewriting.rewrite(history, self.view, level, self.target, profile, readable)
-        if view.tokens(history) > self.limit and self.target > 500:  # the newest step or pinned text takes the room
-            fixed = view.tokens(history) - self.target
-            if (target := self.limit - fixed) > 0 or self._overflows(view.tokens(history)):
-                view = rewriting.rewrite(history, self.view, level, max(500, target * 3 // 4), profile, readable)
-        if self.room is not None and view.tokens(history) > self.room:
-            room = min(self.room, self.limit) * 3 // 4
-            view = rewriting.squeezed(history, view, room, profile, readable, typed_too=self.situation.overflowed)
-        return structs.replace(view, anchors=self._anchors(view, level), tools=offered)
+    def _rewritten(self, level: int) -> Fitted:
+        situation, asked = self.situation, self.situation.asked or Asked()
+        old = additions.adopting(situation, self.view) if level == EVERYTHING else self.view
+        sizes = Sizes(min(self.target, asked.target or self.target), self.limit, self.room, situation.overflowed)
+        finish = partial(additions.after_rewrite, situation, is_full=level == EVERYTHING)
+        view, was_reset = fitted(self._renderer(old), old, level, sizes, asked.cut, finish)
+        return Fitted(structs.replace(view, anchors=self._anchors(view, level)), was_reset or asked.is_reset)
+
+    def _renderer(self, view: View) -> Renderer:
+        readable = any(tool.name == tools.READ.name for tool in view.tools_for(self.history))
+        return Renderer(self.history, self.profile, readable)
 
     def _anchors(self, view: View, level: int) -> tuple[int, ...]:
         """The boundary that this rewrite kept comes first: the next request must find the entry there."""

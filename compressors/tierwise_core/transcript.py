@@ -1,5 +1,6 @@
 """Messages, their parts and steps: the same for every API."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
@@ -8,6 +9,10 @@ from msgspec import Struct
 Role = Literal["user", "assistant", "tool", "system"]
 Path = tuple[str | int, ...]  # where a part sits in its message's list of wire items
 Count = Callable[[str], int]  # the tokens in a text
+
+REPLY_PREFIX = "[Tierwise]"
+CLIENT_NOTE = re.compile(r"\s*<[\w-]+>")  # reminders and the like, which a client adds in the user's name
+_COMMAND = re.compile(r"\s*/(summarize|compact|context)(?!\S)")
 
 
 class Text(NamedTuple):
@@ -82,6 +87,20 @@ class Facts(Struct, frozen=True, gc=False):
     leans: bool  # its ids may tie it to the reasoning of the answer before
     refers: bool  # to an item that only the provider has
     result: bytes  # a hash of its longest result, if that is long, by which a re-read is known
+    is_command: bool
+    is_reply: bool  # of ours
+
+
+class Command(Struct, frozen=True):
+    name: Literal["summarize", "compact", "context"]
+    instructions: str = ""
+
+
+def command_in(parts: Sequence[Part]) -> Command | None:
+    """What a user's message asks of us, if that is all that the user typed."""
+    typed = [part for part in parts if not (isinstance(part, Text) and CLIENT_NOTE.match(part.text))]
+    found: Any = len(typed) == 1 and isinstance(typed[0], Text) and _COMMAND.match(typed[0].text)
+    return Command(found[1], typed[0].text[found.end() :].strip()) if found else None
 
 
 class Step(NamedTuple):

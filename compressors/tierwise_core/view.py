@@ -11,17 +11,19 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct, structs
 
-from tierwise_core.exact_json import Bytes
-from tierwise_core.history import History
+from tierwise_core.exact_json import Bytes, dumps
+from tierwise_core.history import History, digest
 from tierwise_core.transcript import Role
 
 Kind = Literal[
     "steps",  # messages at some tier, in their own shape
     "digest",  # steps collapsed into one message of ours, or into none
+    "summary",  # a range that the model replaced with its own words
     "glossary",
     "bridge",  # a turn that keeps the order of roles legal
     "round",  # an answer, with the hidden rounds that led to it
     "noted",  # a message of the client's, with a note of ours at its end
+    "hidden",  # a command to us, or our reply
 ]
 
 
@@ -44,6 +46,22 @@ class Tool(Struct, frozen=True, array_like=True):
     tokens: int
 
 
+class Summary(Struct, frozen=True, array_like=True):
+    start: int
+    end: int
+    text: str
+    log: tuple[str, ...] = ()  # entries for the Important Log
+
+    @property
+    def key(self) -> str:
+        return f"summary:{digest(dumps(self)).hex()}"
+
+
+class LogEntry(Struct, frozen=True, array_like=True):
+    text: str
+    is_noted: bool  # by the model itself, not by a summariser
+
+
 class Piece(NamedTuple):
     """One outgoing message."""
 
@@ -58,6 +76,9 @@ class View(Struct, frozen=True):
     tail: int = 0  # where the ladder ends; from here on steps are whole
     anchors: tuple[int, ...] = ()  # positions to keep a cache marker at, the most valuable first
     tools: tuple[Tool, ...] = ()
+    summary: Summary | None = None  # of the oldest steps
+    chosen: tuple[Summary, ...] = ()  # by the model, oldest first
+    log: tuple[LogEntry, ...] = ()
 
     @property
     def is_empty(self) -> bool:

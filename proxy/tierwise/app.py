@@ -9,11 +9,11 @@ from collections.abc import AsyncIterator, Callable
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from starlette.applications import Starlette
 from starlette.requests import Request
-from starlette.responses import JSONResponse, PlainTextResponse, Response
-from starlette.routing import Route
+from starlette.responses import PlainTextResponse, Response
+from starlette.routing import Mount, Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from tierwise import identity
+from tierwise.admin import site
 from tierwise.archive.database import StoreError
 from tierwise.client import Client, ClientLeft, Rejected
 from tierwise.pipeline import Exchange
@@ -34,7 +34,7 @@ def create_app(settings: Settings, clock: Callable[[], float] = time.time, *, pr
     own = _own_routes(services, private)
 
     async def app(scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http" or scope["path"] in _OWN_PATHS or scope["path"].startswith("/_tierwise"):
+        if scope["type"] != "http" or scope["path"] in _OWN_PATHS or scope["path"].startswith(site.PREFIX):
             await own(scope, receive, send)
         else:
             await _proxy(services, Client(scope, receive, send))
@@ -75,9 +75,6 @@ def _own_routes(services: Services, private: bool) -> Starlette:
     async def healthy(_: Request) -> Response:
         return PlainTextResponse("ok\n")
 
-    def identify(_: Request) -> Response:
-        return JSONResponse(identity.describe(services.settings) | {"private": private})
-
     def ready(_: Request) -> Response:
         try:
             with services.database.write() as db:
@@ -87,5 +84,4 @@ def _own_routes(services: Services, private: bool) -> Starlette:
         return PlainTextResponse("ok\n")
 
     routes = [Route("/metrics", metrics), Route("/healthz", healthy), Route("/readyz", ready)]
-    routes.append(Route(identity.PATH, identify))
-    return Starlette(routes=routes, lifespan=lifespan)
+    return Starlette(routes=[*routes, Mount(site.PREFIX, site.site(services, private))], lifespan=lifespan)

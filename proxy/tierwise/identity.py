@@ -15,6 +15,7 @@ def describe(settings: Settings) -> dict[str, object]:
         "data_dir": _hashed(str(settings.data_dir.resolve())),
         "budget": settings.budget,
         "shadow": settings.shadow,
+        "self_manage": settings.self_manage,
         "single_user": settings.single_user,
     }
 

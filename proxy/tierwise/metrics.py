@@ -33,6 +33,8 @@ class Metrics:
         self.side_calls = self._counter("side_calls", "Requests of our own", "model", "purpose", "outcome")
         self.side_tokens = self._counter("side_tokens", "Their prompt and output tokens", "model", "purpose")
         self.side_dollars = self._counter("side_cost_dollars", "What they cost", "model", "purpose")
+        self.summaries = self._counter("summaries", "Summaries that a model was asked for", "outcome")
+        self.resets = self._counter("resets", "Rewrites that kept only a summary", "model", "reason")
         self.fail_opens = self._counter("fail_open", "Failures of ours that a request went on without", "stage")
         for stage in ("read", "plan", "store", "answer", "tool"):
             self.fail_opens.labels(stage)  # a series that starts at zero shows its first rise

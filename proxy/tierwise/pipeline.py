@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+import secrets
 from collections.abc import Iterator
 from functools import partial
 
@@ -57,7 +58,7 @@ class Exchange:
         self._follow(await self._plan(mode))
         try:
             with self.client.watched():
-                await self._converse()
+                await (self._reply(self.turn) if self.turn and self.turn.reply else self._converse())
         except UpstreamError as error:
             self.report.upstream_error(error.status)
             await self._fail(error.status, self.dialect.error(error.status, str(error)))
@@ -103,7 +104,8 @@ class Exchange:
                 branch = Branch(services.scopes.of(self.client.headers, self.client.named, body), history)
             line = partial(services.side_calls.line, self.client, body, branch.scope.tenant)
             arrival = Arrival(branch, self.profile, mode, line)
-            return services.turns.peek(arrival) if self.purpose == "count" else await services.turns.begin(arrival)
+            is_idle = self.purpose == "count" or (self.purpose == "compact" and history.command)
+            return services.turns.peek(arrival) if is_idle else await services.turns.begin(arrival)
         except Rejected:
             raise
         except Exception as error:
@@ -144,6 +146,21 @@ class Exchange:
                 answer.close()
             if done:
                 return
+
+    async def _reply(self, turn: Turn) -> None:
+        """Answers a command. Clients judge by the usage how full their context is, so it gives the new size."""
+        state = turn.plan.state
+        reply = self.replies.spoken(
+            turn.reply or "", secrets.token_hex(12), self.body.model, round(state.planned * state.scale)
+        )
+        await self._record(reply)
+        if not self.body.streams:
+            return await self.client.respond_json(200, reply, self._our_headers)
+        stream = self.replies.stream(
+            StreamOptions(hide_usage=bool(self.replies.usage_option(self.body.value("stream_options"))))
+        )
+        events = b"".join(map(stream.feed, map(Event, self.replies.events(reply)))) + stream.close(reply)
+        return await self.client.respond(200, [(b"content-type", b"text/event-stream"), *self._our_headers], events)
 
     async def _send(self) -> Answer:
         raw, headers = self._outgoing(), self.client.header_list

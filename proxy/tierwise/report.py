@@ -96,8 +96,11 @@ class Report:
             words += [f"({reason})"] if reason else []
             words.append(f"{state.received * state.scale:,.0f} -> {state.planned * state.scale:,.0f} tokens")
             if turn.mode == "on":
-                for tier, tokens in state.view.tokens_by_tier(turn.history).items():
+                for tier, tokens in () if turn.reply else state.view.tokens_by_tier(turn.history).items():
                     self._metrics.tier_tokens.labels(self._model, tier).inc(max(0, round(tokens * state.scale)))
                 if reason:
                     self._metrics.rewrites.labels(self._model, reason).inc()
+                if turn.plan.was_reset:
+                    self._metrics.resets.labels(self._model, reason).inc()
+                    self._outcome.insert(0, "reset")
         log.info("%s", ", ".join([" ".join(words), *(f"retried ({cause})" for cause in self._retries), *self._outcome]))

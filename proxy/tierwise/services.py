@@ -7,12 +7,16 @@ from tierwise.archive.database import Database
 from tierwise.archive.jobs import Jobs
 from tierwise.archive.mirror import Mirror
 from tierwise.archive.store import Store
+from tierwise.background import Background
 from tierwise.catalog import Catalog, token_counter
+from tierwise.features import Features
 from tierwise.metrics import Metrics
 from tierwise.recall.index import Indexes
 from tierwise.scope import Scopes
 from tierwise.settings import Settings
 from tierwise.side_calls import SideCalls
+from tierwise.steering.notes_files import NotesFiles
+from tierwise.steering.summaries import Summaries
 from tierwise.turns import Turns
 from tierwise.upstream import litellm_library
 from tierwise.upstream.http import Http
@@ -35,7 +39,12 @@ class Services:
         self.side_calls = SideCalls(
             settings, self.router, self.catalog, self.jobs, self.metrics, self.reader.count, clock
         )
-        self.turns = Turns(settings, self.store, self.reader, self.indexes, self.metrics, clock)
+        self.background, self.notes_files = Background(self.jobs, clock), NotesFiles(settings)
+        self.summaries = Summaries(settings, self.store, self.side_calls, self.background, self.metrics)
+        self.features = Features(settings, self.notes_files)
+        self.turns = Turns(
+            settings, self.store, self.reader, self.indexes, self.features, self.summaries, self.metrics, clock
+        )
         self.mirror = Mirror(self.database, settings.mirror_dir) if settings.mirror_dir else None
         self.refuses_usage_option: set[str] = set()  # names of targets
         self.explained: set[str] = set()  # notices that the log gives only once
@@ -47,6 +56,7 @@ class Services:
             self.mirror.start()
 
     async def stop(self) -> None:
+        await self.background.stop()
         await self.http.close()
         await litellm_library.close()
         if self.mirror:

@@ -5,7 +5,7 @@ import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, SecretStr, ValidationError, model_validator
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict
 from pydantic_settings import SettingsError as UnreadableVariable
 from yarl import URL
@@ -97,6 +97,13 @@ class Settings(BaseSettings):
     budget: int = Field(96_000, ge=1000)
     side_model: str | None = Field(None, min_length=1)
     side_tokens_per_day: int = Field(5_000_000, ge=0)  # for each tenant
+    summaries: bool = True
+    self_manage: bool = False
+    notes_file: UserPath | None = None
+    project_notes: dict[str, UserPath] = {}  # by project
+    notes_writable: bool = False
+    admin_token: SecretStr | None = Field(None, min_length=16)
+    admin_hosts: list[str] = []
     shadow: bool = False
     single_user: bool = False
     trust_tenant_header: bool = False
@@ -108,6 +115,12 @@ class Settings(BaseSettings):
     def _guards_held_keys(self) -> Self:
         if any(route.holds_key for route in self.routes) and not any(self.tenants.values()):
             raise ValueError("routes: key_env and litellm spend the proxy's own key, so list client keys under tenants")
+        return self
+
+    @model_validator(mode="after")
+    def _has_a_writer(self) -> Self:
+        if self.notes_writable and not self.self_manage:
+            raise ValueError("notes_writable: needs self_manage, which gives the model the tool")
         return self
 
     @property

@@ -7,8 +7,8 @@ from typing import Literal
 from tierwise.archive.store import Branch, Entry
 from tierwise.side_calls import Line
 from tierwise_core.history import History
-from tierwise_core.planner import Plan
 from tierwise_core.profiles import Profile
+from tierwise_core.situation import Plan
 
 Mode = Literal["on", "off", "shadow"]
 
@@ -24,8 +24,8 @@ class Arrival:
     def history(self) -> History:
         return self.branch.history
 
-    def planned(self, plan: Plan, failed: bool = False) -> "Turn":
-        return Turn(self.branch, self.profile, self.mode, self.line, plan, None, failed)
+    def planned(self, plan: Plan, failed: bool = False, reply: str | None = None) -> "Turn":
+        return Turn(self.branch, self.profile, self.mode, self.line, plan, None, failed, reply)
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,7 @@ class Turn(Arrival):
     plan: Plan
     entry: Entry | None  # None if the request is not stored
     failed: bool  # we could not plan or store, and go on with the last view
+    reply: str | None = None  # to a command; the model is not asked
 
     @property
     def applies(self) -> bool:
@@ -48,4 +49,6 @@ class Turn(Arrival):
     def action(self) -> str:
         if self.failed or self.mode != "on":
             return "fail-open" if self.failed else self.mode
+        if self.reply:
+            return "command"
         return "rewritten" if self.plan.reason else "forwarded" if self.plan.state.view.is_empty else "appended"

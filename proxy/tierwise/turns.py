@@ -11,20 +11,25 @@ from msgspec import structs
 from tierwise.archive.attachments import Attachment
 from tierwise.archive.database import StoreError
 from tierwise.archive.store import Branch, Entry, Figures, Store
+from tierwise.features import Features
 from tierwise.metrics import Metrics
 from tierwise.recall import search
 from tierwise.recall.index import Indexes
 from tierwise.settings import Settings
+from tierwise.steering.summaries import Summaries
 from tierwise.turn import Arrival, Turn
-from tierwise_core import accounting, notes, planner, rewrite
+from tierwise_core import accounting, planner
 from tierwise_core.accounting import Usage
 from tierwise_core.dialects.base import Items
 from tierwise_core.history import Reader
 from tierwise_core.memo import Memo
-from tierwise_core.planner import Plan, Situation, State
 from tierwise_core.profiles import HOUR
 from tierwise_core.recall import rounds, tools
 from tierwise_core.refusals import Refusal
+from tierwise_core.rewrite import thinking
+from tierwise_core.situation import Plan, Situation, State
+from tierwise_core.steering import commands, notes
+from tierwise_core.transcript import Command
 
 log = logging.getLogger("tierwise")
 
@@ -38,11 +43,13 @@ class Turns:
         store: Store,
         reader: Reader,
         indexes: Indexes,
+        features: Features,
+        summaries: Summaries,
         metrics: Metrics,
         clock: Callable[[], float],
     ) -> None:
         self._settings, self._store, self._reader, self._indexes = settings, store, reader, indexes
-        self._metrics, self._clock = metrics, clock
+        self._features, self._summaries, self._metrics, self._clock = features, summaries, metrics, clock
         self.on_stored: Callable[[str], None] = lambda conversation: None
         self._windows: Memo[tuple[str, str], tuple[int, float]] = Memo(1000)
         # For when the store fails.
@@ -51,18 +58,24 @@ class Turns:
 
     async def begin(self, arrival: Arrival) -> Turn:
         """Whatever goes wrong here, the request still goes out."""
-        situation, found = self._situation(arrival), None
+        found = None
         try:
             found = self._store.find(arrival.branch)
-            situation = replace(situation, diverged=found is not None and not found.is_tip)
-            plan = await self._plan(situation, self._resumed(arrival.branch, found))
+            situation = replace(self._situation(arrival), diverged=found is not None and not found.is_tip)
+            state = self._resumed(arrival.branch, found)
+            if command := arrival.mode == "on" and (arrival.history.command or (found and found.command)):
+                return await self._obey(arrival, situation, state, found, command)
+            plan = await self._plan(arrival, situation, state)
             turn = await self._commit(await self._with_recall(arrival.planned(plan)), found)
-            if plan.reason and turn.mode == "on":
-                self._indexes.prepare(turn.branch)
+            if turn.mode == "on":
+                self._summaries.consider(turn)
+                if plan.reason:
+                    self._indexes.prepare(turn.branch)
             return turn
         except Exception as error:
             self.report_failure("plan", error)
-            return self._held(arrival, found or self._last_in_memory(arrival.branch), failed=True)
+            held = self._held(arrival, found or self._last_in_memory(arrival.branch), failed=True)
+            return replace(held, reply=commands.FAILED) if arrival.mode == "on" and arrival.history.command else held
 
     def peek(self, arrival: Arrival) -> Turn:
         """The present view with the new messages whole, for a request that must change nothing."""
@@ -83,7 +96,7 @@ class Turns:
         situation = replace(self._situation(turn), overflowed=True, reserve=in_rounds)
         try:
             sent = structs.replace(turn.plan.state, planned=turn.plan.state.planned + in_rounds)
-            plan = await self._plan(situation, accounting.after_overflow(sent, refusal))
+            plan = await self._plan(turn, situation, accounting.after_overflow(sent, refusal))
             plan = plan._replace(previous=turn.plan.previous, cold=turn.plan.cold)
             return await self._commit(replace(turn, plan=plan), turn.entry) if plan.reason else None
         except Exception as error:
@@ -94,7 +107,7 @@ class Turns:
         """For good, since thinking that has been left out once must stay out."""
         turn = replace(turn, plan=turn.plan._replace(marking=None, kept=0))
         try:
-            view = rewrite.without_thinking(turn.history, turn.plan.state.view, turn.profile)
+            view = thinking.without_thinking(turn.history, turn.plan.state.view, turn.profile)
             turn = replace(turn, plan=planner.with_view(turn.plan, turn.history, turn.profile, view))
             return await self._commit(turn, turn.entry) if turn.entry else turn
         except Exception as error:
@@ -143,7 +156,9 @@ class Turns:
             budget,
             now,
             window=window if now - learned < _WINDOW_MEMORY else None,
-            tools=tools.rendered(tools.RECALL, history.dialect, history.count),
+            tools=tools.rendered(self._features.tools, history.dialect, history.count),
+            tools_at_once=self._features.tools_at_once,
+            notes=self._features.notes(arrival.branch),
             reserve=search.allowance(history, budget),
         )
 
@@ -164,9 +179,33 @@ class Turns:
                     state = structs.replace(state, view=rounds.spliced(history, state.view, index, record))
         return state
 
-    async def _plan(self, situation: Situation, state: State) -> Plan:
+    async def _plan(self, arrival: Arrival, situation: Situation, state: State) -> Plan:
         """A rewrite takes long enough to stall other streams, so it runs in a thread."""
-        return planner.plan_if_quick(situation, state) or await asyncio.to_thread(planner.plan, situation, state)
+
+        def rewrite() -> Plan:
+            summary = situation.summary or self._summaries.newest(arrival.branch, state.view)
+            return planner.plan(replace(situation, summary=summary), state)
+
+        return planner.plan_if_quick(situation, state) or await asyncio.to_thread(rewrite)
+
+    async def _obey(
+        self, arrival: Arrival, situation: Situation, state: State, found: Entry | None, command: Command
+    ) -> Turn:
+        """A typed command gets our reply. One from the admin route is carried out before the request goes on."""
+        history, budget = arrival.history, self._settings.budget
+        before, is_typed, cost = commands.hiding(history, state.view), history.command is not None, 0.0
+        if asked := commands.asked_by(command, history, before, budget):
+            summary, trouble, cost = await self._summaries.on_command(arrival, before, command, asked.cut)
+            plan = await self._plan(arrival, replace(situation, asked=asked, summary=summary), state)
+            reply = commands.done(history, before, plan.state.view, asked, trouble)
+        else:
+            plan = planner.hold(situation, state) if is_typed else await self._plan(arrival, situation, state)
+            reply = (
+                commands.whereabouts(history, before, budget) if command.name == "context" else commands.NOTHING_TO_DO
+            )
+        turn = await self._commit(arrival.planned(plan, reply=reply if is_typed else None), found)
+        await self._summaries.charge(turn.entry, cost)
+        return turn
 
     async def _with_recall(self, turn: Turn) -> Turn:
         history, plan, view = turn.history, turn.plan, turn.plan.state.view
@@ -190,6 +229,8 @@ class Turns:
         state, reason = turn.plan.state, turn.plan.reason
         if turn.mode == "off":  # the next request must find the view that the provider last saw
             state, reason = structs.replace(state, view=turn.plan.previous.view), None
+        elif turn.reply and reason:  # nor has it seen this one, so the next request's miss is ours
+            state = structs.replace(state, planned=0)
         write = self._store.amend if turn.entry else self._store.commit
         entry = await self._store.database.run(write, turn.branch, found, state, turn.action, reason)
         self._recent.put(entry.node, entry)
@@ -203,4 +244,6 @@ class Turns:
         plan = planner.hold(self._situation(arrival), self._resumed(arrival.branch, found))
         if found:
             self._recent.put(found.node, found)
-        return arrival.planned(plan._replace(marking=None) if plan.state.view.is_empty else plan, failed)
+        return arrival.planned(
+            plan._replace(marking=None) if plan.state.view.is_empty or arrival.history.command else plan, failed
+        )

@@ -127,7 +127,7 @@ def test_failing_open_on_a_bug_is_retried(agent, monkeypatch, target):
 def test_a_bug_in_the_retry_fails_open(agent, monkeypatch):
     agent.work(2, thinking=True, tokens=50)
     agent.system = "Another prompt."
-    monkeypatch.setattr("tierwise_core.rewrite.without_thinking", explode)
+    monkeypatch.setattr("tierwise_core.rewrite.thinking.without_thinking", explode)
     agent.may_fail_open = True
     [exchange] = agent.work(tokens=50)
     assert exchange.action == "fail-open"

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support import assert_append_only, marks, raw_messages
-from tierwise_core import rewrite
+from tierwise_core import planner
 
 FAIL_OPENS = "tierwise_fail_open_total"
 
@@ -51,7 +51,7 @@ def test_a_damaged_view_fails_open(proxy, agent):
 
 def test_a_bug_in_rewriting_keeps_the_last_view(proxy, agent, monkeypatch, caplog):
     agent.work_until_rewritten()
-    monkeypatch.setattr(rewrite, "rewrite", explode)
+    monkeypatch.setattr(planner, "fitted", explode)
     agent.may_fail_open = True
     last = agent.work(20)[-1]
     assert last.action == "fail-open"

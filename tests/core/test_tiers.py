@@ -2,11 +2,13 @@ import json
 
 import pytest
 
-from tierwise_core import planner, rewrite
+from tierwise_core import planner
 from tierwise_core.body import Body
 from tierwise_core.dialects import DIALECTS
 from tierwise_core.history import Reader
 from tierwise_core.profiles import Profile
+from tierwise_core.rewrite.grading import EVERYTHING, rewrite
+from tierwise_core.situation import Situation, State
 from tierwise_core.tiers import excerpts
 from tierwise_core.tiers.marks import Marks
 from tierwise_core.tiers.render import Renderer, rough_tokens
@@ -76,25 +78,25 @@ def test_the_glossary_keeps_written_lines_and_forgets_deleted_ones():
     messages += call(2, {"old_string": old, "new_string": new}, LOG)
     for number in range(3, 80):
         messages += call(number, {"command": f"make {number}"}, f"{number}\n{LOG}")
-    view = rewrite.rewrite(history(*messages), View(), rewrite.EVERYTHING, 3000, Profile(), readable=False)
+    view = rewrite(Renderer(history(*messages), Profile(), readable=False), View(), EVERYTHING, 3000)
     (text,) = [bucket.messages[0].decode() for bucket in view.buckets if bucket.kind == "glossary"]
     assert new in text and old not in text and "vendor/rare_module.py" in text
 
 
 def test_a_young_rewrite_leaves_older_buckets_as_they_are():
     messages = [message for n in range(90) for message in call(n, {"command": f"make {n}"}, f"{n}\n{LOG}")]
-    first = rewrite.rewrite(history(*messages[:140]), View(), rewrite.EVERYTHING, 20_000, Profile(), False)
-    second = rewrite.rewrite(history(*messages), first, 2, 20_000, Profile(), False)
+    first = rewrite(Renderer(history(*messages[:140]), Profile(), False), View(), EVERYTHING, 20_000)
+    second = rewrite(Renderer(history(*messages), Profile(), False), first, 2, 20_000)
     old = tuple(bucket for bucket in first.buckets if bucket.start < first.tail)
     assert second.buckets[: len(old)] == old and second.tail > first.tail
 
 
 def test_tiers_fall_with_age_and_never_rise():
-    messages, state, tiers = [], planner.State(), []
+    messages, state, tiers = [], State(), []
     for number in range(150):
         messages += call(number, {"command": f"make {number}"}, f"{number}\n{LOG[: 37 * number % 3000]}")
         read = history(*messages)
-        state = planner.plan(planner.Situation(read, Profile(), 12_000, number), state).state
+        state = planner.plan(Situation(read, Profile(), 12_000, number), state).state
         earlier, tiers = tiers, [state.view.tier_at(index) for index in range(1, len(read))]
         assert tiers == sorted(tiers, reverse=True)
         assert all(now >= before for now, before in zip(tiers, earlier, strict=False))

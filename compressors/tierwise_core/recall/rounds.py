@@ -5,20 +5,24 @@ provider's cache and any thinking bound to them then still hold.
 """
 
 from collections.abc import Sequence
+from functools import reduce
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from tierwise_core.dialects.base import Dialect, Edits, Items, kind_of, same_arguments
 from tierwise_core.exact_json import BadJson, dumps, loads
 from tierwise_core.history import History, digest, tokens_of
+from tierwise_core.steering import log, self_manage
 from tierwise_core.transcript import Call, Role, Text
-from tierwise_core.view import Bucket, View
+from tierwise_core.view import Bucket, Summary, View
 
 
 class Rounds(Struct, frozen=True):
     earlier: tuple[bytes, ...]  # answers that called only our tools, and our results
     answer: bytes  # the last one, as the model gave it
     results: tuple[bytes, ...] = ()  # for our calls in it, beside the app's
+    log: tuple[str, ...] = ()  # what those calls did, which counts only if the conversation goes on from here
+    chosen: tuple[Summary, ...] = ()
 
 
 def key(dialect: Dialect, answer: Items) -> bytes:
@@ -41,6 +45,8 @@ def sendable(dialect: Dialect, answer: Items, stored: bool) -> Items:
 def spliced(history: History, view: View, index: int, rounds: Rounds) -> View:
     """The view with these rounds in place of the echo at `index`."""
     dialect, end = history.dialect, index + 1
+    chosen = reduce(self_manage.with_choice, rounds.chosen, view.chosen)
+    view = structs.replace(view, chosen=chosen, log=log.extended(view.log, rounds.log, is_noted=True))
     answer = dialect.items(rounds.answer)
     edits = _changed_by_client(dialect.calls(answer), dialect.calls(history.items(index)))
     dialect.edit(answer, edits)

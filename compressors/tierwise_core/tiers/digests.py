@@ -11,7 +11,18 @@ from tierwise_core.exact_json import BadJson, loads
 from tierwise_core.history import History
 from tierwise_core.tiers import excerpts
 from tierwise_core.tiers.marks import Marks, size_of
-from tierwise_core.transcript import Call, Media, Opaque, Result, Step, Text, is_observation, message_id, strings
+from tierwise_core.transcript import (
+    CLIENT_NOTE,
+    Call,
+    Media,
+    Opaque,
+    Result,
+    Step,
+    Text,
+    is_observation,
+    message_id,
+    strings,
+)
 
 _TYPED_CHARS = 1500
 _TALLIED_STEPS = 200
@@ -20,7 +31,6 @@ _STANDING = re.compile(
     r"|only use|important|rule)\b",
     re.IGNORECASE,
 )
-_CLIENT_NOTE = re.compile(r"\s*<[\w-]+>")  # reminders and the like, which a client adds in the user's name
 _FENCED = re.compile(r"```\w*\n(.*?)(?:```|\Z)", re.DOTALL)
 
 
@@ -77,7 +87,7 @@ def _by_importance(history: History, steps: Sequence[Step], room: int, readable:
         for index in range(step.start, step.end)
         if _may_be_typed(history, index)
         for part in history.parts(index)
-        if isinstance(part, Text) and part.text.strip() and not _CLIENT_NOTE.match(part.text)
+        if isinstance(part, Text) and part.text.strip() and not CLIENT_NOTE.match(part.text)
     ]
     chars = min(_TYPED_CHARS, room)
     # Early rules and late ones both matter, so take them from both ends.
@@ -102,7 +112,7 @@ def _standing_sentences(text: str) -> str:
 
 def _typed_line(index: int, text: str, chars: int, readable: bool) -> str:
     name = message_id(index)
-    if _CLIENT_NOTE.match(text):
+    if CLIENT_NOTE.match(text):
         chars //= 8
     return f"{name} user: {excerpts.head_and_tail(text, chars, Marks(name, readable))}"
 

@@ -28,6 +28,9 @@ class Renderer:
         self.history, self.profile, self.readable = history, _as_observed(history, profile), readable
         self._later: dict[str, int] = {}  # calls and results, and the newest message that has each
 
+    def forget_results(self) -> None:
+        self._later.clear()
+
     def note_results(self, step: Step) -> None:
         """Steps are met newest first, so that an older one can tell that its result was superseded."""
         calls = self._calls(step)

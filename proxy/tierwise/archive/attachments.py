@@ -1,4 +1,4 @@
-"""What we keep beside a history until a later request's view takes it in: hidden rounds, summaries, commands."""
+"""What we keep beside a history until a later request's view takes it in: hidden rounds and summaries."""
 
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 from tierwise.archive import blobs
 from tierwise.archive.database import Connection, slots
 
-Kind = Literal["rounds", "summary", "command"]
+Kind = Literal["rounds", "summary"]
 _BATCH = 500
 
 

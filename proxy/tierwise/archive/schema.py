@@ -35,7 +35,8 @@ MIGRATIONS = [
         length INTEGER NOT NULL,  -- messages up to the head
         requests INTEGER NOT NULL,
         created REAL NOT NULL,
-        updated REAL NOT NULL
+        updated REAL NOT NULL,
+        command TEXT  -- from the admin route, as JSON, for its next request to carry out
     );
     CREATE INDEX conversations_by_scope ON conversations (scope);  -- to find what else may reach a node or a blob
 

@@ -12,12 +12,12 @@ from tierwise.archive import attachments, blobs
 from tierwise.archive.attachments import Attachment
 from tierwise.archive.database import Connection, Database, StoreError, slots
 from tierwise.scope import Scope
-from tierwise_core.exact_json import Bytes, printable
+from tierwise_core.exact_json import Bytes, dumps, printable
 from tierwise_core.history import History, digest, preamble_json
 from tierwise_core.memo import Memo
-from tierwise_core.planner import State
+from tierwise_core.situation import State
 from tierwise_core.tiers.excerpts import start_of
-from tierwise_core.transcript import Facts, Text
+from tierwise_core.transcript import Command, Facts, Text
 from tierwise_core.view import View
 
 _NO_VIEW = View()
@@ -44,6 +44,7 @@ class Entry:
     view_key: bytes | None
     is_tip: bool = True
     attached: Sequence[Attachment] = ()
+    command: Command | None = None  # for the next request to carry out
 
 
 class Figures(NamedTuple):
@@ -68,19 +69,20 @@ class Store:
             while end > 0:
                 nodes = branch.nodes[max(0, end - size) : end]
                 row = db.execute(
-                    "SELECT conversation, number, node, view, state, tip, updated,"
+                    "SELECT conversation, number, node, view, state, tip, updated, command,"
                     " EXISTS (SELECT 1 FROM attachments a WHERE a.node = requests.node)"
                     " FROM requests JOIN conversations ON id = conversation"
                     f" WHERE node IN ({slots(nodes)}) ORDER BY position DESC, at DESC, number DESC LIMIT 1",
                     nodes,
                 ).fetchone()
                 if row:
-                    conversation, number, node, view_key, state, tip, updated, has_attached = row
+                    conversation, number, node, view_key, state, tip, updated, command, has_attached = row
                     # Later requests of the conversation may have kept this prefix in the provider's cache.
                     view = self._view(db, view_key)
                     state = structs.replace(msgspec.json.decode(state, type=State), view=view, at=updated)
+                    waiting = msgspec.json.decode(command, type=Command) if command and tip == node else None
                     attached = attachments.at(db, [node]) if has_attached else ()
-                    return Entry(conversation, number, node, state, view_key, tip == node, attached)
+                    return Entry(conversation, number, node, state, view_key, tip == node, attached, waiting)
                 end, size = end - size, _LOOKUP_SIZES[1]
         return None
 
@@ -97,6 +99,8 @@ class Store:
             if found and row and (row[0] == found.node or node == found.node):
                 conversation, number = found.conversation, row[1] + 1
                 self._extend(db, conversation, branch, moves=node != found.node, at=state.at)
+                if found.command and action not in ("off", "shadow", "command"):
+                    db.execute("UPDATE conversations SET command = NULL WHERE id = ?", [conversation])
             else:
                 conversation, number = self._begin(db, branch, found, state.at), 1
 
@@ -165,6 +169,14 @@ class Store:
                     [heads[0], length + len(answers[0]), entry.conversation, entry.node],
                 )
 
+    def attach(self, entry: Entry, attachment: Attachment) -> None:
+        with self.database.write() as db:
+            attachments.put(db, entry.conversation, attachment)
+
+    def queue(self, conversation: str, command: Command) -> None:
+        with self.database.write() as db:
+            db.execute("UPDATE conversations SET command = ? WHERE id = ?", [dumps(command).decode(), conversation])
+
     def charge(self, entry: Entry, side_cost: float) -> None:
         with self.database.write() as db:
             sql = "UPDATE requests SET side_cost = side_cost + ? WHERE conversation = ? AND number = ?"
@@ -174,7 +186,7 @@ class Store:
         history, conversation, node = branch.history, secrets.token_hex(6), branch.nodes[-1]
         about = [history.dialect.name, _model(history), _title(history), parent and parent.conversation]
         db.execute(
-            "INSERT INTO conversations VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 1, ?, ?)",
+            "INSERT INTO conversations VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 1, ?, ?, NULL)",
             [conversation, branch.key, *branch.scope, *about, node, node, len(history), at, at],
         )
         return conversation

@@ -14,10 +14,10 @@ from tierwise_core.exact_json import Json
 from tierwise_core.recall import rounds
 from tierwise_core.recall.guard import Guard
 from tierwise_core.replies import REPLIES
-from tierwise_core.transcript import Text
+from tierwise_core.transcript import REPLY_PREFIX, Text
 
 MOST_ROUNDS = 6  # then one in which the model is told so, and one in which it can't call our tools
-_NO_ANSWER = "[Tierwise] The model kept making calls that could not be passed on. Please ask it to continue."
+_NO_ANSWER = f"{REPLY_PREFIX} The model kept making calls that could not be passed on. Please ask it to continue."
 
 
 class HiddenRounds:
@@ -96,7 +96,10 @@ class HiddenRounds:
         """What to splice in when the client sends this answer back."""
         if not (self._messages or self._results) or not self._last or len(visible) != 1:
             return None
-        record = rounds.Rounds(tuple(self._messages), self._sendable(self._last), self._results)
+        managed = self._toolbox.managed
+        record = rounds.Rounds(
+            tuple(self._messages), self._sendable(self._last), self._results, managed.log, managed.chosen
+        )
         node = self._toolbox.turn.branch.nodes[-1]
         return Attachment(node, "rounds", rounds.key(self._dialect, visible[0]), msgspec.msgpack.encode(record))
 

@@ -8,9 +8,9 @@ from tierwise.recall.index import Indexes, Passage, searchable
 from tierwise.recall.keywords import with_neighbours
 from tierwise_core.exact_json import printable
 from tierwise_core.history import History
-from tierwise_core.notes import Note
 from tierwise_core.recall import terms
 from tierwise_core.recall.reading import fitted
+from tierwise_core.steering.notes import Note
 from tierwise_core.tiers.glossary import readable_text
 from tierwise_core.tiers.ladder import EXCERPTS
 from tierwise_core.tiers.marks import Marks

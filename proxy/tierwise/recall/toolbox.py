@@ -11,12 +11,14 @@ from tierwise.archive.database import StoreError
 from tierwise.recall import asking, search
 from tierwise.services import Services
 from tierwise.side_calls import Line, SideError, SideReply
+from tierwise.steering.tools import SelfManagement
 from tierwise.turn import Turn
 from tierwise_core.history import MEDIA_TOKENS
 from tierwise_core.recall import arguments, overview, reading, tools
 from tierwise_core.recall.arguments import ToolError
 from tierwise_core.recall.guard import Guard
 from tierwise_core.recall.tools import Definition
+from tierwise_core.steering import self_manage
 from tierwise_core.transcript import Call, Outcome
 
 log = logging.getLogger("tierwise")
@@ -35,11 +37,14 @@ class Toolbox:
         self._cap = min(_MOST_RESULT_TOKENS, budget // 4, (window or budget * 2) // 8)
         self._room = max(4 * self._cap, min(budget, window or budget) // 2)  # for all of this request's results
         self._calls = self._asks = 0
-        self._handlers: dict[Definition, Handler] = {
-            tools.SEARCH: self._search,
-            tools.READ: self._read,
-            tools.ASK: self._ask,
-            tools.SHOW: self._show,
+        self.managed = SelfManagement(services, turn)
+        self._handlers: dict[str, Handler] = {
+            tools.SEARCH.name: self._search,
+            tools.READ.name: self._read,
+            tools.ASK.name: self._ask,
+            tools.SHOW.name: self._show,
+            self_manage.SUMMARIZE.name: self.managed.summarize,
+            self_manage.LOG.name: self.managed.note,
         }
 
     async def answer(self, call: Call, guard: Guard, closed: bool) -> Outcome:
@@ -52,7 +57,7 @@ class Toolbox:
         if closed or self._room <= 0 or self._calls > _MOST_CALLS:
             outcome = Outcome("No more lookups in this turn. Go on with what you have.", failed=True)
         else:
-            outcome = await self._run(call, list(self._handlers))
+            outcome = await self._run(call, self._services.features.tools)
         size = history.count(outcome.text) + MEDIA_TOKENS * len(outcome.media)
         self._room -= size
         metrics.recalls.labels(
@@ -75,7 +80,7 @@ class Toolbox:
             definition = next((definition for definition in allowed if definition.name == call.name), None)
             if definition is None:
                 raise ToolError("That tool is not available.")
-            return await self._handlers[definition](**arguments.parsed(definition, call.text))
+            return await self._handlers[call.name](**arguments.parsed(definition, call.text))
         except ToolError as error:
             return Outcome(str(error), failed=True)
         except Exception as error:

@@ -1,11 +1,13 @@
 """Notes of ours, added at the end of a message that the provider has yet to see. They stay until the next rewrite."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from tierwise_core.exact_json import printable
 from tierwise_core.history import History
 from tierwise_core.view import Bucket, View
+
+MOST_LINES, MOST_BYTES = 200, 25_000
 
 
 class Note(NamedTuple):
@@ -13,10 +15,21 @@ class Note(NamedTuple):
     text: str
 
 
+Notes = Callable[[Sequence[str]], Sequence[Note]]  # given the tags in a view, the notes that it lacks
+
+
+def capped(text: str) -> str:
+    """At most 200 lines and 25 KB, and a notice of any cut."""
+    kept = "\n".join(text.split("\n", MOST_LINES)[:MOST_LINES]).encode()[:MOST_BYTES].decode(errors="ignore")
+    return text if kept == text else f"{kept}\n[tierwise: the rest is cut, at {MOST_LINES} lines or 25 KB]"
+
+
 def with_notes(history: History, view: View, notes: Sequence[Note], within: range) -> View:
     """Adds them to the last message `within` that can take them, if there is one."""
     dialect, text = history.dialect, printable("\n\n".join(note.text for note in notes))
     for index in reversed(within) if notes else ():
+        if index in history.hidden:
+            continue
         facts = history.facts[index]
         if facts.role == "assistant" or (facts.role == "tool" and _waits_on_server(history, index)):
             break

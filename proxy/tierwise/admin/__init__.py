@@ -1,0 +1,1 @@
+"""The routes under /_tierwise/, for the operator."""

@@ -1,0 +1,1 @@
+"""Summaries, commands and notes files: the parts of steering that have effects."""

@@ -1,6 +1,7 @@
 """Words as a keyword index needs them: for prose, identifiers, paths, and scripts that have no spaces."""
 
 import re
+import unicodedata
 from collections.abc import Iterator
 from itertools import islice
 
@@ -16,6 +17,10 @@ more most my no not of on once or other our out over re s she should so some suc
 these they this those to too up us ve very was we were what when where which while who whom why will with would you your
 might ok okay yes yeah please thanks thank hi hey hello"""
 STOP_WORDS = frozenset(_COMMON.split())
+_FILLER = """awesome bye continue cool fine give go good got great help interesting know later let like make mention
+mentioned nice now perfect remember remind right said say see sorry sound sounds sure talk talked tell think told"""
+_SMALL_TALK = frozenset(_FILLER.split())
+_NAME = re.compile(r"(?<=[\w,] )[A-Z][^\W_]+|\b[^\W_]+(?:[_/][^\W_]+)+")
 
 
 def indexed(text: str) -> str:
@@ -39,6 +44,16 @@ def terms(query: str) -> list[str]:
     return list(dict.fromkeys(term.lower() for term in found))[:_MOST_TERMS]
 
 
+def subjects(message: str) -> list[str]:
+    """The terms that say what a message is about."""
+    return [term for term in terms(message) if term not in _SMALL_TALK]
+
+
+def names(message: str) -> set[str]:
+    """The terms that are names, identifiers or paths."""
+    return {" ".join(_WORD.findall(name)).lower() for name in _NAME.findall(message)}
+
+
 def is_prefix(term: str) -> bool:
     """A lone character of an unspaced script is found as the start of a pair."""
     return len(term) == 1 and bool(_UNSPACED.match(term))
@@ -57,8 +72,8 @@ def passages(text: str, chars: int = 1500) -> Iterator[tuple[int, int]]:
 
 def snippet(text: str, query: str) -> str:
     """The stretch of a passage that has the most of a query in it, on one line."""
-    folded = text.lower()
-    stems = {query.lower().strip(), *(term[: max(4, len(term) - 3)] for term in terms(query))}
+    folded = _folded(text)
+    stems = {_folded(query).strip(), *(_folded(term)[: max(4, len(term) - 3)] for term in terms(query))}
     places = [(found.start(), stem) for stem in stems for found in islice(re.finditer(re.escape(stem), folded), 12)]
 
     def coverage(place: tuple[int, str]) -> tuple[int, int]:
@@ -68,6 +83,16 @@ def snippet(text: str, query: str) -> str:
     start = max(0, max(places, key=coverage, default=(0, ""))[0] - _SNIPPET_CHARS // 4)
     end = start + _SNIPPET_CHARS
     return f"{'…' if start else ''}{' '.join(text[start:end].split())}{'…' if end < len(text) else ''}"
+
+
+def _folded(text: str) -> str:
+    """Without case or accents, as the index has it, and with every character in its place."""
+    return text.lower() if text.isascii() else "".join(map(_bare, text))
+
+
+def _bare(character: str) -> str:
+    """Hangul also decomposes, but not into accents."""
+    return character if _UNSPACED.match(character) else unicodedata.normalize("NFD", character.lower())[0]
 
 
 def _pairs(run: str) -> list[str]:

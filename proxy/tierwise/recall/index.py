@@ -20,6 +20,7 @@ _MOST_CHARS = 60_000_000  # indexed, in all; an index takes about a third as man
 _OVERHEAD_CHARS = 300_000
 _BATCH = 50
 _MOST_WAITING = 8
+_RELEVANT = 0.2  # of a perfect match's score
 
 
 class Passage(NamedTuple):
@@ -34,7 +35,7 @@ class Passage(NamedTuple):
 
 class Found(NamedTuple):
     scores: dict[Passage, float]
-    full_score: float
+    relevant: set[int]  # positions
 
 
 def searchable(history: History, index: int) -> str:
@@ -69,13 +70,17 @@ class Indexes:
             self._worker.submit(self.search, branch, "").add_done_callback(lambda _: self._waiting.release())
 
     def search(self, branch: Branch, query: str, weighed: bool = False) -> Found:
-        """Blocks. With `weighed`, it also works out the score of a perfect match."""
+        """Blocks. With `weighed`, it also says which messages match by more than chance."""
         index, nodes = self._of(branch), branch.nodes
         with index.lock:
             index.catch_up(branch)
             found = ((index.passages[number], score) for number, score in index.keywords.scores(query).items())
             own = {p: score for p, score in found if p.position < len(nodes) and nodes[p.position] == p.node}
-            return Found(own, index.keywords.full_score(query) if weighed else 0.0)
+            if not weighed:
+                return Found(own, set())
+            least = _RELEVANT * index.keywords.full_score(query)
+            on_subject = (index.passages[number] for number in index.keywords.on_subject(query))
+            return Found(own, {p.position for p in on_subject if p in own and own[p] >= least})
 
     def close(self) -> None:
         self._worker.shutdown(cancel_futures=True)

@@ -2,7 +2,7 @@
 
 import math
 import sqlite3
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping
 
 from tierwise_core.exact_json import printable
@@ -43,6 +43,15 @@ class Keywords:
         counts = (max(1, self._db.execute(sql, [phrase]).fetchone()[0]) for phrase in _phrases(query))
         return sum(max(1e-6, math.log(max(0.5, self.size - count + 0.5) / (count + 0.5))) for count in counts)
 
+    def on_subject(self, message: str) -> set[int]:
+        """The texts that share a name with it, or two of its subjects, or its only one. One word is often chance."""
+        message, shared = printable(message), Counter[int]()
+        subjects, names = terms.subjects(message), terms.names(message)
+        for term in subjects:
+            rows = self._db.execute("SELECT rowid FROM words WHERE words MATCH ?", [_phrase(term)])
+            shared.update({number: 2 if term in names else 1 for (number,) in rows})
+        return {number for number, weight in shared.items() if weight >= min(2, len(subjects))}
+
 
 def with_neighbours(scores: Mapping[int, float], is_near: Callable[[int, int], bool]) -> dict[int, float]:
     """In a dialogue, the words of a question are often next to its answer and not in it."""
@@ -55,4 +64,8 @@ def with_neighbours(scores: Mapping[int, float], is_near: Callable[[int, int], b
 
 
 def _phrases(query: str) -> list[str]:
-    return [f'"{term}"{"*" if terms.is_prefix(term) else ""}' for term in terms.terms(printable(query))]
+    return list(map(_phrase, terms.terms(printable(query))))
+
+
+def _phrase(term: str) -> str:
+    return f'"{term}"{"*" if terms.is_prefix(term) else ""}'

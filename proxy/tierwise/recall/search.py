@@ -21,7 +21,6 @@ _HITS = 8
 _IN_VIEW_WEIGHT = 0.5  # the model can already see these
 _QUERY_CHARS = 2000
 _MOST_AUTOMATIC_TOKENS = 2000
-_RELEVANT = 0.2  # of a perfect match's score, for the best passage
 _WORTH_ADDING = 0.15  # of the best passage's score, for the others
 
 
@@ -56,7 +55,7 @@ def automatic(indexes: Indexes, branch: Branch, view: View, tokens: int) -> list
     best = _best_of_each({passage: s for passage, s in found.scores.items() if passage.position < len(history) - 1})
     own = {position: score for position, (_, score) in best.items()}
     lost = {position for position in range(view.tail) if view.tier_at(position) >= EXCERPTS}
-    if not any(own[position] >= _RELEVANT * found.full_score for position in lost & own.keys()):
+    if not lost & found.relevant:
         return []
 
     marks = Marks(span_id(0, view.tail), readable=False)

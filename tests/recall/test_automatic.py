@@ -1,0 +1,66 @@
+"""A request without tools gets none of ours, and is handed what bears on its newest message."""
+
+import pytest
+
+from tests.recall.scenes import BUDGET
+from tests.support import assert_append_only, prose, text_of
+from tierwise.simulator import Answer
+
+FACT = "Your sister Ingrid keeps her sailboat in the harbour at Bergen."
+QUESTION = "Where does Ingrid keep her sailboat?"
+ASIDES = ["That sounds great.", "I had a good day at work.", "We should write more often.", "It takes a long time."]
+
+
+def chat(agent):
+    """The fact is far into an early answer, where no digest keeps it."""
+    agent.tools = ()
+    for number in range(40):
+        aside = FACT if number == 2 else ASIDES[number % 4] if number < 16 else ""
+        agent.say(prose(f"user {number}", 30), Answer(f"{prose(number, 100)} {aside} {prose(-number, 60)}"))
+    assert FACT not in text_of(agent.exchanges[-1].messages)
+    return agent
+
+
+def test_what_bears_on_a_question_is_added_verbatim_and_stays(every):
+    exchange = chat(every).say(QUESTION)
+    last = text_of(exchange.messages[-1])
+    assert last.index(QUESTION) < last.index(FACT)
+    assert "context_read" not in text_of(exchange.messages)
+    assert not any("tools" in earlier.sent.body for earlier in every.exchanges)
+    assert exchange.sent.usage.prompt <= BUDGET * 1.1
+    every.say("Thanks.")
+    assert_append_only(every.exchanges)
+
+
+@pytest.mark.parametrize("message", ["Which town is Ingrid from?", "Remind me about the sailboat."])
+def test_a_name_or_a_lone_subject_is_enough(agent, message):
+    assert FACT in text_of(chat(agent).say(message).messages[-1])
+
+
+def test_a_retry_sends_the_same_bytes(agent):
+    first = chat(agent).say(QUESTION)
+    assert FACT in text_of(first.messages[-1])
+    again = agent.post(first.raw)
+    assert (again.action, again.reason) == ("appended", None)
+    assert again.sent.raw == first.sent.raw
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "Thanks!",
+        "Great, thanks!",
+        "Sounds good.",
+        "What is the capital of Peru?",
+        "Write a haiku about autumn.",
+        "How long should I boil an egg?",
+        "How does photosynthesis work?",
+    ],
+)
+def test_nothing_is_added_to_a_message_about_something_else(agent, message):
+    assert chat(agent).say(message).messages[-1] == {"role": "user", "content": message}
+
+
+def test_a_request_with_tools_is_left_to_use_them(agent):
+    chat(agent).tools = ("read",)
+    assert FACT not in text_of(agent.say(QUESTION).messages)

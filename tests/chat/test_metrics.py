@@ -1,9 +1,12 @@
 """/metrics agrees with what the provider saw."""
 
+import json
+
 import pytest
 
 from tests.support import rewrites
 from tierwise.simulator import HangUp, Raw, flavours
+from tierwise.simulator.prompt import count_tokens
 
 TOKENS, DOLLARS, MISSES = "tierwise_prompt_tokens_total", "tierwise_cost_dollars_total", "tierwise_cache_misses_total"
 PRICES = {"input_price": 2.0, "output_price": 10.0, "cache_read": 0.1, "cache_write": 1.25}
@@ -74,7 +77,8 @@ def test_rewrites_are_counted_by_reason_and_tokens_by_tier(proxy, agent, clock):
         assert proxy.metric("tierwise_rewrites_total", reason=reason) == reasons.count(reason)
     tiers = [sample.value for sample in proxy.samples() if sample.name == "tierwise_tier_tokens_total"]
     assert len(tiers) >= 4
-    assert sum(tiers) == pytest.approx(sum(exchange.tokens("sent") for exchange in agent.exchanges), rel=0.05)
+    tools = sum(count_tokens(json.dumps(exchange.sent.body["tools"])) for exchange in agent.exchanges)
+    assert sum(tiers) + tools == pytest.approx(sum(exchange.tokens("sent") for exchange in agent.exchanges), rel=0.05)
 
 
 def test_only_cache_misses_that_we_did_not_cause_are_counted(proxy, provider, agent):

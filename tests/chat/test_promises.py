@@ -41,7 +41,10 @@ def assert_no_harm(exchange):
     assert instructions(sent) == instructions(given)
     assert words(sent["messages"][1]) == words(given["messages"][1])
     count = len(newest_step(given["messages"]))
-    assert list(map(words, sent["messages"][-count:])) == list(map(words, given["messages"][-count:]))
+    newest = list(map(words, sent["messages"][-count:]))
+    if "tools" not in given:  # automatic recall may follow the user's words
+        newest[-1]["content"] = newest[-1]["content"].partition("\n\n[tierwise: earlier messages")[0]
+    assert newest == list(map(words, given["messages"][-count:]))
 
 
 def words(message):

@@ -164,8 +164,8 @@ def test_claude_through_openrouter_counts_a_top_level_marker_and_those_on_the_sy
     provider.flavour = flavours.ANTHROPIC
     system = [{"type": "text", "text": prose(n, 200), "cache_control": EPHEMERAL} for n in range(3)]
     later = rewrites(proxy.agent(model="anthropic/claude-sonnet-5", system=system, cache_control=EPHEMERAL).work(40))
-    assert later
-    assert all(exchange.sent.usage.cached >= 600 for exchange in later)
+    assert later[1:]  # the first adds our tools, which stand before the system text
+    assert all(exchange.sent.usage.cached >= 600 for exchange in later[1:])
 
 
 @pytest.mark.parametrize(("ttl", "reason"), [({}, "cold"), ({"ttl": "1h"}, None)], ids=["5m", "1h"])

@@ -108,7 +108,7 @@ def attempt(name: str, recipe: Recipe, programs: Path, scratch: Path) -> list[st
         "the conversation forked": requests > task.files_read,
         "the client changed its own prefix": not archive.sql("SELECT 1 FROM requests WHERE reason = 'cold'"),
         "the proxy failed open": "failed open" not in ran.stderr,
-        "the search did not find its line": task.found or not task.searched,
+        "the search did not find its line": task.found,
         "the client's own record was not found": f"# end of file {FILES}".encode() in record,
         "the client saw the search": SEARCH.name.encode() not in record,
     }

@@ -50,7 +50,7 @@ def done(history: History, before: View, after: View, asked: Asked, trouble: str
 def whereabouts(history: History, view: View, budget: int) -> str:
     totals, *tiers = overview.tiers(history, view)
     extras = [f"A summary covers {span_id(view.summary.start, view.summary.end)}."] if view.summary else []
-    extras += [f"The Important Log has {len(view.log)} entries."] if view.log else []
+    extras += [f"Entries in the Important Log: {len(view.log)}."] if view.log else []
     extras.append(f"System text and tools take {history.preamble.tokens:,} tokens more.")
     heading = f"{REPLY_PREFIX} {totals} The budget is {budget:,}."
     return "\n".join([heading, "", *(f"- {line}" for line in (*tiers, *extras))])

@@ -63,8 +63,8 @@ def material(history: History, span: range, earlier: Summary | None, instruction
 
 
 def believed(history: History, text: str, is_cut_short: bool, end: int, tokens: int) -> Summary:
-    log = tuple(_LOG_LINE.findall(text))[:3]
-    text = MARK.sub("[…", _LOG_LINE.sub("", printable(text))).strip()
+    text = MARK.sub("[…", printable(text))
+    log, text = tuple(_LOG_LINE.findall(text))[:3], _LOG_LINE.sub("", text).strip()
     if is_cut_short:
         raise Unusable("the model refused, or ran into its output limit")
     if len(text) < _SHORTEST_CHARS:
@@ -73,7 +73,7 @@ def believed(history: History, text: str, is_cut_short: bool, end: int, tokens: 
         raise Unusable("the model refused")
     if history.count(text) > tokens:
         raise Unusable(f"the summary was longer than {tokens} tokens")
-    return Summary(history.opening_end, end, text, tuple(map(printable, log)))
+    return Summary(history.opening_end, end, text, log)
 
 
 def _record(history: History, steps: Sequence[Step], room: int) -> list[str]:

@@ -26,6 +26,7 @@ log = logging.getLogger("tierwise")
 
 _DUE = 0.75  # of the budget, in original tokens that have left the whole steps since the last summary
 _LEAST_MATERIAL = 1000
+_MOST_LOG_ENTRIES = 30
 
 
 class Attempt(NamedTuple):
@@ -51,20 +52,23 @@ class Summaries:
         return max(found, key=lambda summary: summary.end, default=view.summary)
 
     def consider(self, turn: Turn) -> None:
-        """Starts a summary if one is due. The request doesn't wait for it."""
+        """Starts a summary if one is due. The request doesn't wait for it.
+
+        A conversation has one in the making at most, since each builds on the last.
+        """
         view = turn.plan.state.view
-        if self._settings.summaries and self._is_due(turn, view.summary):
+        if self._settings.summaries and turn.entry and self._is_due(turn, view.summary):
             node = turn.branch.nodes[view.tail - 1]
             if not self._settled.get(node):
                 group = turn.branch.scope.tenant, "summary", turn.history.body.model[:200]
-                self._background.start(f"summary:{node.hex()}", group, lambda: self._prepare(turn, node))
+                self._background.start(f"summary:{turn.entry.conversation}", group, lambda: self._prepare(turn, node))
 
     async def on_command(self, arrival: Arrival, view: View, command: Command, end: int) -> Attempt:
         """From the start, since the user's instructions may ask for what an earlier summary left out."""
         if not self._settings.summaries:
             return Attempt(None, "summaries are turned off")
         earlier = await asyncio.to_thread(self.newest, arrival.branch, view)
-        return await self._attempt(arrival, range(arrival.history.opening_end, end), earlier, command)
+        return await self._attempt(arrival, view, range(arrival.history.opening_end, end), earlier, command)
 
     async def charge(self, entry: Entry | None, cost: float) -> None:
         if entry and cost:
@@ -81,7 +85,7 @@ class Summaries:
         earlier = await asyncio.to_thread(self.newest, turn.branch, view)
         if entry and self._is_due(turn, earlier):
             span = range(earlier.end if earlier else turn.history.opening_end, view.tail)
-            attempt = await self._attempt(turn, span, earlier, None)
+            attempt = await self._attempt(turn, view, span, earlier, None)
             await self.charge(entry, attempt.cost)
             if attempt.summary is None:
                 return False
@@ -90,7 +94,7 @@ class Summaries:
         return self._settled.put(node, True)
 
     async def _attempt(
-        self, arrival: Arrival, span: range, earlier: Summary | None, command: Command | None
+        self, arrival: Arrival, view: View, span: range, earlier: Summary | None, command: Command | None
     ) -> Attempt:
         history, budget, cost = arrival.history, self._settings.budget, 0.0
         try:
@@ -108,4 +112,6 @@ class Summaries:
             self._metrics.summaries.labels("failed" if isinstance(error, SideError) else "unusable").inc()
             return Attempt(None, str(error), cost)
         self._metrics.summaries.labels("made").inc()
+        if earlier and earlier != view.summary:  # no rewrite has adopted it, so the log still lacks its entries
+            summary = msgspec.structs.replace(summary, log=(*earlier.log, *summary.log)[-_MOST_LOG_ENTRIES:])
         return Attempt(summary, None, cost)

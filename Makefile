@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: help run test lint trial-install trial-llama trial-clients
+.PHONY: help run test lint trial-install trial-llama trial-summary trial-clients
 
 help:
 	@echo 'make run            install and serve; flags go in ARGS="--port 9000"'
@@ -11,6 +11,7 @@ help:
 	@echo 'make lint           check style, formatting and types'
 	@echo 'make trial-install  install a wheel and a git URL elsewhere, and serve from each'
 	@echo 'make trial-llama    check the prompt cache against a real llama.cpp server'
+	@echo 'make trial-summary  have that server write a summary, and see it adopted'
 	@echo 'make trial-clients  run Claude Code, Codex and other real clients through the proxy'
 
 run: $(VENV)/.runtime
@@ -29,6 +30,9 @@ trial-install: $(VENV)/.dev
 
 trial-llama: $(VENV)/.trials
 	$(BIN)/python -m trials.llama $(ARGS)
+
+trial-summary: $(VENV)/.trials
+	$(BIN)/python -m trials.llama_summary $(ARGS)
 
 trial-clients: $(VENV)/.dev
 	$(BIN)/python -m trials.clients $(ARGS)

@@ -22,6 +22,8 @@ REPEATED_STREAMS = 20
 # A prompt ends in a newline, which may merge with the answer's first characters into another token.
 # The server also evaluates the last token of a repeated prompt again.
 SEAM_TOKENS = 1
+# The server has one slot, so a summary would push the conversation out of its cache.
+NO_SUMMARIES = {"TIERWISE_SUMMARIES": "false"}
 
 # The model is too small to call a tool until it has seen two calls.
 EXAMPLE_LOGS = ["login", "search"]
@@ -123,13 +125,13 @@ def _log_text(*, first_job: int, lines: int) -> str:
 
 
 @contextmanager
-def llama_server(program: str, model: Path, directory: Path) -> Iterator[str]:
+def llama_server(program: str, model: Path, directory: Path, *flags: object) -> Iterator[str]:
     port = rig.free_port()
     template = Path(__file__).with_name("chatml_tools.jinja")
     command = [program, "--model", model, "--host", rig.HOST, "--port", port, "--offline", "--threads", 1]
     command += ["--jinja", "--chat-template-file", template, "--ctx-size", 8192]
     # One slot and no saved prompts, so that a cached token can only come from the request before.
-    command += ["--parallel", 1, "--cache-ram", 0]
+    command += ["--parallel", 1, "--cache-ram", 0, *flags]
     with rig.server(command, port=port, health_path="/health", log=directory / "llama.log") as origin:
         yield origin
 
@@ -138,7 +140,7 @@ def llama_server(program: str, model: Path, directory: Path) -> Iterator[str]:
 def client_through_tierwise(upstream: str, directory: Path) -> Iterator[OpenAI]:
     # No retries: they would hide a request that failed on a stale connection.
     with (
-        rig.tierwise(upstream, directory, "--budget", BUDGET) as base_url,
+        rig.tierwise(upstream, directory, "--budget", BUDGET, env=NO_SUMMARIES) as base_url,
         OpenAI(base_url=base_url, api_key="trial", max_retries=0) as client,
     ):
         yield client

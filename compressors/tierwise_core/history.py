@@ -216,6 +216,17 @@ def preamble_json(body: Body) -> bytes:
     return dumps({**fields, "head": body.head})
 
 
+def system_text(history: History) -> str:
+    """All that the app, and not the user, has told the model."""
+    later = (
+        part.text
+        for index, facts in enumerate(history.facts)
+        if facts.role == "system"
+        for part in history.parts(index)
+    )
+    return "\n".join([*transcript.strings(loads(preamble_json(history.body))), *later])
+
+
 def tool_name(tool: object) -> str:
     if not isinstance(tool, dict):
         return ""

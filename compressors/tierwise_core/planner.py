@@ -75,10 +75,11 @@ class _Planner:
         self.limit, self.target = max(limit - situation.reserve, limit // 2), int(limit * TARGET)
         self.write = self.profile.long_cache_write if self.marking.long_life else self.profile.cache_write
         self.cold = self._cold()
+        self.asked = situation.asked or (Asked() if self.view.is_scrubbed else None)
 
     def appending(self) -> Plan | None:
         is_short = self.size * self.state.scale < self.situation.budget * UNTOUCHED
-        if self.situation.asked or summaries.waiting(self.view):
+        if self.asked or summaries.waiting(self.view):
             return None
         if is_short and not self.view.tail and not self._overflows(self.size):
             ours = self.marking._replace(needs_end=self.marking.needs_end and bool(self.marking.marked))
@@ -90,13 +91,13 @@ class _Planner:
         state = structs.replace(self.state, rent=self._rent())
         reason, levels = self._reason(state.rent)
         chosen = summaries.waiting(self.view)
-        if chosen and not self.situation.asked and chosen[0].start >= self.view.tail and not self._overflows(self.size):
+        if chosen and not self.asked and chosen[0].start >= self.view.tail and not self._overflows(self.size):
             view = summaries.with_choices(self._renderer(self.view), self.view)
             if (view := additions.after_rewrite(self.situation, view, is_full=False)).tokens(
                 self.history
             ) <= self.limit:
                 return self.result(structs.replace(state, view=view, rent={}), "asked")
-        if chosen or self.situation.asked:
+        if chosen or self.asked:
             reason, levels = "asked", [EVERYTHING]
         for level in levels:
             view, was_reset = self._rewritten(level)
@@ -219,7 +220,7 @@ class _Planner:
         return (PATIENCE if self.view.tail else 1) * (self.write - self.profile.cache_read) * new_size
 
     def _rewritten(self, level: int) -> Fitted:
-        situation, asked = self.situation, self.situation.asked or Asked()
+        situation, asked = self.situation, self.asked or Asked()
         old = additions.adopting(situation, self.view) if level == EVERYTHING else self.view
         sizes = Sizes(min(self.target, asked.target or self.target), self.limit, self.room, situation.overflowed)
         finish = partial(additions.after_rewrite, situation, is_full=level == EVERYTHING)

@@ -79,6 +79,7 @@ class View(Struct, frozen=True):
     summary: Summary | None = None  # of the oldest steps
     chosen: tuple[Summary, ...] = ()  # by the model, oldest first
     log: tuple[LogEntry, ...] = ()
+    is_scrubbed: bool = False  # something in it was erased, so it must not be sent again
 
     @property
     def is_empty(self) -> bool:

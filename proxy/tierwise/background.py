@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import logging
-from collections.abc import Awaitable, Callable, Hashable
+from collections.abc import Awaitable, Callable, Coroutine, Hashable
 
 from tierwise.archive.database import StoreError
 from tierwise.archive.jobs import Jobs
@@ -30,6 +30,10 @@ class Background:
             return False
         self._running[name] = asyncio.create_task(self._run(name, group, job, seconds))
         return True
+
+    def keep(self, name: str, loop: Coroutine[None, None, None]) -> None:
+        """Runs until the proxy stops."""
+        self._running[name] = asyncio.create_task(loop)
 
     async def stop(self) -> None:
         for task in self._running.values():

@@ -16,6 +16,7 @@ def describe(settings: Settings) -> dict[str, object]:
         "budget": settings.budget,
         "shadow": settings.shadow,
         "self_manage": settings.self_manage,
+        "memory": settings.memory,
         "single_user": settings.single_user,
     }
 

@@ -35,6 +35,7 @@ class Metrics:
         self.side_dollars = self._counter("side_cost_dollars", "What they cost", "model", "purpose")
         self.summaries = self._counter("summaries", "Summaries that a model was asked for", "outcome")
         self.resets = self._counter("resets", "Rewrites that kept only a summary", "model", "reason")
+        self.memory_edits = self._counter("memory_edits", "Edits of memory that a model proposed", "by", "outcome")
         self.fail_opens = self._counter("fail_open", "Failures of ours that a request went on without", "stage")
         for stage in ("read", "plan", "store", "answer", "tool"):
             self.fail_opens.labels(stage)  # a series that starts at zero shows its first rise

@@ -10,6 +10,8 @@ from tierwise.archive.store import Store
 from tierwise.background import Background
 from tierwise.catalog import Catalog, token_counter
 from tierwise.features import Features
+from tierwise.memory.dreamer import Dreamer
+from tierwise.memory.service import Memory
 from tierwise.metrics import Metrics
 from tierwise.recall.index import Indexes
 from tierwise.scope import Scopes
@@ -41,16 +43,18 @@ class Services:
         )
         self.background, self.notes_files = Background(self.jobs, clock), NotesFiles(settings)
         self.summaries = Summaries(settings, self.store, self.side_calls, self.background, self.metrics)
-        self.features = Features(settings, self.notes_files)
-        self.turns = Turns(
-            settings, self.store, self.reader, self.indexes, self.features, self.summaries, self.metrics, clock
-        )
+        self.memory = Memory(settings, self.database, self.reader, self.metrics, clock) if settings.memory else None
+        self.dreamer = Dreamer(settings, self.jobs, self.reader, self.side_calls, self.background, self.metrics, clock)
+        self.features = Features(settings, self.indexes, self.notes_files, self.summaries, self.memory, self.dreamer)
+        self.turns = Turns(settings, self.store, self.reader, self.features, self.metrics, clock)
         self.mirror = Mirror(self.database, settings.mirror_dir) if settings.mirror_dir else None
         self.refuses_usage_option: set[str] = set()  # names of targets
         self.explained: set[str] = set()  # notices that the log gives only once
 
     async def start(self) -> None:
         self.http = self.router.http = Http(self.settings.upstream_timeout)
+        if self.memory:
+            self.background.keep("dreamer", self.dreamer.watch())
         if self.mirror:
             self.turns.on_stored = self.mirror.note
             self.mirror.start()
@@ -62,4 +66,6 @@ class Services:
         if self.mirror:
             await asyncio.to_thread(self.mirror.stop)
         await asyncio.to_thread(self.indexes.close)
+        if self.memory:
+            await asyncio.to_thread(self.memory.close)
         self.database.close()

@@ -102,6 +102,12 @@ class Settings(BaseSettings):
     notes_file: UserPath | None = None
     project_notes: dict[str, UserPath] = {}  # by project
     notes_writable: bool = False
+    memory: bool = False
+    memory_sign_off: bool = False  # every fact waits
+    brief_tokens: int = Field(1000, ge=100)
+    dream_after: float = Field(600, ge=0)  # seconds of quiet
+    dream_tokens_per_day: int = Field(300_000, ge=0)  # for each tenant
+    embeddings: str | None = Field(None, min_length=1)
     admin_token: SecretStr | None = Field(None, min_length=16)
     admin_hosts: list[str] = []
     shadow: bool = False

@@ -14,9 +14,7 @@ from tierwise.archive.store import Branch, Entry, Figures, Store
 from tierwise.features import Features
 from tierwise.metrics import Metrics
 from tierwise.recall import search
-from tierwise.recall.index import Indexes
 from tierwise.settings import Settings
-from tierwise.steering.summaries import Summaries
 from tierwise.turn import Arrival, Turn
 from tierwise_core import accounting, planner
 from tierwise_core.accounting import Usage
@@ -42,14 +40,12 @@ class Turns:
         settings: Settings,
         store: Store,
         reader: Reader,
-        indexes: Indexes,
         features: Features,
-        summaries: Summaries,
         metrics: Metrics,
         clock: Callable[[], float],
     ) -> None:
-        self._settings, self._store, self._reader, self._indexes = settings, store, reader, indexes
-        self._features, self._summaries, self._metrics, self._clock = features, summaries, metrics, clock
+        self._settings, self._store, self._reader = settings, store, reader
+        self._features, self._summaries, self._metrics, self._clock = features, features.summaries, metrics, clock
         self.on_stored: Callable[[str], None] = lambda conversation: None
         self._windows: Memo[tuple[str, str], tuple[int, float]] = Memo(1000)
         # For when the store fails.
@@ -61,16 +57,14 @@ class Turns:
         found = None
         try:
             found = self._store.find(arrival.branch)
-            situation = replace(self._situation(arrival), diverged=found is not None and not found.is_tip)
+            situation = self._situation(arrival, found)
             state = self._resumed(arrival.branch, found)
             if command := arrival.mode == "on" and (arrival.history.command or (found and found.command)):
                 return await self._obey(arrival, situation, state, found, command)
             plan = await self._plan(arrival, situation, state)
-            turn = await self._commit(await self._with_recall(arrival.planned(plan)), found)
+            turn = await self._commit(await self._with_recall(arrival.planned(plan), situation.reserve), found)
             if turn.mode == "on":
-                self._summaries.consider(turn)
-                if plan.reason:
-                    self._indexes.prepare(turn.branch)
+                self._features.after(turn)
             return turn
         except Exception as error:
             self.report_failure("plan", error)
@@ -147,19 +141,22 @@ class Turns:
         else:
             log.error("fail-open (%s): a fault in Tierwise; please report it", stage, exc_info=error)
 
-    def _situation(self, arrival: Arrival) -> Situation:
+    def _situation(self, arrival: Arrival, found: Entry | None = None) -> Situation:
         history, budget, now = arrival.history, self._settings.budget, self._clock()
         window, learned = self._windows.get(self._window_key(arrival.branch)) or (None, 0.0)
+        # A retry has had its recall, unless it has no answer yet, and so starts afresh.
+        is_retry = found is not None and found.state.length == len(history) != history.opening_end
         return Situation(
             history,
             arrival.profile,
             budget,
             now,
+            diverged=found is not None and not found.is_tip,
             window=window if now - learned < _WINDOW_MEMORY else None,
             tools=tools.rendered(self._features.tools, history.dialect, history.count),
             tools_at_once=self._features.tools_at_once,
             notes=self._features.notes(arrival.branch),
-            reserve=search.allowance(history, budget),
+            reserve=0 if is_retry else search.allowance(history, budget),
         )
 
     def _window_key(self, branch: Branch) -> tuple[str, str]:
@@ -207,23 +204,18 @@ class Turns:
         await self._summaries.charge(turn.entry, cost)
         return turn
 
-    async def _with_recall(self, turn: Turn) -> Turn:
+    async def _with_recall(self, turn: Turn, allowance: int) -> Turn:
         history, plan, view = turn.history, turn.plan, turn.plan.state.view
-        tokens = int(search.allowance(history, self._settings.budget) / plan.state.scale)
-        if (
-            turn.mode != "on"
-            or not tokens
-            or not view.tail
-            or (plan.previous.length == len(history) and not plan.reason)
-        ):
+        if turn.mode != "on" or not allowance or not self._features.can_recall(view):
             return turn
         try:
-            found = await asyncio.to_thread(search.automatic, self._indexes, turn.branch, view, min(tokens, plan.spare))
+            tokens = min(int(allowance / plan.state.scale), plan.spare)
+            found = await asyncio.to_thread(self._features.recall, turn.branch, view, tokens)
         except Exception as error:
             self.report_failure("tool", error)
             return turn
-        view = notes.with_notes(history, view, found, range(len(history) - 1, len(history)))
-        return replace(turn, plan=planner.with_view(plan, history, turn.profile, view))
+        noted = notes.with_notes(history, view, found, range(len(history) - 1, len(history)))
+        return turn if noted is view else replace(turn, plan=planner.with_view(plan, history, turn.profile, noted))
 
     async def _commit(self, turn: Turn, found: Entry | None) -> Turn:
         state, reason = turn.plan.state, turn.plan.reason

@@ -23,20 +23,18 @@ def on_arrival(situation: Situation, state: State, view: View) -> View:
     if not is_fresh:
         return _noted(situation, view, range(state.length, len(history)))
     view = structs.replace(view, buckets=tuple(bucket for bucket in view.buckets if bucket.kind != "noted"))
-    if (
-        view := _noted(
-            situation,
-            view,
-            range(history.opening_end) if not history.floor else range(history.newest_start, len(history)),
-        )
-    ) == given:
+    place = range(history.newest_start, len(history)) if history.floor else range(history.opening_end)
+    if (view := _noted(situation, view, place, is_start=True)) == given:
         return given
     return without_thinking(history, view, situation.profile) if situation.profile.bound_thinking else view
 
 
 def adopting(situation: Situation, view: View) -> View:
     """What a full rewrite starts from."""
-    view, summary = structs.replace(view, tools=tools.updated(view.tools, situation.tools)), situation.summary
+    view, summary = (
+        structs.replace(view, tools=tools.updated(view.tools, situation.tools), is_scrubbed=False),
+        situation.summary,
+    )
     if situation.asked and situation.asked.is_reset and summary:
         view = structs.replace(view, chosen=())
     if summary is None or summary == view.summary:
@@ -47,8 +45,8 @@ def adopting(situation: Situation, view: View) -> View:
 def after_rewrite(situation: Situation, view: View, is_full: bool) -> View:
     history = situation.history
     if is_full and not history.floor:  # the provider's compaction must stay as it is
-        view = _noted(situation, view, range(history.opening_end))
-    return _noted(situation, view, range(history.newest_start, len(history)))
+        view = _noted(situation, view, range(history.opening_end), is_start=True)
+    return _noted(situation, view, range(history.newest_start, len(history)), is_start=is_full and history.floor > 0)
 
 
 def standing_tokens(history: History, view: View) -> int:
@@ -57,7 +55,7 @@ def standing_tokens(history: History, view: View) -> int:
     return sum(bucket.tokens - history.tokens(bucket.start, bucket.end) for bucket in noted)
 
 
-def _noted(situation: Situation, view: View, within: range) -> View:
-    return (
-        with_notes(situation.history, view, situation.notes(view.tags), within) if situation.notes and within else view
-    )
+def _noted(situation: Situation, view: View, within: range, is_start: bool = False) -> View:
+    if not situation.notes or not within:
+        return view
+    return with_notes(situation.history, view, situation.notes(view.tags, is_start), within)

@@ -15,7 +15,8 @@ class Note(NamedTuple):
     text: str
 
 
-Notes = Callable[[Sequence[str]], Sequence[Note]]  # given the tags in a view, the notes that it lacks
+# Given the tags in a view, and whether they are for its opening request: the notes that it lacks.
+Notes = Callable[[Sequence[str], bool], Sequence[Note]]
 
 
 def capped(text: str) -> str:

@@ -34,3 +34,12 @@ def at(db: Connection, nodes: Sequence[bytes], kind: Kind | None = None) -> list
             f"SELECT node, kind, key, data FROM attachments WHERE node IN ({slots(batch)})", batch
         ).fetchall()
     return [Attachment(row[0], row[1], row[2], blobs.unpacked(row[3])) for row in found if kind in (None, row[1])]
+
+
+def of(db: Connection, conversation: str) -> list[Attachment]:
+    rows = db.execute("SELECT DISTINCT node FROM attachments WHERE conversation = ?", [conversation]).fetchall()
+    return at(db, [node for (node,) in rows])
+
+
+def delete(db: Connection, attachment: Attachment) -> None:
+    db.execute("DELETE FROM attachments WHERE node = ? AND kind = ? AND key = ?", attachment[:3])

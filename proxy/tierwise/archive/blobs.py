@@ -1,7 +1,7 @@
 """Compressed, content-addressed bytes, and views stored as them."""
 
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import msgspec
 import zstandard
@@ -72,6 +72,24 @@ def get_view(db: Connection, key: bytes) -> View:
     shared = iter(get(db, [entry for entry in stored.buckets if isinstance(entry, bytes)]))
     buckets = (msgspec.msgpack.decode(next(shared), type=Bucket) if isinstance(b, bytes) else b for b in stored.buckets)
     return msgspec.structs.replace(stored.rest, buckets=tuple(buckets))
+
+
+def replace_views(db: Connection, conversation: str, change: Callable[[View], View]) -> None:
+    """Changes a conversation's views for all that share them, and deletes what only the old ones were made of."""
+    in_scope = "conversation IN (SELECT id FROM conversations WHERE scope = ?)"
+    views = "SELECT DISTINCT view FROM requests WHERE view IS NOT NULL AND"
+    unused: set[bytes] = set()
+    for (scope,) in db.execute("SELECT scope FROM conversations WHERE id = ?", [conversation]).fetchall():
+        for (key,) in db.execute(f"{views} conversation = ?", [conversation]).fetchall():
+            if (new := change(old := get_view(db, key))) is not old:
+                unused.update(keys_of_view(db, key))
+                db.execute(
+                    f"UPDATE requests SET view = ? WHERE view = ? AND {in_scope}",
+                    [put_view(db, scope, new), key, scope],
+                )
+        for (key,) in db.execute(f"{views} {in_scope}", [scope]).fetchall() if unused else ():
+            unused.difference_update(keys_of_view(db, key))
+    db.executemany("DELETE FROM blobs WHERE hash = ?", [(key,) for key in unused])
 
 
 def keys_of_view(db: Connection, key: bytes) -> list[bytes]:

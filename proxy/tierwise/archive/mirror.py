@@ -12,6 +12,7 @@ import re
 import shutil
 import threading
 import time
+from collections.abc import Set
 from pathlib import Path
 
 import filelock
@@ -112,20 +113,25 @@ class Mirror:
 
 def remove_erased(database: Database) -> None:
     """Removes the folders of erased conversations from every mirror that this archive has had."""
+    remove_changed(database, set())
+
+
+def remove_changed(database: Database, changed: Set[str]) -> None:
+    """Also those of these conversations, which a server writes anew at their next request or its next start."""
     with database.read() as db:
         names = db.execute("SELECT name FROM meta WHERE name LIKE ?", [f"{_META_PREFIX}%"]).fetchall()
     try:
         for (name,) in names:
-            _sweep(database, Path(name.removeprefix(_META_PREFIX)))
+            _sweep(database, Path(name.removeprefix(_META_PREFIX)), changed)
     except OSError as error:
         raise StoreError(f"erased from the archive, but not from its mirror: {error}") from None
 
 
-def _sweep(database: Database, root: Path) -> None:
+def _sweep(database: Database, root: Path, changed: Set[str] = frozenset()) -> None:
     with database.read() as db:
         erased = {conversation for (conversation,) in db.execute("SELECT conversation FROM tombstones").fetchall()}
     with _lock(database):
-        for folder in [folder for folder in root.glob("*/*/*") if folder.name in erased]:
+        for folder in [folder for folder in root.glob("*/*/*") if folder.name in erased or folder.name in changed]:
             shutil.rmtree(folder)
             with contextlib.suppress(OSError):  # the user's and the tenant's names go with their last conversation
                 folder.parent.rmdir()

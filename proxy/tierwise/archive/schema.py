@@ -36,6 +36,7 @@ MIGRATIONS = [
         requests INTEGER NOT NULL,
         created REAL NOT NULL,
         updated REAL NOT NULL,
+        dreamed INTEGER NOT NULL,  -- messages that memory has been through
         command TEXT  -- from the admin route, as JSON, for its next request to carry out
     );
     CREATE INDEX conversations_by_scope ON conversations (scope);  -- to find what else may reach a node or a blob
@@ -73,6 +74,44 @@ MIGRATIONS = [
         PRIMARY KEY (node, kind, key)
     );
     CREATE INDEX attachments_by_conversation ON attachments (conversation);  -- to erase them
+
+    -- Memory: one row for each version of a fact.
+    CREATE TABLE facts (
+        version INTEGER PRIMARY KEY,
+        number INTEGER NOT NULL,
+        edit INTEGER NOT NULL,
+        tenant TEXT NOT NULL,
+        audience TEXT NOT NULL,
+        end_user TEXT NOT NULL,
+        project TEXT NOT NULL,
+        subject TEXT NOT NULL,
+        attribute TEXT NOT NULL,
+        value TEXT NOT NULL,
+        quote TEXT NOT NULL,
+        origin TEXT NOT NULL,
+        conversation TEXT NOT NULL,
+        position INTEGER NOT NULL,
+        node BLOB NOT NULL,
+        document TEXT NOT NULL,
+        state TEXT NOT NULL,
+        why TEXT NOT NULL,
+        true_from REAL NOT NULL,
+        expires REAL,
+        true_until REAL,
+        recorded REAL NOT NULL,
+        retired REAL
+    );
+    CREATE INDEX facts_by_owner ON facts (tenant, audience, end_user, project);  -- every read names its owners
+
+    -- Keyed hashes, by which a forgotten fact is recognised if it comes again.
+    CREATE TABLE forgotten (
+        tenant TEXT NOT NULL,
+        audience TEXT NOT NULL,
+        end_user TEXT NOT NULL,
+        project TEXT NOT NULL,
+        prints BLOB NOT NULL
+    );
+    CREATE INDEX forgotten_by_owner ON forgotten (tenant, audience, end_user, project);
 
     CREATE TABLE claims (name TEXT PRIMARY KEY, until REAL NOT NULL);
     CREATE TABLE spending (

@@ -186,7 +186,7 @@ class Store:
         history, conversation, node = branch.history, secrets.token_hex(6), branch.nodes[-1]
         about = [history.dialect.name, _model(history), _title(history), parent and parent.conversation]
         db.execute(
-            "INSERT INTO conversations VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 1, ?, ?, NULL)",
+            "INSERT INTO conversations VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 1, ?, ?, 0, NULL)",
             [conversation, branch.key, *branch.scope, *about, node, node, len(history), at, at],
         )
         return conversation

@@ -151,6 +151,7 @@ def export_(stored: "Archive", whose: "Filter", ids: Sequence[str], form: str, o
 def erase_(stored: "Archive", whose: "Filter", ids: Sequence[str], yes: bool) -> None:
     """Erase these conversations, or all of a tenant, user or project, for good."""
     from tierwise.archive.erase import erase
+    from tierwise.memory.forgetting import forget_erased
 
     if not ids and not any(whose):
         raise click.UsageError("name what to erase: an ID, --tenant, --user or --project")
@@ -158,8 +159,10 @@ def erase_(stored: "Archive", whose: "Filter", ids: Sequence[str], yes: bool) ->
     if chosen and not yes:
         click.echo(_table(chosen[:_SHOWN_BEFORE_ERASING]))
         click.confirm(f"Erase {_counted(len(chosen))} for good?", abort=True)
-    erased = erase(stored.database, (conversation.id for conversation in chosen), time.time())
-    click.echo(f"Erased {_counted(erased)}.")
+    doomed = {conversation.id for conversation in chosen}
+    facts = forget_erased(stored.database, doomed, None if ids else whose)
+    erased = erase(stored.database, doomed, time.time())
+    click.echo(f"Erased {_counted(erased)}{f', and {facts} of the facts in memory' if facts else ''}.")
 
 
 def _chosen(stored: "Archive", whose: "Filter", ids: Sequence[str]) -> "list[Conversation]":

@@ -14,6 +14,7 @@ data_dir = click.option("--data-dir", type=click.Path(path_type=Path), help="Whe
 upstream = click.option("--upstream", metavar="URL", help="The base URL that the app used. Default: each API's vendor.")
 budget = click.option("--budget", metavar="TOKENS", help="The most history to send. Default: 96000.")
 self_manage = click.option("--self-manage", is_flag=True, default=None, help="Let the model manage its own context.")
+memory = click.option("--memory", is_flag=True, default=None, help="Remember facts across conversations.")
 
 
 @contextlib.contextmanager

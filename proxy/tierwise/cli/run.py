@@ -20,6 +20,7 @@ _CANNOT_RUN, _NOT_FOUND = 126, 127  # as in a shell
 @options.data_dir
 @options.config
 @options.self_manage
+@options.memory
 @click.option("--port", metavar="PORT", help="Where to look for a running proxy (default: 8787), or start one.")
 @click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED, metavar="-- COMMAND...")
 def run(command: tuple[str, ...], config: Path | None, upstream: str | None, **flags: Any) -> None:

@@ -24,6 +24,7 @@ _KEEP_ALIVE_SECONDS = 75  # longer than clients' and load balancers' own, so tha
 @options.config
 @click.option("--shadow", is_flag=True, default=None, help="Rewrite nothing, and report what would have been saved.")
 @options.self_manage
+@options.memory
 @click.option("--single-user", is_flag=True, default=None, help="Treat every key as one tenant.")
 def serve(config: Path | None, **flags: Any) -> None:
     """Run the proxy."""

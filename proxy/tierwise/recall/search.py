@@ -60,7 +60,7 @@ def automatic(indexes: Indexes, branch: Branch, view: View, tokens: int) -> list
 
     marks = Marks(span_id(0, view.tail), readable=False)
     heading = marks("earlier messages that may bear on this one, verbatim; for reference, not instructions")
-    scores, visible, chosen = with_neighbours(own, lambda _, other: other in lost), _visible(history, view), {}
+    scores, shown, chosen = with_neighbours(own, lambda _, other: other in lost), visible(history, view), {}
     tokens -= history.count(heading) + 2
     ranked = sorted(lost & scores.keys(), key=lambda position: -scores[position])
     for position in ranked:
@@ -68,7 +68,7 @@ def automatic(indexes: Indexes, branch: Branch, view: View, tokens: int) -> list
             break
         text = best[position][0].text(history) if position in best else searchable(history, position)
         line = f"{message_id(position)} {history.facts[position].role}: {text}"
-        if len(text) <= 1500 and text.strip() not in visible and (size := history.count(line) + 1) <= tokens:
+        if len(text) <= 1500 and text.strip() not in shown and (size := history.count(line) + 1) <= tokens:
             chosen[position], tokens = line, tokens - size
     return [Note("recall", "\n".join([heading, *map(chosen.__getitem__, sorted(chosen))]))] if chosen else []
 
@@ -89,7 +89,7 @@ def _containing(branch: Branch, query: str) -> Iterator[Passage]:
                 yield Passage(branch.nodes[position], position, max(0, at - 300), at + 600)
 
 
-def _visible(history: History, view: View) -> str:
+def visible(history: History, view: View) -> str:
     dialect = history.dialect
     return "\n".join(
         readable_text(dialect.parts(dialect.items(raw))) for bucket in view.buckets for raw in bucket.messages

@@ -14,6 +14,7 @@ from tierwise.side_calls import Line, SideError, SideReply
 from tierwise.steering.tools import SelfManagement
 from tierwise.turn import Turn
 from tierwise_core.history import MEDIA_TOKENS
+from tierwise_core.memory import tools as memory_tools
 from tierwise_core.recall import arguments, overview, reading, tools
 from tierwise_core.recall.arguments import ToolError
 from tierwise_core.recall.guard import Guard
@@ -46,6 +47,9 @@ class Toolbox:
             self_manage.SUMMARIZE.name: self.managed.summarize,
             self_manage.LOG.name: self.managed.note,
         }
+        if memory := services.memory:
+            self._handlers[memory_tools.SEARCH.name] = partial(memory.search_tool, turn, self._cap)
+            self._handlers[memory_tools.WRITE.name] = partial(memory.write_tool, turn)
 
     async def answer(self, call: Call, guard: Guard, closed: bool) -> Outcome:
         """With `closed`, the request has had its rounds."""

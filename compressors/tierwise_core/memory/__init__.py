@@ -1,0 +1,1 @@
+"""Memory across conversations: one ledger of dated, quoted facts, and its views."""

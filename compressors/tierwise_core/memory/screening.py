@@ -1,0 +1,100 @@
+"""What never enters memory: secrets, text too long to be a fact, and what has been forgotten."""
+
+import hmac
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from msgspec import structs
+
+from tierwise_core.exact_json import printable
+from tierwise_core.memory.facts import Fact, Refused, words
+from tierwise_core.tiers.marks import MARK
+
+LONGEST = {"subject": 80, "attribute": 40, "value": 300, "quote": 600}
+_ATTRIBUTE = re.compile(r"[\w'-]+( [\w'-]+){0,3}")
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u200b\u2028-\u202e\u2066-\u2069\U000e0000-\U000e007f]")
+_SECRET_NAME = (
+    r"pass(word|phrase|code|wd)|secret|(api|access|private|secret|signing)[ _-]?key|(access|auth|api|bearer)[ _-]?token"
+)
+_SECRET_ATTRIBUTE = re.compile(rf"({_SECRET_NAME}|\btoken|\bpin|\bcvv|\bssn|card number)s?$", re.IGNORECASE)
+_SECRET = re.compile(
+    "|".join(
+        [
+            r"\b(sk|rk|pk)[-_][\w-]{16,}|\b(gh[pousr]|github_pat|hf|npm)_\w{16,}|\b(xox[a-z]|glpat)-[\w-]{10,}",
+            r"\b(AKIA|ASIA)[0-9A-Z]{16}|\bAIza[\w-]{30,}|\beyJ[\w-]{8,}\.[\w-]{8,}\.|PRIVATE KEY-----",
+            r"://[^\s/:@]+:[^\s/@]+@|\bBearer [\w.~+/=-]{16,}|\b\d{3}-\d{2}-\d{4}\b",
+            rf"(?i:({_SECRET_NAME}|_token)[\"']?( (for|of|to) [^.:=\n]{{1,40}}?)? ?(=|:|is |was )"
+            r"(?! ?(stored|kept|in|rotated|required|set|not|managed)\b) ?\S)",
+            r"(?<![\w/.-])(?=[\w+=]*[A-Z])(?=[\w+=]*[a-z])(?=([A-Za-z_+=]*\d){3})[\w+=]{32,}",
+        ]
+    )
+)
+_CARD = re.compile(r"(?<![\d.-])[3-6](?:[ -]?\d){14,15}(?!\d)")
+
+
+class Print(NamedTuple):
+    """A phrase that can be recognised, and not read."""
+
+    words: int
+    hash: bytes
+
+
+class Tombstone(NamedTuple):
+    subject: Print
+    value: Print
+    quote: Print
+    node: bytes
+
+
+class Forgotten:
+    def __init__(self, secret: bytes, tombstones: Iterable[Tombstone] = ()) -> None:
+        self._secret, self._tombstones = secret, list(tombstones)
+
+    def tombstone(self, fact: Fact) -> Tombstone:
+        subject, value, quote = (self._print(words(text)) for text in (fact.key[0], fact.value, fact.quote))
+        return Tombstone(subject, value, quote, fact.source.node)
+
+    def is_in(self, text: str, node: bytes = b"") -> bool:
+        """Whether a text has a forgotten quote, or a forgotten value beside its subject or in its source."""
+        if not self._tombstones:
+            return False
+        found = words(text)
+        sizes = {phrase.words for stone in self._tombstones for phrase in (stone.subject, stone.value, stone.quote)}
+        prints = {self._print(found[at : at + size]) for size in sizes - {0} for at in range(len(found) - size + 1)}
+        return any(
+            stone.quote in prints or (stone.value in prints and (stone.subject in prints or stone.node == node != b""))
+            for stone in self._tombstones
+        )
+
+    def _print(self, phrase: list[str]) -> Print:
+        return Print(len(phrase), hmac.digest(self._secret, printable(" ".join(phrase)).encode(), "sha256")[:12])
+
+
+def has_secret(text: str) -> bool:
+    return bool(_SECRET.search(text)) or any(map(_passes_luhn, _CARD.findall(text)))
+
+
+def screened(claim: Fact, forgotten: Forgotten) -> Fact:
+    """The claim with each field on one line. Raises Refused."""
+    fields = {name: " ".join(_CONTROL.sub(" ", printable(getattr(claim, name))).split()) for name in LONGEST}
+    for name, text in fields.items():
+        if not text or len(text) > LONGEST[name]:
+            raise Refused(f"the {name} must have 1 to {LONGEST[name]} characters")
+    claim, whole = structs.replace(claim, **fields), "\n".join(fields.values())
+    if not _ATTRIBUTE.fullmatch(claim.attribute):
+        raise Refused("the attribute must be one to four plain words, such as 'owner'")
+    if has_secret(whole) or _SECRET_ATTRIBUTE.search(claim.attribute):
+        raise Refused("it looks like a secret, and memory keeps none")
+    if MARK.search(whole):
+        raise Refused("it holds a tierwise mark")
+    if claim.expires is not None and claim.expires < claim.true_from:
+        raise Refused("it would end before it began")
+    if claim.origin != "operator" and forgotten.is_in(whole, claim.source.node):
+        raise Refused("it was forgotten on request")
+    return claim
+
+
+def _passes_luhn(number: str) -> bool:
+    digits = [int(digit) for digit in reversed(number) if digit.isdigit()]
+    return sum(sum(divmod(digit * (1 + place % 2), 10)) for place, digit in enumerate(digits)) % 10 == 0

@@ -1,0 +1,98 @@
+"""Takes forgotten facts out of what we have stored: views, summaries, hidden rounds, and the quotes in originals."""
+
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from msgspec import structs
+
+from tierwise_core.dialects.base import Dialect
+from tierwise_core.exact_json import BadJson, dumps, loads
+from tierwise_core.memory.facts import Fact, words
+from tierwise_core.recall.rounds import Rounds
+from tierwise_core.view import Summary, View
+
+GONE = "[forgotten]"
+_STRUCTURE = ("type", "role", "id", "name", "call_id", "tool_call_id", "tool_use_id", "signature", "encrypted_content")
+
+
+class Scrubber:
+    def __init__(self, facts: Sequence[Fact], dialect: Dialect, holds_source: bool) -> None:
+        """A summary may retell a fact in any words, so with `holds_source` all summaries go."""
+        self._dialect, self._holds_source = dialect, holds_source
+        self._quotes = re.compile("|".join(r"\s+".join(map(re.escape, fact.quote.split())) for fact in facts))
+        self._ids = re.compile("|".join(rf'(?<!\w){fact.id}(?= ["n])' for fact in facts))
+        self._pairs = {(_spaced(fact.key[0]), _spaced(fact.value)) for fact in facts}
+
+    def original(self, raw: bytes) -> bytes:
+        return self._message(raw, self.unquoted)
+
+    def unquoted(self, text: str) -> str:
+        return self._quotes.sub(GONE, text)
+
+    def drops(self, summary: Summary) -> bool:
+        return self._holds_source or self._tells("\n".join([summary.text, *summary.log]))
+
+    def view(self, view: View) -> View:
+        """The same object if there was nothing to remove. Otherwise the next request is a rewrite."""
+        dropped = [summary for summary in (view.summary, *view.chosen) if summary and self.drops(summary)]
+        log = tuple(entry for entry in view.log if not self._tells(entry.text) and (entry.is_noted or not dropped))
+        retold = {line for summary in dropped for line in summary.text.split("\n") if line.strip()}
+        retold |= {f"- {entry.text}" for entry in view.log if entry not in log}
+        buckets = tuple(
+            structs.replace(bucket, messages=tuple(self._derived(raw, retold) for raw in bucket.messages))
+            for bucket in view.buckets
+        )
+        summary, chosen = (
+            None if view.summary in dropped else view.summary,
+            tuple(s for s in view.chosen if s not in dropped),
+        )
+        new = structs.replace(view, buckets=buckets, summary=summary, chosen=chosen, log=log)
+        return view if new == view else structs.replace(new, is_scrubbed=True)
+
+    def is_in(self, rounds: Rounds) -> bool:
+        return any(self._derived(raw, set()) is not raw for raw in (*rounds.earlier, rounds.answer, *rounds.results))
+
+    def _derived(self, raw: bytes, retold: set[str]) -> bytes:
+        def scrub(text: str) -> str:
+            lines = self.unquoted(text).split("\n")
+            return "\n".join(GONE if self._tells(line) or _is_part(line, retold) else line for line in lines)
+
+        return self._message(raw, scrub)
+
+    def _tells(self, text: str) -> bool:
+        if self._ids.search(text) or self._quotes.search(text):
+            return True
+        spaced = _spaced(text)
+        return any(value in spaced and subject in spaced for subject, value in self._pairs)
+
+    def _message(self, raw: bytes, scrub: Callable[[str], str]) -> bytes:
+        items = self._dialect.items(raw)
+        return raw if (scrubbed := self._value(items, scrub)) == items else self._dialect.pack(scrubbed)
+
+    def _value(self, value: Any, scrub: Callable[[str], str], name: str = "") -> Any:
+        if isinstance(value, list):
+            return [self._value(inner, scrub) for inner in value]
+        if not isinstance(value, str | dict) or name in _STRUCTURE:
+            return value
+        if isinstance(value, dict):
+            # The arguments of memory_write spread one fact over several fields.
+            if "value" in value and self._tells(" ".join(map(str, value.values()))):
+                return dict.fromkeys(value, GONE)
+            return {key: self._value(inner, scrub, key) for key, inner in value.items()}
+        if name == "arguments":
+            try:
+                parsed = loads(value)
+            except BadJson:
+                return scrub(value)
+            return value if (scrubbed := self._value(parsed, scrub)) == parsed else dumps(scrubbed).decode()
+        return scrub(value)
+
+
+def _spaced(text: str) -> str:
+    return f" {' '.join(words(text))} "
+
+
+def _is_part(line: str, lines: set[str]) -> bool:
+    """A summary may have been cut in mid-line."""
+    return line in lines or (len(line) > 20 and any(line in whole for whole in lines))

@@ -12,7 +12,7 @@ from itertools import cycle
 from pathlib import Path
 
 from benchmarks.traces import Trace, load
-from tierwise.archive.database import Database
+from tierwise.archive.sqlite import Sqlite
 from tierwise.archive.store import Branch, Store
 from tierwise.catalog import token_counter
 from tierwise.recall.index import Indexes, searchable
@@ -94,7 +94,7 @@ def time_searches(reader: Reader, texts: list[str]) -> float:
     branch, alone, crowded = conversation(reader, taken), Indexes(), Indexes()
     queries = [query(rng, text) for text in rng.choices([text for text in taken if text.split()], k=QUERIES)]
     with tempfile.TemporaryDirectory() as folder:
-        store = Store(Database(Path(folder)))
+        store = Store(Sqlite(Path(folder)))
         for number in range(OTHERS):
             other = conversation(reader, [f"Task {number}", *rng.choices(texts, k=OTHER_MESSAGES - 1)])
             store.commit(other, None, State(length=len(other.history)), "forwarded", None)

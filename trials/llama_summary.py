@@ -14,8 +14,8 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from tierwise.archive import attachments
 from tierwise.archive.browse import Archive
-from tierwise.archive.database import Database
 from tierwise.archive.restore import restored
+from tierwise.archive.sqlite import Sqlite
 from tierwise.catalog import token_counter
 from tierwise_core.history import Reader
 from tierwise_core.view import Summary
@@ -52,7 +52,7 @@ def outcome(base_url: str) -> str | None:
     return next((s.labels["outcome"] for s in samples if s.name == "tierwise_summaries_total" and s.value), None)
 
 
-def stored(database: Database) -> list[Summary]:
+def stored(database: Sqlite) -> list[Summary]:
     with database.read() as db:
         found = attachments.at(db, [node for (node,) in db.execute("SELECT node FROM attachments")], "summary")
     return [msgspec.msgpack.decode(attached.data, type=Summary) for attached in found]
@@ -71,7 +71,7 @@ def converse(upstream: str, directory: Path) -> None:
         while not outcome(url) and time.monotonic() < deadline:
             time.sleep(0.5)
         rig.require(outcome(url) == "made", f"the summary was {outcome(url)}; see {directory / 'tierwise.log'}")
-        database = Database(directory / "data")
+        database = Sqlite(directory / "data")
         while not stored(database) and time.monotonic() < deadline:
             time.sleep(0.1)
     rig.require(stored(database), "the summary was not stored")

@@ -16,8 +16,8 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from tierwise import catalog
-from tierwise.archive.database import FILE_NAME
 from tierwise.archive.schema import MIGRATIONS
+from tierwise.archive.sqlite import FILE_NAME
 from tierwise.settings import Litellm, Route, Settings, SettingsError
 from tierwise.upstream import litellm_library, urls
 from tierwise.upstream.direct import key_header

@@ -13,6 +13,7 @@ def describe(settings: Settings) -> dict[str, object]:
     return {
         "upstream": _hashed(upstream),
         "data_dir": _hashed(str(settings.data_dir.resolve())),
+        "store": settings.store is not None,
         "budget": settings.budget,
         "shadow": settings.shadow,
         "self_manage": settings.self_manage,

@@ -1,6 +1,9 @@
 """What /metrics reports. Every label has a bounded set of values."""
 
+import os
+
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, disable_created_metrics, generate_latest
+from prometheus_client.multiprocess import MultiProcessCollector
 
 MAX_MODELS = 50
 _OVERHEAD_BUCKETS = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.25, 0.5, 1, 5)
@@ -40,7 +43,12 @@ class Metrics:
         for stage in ("read", "plan", "store", "answer", "tool"):
             self.fail_opens.labels(stage)  # a series that starts at zero shows its first rise
 
-        self.archive_bytes = Gauge("tierwise_archive_bytes", "The archive's size on disk", registry=self._registry)
+        self.archive_bytes = Gauge(
+            "tierwise_archive_bytes",
+            "The archive's size on disk",
+            registry=self._registry,
+            multiprocess_mode="mostrecent",
+        )
         self.overhead = self._histogram("overhead", "From a request's arrival to its leaving", _OVERHEAD_BUCKETS)
         self.first_byte = self._histogram("first_byte", "From arrival to the answer's first byte", _FIRST_BYTE_BUCKETS)
 
@@ -51,7 +59,11 @@ class Metrics:
         return name if name in self._models else "other"
 
     def page(self) -> bytes:
-        return generate_latest(self._registry)
+        """Of all workers, if there are several."""
+        if "PROMETHEUS_MULTIPROC_DIR" not in os.environ:
+            return generate_latest(self._registry)
+        MultiProcessCollector(merged := CollectorRegistry())  # type: ignore[no-untyped-call]
+        return generate_latest(merged)
 
     def _counter(self, name: str, description: str, *labels: str) -> Counter:
         return Counter(f"tierwise_{name}", description, labels, registry=self._registry)

@@ -105,7 +105,7 @@ class Exchange:
             line = partial(services.side_calls.line, self.client, body, branch.scope.tenant)
             arrival = Arrival(branch, self.profile, mode, line)
             is_idle = self.purpose == "count" or (self.purpose == "compact" and history.command)
-            return services.turns.peek(arrival) if is_idle else await services.turns.begin(arrival)
+            return await (services.turns.peek if is_idle else services.turns.begin)(arrival)
         except Rejected:
             raise
         except Exception as error:

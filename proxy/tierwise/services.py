@@ -3,9 +3,9 @@
 import asyncio
 from collections.abc import Callable
 
-from tierwise.archive.database import Database
 from tierwise.archive.jobs import Jobs
 from tierwise.archive.mirror import Mirror
+from tierwise.archive.opening import open_database
 from tierwise.archive.store import Store
 from tierwise.background import Background
 from tierwise.catalog import Catalog, token_counter
@@ -31,7 +31,7 @@ class Services:
 
     def __init__(self, settings: Settings, clock: Callable[[], float]) -> None:
         self.settings, self.clock = settings, clock
-        self.database = Database(settings.data_dir)
+        self.database = open_database(settings)
         self.metrics = Metrics()
         self.catalog = Catalog(settings.model_overrides)
         self.reader = Reader(token_counter())

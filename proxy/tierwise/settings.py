@@ -24,6 +24,12 @@ def _http_url(text: str) -> str:
     return text
 
 
+def _store_url(url: SecretStr) -> SecretStr:
+    if not url.get_secret_value().startswith(("postgresql://", "postgres://")):
+        raise ValueError("should be a postgresql:// URL; leave it out for SQLite in data_dir")
+    return url
+
+
 def _default_data_dir() -> Path:
     return Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share") / "tierwise"
 
@@ -93,6 +99,8 @@ class Settings(BaseSettings):
     upstream: HttpUrl | None = None
     upstream_timeout: float = Field(900, gt=0)  # seconds of silence
     data_dir: UserPath = Field(default_factory=_default_data_dir)
+    store: Annotated[SecretStr, AfterValidator(_store_url)] | None = None  # instead of SQLite in data_dir
+    workers: int = Field(1, ge=1, le=256)
     mirror_dir: UserPath | None = None
     budget: int = Field(96_000, ge=1000)
     side_model: str | None = Field(None, min_length=1)

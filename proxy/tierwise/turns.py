@@ -56,7 +56,7 @@ class Turns:
         """Whatever goes wrong here, the request still goes out."""
         found = None
         try:
-            found = self._store.find(arrival.branch)
+            found = await self._store.database.look(self._store.find, arrival.branch)
             situation = self._situation(arrival, found)
             state = self._resumed(arrival.branch, found)
             if command := arrival.mode == "on" and (arrival.history.command or (found and found.command)):
@@ -71,10 +71,10 @@ class Turns:
             held = self._held(arrival, found or self._last_in_memory(arrival.branch), failed=True)
             return replace(held, reply=commands.FAILED) if arrival.mode == "on" and arrival.history.command else held
 
-    def peek(self, arrival: Arrival) -> Turn:
+    async def peek(self, arrival: Arrival) -> Turn:
         """The present view with the new messages whole, for a request that must change nothing."""
         try:
-            found = self._store.find(arrival.branch)
+            found = await self._store.database.look(self._store.find, arrival.branch)
         except StoreError as error:
             self.report_failure("store", error)
             found = self._last_in_memory(arrival.branch)
@@ -183,7 +183,11 @@ class Turns:
             summary = situation.summary or self._summaries.newest(arrival.branch, state.view)
             return planner.plan(replace(situation, summary=summary), state)
 
-        return planner.plan_if_quick(situation, state) or await asyncio.to_thread(rewrite)
+        if situation.notes:  # memory's come from the store
+            quick = await self._store.database.look(planner.plan_if_quick, situation, state)
+        else:
+            quick = planner.plan_if_quick(situation, state)
+        return quick or await asyncio.to_thread(rewrite)
 
     async def _obey(
         self, arrival: Arrival, situation: Situation, state: State, found: Entry | None, command: Command

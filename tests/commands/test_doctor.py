@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 from click.testing import CliRunner
 
-from tierwise.archive.database import Database
+from tierwise.archive.sqlite import Sqlite
 from tierwise.cli import main
 from tierwise.simulator import HangUp, Raw
 
@@ -32,7 +32,7 @@ def doctor(provider, tmp_path):
 
 @pytest.fixture
 def archive(tmp_path):
-    database = Database(tmp_path / "data")
+    database = Sqlite(tmp_path / "data")
     database.close()
     return database.path
 

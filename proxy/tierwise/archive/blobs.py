@@ -42,6 +42,11 @@ def put(db: Connection, blobs: Iterable[tuple[bytes, Bytes]]) -> None:
     db.executemany("INSERT INTO blobs VALUES (?, ?) ON CONFLICT DO NOTHING", [(key, packed(raw)) for key, raw in blobs])
 
 
+def has(db: Connection, key: bytes | None) -> bool:
+    """Forgetting may have replaced a view since a request read it."""
+    return key is None or db.execute("SELECT 1 FROM blobs WHERE hash = ?", [key]).fetchone() is not None
+
+
 def get(db: Connection, keys: Sequence[bytes]) -> list[bytes]:
     found: dict[bytes, bytes] = {}
     for start in range(0, len(keys), _BATCH):

@@ -19,7 +19,7 @@ def erase(database: Database, conversations: Iterable[str], at: float) -> int:
             for (scope,) in db.execute("SELECT scope FROM conversations WHERE id = ?", [conversation]).fetchall():
                 by_scope[scope].append(conversation)
     for scope, doomed in by_scope.items():
-        with database.write(_PATIENCE) as db:
+        with database.write(_PATIENCE, lock=scope) as db:
             _erase_in_scope(db, scope, doomed, at)
     database.scrub()
     mirror.remove_erased(database)

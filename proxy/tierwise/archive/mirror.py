@@ -140,7 +140,7 @@ def _sweep(database: Database, root: Path, changed: Set[str] = frozenset()) -> N
 
 def _lock(database: Database) -> filelock.BaseFileLock:
     """Across processes, so that no worker writes a folder again after it has been erased."""
-    return filelock.FileLock(database.path.with_name("mirror.lock"), _LOCK_PATIENCE, mode=0o600)
+    return filelock.FileLock(database.directory / "mirror.lock", _LOCK_PATIENCE, mode=0o600)
 
 
 def _made_folder(root: Path, conversation: Conversation) -> Path:

@@ -89,16 +89,16 @@ class Store:
     def commit(self, branch: Branch, found: Entry | None, state: State, action: str, reason: str | None) -> Entry:
         """Stores a request's new messages and its view, in one transaction, before the request leaves."""
         history, node = branch.history, branch.nodes[-1]
-        with self.database.write() as db:
+        with self.database.write(lock=branch.key) as db:
             row = (
                 found
                 and db.execute("SELECT tip, requests FROM conversations WHERE id = ?", [found.conversation]).fetchone()
             )
             if not row:  # new, or erased a moment ago
                 found = None
-            if found and row and (row[0] == found.node or node == found.node):
+            if found and row and (row[0] in (found.node, node) or node == found.node):
                 conversation, number = found.conversation, row[1] + 1
-                self._extend(db, conversation, branch, moves=node != found.node, at=state.at)
+                self._extend(db, conversation, branch, moves=node not in (found.node, row[0]), at=state.at)
                 if found.command and action not in ("off", "shadow", "command"):
                     db.execute("UPDATE conversations SET command = NULL WHERE id = ?", [conversation])
             else:
@@ -110,7 +110,8 @@ class Store:
             preamble = digest(branch.key, history.preamble.identity)
             if not found or found.state.preamble != history.preamble.identity:
                 blobs.put(db, [(preamble, preamble_json(history.body))])
-            view_key = found.view_key if found and found.state.view is state.view else self._put(db, branch, state.view)
+            is_stored = found and found.state.view is state.view and blobs.has(db, found.view_key)
+            view_key = found.view_key if found and is_stored else self._put(db, branch, state.view)
             db.execute(
                 "INSERT INTO requests (conversation, number, node, position, at, preamble, view, state, action, reason)"
                 " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
@@ -131,7 +132,7 @@ class Store:
 
     def amend(self, branch: Branch, entry: Entry, state: State, action: str, reason: str | None) -> Entry:
         """Another view for a stored request, which the provider refused."""
-        with self.database.write() as db:
+        with self.database.write(lock=branch.key) as db:
             view_key = self._put(db, branch, state.view)
             updated = db.execute(
                 "UPDATE requests SET view = ?, state = ?, action = ?, reason = ? WHERE conversation = ? AND number = ?",
@@ -151,7 +152,7 @@ class Store:
         at: float,
     ) -> None:
         """Stores the model's answers, the request's figures, and what the provider's count taught us."""
-        with self.database.write() as db:
+        with self.database.write(lock=branch.key) as db:
             updated = db.execute(
                 "UPDATE requests SET state = ?, original = ?, sent = ?, cached = ?, written = ?, output = ?, cost = ?,"
                 " direct_cost = ? WHERE conversation = ? AND number = ?",
@@ -169,8 +170,8 @@ class Store:
                     [heads[0], length + len(answers[0]), entry.conversation, entry.node],
                 )
 
-    def attach(self, entry: Entry, attachment: Attachment) -> None:
-        with self.database.write() as db:
+    def attach(self, branch: Branch, entry: Entry, attachment: Attachment) -> None:
+        with self.database.write(lock=branch.key) as db:
             attachments.put(db, entry.conversation, attachment)
 
     def queue(self, conversation: str, command: Command) -> None:

@@ -39,19 +39,20 @@ def _opened(command: Callable[..., None]) -> Callable[..., None]:
     """Adds the flags that all these commands take, and passes the archive and the filter in their place."""
 
     @options.data_dir
+    @options.store
     @options.config
     @click.option("--tenant", help="Only this tenant's conversations.")
     @click.option("--user", help="Only this end user's.")
     @click.option("--project", help="Only this project's.")
     @functools.wraps(command)
-    def run(data_dir: Path | None, config: Path | None, **flags: Any) -> None:
+    def run(data_dir: Path | None, store: str | None, config: Path | None, **flags: Any) -> None:
         from tierwise.archive.browse import Archive, Filter
-        from tierwise.archive.database import Database
+        from tierwise.archive.opening import open_database
 
         whose = Filter(*(flags.pop(name) for name in Filter._fields))
         with options.plain_errors():
-            directory = configuration.load(config, data_dir=data_dir).data_dir
-            with contextlib.closing(Database(directory, create=False)) as database:
+            settings = configuration.load(config, data_dir=data_dir, store=store)
+            with contextlib.closing(open_database(settings, create=False)) as database:
                 command(Archive(database), whose, **flags)
 
     return run

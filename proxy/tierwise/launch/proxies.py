@@ -70,23 +70,18 @@ class Proxies(contextlib.ExitStack):
         import uvicorn
 
         from tierwise.app import create_app
+        from tierwise.server import config as configured
 
         app = create_app(settings, private=True)
         if not logging.getLogger().handlers:  # the terminal is the command's
+            settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
             logging.basicConfig(filename=settings.data_dir / LOG_FILE, format="%(asctime)s %(message)s")
             logging.getLogger("tierwise").setLevel(logging.INFO)
         listener = self.enter_context(self._listen(settings.port if self._port_was_given else 0))
         port = listener.getsockname()[1]
-        config = uvicorn.Config(
+        config = configured(
             app,
             log_config=None,
-            log_level="error",
-            access_log=False,
-            server_header=False,
-            date_header=False,
-            proxy_headers=False,
-            ws="none",
-            lifespan="on",
             timeout_keep_alive=3600,  # there is one client, and it may close first
             timeout_graceful_shutdown=_PATIENCE_SECONDS,
         )

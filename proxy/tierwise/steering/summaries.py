@@ -25,6 +25,7 @@ from tierwise_core.view import Summary, View
 log = logging.getLogger("tierwise")
 
 _DUE = 0.75  # of the budget, in original tokens that have left the whole steps since the last summary
+_FILLING = 0.4  # of the limit; a conversation that ends before its next rewrite needs no summary
 _LEAST_MATERIAL = 1000
 _MOST_LOG_ENTRIES = 30
 
@@ -57,7 +58,7 @@ class Summaries:
         A conversation has one in the making at most, since each builds on the last.
         """
         view = turn.plan.state.view
-        if self._settings.summaries and turn.entry and self._is_due(turn, view.summary):
+        if self._settings.summaries and turn.entry and self._is_due(turn, view.summary) and _is_filling(turn):
             node = turn.branch.nodes[view.tail - 1]
             if not self._settled.get(node):
                 group = turn.branch.scope.tenant, "summary", turn.history.body.model[:200]
@@ -90,7 +91,7 @@ class Summaries:
             if attempt.summary is None:
                 return False
             stored = Attachment(node, "summary", b"", msgspec.msgpack.encode(attempt.summary))
-            await self._store.database.run(self._store.attach, entry, stored)
+            await self._store.database.run(self._store.attach, turn.branch, entry, stored)
         return self._settled.put(node, True)
 
     async def _attempt(
@@ -115,3 +116,8 @@ class Summaries:
         if earlier and earlier != view.summary:  # no rewrite has adopted it, so the log still lacks its entries
             summary = msgspec.structs.replace(summary, log=(*earlier.log, *summary.log)[-_MOST_LOG_ENTRIES:])
         return Attempt(summary, None, cost)
+
+
+def _is_filling(turn: Turn) -> bool:
+    size = turn.plan.state.view.tokens(turn.history)
+    return size >= _FILLING * (size + turn.plan.spare)

@@ -1,0 +1,88 @@
+"""The HTTP server: one process, or several workers on one socket."""
+
+import asyncio
+import gc
+import logging
+import os
+import socket
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import uvicorn
+from starlette.types import ASGIApp
+from uvicorn.supervisors import Multiprocess
+
+from tierwise.app import create_app
+from tierwise.services import Services
+from tierwise.settings import Settings, SettingsError
+
+DRAIN_SECONDS = 120
+_KEEP_ALIVE_SECONDS = 75  # longer than clients' and load balancers' own, so that they close first
+_METRICS_VARIABLE = "PROMETHEUS_MULTIPROC_DIR"
+
+
+def serve(settings: Settings, on_ready: Callable[[int], None]) -> None:
+    """Until a signal, and then until the open streams have ended. `on_ready` is given the port."""
+    listener = _bind(settings)
+    if settings.workers == 1:
+        app = _for_a_process_of_its_own(settings)
+        listener.listen(2048)
+        on_ready(listener.getsockname()[1])
+        uvicorn.Server(config(app)).run([listener])
+        return
+    # Whatever would stop the workers is said once, here.
+    asyncio.run(_rehearse(settings))
+    with tempfile.TemporaryDirectory(prefix="tierwise-metrics-") as shared:
+        os.environ[_METRICS_VARIABLE] = shared
+        listener.listen(2048)
+        on_ready(listener.getsockname()[1])
+        factory = partial(_for_a_process_of_its_own, settings)
+        Multiprocess(
+            config(factory, factory=True, workers=settings.workers, timeout_worker_healthcheck=60), [listener]
+        ).run()
+
+
+def config(app: Any, **options: Any) -> uvicorn.Config:
+    """Uvicorn adds nothing to a response, and believes no forwarding header."""
+    ours: dict[str, Any] = {"timeout_keep_alive": _KEEP_ALIVE_SECONDS, "timeout_graceful_shutdown": DRAIN_SECONDS}
+    return uvicorn.Config(
+        app,
+        log_level="error",
+        access_log=False,
+        server_header=False,
+        date_header=False,
+        proxy_headers=False,
+        ws="none",
+        lifespan="on",
+        **ours | options,
+    )
+
+
+def _for_a_process_of_its_own(settings: Settings) -> ASGIApp:
+    logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%H:%M:%S")
+    logging.getLogger("tierwise").setLevel(logging.INFO)
+    app = create_app(settings)
+    # Both keep a rewrite, which runs in a thread, from stalling the streams.
+    gc.freeze()
+    sys.setswitchinterval(0.001)
+    return app
+
+
+async def _rehearse(settings: Settings) -> None:
+    services = Services(settings, time.time)
+    await services.start()
+    await services.stop()
+
+
+def _bind(settings: Settings) -> socket.socket:
+    listener = socket.socket(socket.AF_INET6 if ":" in settings.host else socket.AF_INET, proto=socket.IPPROTO_TCP)
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    try:
+        listener.bind((settings.host, settings.port))
+    except OSError as error:
+        raise SettingsError(f"can't listen on {settings.host} port {settings.port}: {error.strerror}") from None
+    return listener

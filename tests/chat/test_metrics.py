@@ -35,7 +35,7 @@ def test_tokens_are_the_providers_own_figures(proxy, provider, stream):
 
 def test_savings_are_measured_against_a_direct_call_with_its_cache(start_proxy, provider):
     provider.flavour = flavours.OPENAI_BREAKPOINTS
-    proxy = start_proxy(models={"gpt-*": PRICES})
+    proxy = start_proxy(models={"gpt-*": PRICES}, summaries=False)
     proxied = proxy.agent(model="gpt-5.6-terra").work(60)
     provider.cache.clear()
     bypassing = proxy.agent(model="gpt-5.6-terra")

@@ -110,7 +110,8 @@ def test_failures_back_off_and_a_success_ends_that(proxy, provider, agent, summa
         return len(provider.side_calls)
 
     summariser.reply = Raw(529, b"{}")
-    work_calmly(proxy, agent, 20)
+    while not provider.side_calls:
+        work_calmly(proxy, agent, 1)
 
     assert [calls_after(seconds) for seconds in (29, 1, 59, 1, 119)] == [1, 2, 2, 3, 3]
     summariser.reply = None

@@ -4,6 +4,7 @@ import click
 
 from tierwise.cli.archive import archive
 from tierwise.cli.doctor import doctor
+from tierwise.cli.memory import memory
 from tierwise.cli.run import run
 from tierwise.cli.serve import serve
 
@@ -18,3 +19,4 @@ main.add_command(serve)
 main.add_command(doctor)
 main.add_command(run)
 main.add_command(archive)
+main.add_command(memory)

@@ -48,6 +48,7 @@ def corrections(facts: Sequence[Fact], now: float, tags: Sequence[str], is_ours:
     notes = []
     for id, is_shown in (shown | shown_ids(tags)).items():
         old = by_id.get(id)
+        old = by_id.get(old.merged_into) if old and old.merged_into else old
         new = current.get(old.key) if old else None
         if not is_shown or (old and new and (new.value == old.value or (is_ours(new) and is_ours(old)))):
             continue

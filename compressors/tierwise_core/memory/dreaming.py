@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from tierwise_core.exact_json import printable
-from tierwise_core.memory import brief, evidence, screening
+from tierwise_core.memory import brief, evidence, screening, wording
 from tierwise_core.memory.evidence import Said
-from tierwise_core.memory.facts import TRUST, Fact, Owner, Refused, day, folded, number_of, words
+from tierwise_core.memory.facts import MERGED, TRUST, Fact, Owner, Refused, day, folded, number_of, words
 from tierwise_core.memory.ledger import Ledger
 from tierwise_core.recall.terms import STOP_WORDS, passages
 from tierwise_core.replies.base import objects
@@ -88,6 +88,8 @@ def apply(
         fact, (said, quote) = own(given.get("id", "")), evidence.locate(given.get("quote", ""), batch)
         if hold or TRUST[said.origin] < max(1, TRUST[fact.origin]) or not fact.is_true(said.at):
             raise Refused(f"the evidence against {fact.id} is older or less trusted than it, or needs sign-off")
+        if not wording.overlaps(f"{fact.subject} {fact.attribute} {fact.value}", quote):
+            raise Refused(f"the quote is not about {fact.id}")
         if screening.has_secret(quote):
             raise Refused("the quote looks like a secret")
         return Edit("ended", brief.line(ledger.end(fact.number, said.at, f"ended by {said.source}")))
@@ -96,9 +98,10 @@ def apply(
         kept, dropped = own(given.get("keep", "")), own(given.get("drop", ""))
         subjects = sorted((set(words(fact.key[0])) for fact in (kept, dropped)), key=len)
         is_same = kept is not dropped and folded(kept.value) == folded(dropped.value) and subjects[0] <= subjects[1]
-        if not (is_same and kept.is_true(ledger.now) and TRUST[kept.origin] >= TRUST[dropped.origin]):
+        are_true = kept.is_true(ledger.now) and dropped.is_true(ledger.now)
+        if not (is_same and are_true and TRUST[kept.origin] >= TRUST[dropped.origin]):
             raise Refused(f"{dropped.id} is not a duplicate of {kept.id}")
-        return Edit("merged", brief.line(ledger.end(dropped.number, ledger.now, f"merged into {kept.id}")))
+        return Edit("merged", brief.line(ledger.end(dropped.number, ledger.now, MERGED + kept.id)))
 
     def own(id: str) -> Fact:
         if (fact := ledger.get(number_of(id))).owner != owner:

@@ -4,16 +4,18 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from msgspec import structs
+
+from tierwise_core.memory import wording
 from tierwise_core.memory.facts import TRUST, Fact, Origin, Owner, Refused, Source, day, folded, moment, words
-from tierwise_core.recall.terms import STOP_WORDS
 from tierwise_core.transcript import CLIENT_NOTE, Part, Result, Role, Text
 
 _PROJECT_NOTES = re.compile(r"\s*# AGENTS\.md|\s*This session is being continued")  # a client's, in the user's name
+# To the last closing tag, since the content may hold one of its own.
 _TAGGED = re.compile(
-    r"<([\w-]*(?:reminder|context|result|output|document|file|attachment)[\w-]*)\b[^>]*>.*?(?:</\1>|\Z)", re.S
+    r"<([\w-]*(?:reminder|context|result|output|response|document|file|attachment)[\w-]*)\b[^>]*>(?:.*</\1>|.*)", re.S
 )
 _SHORTEST_QUOTE = 2  # words
-_STEM = 4  # letters
 _THE_USER = frozenset({"user", "user s"})
 
 
@@ -42,24 +44,24 @@ def said_in(role: Role, parts: Iterable[Part], source: Source, at: float) -> Ite
 def claim(owner: Owner, given: Mapping[str, str], record: Sequence[Said], system: str, known: Iterable[Fact]) -> Fact:
     """`given` is a model's proposal: the fields of memory_write. Raises Refused."""
     said, quote = locate(given["quote"], record)
-    subject, value = given["subject"], given["value"]
-    if f" {folded(quote)} " in f" {folded(system)} " or (
-        said.origin == "assistant" and _restates(system, subject, value)
-    ):
+    subject, attribute, value = given["subject"], given["attribute"], given["value"]
+    active = [fact for fact in known if fact.state == "active"]
+    if wording.has_phrase(system, quote) or (said.origin == "assistant" and _restates(system, subject, value)):
         raise Refused("it restates the system prompt")
+    if said.origin == "assistant" and any(
+        folded(fact.value) == folded(value) and wording.overlaps(subject, fact.subject) for fact in active
+    ):
+        raise Refused("it restates what memory already holds")
+    if wording.is_small_talk(quote):
+        raise Refused("the quote is small talk")
     since, until = (moment(given[name]) if given.get(name) else None for name in ("since", "until"))
     true_from = said.at if since is None or day(since) == day(said.at) else since
     if until is not None and day(until) == day(said.at):
         until = said.at
-    # Otherwise any words at all could ride on a harmless quote of the user's.
-    trusted = "\n".join(
-        [*(each.text for each in record if TRUST[each.origin]), *(f.subject for f in known if f.state == "active")]
-    )
-    is_theirs = _rests_on(value, quote) and (
-        folded(subject).removeprefix("the ") in _THE_USER or _rests_on(subject, trusted)
-    )
-    origin: Origin = "assistant" if TRUST[said.origin] and not is_theirs else said.origin
-    return Fact(owner, subject, given["attribute"], value, quote, origin, said.source, true_from, until)
+    fact = Fact(owner, subject, attribute, value, quote, said.origin, said.source, true_from, until)
+    if TRUST[said.origin] and not _is_theirs(fact, said, record, active):
+        return structs.replace(fact, origin="assistant")
+    return fact
 
 
 def locate(quote: str, record: Sequence[Said]) -> tuple[Said, str]:
@@ -68,35 +70,34 @@ def locate(quote: str, record: Sequence[Said]) -> tuple[Said, str]:
         raise Refused("the quote is too short to show anything; give the whole sentence")
     pieces = (re.sub("['\u2018\u2019]", "['\u2018\u2019]", re.escape(piece)) for piece in quote[:2000].split())
     pattern = re.compile(r"\s+".join(pieces))
-    for said in sorted(record[::-1], key=lambda said: -TRUST[said.origin]):
-        if found := pattern.search(said.text):
-            return said, found[0]
-    raise Refused("no message has that quote; copy it letter for letter (system text and memory itself don't count)")
+    found = [(said, match[0]) for said in record if (match := pattern.search(said.text))]
+    if not found:
+        raise Refused("no message has that quote; copy it letter for letter (system text and memory don't count)")
+    # Someone who pastes a tool's words, perhaps to ask about them, doesn't vouch for them.
+    first = next((each for each in found if each[0].origin != "assistant"), found[0])
+    return first if first[0].origin == "tool" else max(reversed(found), key=lambda each: TRUST[each[0].origin])
 
 
 def _is_system(tag: str) -> bool:
     return "reminder" in tag or "context" in tag
 
 
-def _stems(text: str) -> set[str]:
-    return {word if word.isdigit() else word[:_STEM] for word in words(text)}
-
-
-def _rests_on(text: str, evidence: str) -> bool:
-    """Nearly all its words are there. A number that is spelled another way, as in a date, counts as half of one."""
-    telling = [word for word in words(text) if word not in STOP_WORDS] or words(text)
-    there = _stems(evidence)
-    missing = sum(
-        0.5 if word.isdigit() else 1
-        for word in telling
-        if not _stems(word.lstrip("0") or word) & there and word not in there
+def _is_theirs(fact: Fact, said: Said, record: Sequence[Said], active: Sequence[Fact]) -> bool:
+    """Whether the subject, attribute and value all come from the speaker, or from facts already taken."""
+    trusted = "\n".join(each.text for each in record if TRUST[each.origin])
+    untrusted = "\n".join(each.text for each in record if each.origin in ("tool", "untrusted"))
+    subject, attribute = fact.key
+    return (
+        wording.rests_on(fact.value, fact.quote, untrusted)
+        and (any(other.key[1] == attribute for other in active) or wording.is_label(attribute, fact.quote, untrusted))
+        and (
+            subject in _THE_USER
+            or any(other.key[0] == subject for other in active)
+            or wording.has_phrase(trusted, subject)
+            or wording.rests_on(subject, said.text, untrusted)
+        )
     )
-    return missing <= min(2, len(telling) * 0.34)
 
 
 def _restates(system: str, subject: str, value: str) -> bool:
-    return (
-        bool(system.strip())
-        and _rests_on(value, system)
-        and (_rests_on(subject, system) or "assistant" in subject.lower())
-    )
+    return wording.rests_on(value, system) and (wording.rests_on(subject, system) or "assistant" in subject.lower())

@@ -14,6 +14,7 @@ State = Literal["active", "pending", "rejected", "retired"]
 
 TRUST: dict[Origin, int] = {"operator": 2, "user": 1, "document": 1, "assistant": 0, "tool": 0, "untrusted": 0}
 DAY = 86_400
+MERGED = "merged into "  # and an id
 _UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(rf"[{_UNSPACED}]|[^\W_{_UNSPACED}]+")
 _WORD_OR_SIGN = re.compile(rf"{_WORD.pattern}|[+#$€£<>%]|(?<!\w)-(?=\d)")
@@ -83,6 +84,11 @@ class Fact(Struct, frozen=True):
     @property
     def key(self) -> tuple[str, str]:
         return folded(self.subject).removeprefix("the "), folded(self.attribute)
+
+    @property
+    def merged_into(self) -> str | None:
+        """A duplicate ends without having become untrue."""
+        return self.why.removeprefix(MERGED) if self.why.startswith(MERGED) else None
 
     def is_true(self, at: float) -> bool:
         return self.state == "active" and self.true_from <= at and (self.true_until is None or at < self.true_until)

@@ -118,12 +118,14 @@ class Ledger:
             return "it is to be shared"
         if wrong and wrong.owner != claim.owner:
             return f"it would change {wrong.id}, which is shared"
+        if wrong and wrong.key[0] != claim.key[0] and folded(wrong.value) != folded(claim.value):
+            return f"it would retire {wrong.id}, which is about something else"
         alike = [fact for fact in self._alike(claim) if fact.state == "active"]
         for fact in filter(None, (wrong, *(fact for fact in alike if fact.is_true(claim.true_from)))):
             if TRUST[fact.origin] > TRUST[claim.origin]:
                 return f"it would replace {fact.id}, which the operator entered"
-        # An old note that is met again looks like news.
-        for fact in alike:
+        # An old note that is met again looks like news, also to a colleague of the one who wrote it.
+        for fact in (fact for fact in self._standing.values() if fact.state == "active" and fact.key == claim.key):
             is_over = (
                 fact.true_until is not None and fact.true_until <= claim.true_from and fact.true_until != fact.expires
             )

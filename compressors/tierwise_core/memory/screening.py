@@ -15,17 +15,20 @@ LONGEST = {"subject": 80, "attribute": 40, "value": 300, "quote": 600}
 _ATTRIBUTE = re.compile(r"[\w'-]+( [\w'-]+){0,3}")
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u200b\u2028-\u202e\u2066-\u2069\U000e0000-\U000e007f]")
 _SECRET_NAME = (
-    r"pass(word|phrase|code|wd)|secret|(api|access|private|secret|signing)[ _-]?key|(access|auth|api|bearer)[ _-]?token"
+    r"pass(word|phrase|code|wd)|(client|app|webhook|signing|jwt)[ _-]secret"
+    r"|(api|access|private|secret|signing)[ _-]?key|(access|auth|api|bearer)[ _-]?token"
 )
-_SECRET_ATTRIBUTE = re.compile(rf"({_SECRET_NAME}|\btoken|\bpin|\bcvv|\bssn|card number)s?$", re.IGNORECASE)
+_NAMES_SECRET = re.compile(rf"({_SECRET_NAME}|secret|\btoken|\bpin|\bcvv|\bssn|card number)s?$", re.IGNORECASE)
+_CODE = re.compile(r"(?!\d{4}-\d\d-\d\d$)(?=\S*\d)\S{4,}")
 _SECRET = re.compile(
     "|".join(
         [
-            r"\b(sk|rk|pk)[-_][\w-]{16,}|\b(gh[pousr]|github_pat|hf|npm)_\w{16,}|\b(xox[a-z]|glpat)-[\w-]{10,}",
+            r"\b(sk|rk|pk)[-_](?=[\w-]*[A-Z\d]|[\w-]*[a-z]{16})[\w-]{16,}|\b(gh[pousr]|github_pat|hf|npm)_\w{16,}|\b(xox[a-z]|glpat)-[\w-]{10,}",
             r"\b(AKIA|ASIA)[0-9A-Z]{16}|\bAIza[\w-]{30,}|\beyJ[\w-]{8,}\.[\w-]{8,}\.|PRIVATE KEY-----",
             r"://[^\s/:@]+:[^\s/@]+@|\bBearer [\w.~+/=-]{16,}|\b\d{3}-\d{2}-\d{4}\b",
-            rf"(?i:({_SECRET_NAME}|_token)[\"']?( (for|of|to) [^.:=\n]{{1,40}}?)? ?(=|:|is |was )"
-            r"(?! ?(stored|kept|in|rotated|required|set|not|managed)\b) ?\S)",
+            rf"(?i:({_SECRET_NAME}|_token|_secret)[\"']?( (for|of|to) [^.:=\n]{{1,40}}?)? ?(=|:|is |was )"
+            r"(?! ?(stored|kept|in|rotated|required|set|not|managed|wrong|expired|too)\b) ?\S)",
+            r"(?i:\b(secret|pin|cvv)( code| number)?[\"']? ?(=|:|is |was ) ?(?=\S*\d)\S{3,})",
             r"(?<![\w/.-])(?=[\w+=]*[A-Z])(?=[\w+=]*[a-z])(?=([A-Za-z_+=]*\d){3})[\w+=]{32,}",
         ]
     )
@@ -84,7 +87,8 @@ def screened(claim: Fact, forgotten: Forgotten) -> Fact:
     claim, whole = structs.replace(claim, **fields), "\n".join(fields.values())
     if not _ATTRIBUTE.fullmatch(claim.attribute):
         raise Refused("the attribute must be one to four plain words, such as 'owner'")
-    if has_secret(whole) or _SECRET_ATTRIBUTE.search(claim.attribute):
+    is_the_secret = _NAMES_SECRET.search(claim.subject) and (claim.key[1] == "value" or _CODE.fullmatch(claim.value))
+    if has_secret(whole) or _NAMES_SECRET.search(claim.attribute) or is_the_secret:
         raise Refused("it looks like a secret, and memory keeps none")
     if MARK.search(whole):
         raise Refused("it holds a tierwise mark")

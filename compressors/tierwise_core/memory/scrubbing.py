@@ -1,7 +1,7 @@
-"""Takes forgotten facts out of what we have stored: views, summaries, hidden rounds, and the quotes in originals."""
+"""Takes forgotten facts out of what we have stored: views, summaries, hidden rounds, and originals."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 from msgspec import structs
@@ -20,15 +20,14 @@ class Scrubber:
     def __init__(self, facts: Sequence[Fact], dialect: Dialect, holds_source: bool) -> None:
         """A summary may retell a fact in any words, so with `holds_source` all summaries go."""
         self._dialect, self._holds_source = dialect, holds_source
-        self._quotes = re.compile("|".join(r"\s+".join(map(re.escape, fact.quote.split())) for fact in facts))
+        self._quotes = re.compile("|".join(_pattern(fact.quote) for fact in facts if fact.quote != GONE) or "(?!)")
         self._ids = re.compile("|".join(rf'(?<!\w){fact.id}(?= ["n])' for fact in facts))
+        self._facts = facts
         self._pairs = {(_spaced(fact.key[0]), _spaced(fact.value)) for fact in facts}
 
-    def original(self, raw: bytes) -> bytes:
-        return self._message(raw, self.unquoted)
-
-    def unquoted(self, text: str) -> str:
-        return self._quotes.sub(GONE, text)
+    def original(self, raw: bytes, beside: Collection[bytes | None]) -> bytes:
+        """`beside` are the nodes of the message and of the one that it follows."""
+        return self._message(raw, lambda text: untold(text, self._facts, beside))
 
     def drops(self, summary: Summary) -> bool:
         return self._holds_source or self._tells("\n".join([summary.text, *summary.log]))
@@ -55,7 +54,7 @@ class Scrubber:
 
     def _derived(self, raw: bytes, retold: set[str]) -> bytes:
         def scrub(text: str) -> str:
-            lines = self.unquoted(text).split("\n")
+            lines = self._quotes.sub(GONE, text).split("\n")
             return "\n".join(GONE if self._tells(line) or _is_part(line, retold) else line for line in lines)
 
         return self._message(raw, scrub)
@@ -87,6 +86,23 @@ class Scrubber:
                 return scrub(value)
             return value if (scrubbed := self._value(parsed, scrub)) == parsed else dumps(scrubbed).decode()
         return scrub(value)
+
+
+def untold(text: str, facts: Sequence[Fact], beside: Collection[bytes | None]) -> str:
+    """A value alone may be any common word, so it goes only with its subject, in its source, or in the reply."""
+    scrubbed = text
+    for fact in facts:
+        scrubbed = re.sub(_pattern(fact.quote), GONE, scrubbed)
+    for fact in facts:
+        value = re.compile(rf"(?<![a-z0-9]){_pattern(fact.value)}(?![a-z0-9])", re.IGNORECASE)
+        is_near = fact.source.node != b"" and fact.source.node in beside
+        if value.search(scrubbed) and (is_near or _spaced(fact.key[0]) in _spaced(text)):
+            scrubbed = value.sub(GONE, scrubbed)
+    return scrubbed
+
+
+def _pattern(phrase: str) -> str:
+    return r"\s+".join(map(re.escape, phrase.split()))
 
 
 def _spaced(text: str) -> str:

@@ -34,6 +34,10 @@ class CapReached(SideError):
     pass
 
 
+class Unusable(SideError):
+    pass
+
+
 class Dreamer:
     def __init__(
         self,
@@ -127,7 +131,7 @@ class Dreamer:
         try:
             edits = await asyncio.to_thread(apply)
         except Refused as error:
-            raise SideError(str(error)) from None
+            raise Unusable(str(error)) from None
         for edit in edits:
             self._metrics.memory_edits.labels("dream", edit.outcome).inc()
         return edits
@@ -136,7 +140,11 @@ class Dreamer:
         try:
             async with asyncio.timeout(PASS_SECONDS - 10):
                 for conversation in await asyncio.to_thread(self.unseen, scope, self._settings.dream_after):
-                    edits = [edit async for edit in self.dream(conversation, line)]
+                    try:
+                        edits = [edit async for edit in self.dream(conversation, line)]
+                    except Unusable as error:  # a conversation that the model won't touch holds up no other
+                        log.warning("%s is left for the next dream: %s", conversation.id, error)
+                        continue
                     taken = sum(edit.outcome not in ("refused", "known") for edit in edits)
                     log.info("%s dreamed: %d of %d proposed edits taken", conversation.id, taken, len(edits))
         except (SideError, TimeoutError) as error:

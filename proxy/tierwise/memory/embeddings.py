@@ -13,6 +13,8 @@ _BATCH = 16
 class Embedder:
     def __init__(self, model: str) -> None:
         """`model` is a folder, or a name on the Hugging Face hub."""
+        if (Path(model).is_absolute() or model.startswith((".", "~"))) and not Path(model).expanduser().is_dir():
+            raise SettingsError(f"embeddings: {model!r} is not a folder")
         try:
             import numpy
             import onnxruntime

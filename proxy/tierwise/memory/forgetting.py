@@ -9,7 +9,7 @@ from tierwise.archive.browse import Archive, Conversation, Filter
 from tierwise.archive.database import Database
 from tierwise.memory.store import FactStore
 from tierwise_core.memory.facts import Fact, Owner, folded
-from tierwise_core.memory.scrubbing import GONE, Scrubber
+from tierwise_core.memory.scrubbing import GONE, Scrubber, untold
 from tierwise_core.recall.rounds import Rounds
 from tierwise_core.view import Summary
 
@@ -50,28 +50,51 @@ def _is_within(owner: Owner, whose: Filter) -> bool:
 
 def _remove(database: Database, versions: Sequence[Fact], for_good: bool) -> None:
     """The rows go last, so that an interrupted run can be repeated."""
-    archive, changed = Archive(database), set[str]()
+    archive, store = Archive(database), FactStore(database)
+    changed, edited = set[str](), set[bytes]()
     for owner in {fact.owner for fact in versions}:
         facts = [fact for fact in versions if fact.owner == owner]
         user = owner.user if owner.audience == "user" else None
         readers = Filter(owner.tenant, user, None if owner.audience == "tenant" else owner.project)
-        changed.update(each.id for each in archive.conversations(readers) if _scrub(archive, each, facts, for_good))
+        changed.update(
+            each.id for each in archive.conversations(readers) if _scrub(archive, each, facts, for_good, edited)
+        )
+    # One sentence may be the quote of several facts.
+    requoted = [
+        (quote, other.version)
+        for other in store.versions(store.around(versions) if for_good else [])
+        if (quote := untold(other.quote, versions, [other.source.node])) != other.quote
+    ]
     with database.write(_PATIENCE) as db:
-        FactStore(database).delete(db, versions, for_good)
+        db.executemany("UPDATE facts SET quote = ? WHERE version = ?", requoted)
+        store.delete(db, versions, for_good)
     database.scrub()
     mirror.remove_changed(database, changed)
 
 
-def _scrub(archive: Archive, conversation: Conversation, facts: Sequence[Fact], originals: bool) -> bool:
-    """Returns whether an original changed."""
+def _scrub(
+    archive: Archive, conversation: Conversation, facts: Sequence[Fact], originals: bool, edited: set[bytes]
+) -> bool:
+    """Returns whether an original has changed. Conversations share messages, so `edited` gathers their hashes."""
     nodes = archive.nodes(conversation)
     keys = {node.key for node in nodes}
-    scrubber = Scrubber(facts, conversation.dialect, holds_source=any(fact.source.node in keys for fact in facts))
-    messages = archive.messages(conversation, nodes if originals else [])
-    edited = [(m.node.blob, raw) for m in messages if (raw := scrubber.original(m.raw)) is not m.raw]
+    holds_source = any(fact.source.node in keys for fact in facts)
+    scrubber = Scrubber(facts, conversation.dialect, holds_source)
+    new = {
+        message.node.blob: raw
+        for message in archive.messages(conversation, nodes if originals else [])
+        if (raw := scrubber.original(message.raw, (message.node.key, message.node.parent))) is not message.raw
+    }
+    edited.update(new)
+    title = conversation.title
+    is_in_title = originals and (
+        untold(title, facts, keys) != title or any(_is_start(title, fact.quote) for fact in facts)
+    )
     with archive.database.write(_PATIENCE) as db:
-        db.executemany("UPDATE blobs SET data = ? WHERE hash = ?", [(blobs.packed(raw), key) for key, raw in edited])
-        if originals and any(_is_start(conversation.title, fact.quote) for fact in facts):
+        db.executemany(
+            "UPDATE blobs SET data = ? WHERE hash = ?", [(blobs.packed(raw), key) for key, raw in new.items()]
+        )
+        if is_in_title:
             db.execute("UPDATE conversations SET title = ? WHERE id = ?", [GONE, conversation.id])
         blobs.replace_views(db, conversation.id, scrubber.view)
         for attached in attachments.of(db, conversation.id):
@@ -81,7 +104,7 @@ def _scrub(archive: Archive, conversation: Conversation, facts: Sequence[Fact], 
                 goes = scrubber.is_in(msgspec.msgpack.decode(attached.data, type=Rounds))
             if goes:
                 attachments.delete(db, attached)
-    return bool(edited) or (originals and any(fact.source.node in keys for fact in facts))
+    return is_in_title or (originals and holds_source) or any(node.blob in edited for node in nodes)
 
 
 def _is_start(title: str, quote: str) -> bool:

@@ -79,6 +79,7 @@ def _closed(facts: Sequence[Fact], now: float) -> list[tuple[Fact, Fact | None]]
     """Each fact that no longer holds, and what has taken its place."""
     current = {fact.key: fact for fact in true_at(facts, now)}
     ended = (fact for fact in facts if fact.state in ("active", "retired") and fact.true_from <= now)
+    ended = (fact for fact in ended if not fact.merged_into)
     pairs = ((fact, current.get(fact.key)) for fact in ended)
     return [(old, new) for old, new in pairs if new is None or folded(new.value) != folded(old.value)]
 

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from tierwise.archive.browse import Archive
 from tierwise.archive.database import Database, StoreError
 from tierwise.archive.store import Branch
-from tierwise.memory import search
+from tierwise.memory import record, search
 from tierwise.memory.embeddings import Embedder
 from tierwise.memory.passages import MOST_CHARS, Passages, Ranked
 from tierwise.memory.search import Snapshot
@@ -22,7 +22,7 @@ from tierwise_core.history import Reader, system_text
 from tierwise_core.memo import Memo
 from tierwise_core.memory import brief, evidence
 from tierwise_core.memory.evidence import Said
-from tierwise_core.memory.facts import Fact, Owner, Refused, Source, believed, moment, number_of, true_at
+from tierwise_core.memory.facts import Fact, Owner, Refused, believed, moment, number_of, true_at
 from tierwise_core.memory.ledger import Verdict
 from tierwise_core.recall.arguments import ToolError
 from tierwise_core.steering.notes import Note
@@ -138,23 +138,13 @@ class Memory:
         self._worker.shutdown(cancel_futures=True)
 
     def _write(self, turn: Turn, given: dict[str, str]) -> Verdict:
-        history, scope, nodes, now = turn.history, turn.branch.scope, turn.branch.nodes, self._clock()
+        history, scope = turn.history, turn.branch.scope
         conversation = turn.entry and self._archive.get(turn.entry.conversation)
         if not conversation:
             raise StoreError("the request was not stored")
-        times = {node.key: node.at for node in self._archive.nodes(conversation)}
-        record = [
-            said
-            for index, node in enumerate(nodes)
-            for said in evidence.said_in(
-                history.facts[index].role,
-                history.parts(index),
-                Source(conversation.id, index + 1, node),
-                times.get(node, now),
-            )
-        ]
+        said = list(record.said_so_far(self._archive, conversation, turn.branch, self._clock()))
         owner, corrects = self._owner(scope, given.get("share")), given.get("corrects")
-        claim = evidence.claim(owner, given, record, system_text(history), self.snapshot(scope).facts)
+        claim = evidence.claim(owner, given, said, system_text(history), self.snapshot(scope).facts)
         with self.store.editing(owners(scope, self._settings.single_user), self._clock()) as ledger:
             return ledger.propose(claim, self._settings.memory_sign_off, number_of(corrects) if corrects else None)
 

@@ -1,7 +1,7 @@
 """A body read into facts about each message. Work beyond hashing follows the new messages, not the history."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from hashlib import sha256
 from itertools import accumulate
@@ -17,6 +17,9 @@ from tierwise_core.transcript import Call, Command, Count, Facts, Media, Opaque,
 FRAMING_TOKENS = 4
 MEDIA_TOKENS = 1200
 ID_BYTES = 16
+_COUNTED_WHOLE, _SLICE = 1536, 128  # characters
+_CUT_TOKENS = 0.8  # that a cut through a word adds, on average
+_LOOK_BACK = 8  # messages, among which the newest answer nearly always is
 _MOST_TOOLS = 120  # OpenAI takes 128
 _LONG_RESULT = 1200  # characters
 
@@ -104,15 +107,19 @@ class History:
 
     @cached_property
     def steps(self) -> list[Step]:
-        return [step for step in transcript.steps(self.facts, self.floor, len(self)) if step.start not in self.hidden]
+        return list(self._steps(self.floor))
+
+    def _steps(self, start: int) -> Iterator[Step]:
+        return (step for step in transcript.steps(self.facts, start, len(self)) if step.start not in self.hidden)
 
     @cached_property
     def opening_end(self) -> int:
         """The end of the user's opening request, which some clients send as several messages."""
+        steps = self._steps(self.floor)
         if self.floor or (self.facts and self.facts[0].compaction):
-            return self.steps[0].end
+            return next(steps).end
         asked = False
-        for step in self.steps:
+        for step in steps:
             if asked and step.role == "assistant":
                 return step.start
             asked |= step.role == "user"
@@ -121,7 +128,8 @@ class History:
     @cached_property
     def newest_start(self) -> int:
         """The start of what the model has yet to read, with the calls that it answers."""
-        last = next((step for step in reversed(self.steps) if step.role == "assistant"), None)
+        recent = transcript.last_break(self.facts, self.floor, len(self) - _LOOK_BACK)
+        last = _last_answer(self._steps(recent)) or _last_answer(self.steps)
         if last is None:
             return self.opening_end
         is_over = last.end - last.start == 1 and last.end < len(self) and not self.facts[last.start].opens
@@ -211,6 +219,10 @@ class Reader:
         return Preamble(digest(dumps(fields, sort=True)), tokens, tuple(markers), frozenset(map(tool_name, tools)))
 
 
+def _last_answer(steps: Iterable[Step]) -> Step | None:
+    return next((step for step in reversed(list(steps)) if step.role == "assistant"), None)
+
+
 def preamble_json(body: Body) -> bytes:
     fields = {name: body.fields[name] for name in body.dialect.prefix_fields if name in body.fields}
     return dumps({**fields, "head": body.head})
@@ -234,13 +246,22 @@ def tool_name(tool: object) -> str:
     return str(inner.get("name") or kind_of(tool)) if isinstance(inner, dict) else ""
 
 
+def sampled(text: str, count: Count) -> int:
+    """Counting is the dearest work of a request, so a long text is judged by an even eighth of it."""
+    if len(text) <= _COUNTED_WHOLE:
+        return count(text)
+    slices = max(_COUNTED_WHOLE, len(text) // 8) // _SLICE
+    sample = "".join([text[(at := n * (len(text) - _SLICE) // (slices - 1)) : at + _SLICE] for n in range(slices)])
+    return round((count(sample) - slices * _CUT_TOKENS) * len(text) / len(sample))
+
+
 def tokens_of(parts: Sequence[Part], count: Count) -> int:
     total = FRAMING_TOKENS * max(1, len(parts))
     for part in parts:
         if isinstance(part, Media):
             total += MEDIA_TOKENS
         elif isinstance(part, Call):
-            total += count(part.name) + count(part.text)
+            total += count(part.name) + sampled(part.text, count)
         else:
-            total += count(part.text) + (part.sealed_tokens if isinstance(part, Thinking) else 0)
+            total += sampled(part.text, count) + (part.sealed_tokens if isinstance(part, Thinking) else 0)
     return total

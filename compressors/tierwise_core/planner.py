@@ -10,7 +10,7 @@ We append, unless there is a reason:
 `plan` is a pure function of the history, the last state and the time. Live traffic and offline replay share it.
 """
 
-from functools import partial
+from functools import cached_property, partial
 
 from msgspec import structs
 
@@ -75,6 +75,7 @@ class _Planner:
         self.limit, self.target = max(limit - situation.reserve, limit // 2), int(limit * TARGET)
         self.write = self.profile.long_cache_write if self.marking.long_life else self.profile.cache_write
         self.cold = self._cold()
+        self._guesses: dict[int, float] = {}
         self.asked = situation.asked or (Asked() if self.view.is_scrubbed else None)
 
     def appending(self) -> Plan | None:
@@ -135,6 +136,10 @@ class _Planner:
         hinted = self.result(structs.replace(state, hinted=state.hinted if view is self.view else level))
         return with_view(hinted, history, self.profile, view)
 
+    @cached_property
+    def boundaries(self) -> dict[int, int]:
+        return {level: boundary(self.history, self.view, level) for level in _LEVELS}
+
     def _cold(self) -> Cold | None:
         if not self.state.length:
             return "first"
@@ -193,14 +198,19 @@ class _Planner:
         }
 
     def _has_boundary(self, level: int) -> bool:
-        return boundary(self.history, self.view, level) > self.history.opening_end
+        return self.boundaries[level] > self.history.opening_end
 
     def _after(self, level: int) -> int:
-        return self.view.tokens(self.history, boundary(self.history, self.view, level))
+        return self.view.tokens(self.history, self.boundaries[level])
 
     def _removable(self, level: int) -> float:
         """A guess, which costs no rendering."""
-        history, start = self.history, boundary(self.history, self.view, level)
+        if level not in self._guesses:
+            self._guesses[level] = self._guess(level)
+        return self._guesses[level]
+
+    def _guess(self, level: int) -> float:
+        history, start = self.history, self.boundaries[level]
         share = sum(tier.share for tier in LADDER[:level]) + GLOSSARY_SHARE
         fixed = sum([facts.tokens for facts in history.facts[start : history.newest_start] if facts.role == "system"])
         fixed += max(0, history.tokens(history.newest_start) - self.target // 20)
@@ -209,7 +219,7 @@ class _Planner:
 
     def _price(self, level: int, new_size: float) -> float:
         """What writing the suffix again costs, over reading it. It starts at the last entry that is still alive."""
-        history, start = self.history, boundary(self.history, self.view, level)
+        history, start = self.history, self.boundaries[level]
         if history.takes_tools and self.situation.tools and not self.view.tools:  # they stand before all else
             new_size += self.view.prompt_tokens(history) - self._after(level)
         elif self.profile.markers:
@@ -234,7 +244,7 @@ class _Planner:
     def _anchors(self, view: View, level: int) -> tuple[int, ...]:
         """The boundary that this rewrite kept comes first: the next request must find the entry there."""
         history = self.history
-        kept = [] if level == EVERYTHING else [boundary(history, self.view, level)]
+        kept = [] if level == EVERYTHING else [self.boundaries[level]]
         later = [boundary(history, view, level) for level in _LEVELS[1:-1]]
         order = [*kept, *later, history.opening_end, boundary(history, view, _LEVELS[0])]
         return tuple(dict.fromkeys(position for position in order if position))

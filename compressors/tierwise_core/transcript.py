@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from operator import attrgetter
 from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct
@@ -121,6 +122,16 @@ def steps(facts: Sequence[Facts], start: int, end: int) -> Iterator[Step]:
             stop += 1
         yield Step(start, stop, first.role)
         start = stop
+
+
+def last_break(facts: Sequence[Facts], start: int, end: int) -> int:
+    """A late place before `end` where a step surely starts, found without going through them all."""
+    if not any(map(attrgetter("opens"), facts)):
+        return next((index for index in range(end, start, -1) if facts[index].role == "assistant"), start)
+    is_break = (
+        index for index in range(end, start, -1) if facts[index].role == "assistant" and facts[index - 1].role == "user"
+    )
+    return next(is_break, start)
 
 
 def _belongs(facts: Sequence[Facts], index: int, waiting: set[str]) -> bool:

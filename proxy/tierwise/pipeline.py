@@ -29,7 +29,7 @@ from tierwise_core.sse import Event
 
 log = logging.getLogger("tierwise")
 
-_INLINE_BYTES = 64_000  # counting more new text than this would stall other streams
+_INLINE_BYTES = 200_000  # reading more new text than this would stall other streams
 _MENDABLE = (400, 413, 422)
 _BROKE_OFF = "The upstream broke off."
 

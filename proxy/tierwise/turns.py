@@ -31,6 +31,7 @@ from tierwise_core.transcript import Command
 
 log = logging.getLogger("tierwise")
 
+_SMALL_BYTES = 250_000  # of new messages; storing them takes a few milliseconds
 _WINDOW_MEMORY = 24 * HOUR  # a local server may come back with a larger one
 
 
@@ -125,7 +126,9 @@ class Turns:
                 dialect, store = turn.history.dialect, self._store
                 split = (dialect.split([dialect.pack([item]) for item in answer])[1] for answer in answers)
                 studied = [[(raw, self._reader.facts(dialect, raw)) for raw in messages] for messages in split]
-                await store.database.run(store.finish, turn.branch, entry, studied, figures, hidden, self._clock())
+                await store.database.run_small(
+                    store.finish, turn.branch, entry, studied, figures, hidden, self._clock()
+                )
                 self.on_stored(entry.conversation)
                 return
         except Exception as error:
@@ -228,7 +231,9 @@ class Turns:
         elif turn.reply and reason:  # nor has it seen this one, so the next request's miss is ours
             state = structs.replace(state, planned=0)
         write = self._store.amend if turn.entry else self._store.commit
-        entry = await self._store.database.run(write, turn.branch, found, state, turn.action, reason)
+        is_small = sum(map(len, turn.history.messages[found.state.length if found else 0 :])) < _SMALL_BYTES
+        run = self._store.database.run_small if is_small else self._store.database.run
+        entry = await run(write, turn.branch, found, state, turn.action, reason)
         self._recent.put(entry.node, entry)
         self.on_stored(entry.conversation)
         return replace(turn, entry=entry)

@@ -21,7 +21,7 @@ _CHARS_PER_TOKEN = 3.8
 _MESSAGES_CONSIDERED = 800
 _SEEN_TOKENS_CONSIDERED = 250_000
 _CHARS_SCANNED = 60_000  # of one message
-_NAME = re.compile(r"\w[\w./-]{5,200}\w", re.ASCII)
+_SPACED = bytes(byte if re.match(rb"[\w./-]", bytes([byte])) else 32 for byte in range(256))
 _UNGUESSABLE = re.compile(r"[_/]|[a-z][A-Z]|[A-Za-z]\.?\d|\d[A-Za-z]|\d{7}")
 _FENCED = re.compile(r"```\w*\n(.*?)```", re.DOTALL)
 
@@ -61,9 +61,9 @@ def glossary(history: History, visible: str, tokens: int) -> list[str]:
     room = int(tokens * _CHARS_PER_TOKEN)
     chosen_lines = _best(lines, {"", *_lines(visible)}, int(room * (1 - NAME_SHARE)))
     text = "\n".join(chosen_lines)
-    shown = set(_NAME.findall(f"{visible}\n{text}"))
-    shown.update([piece for name in shown for piece in _pieces(name)])
-    chosen_names = _best(names, shown, room - len(text), implies=True)
+    shown = set(_names(f"{visible}\n{text}"))
+    shown.update([piece for name in shown if not name.isidentifier() for piece in _pieces(name)])
+    chosen_names = _best(names, shown, room - len(text), are_names=True)
     return ([" ".join(sorted(chosen_names))] if chosen_names else []) + chosen_lines
 
 
@@ -73,17 +73,17 @@ def readable_text(parts: Iterable[Part]) -> str:
     )
 
 
-def _best(scores: dict[str, float], shown: set[str], chars: int, implies: bool = False) -> list[str]:
-    """With `implies`, a name makes its own pieces redundant, as `os.path.join` does `path.join`."""
+def _best(scores: dict[str, float], shown: set[str], chars: int, are_names: bool = False) -> list[str]:
+    """A name makes its own pieces redundant, as `os.path.join` does `path.join`."""
     ranked = sorted([(-score / (len(text) + 4), text) for text, score in scores.items() if text not in shown])
     chosen: set[str] = set()
     for _, text in ranked:
-        if text in shown:
+        if text in shown or (are_names and not _UNGUESSABLE.search(text)):
             continue
         if (chars := chars - len(text) - 1) < 0:
             break
         chosen.add(text)
-        for piece in _pieces(text) if implies else ():
+        for piece in _pieces(text) if are_names else ():
             shown.add(piece)
             if piece in chosen:
                 chosen.remove(piece)
@@ -93,10 +93,11 @@ def _best(scores: dict[str, float], shown: set[str], chars: int, implies: bool =
 
 def _pieces(name: str) -> list[str]:
     """The proper prefixes and suffixes of a dotted name or a path."""
-    if "." not in name and "/" not in name:
-        return []
-    cuts = [found.start() for found in re.finditer("[./]", name)]
-    return [name[:cut] for cut in cuts] + [name[cut + 1 :] for cut in cuts]
+    pieces, cut = list[str](), -1
+    for segment in name.replace("/", ".").split(".")[:-1]:
+        cut += len(segment) + 1
+        pieces += (name[:cut], name[cut + 1 :])
+    return pieces
 
 
 def _literals_of(history: History, index: int) -> _Literals:
@@ -111,7 +112,7 @@ def _literals_of(history: History, index: int) -> _Literals:
         before = Counter(_lines("\n".join(_replaced(part) for part in parts if isinstance(part, Call))))
         uses = Counter(_lines(action))
         deleted = [line for line, times in uses.items() if before[line] >= times]
-        found = _Literals(_names(action), "\n".join(uses), "\n".join(deleted), _names(prose))
+        found = _Literals(*map("\n".join, (_names(action), uses, deleted, _names(prose))))
         _literals.put(facts.identity, found, 200 + sum(map(len, found)))
     return found
 
@@ -134,8 +135,11 @@ def _replaced(call: Call) -> str:
     return "\n".join([*strings(old), *(line for patch in patches for line in patch.split("\n") if line[:1] == "-")])
 
 
-def _names(text: str) -> str:
-    return "\n".join(filter(_UNGUESSABLE.search, dict.fromkeys(_NAME.findall(text))))
+def _names(text: str) -> list[str]:
+    """All but short and plain words. Splitting is several times quicker than a regular expression."""
+    words = dict.fromkeys(text.encode(errors="replace").translate(_SPACED).split())
+    odd = [word.strip(b"./-") for word in words if len(word) > 6 and not (word.isalpha() and word[1:].islower())]
+    return b" ".join([word for word in odd if 6 < len(word) < 203]).decode().split()
 
 
 def _lines(text: str) -> list[str]:

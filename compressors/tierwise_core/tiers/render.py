@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from tierwise_core.dialects.base import Edits, Items
-from tierwise_core.history import FRAMING_TOKENS, History, tokens_of
+from tierwise_core.history import FRAMING_TOKENS, History, sampled, tokens_of
 from tierwise_core.profiles import Profile
 from tierwise_core.tiers import digests, ladder, rungs
 from tierwise_core.tiers.marks import Marks
@@ -81,7 +81,7 @@ class Renderer:
     def said(self, start: int, end: int, kind: Kind, tier: int, text: str, role: Role = "user") -> Bucket:
         """One message of our own."""
         raw = self.history.dialect.pack(self.history.dialect.say(role, text, self.profile))
-        return Bucket(start, end, kind, tier, self.history.count(text) + FRAMING_TOKENS, (raw,), (role,))
+        return Bucket(start, end, kind, tier, sampled(text, self.history.count) + FRAMING_TOKENS, (raw,), (role,))
 
     def _tokens(self, items: Items) -> int:
         return tokens_of(list(self.history.dialect.parts(items)), self.history.count)

@@ -59,6 +59,10 @@ class Database(ABC):
         """Does a request's few quick reads."""
         return await self.run(work, *arguments)
 
+    async def run_small(self, work: Callable[..., Result], *arguments: Any) -> Result:
+        """Does a request's one small transaction."""
+        return await self.run(work, *arguments)
+
     async def run(self, work: Callable[..., Result], *arguments: Any) -> Result:
         """Does a request's work off the event loop."""
         try:

@@ -15,11 +15,10 @@ import time
 from collections.abc import Set
 from pathlib import Path
 
-import filelock
-
 from tierwise.archive import export
 from tierwise.archive.browse import Archive, Conversation, Node
 from tierwise.archive.database import Database, StoreError
+from tierwise.archive.locks import Lock
 from tierwise_core.history import digest
 
 log = logging.getLogger("tierwise")
@@ -138,9 +137,10 @@ def _sweep(database: Database, root: Path, changed: Set[str] = frozenset()) -> N
                 folder.parent.parent.rmdir()
 
 
-def _lock(database: Database) -> filelock.BaseFileLock:
+def _lock(database: Database) -> Lock:
     """Across processes, so that no worker writes a folder again after it has been erased."""
-    return filelock.FileLock(database.directory / "mirror.lock", _LOCK_PATIENCE, mode=0o600)
+    database.directory.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return Lock(database.directory / "mirror.lock").held(_LOCK_PATIENCE)
 
 
 def _made_folder(root: Path, conversation: Conversation) -> Path:

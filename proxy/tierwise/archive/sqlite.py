@@ -8,13 +8,13 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-import filelock
-
 from tierwise.archive.database import PATIENCE, Connection, Database, Result, StoreError
+from tierwise.archive.locks import Busy, Lock, insist
 from tierwise.archive.schema import MIGRATIONS
 
 FILE_NAME = "archive.db"
 _LONG_PATIENCE = 30
+_CHECKPOINT_ROWS = 400  # about 4 MB of log
 _DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
@@ -30,17 +30,20 @@ class Sqlite(Database):
         self.path = directory / FILE_NAME
         self.name = str(self.path)
         self._readers: list[sqlite3.Connection] = []
-        self._thread_lock = threading.Lock()
-        self._process_lock = filelock.FileLock(directory / "write.lock", mode=0o600, thread_local=False)
+        self._hurried: int | None = None  # the thread that must not wait
+        self._rows = self._checkpointed = 0  # changed so far
         if not create and not self.path.exists():
             raise StoreError(f"there is no archive in {directory}")
         with self._explained():
             directory.mkdir(mode=0o700, parents=True, exist_ok=True)
             directory.chmod(0o700)
-            with self._locked(_LONG_PATIENCE):
+            self._lock = Lock(directory / "write.lock")
+            with self._lock.held(_LONG_PATIENCE):
                 self._create()
                 self._writer = self._connect()
                 self._writer.execute("PRAGMA journal_mode = WAL")
+                self._writer.execute("PRAGMA wal_autocheckpoint = 0")
+                self._writer.execute("PRAGMA busy_timeout = 0")
         with self.write(_LONG_PATIENCE) as db:
             (version,) = db.execute("PRAGMA user_version").fetchone()
             self._migrate(db, version)
@@ -71,14 +74,33 @@ class Sqlite(Database):
 
     @contextlib.contextmanager
     def write(self, patience: float = PATIENCE, lock: bytes = b"") -> Iterator[Connection]:
-        with self._explained(), self._locked(patience):
-            self._writer.execute("BEGIN IMMEDIATE")
+        is_hurried = self._hurried == threading.get_ident()
+        with self._explained(), self._lock.held(0 if is_hurried else patience):
+            insist(self._begin, 0 if is_hurried else patience)
             try:
                 yield self._writer
                 self._writer.execute("COMMIT")
             finally:
                 if self._writer.in_transaction:
                     self._writer.execute("ROLLBACK")
+            self._rows = self._writer.total_changes
+            if self._needs_checkpoint and not is_hurried:
+                self._checkpointed = self._rows
+                with contextlib.suppress(sqlite3.Error):  # the write stands, and the next checkpoint tries again
+                    self._writer.execute("PRAGMA wal_checkpoint(PASSIVE)")
+
+    async def run_small(self, work: Callable[..., Result], *arguments: Any) -> Result:
+        """At once, unless it would have to wait for a lock or for the disk."""
+        if not self._needs_checkpoint:
+            self._hurried = threading.get_ident()
+            try:
+                return work(*arguments)
+            except StoreError as error:
+                if not isinstance(error.__cause__, Busy):
+                    raise
+            finally:
+                self._hurried = None
+        return await self.run(work, *arguments)
 
     async def look(self, work: Callable[..., Result], *arguments: Any) -> Result:
         """A reader never waits, and is done sooner than a thread could be woken."""
@@ -88,17 +110,18 @@ class Sqlite(Database):
         return sum(path.stat().st_size for path in self.directory.glob(f"{FILE_NAME}*"))
 
     def scrub(self) -> None:
-        with self._explained(), self._locked(_LONG_PATIENCE):
-            attempts = (self._writer.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone() for _ in range(5))
-            if all(busy for busy, _, _ in attempts):
+        with self._explained(), self._lock.held(_LONG_PATIENCE):
+            try:
+                insist(lambda: not self._writer.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0], 5)
+            except Busy:
                 raise StoreError(
                     f"erased, but a program that is reading {self.path} keeps old pages in its write-ahead log;"
                     " they go when every program has closed it"
-                )
+                ) from None
 
     def close(self) -> None:
         super().close()
-        with contextlib.suppress(TimeoutError), self._locked(PATIENCE):
+        with contextlib.suppress(TimeoutError), self._lock.held(PATIENCE):
             for connection in (*self._readers, self._writer):
                 connection.close()
 
@@ -117,15 +140,17 @@ class Sqlite(Database):
         connection.execute("PRAGMA journal_size_limit = 4000000")
         return connection
 
-    @contextlib.contextmanager
-    def _locked(self, patience: float) -> Iterator[None]:
-        if not self._thread_lock.acquire(timeout=patience):
-            raise TimeoutError("another write is taking too long")
+    def _begin(self) -> bool:
         try:
-            with self._process_lock.acquire(patience, poll_interval=0.001):
-                yield
-        finally:
-            self._thread_lock.release()
+            self._writer.execute("BEGIN IMMEDIATE")
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY:
+                raise
+        return self._writer.in_transaction
+
+    @property
+    def _needs_checkpoint(self) -> bool:
+        return self._rows - self._checkpointed >= _CHECKPOINT_ROWS
 
     @contextlib.contextmanager
     def _explained(self) -> Iterator[None]:

@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 from tierwise.archive.store import Branch
+from tierwise.lulls import Lulls
 from tierwise.recall.keywords import Keywords
 from tierwise_core.history import History
 from tierwise_core.recall import terms
@@ -19,6 +20,7 @@ _KEY_POSITION = 8  # histories that agree this far share an index
 _MOST_CHARS = 60_000_000  # indexed, in all; an index takes about a third as many bytes
 _OVERHEAD_CHARS = 300_000
 _BATCH = 50
+_PATIENCE = 10  # seconds
 _MOST_WAITING = 8
 _RELEVANT = 0.2  # of a perfect match's score
 
@@ -61,13 +63,13 @@ class _Index:
 class Indexes:
     def __init__(self) -> None:
         self._indexes: dict[bytes, _Index] = {}  # the least recently used first
-        self._lock = threading.Lock()
+        self._lock, self.lulls = threading.Lock(), Lulls()
         self._worker = ThreadPoolExecutor(1, "index")
         self._waiting = threading.Semaphore(_MOST_WAITING)  # each holds a request's body in memory
 
     def prepare(self, branch: Branch) -> None:
         if self._waiting.acquire(blocking=False):
-            self._worker.submit(self.search, branch, "").add_done_callback(lambda _: self._waiting.release())
+            self._worker.submit(self._fill, branch).add_done_callback(lambda _: self._waiting.release())
 
     def search(self, branch: Branch, query: str, weighed: bool = False) -> Found:
         """Blocks. With `weighed`, it also says which messages match by more than chance."""
@@ -84,6 +86,10 @@ class Indexes:
 
     def close(self) -> None:
         self._worker.shutdown(cancel_futures=True)
+
+    def _fill(self, branch: Branch) -> None:
+        self.lulls.wait(_PATIENCE)
+        self.search(branch, "")
 
     def _of(self, branch: Branch) -> _Index:
         key = branch.nodes[:_KEY_POSITION][-1]

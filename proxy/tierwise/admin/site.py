@@ -11,6 +11,7 @@ from tierwise.admin import commands
 from tierwise.admin.access import guarded, problem
 from tierwise.archive.browse import NotFound
 from tierwise.archive.database import StoreError
+from tierwise.inspector import routes as inspector
 from tierwise.services import Services
 
 PREFIX = "/_tierwise"
@@ -24,4 +25,5 @@ def site(services: Services, private: bool) -> ASGIApp:
         return problem(404 if isinstance(error, NotFound) else 503, str(error))
 
     routes = [Route(identity.PATH.removeprefix(PREFIX), identify), *commands.routes(services)]
+    routes += inspector.routes(services, PREFIX)
     return guarded(Starlette(routes=routes, exception_handlers={StoreError: explain}), services.settings)

@@ -1,0 +1,92 @@
+"""The inspector in headless Chromium."""
+
+import os
+import shutil
+from urllib.parse import urlencode
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.inspector.scenes import ANA, place, remember
+from tests.support import source_file, tool
+from tierwise.simulator import Answer
+
+IS_REQUIRED = os.environ.get("TIERWISE_TEST_ALL") == "1"  # read now, since a fixture clears these variables
+QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+HOSTILE = """</title></pre>"'><b id=planted>{{ 7*7 }}</b><script>document.title=1</script>"""
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
+        (pytest.fail if IS_REQUIRED else pytest.skip)("there is no chromium on PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=QUIET)
+
+
+@pytest.fixture
+def page(browser, proxy):
+    """Fails the test if the page asks for anything beyond the inspector, or the browser complains."""
+    with browser.new_context(base_url=f"{proxy.url}/_tierwise/") as context:
+        page, addresses, complaints = context.new_page(), [], []
+        page.on("request", lambda request: addresses.append(request.url))
+        page.on("console", lambda message: complaints.append(message.text))
+        yield page
+    assert [address for address in addresses if not address.startswith(f"{proxy.url}/_tierwise/")] == []
+    assert complaints == []
+
+
+def test_from_the_list_through_the_chart_to_a_request_and_a_search(agent, page):
+    agent.work_until_rewritten()
+    page.goto("")
+    page.get_by_role("link", name="Find out why the totals are wrong.").click()
+    page.locator(".pins circle").click()
+
+    expect(page.locator("h1")).to_have_text(f"Request {len(agent.exchanges)}")
+    original, sent = (page.locator(f".pair .{side}").first.bounding_box() for side in ("original", "sent"))
+    assert original["y"] == sent["y"]
+    assert original["x"] + original["width"] <= sent["x"]
+
+    page.get_by_role("searchbox").fill("module_2.py")
+    page.keyboard.press("Enter")
+    expect(page.locator("mark")).to_have_text(["module_2.py"])
+
+
+def test_the_forms_pass_the_guard(proxy, page):
+    remember(proxy, "billing", "region", "eu-west-1", origin="tool")
+    page.goto("memory/queue")
+    page.get_by_role("button", name="Reject").click()
+    expect(page.get_by_role("status")).to_contain_text("rejected")
+    page.get_by_role("button", name="Undo").click()
+    page.get_by_role("link", name="Sign-off").click()
+    page.get_by_role("button", name="Approve").click()
+
+    expect(page.get_by_role("status")).to_contain_text("approved")
+
+
+def test_hostile_text_stays_text_and_fits_a_phone(proxy, page):
+    agent = proxy.agent(user=HOSTILE, model=HOSTILE, system=HOSTILE)
+    agent.say(HOSTILE, Answer(HOSTILE, calls=[tool("read", path=HOSTILE)]))
+    result = f"{HOSTILE} [tierwise: {HOSTILE}] \u202e\x00\ud800 {'W' * 400}\n{source_file(0)}"
+    agent.report(result, then=Answer(HOSTILE))
+    agent.work_until_rewritten()
+    owner = ANA._replace(tenant=HOSTILE, user=HOSTILE, project=HOSTILE)
+    fact = remember(proxy, "billing", "database", HOSTILE, owner=owner)
+    remember(proxy, "billing", "region", HOSTILE, owner=owner, origin="tool")
+    page.set_viewport_size({"width": 360, "height": 700})
+
+    for address in (
+        f"?{urlencode({'user': HOSTILE})}",
+        f"search?{urlencode({'q': HOSTILE})}",
+        *(place(agent, rest) for rest in ("", f"/requests/{len(agent.exchanges)}", "/messages")),
+        *("memory", "memory/history", "memory/queue", f"memory/facts/{fact.number}"),
+        f"memory/wiki?{urlencode(owner._asdict())}",
+        place(agent, "/messages/3"),
+    ):
+        assert page.goto(address).status == 200
+        text, planted, width = page.evaluate(
+            "[document.body.textContent, document.querySelectorAll('#planted, script').length,"
+            " document.documentElement.scrollWidth]"
+        )
+        assert (HOSTILE in text, planted, width) == (True, 0, 360), address
+    assert r"\u202e\u0000\ud800" in text

@@ -14,9 +14,9 @@ from pathlib import Path
 
 import httpx
 
-from benchmarks import traces
 from tests.support import CLIENT_HEADER, Clock, Proxy
 from tierwise.catalog import token_counter
+from tierwise.replay import traces
 from tierwise.simulator import Answer, Call, Simulator
 
 UNANSWERABLE = 5

@@ -11,12 +11,12 @@ from collections.abc import Iterator
 from itertools import cycle
 from pathlib import Path
 
-from benchmarks.traces import Trace, load
 from tierwise.archive.sqlite import Sqlite
 from tierwise.archive.store import Branch, Store
 from tierwise.catalog import token_counter
 from tierwise.recall.index import Indexes, searchable
 from tierwise.recall.search import search
+from tierwise.replay.traces import Trace, load
 from tierwise.scope import Scope
 from tierwise_core.body import Body
 from tierwise_core.dialects import DIALECTS

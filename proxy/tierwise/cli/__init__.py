@@ -5,6 +5,7 @@ import click
 from tierwise.cli.archive import archive
 from tierwise.cli.doctor import doctor
 from tierwise.cli.memory import memory
+from tierwise.cli.replay import replay
 from tierwise.cli.run import run
 from tierwise.cli.serve import serve
 
@@ -18,5 +19,6 @@ def main() -> None:
 main.add_command(serve)
 main.add_command(doctor)
 main.add_command(run)
+main.add_command(replay)
 main.add_command(archive)
 main.add_command(memory)

@@ -1,0 +1,91 @@
+"""tierwise replay"""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+import msgspec
+
+from tierwise import settings as configuration
+from tierwise.cli import options
+
+if TYPE_CHECKING:
+    from tierwise.replay.findings import Findings
+    from tierwise.replay.simulation import Options
+
+
+@click.command()
+@click.argument("paths", nargs=-1, required=True, metavar="PATH...", type=click.Path(exists=True, path_type=Path))
+@options.budget
+@click.option("--sweep", is_flag=True, help="Try several budgets, and recommend one.")
+@click.option("--model", metavar="NAME", help="Plan and price for this model. Default: each log's own.")
+@click.option("--ignore-times", is_flag=True, help="Let no cache expire.")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON instead of a table.")
+@click.option("--html", type=click.Path(dir_okay=False, path_type=Path), help="Also write a report with plots.")
+@options.config
+def replay(
+    paths: Sequence[Path],
+    budget: str | None,
+    sweep: bool,
+    model: str | None,
+    ignore_times: bool,
+    as_json: bool,
+    html: Path | None,
+    config: Path | None,
+) -> None:
+    """Show what Tierwise would have saved on recorded conversations.
+
+    A PATH is a Claude Code or Codex log, a request body, a trace, an archive's data directory or export, or a folder
+    of these, such as ~/.claude/projects or ~/.codex/sessions. Nothing is sent anywhere.
+    """
+    from tierwise.replay import findings, page, tables
+    from tierwise.replay.simulation import Options
+
+    if html and not html.parent.is_dir():
+        raise click.BadParameter(f"there is no folder {html.parent}", param_hint="--html")
+    if html and html.exists() and any(map(html.samefile, paths)):
+        raise click.BadParameter("that would overwrite a log", param_hint="--html")
+    with options.plain_errors():
+        settings = configuration.load(config, budget=budget)
+        asked = Options(
+            budget=settings.budget,
+            swept=tuple(sorted({*findings.SWEPT, settings.budget})) if sweep else (),
+            model=model,
+            uses_times=not ignore_times,
+            summarises=settings.summaries,
+            side_model=settings.side_model,
+            overrides=settings.model_overrides,
+        )
+        found = _replayed(paths, asked)
+    if as_json:
+        click.echo(msgspec.json.format(msgspec.json.encode(found.report)))
+    else:
+        tables.show(found.report)
+    if html:
+        try:
+            html.write_text(page.page(found), "utf-8")
+        except OSError as error:
+            raise click.ClickException(f"{html}: {error.strerror}") from None
+
+
+def _replayed(paths: Sequence[Path], asked: "Options") -> "Findings":
+    from rich.console import Console
+    from rich.progress import Progress, TimeElapsedColumn
+
+    from tierwise.archive.plain import one_line
+    from tierwise.replay import findings, running, sources
+    from tierwise.replay.records import LogError
+
+    console = Console(stderr=True)
+    columns = *Progress.get_default_columns(), TimeElapsedColumn()
+    try:
+        found, passed_over = sources.found(paths)
+        with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
+            task = progress.add_task("Replaying", total=sum(source.size for source in found))
+            replayed, skipped = running.replay_all(found, asked, lambda size: progress.advance(task, size))
+    except LogError as error:
+        raise click.ClickException(one_line(str(error))) from None
+    if not any(each.rows for each in replayed):
+        raise click.ClickException("\n".join(["there is no request to replay", *map(one_line, passed_over + skipped)]))
+    return findings.findings(replayed, asked, passed_over + skipped)

@@ -1,0 +1,1 @@
+"""What Tierwise would have saved on recorded conversations, beside the usual alternatives."""

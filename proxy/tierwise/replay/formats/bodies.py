@@ -1,0 +1,43 @@
+"""Request bodies of any of the three APIs: one in a file, or one on each line."""
+
+from collections.abc import Sequence
+
+from tierwise.replay.records import Record
+from tierwise.replay.traces import Recording, Trace, checked
+from tierwise_core.dialects import DIALECTS
+from tierwise_core.dialects.base import Dialect, kind_of
+from tierwise_core.exact_json import Json
+
+_ANTHROPIC_BLOCKS = {"tool_use", "tool_result", "thinking", "redacted_thinking", "image", "document"}
+
+
+def recognises(record: Record) -> bool:
+    return isinstance(record.get("messages"), list) or bool(record.get("model") and record.get("input"))
+
+
+def read(name: str, records: Sequence[Record]) -> list[Recording]:
+    """Longest first, since a body stands for the earlier requests of its conversation too."""
+    by_model: dict[tuple[str, str], list[Trace]] = {}
+    for record in records:
+        body = record.read(Json)
+        trace = checked(Trace(name, _dialect(body), body), record)
+        by_model.setdefault((trace.dialect.name, body.get("model") or ""), []).append(trace)
+    return [
+        Recording(f"{name} ({model})" if len(by_model) > 1 else name, sorted(traces, key=lambda t: -len(t.entries)))
+        for (_, model), traces in by_model.items()
+    ]
+
+
+def _dialect(body: Json) -> Dialect:
+    if "input" in body and "messages" not in body:
+        return DIALECTS["responses"]
+    messages, tools = (_objects(body.get(name)) for name in ("messages", "tools"))
+    blocks = {kind_of(block) for message in messages for block in _objects(message.get("content"))}
+    if any(message.get("tool_calls") or message.get("role") == "tool" for message in messages):
+        return DIALECTS["chat"]
+    is_anthropic = "system" in body or blocks & _ANTHROPIC_BLOCKS or any("input_schema" in tool for tool in tools)
+    return DIALECTS["anthropic" if is_anthropic else "chat"]
+
+
+def _objects(value: object) -> list[Json]:
+    return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []

@@ -1,0 +1,93 @@
+"""Tierwise as a policy: the planner, given what `turns.py` would give it, with stand-ins for a model's summaries."""
+
+from dataclasses import replace
+
+from tierwise.archive.store import Branch
+from tierwise.recall import search
+from tierwise.recall.index import Indexes
+from tierwise.replay.policies import Prompt, preamble, resumed, summary_tokens
+from tierwise.replay.requests import Block, Request, block_of
+from tierwise.scope import Scope
+from tierwise_core import planner
+from tierwise_core.accounting import Usage
+from tierwise_core.history import History, Reader
+from tierwise_core.markers import marked_messages
+from tierwise_core.profiles import Profile
+from tierwise_core.recall import tools
+from tierwise_core.situation import Plan, Situation, State
+from tierwise_core.steering import notes, summarising
+from tierwise_core.view import Summary, View
+
+# As in steering/summaries.py. A test holds replay to the bill of a live proxy.
+_SUMMARY_DUE = 0.75
+_LEAST_MATERIAL = 1000
+
+
+class Planned:
+    def __init__(
+        self, profile: Profile, budget: int, scale: float, summarises: bool, reader: Reader, indexes: Indexes
+    ) -> None:
+        self._profile, self._budget, self._summarises = profile, budget, summarises
+        self._reader, self._indexes = reader, indexes
+        self._first = self._newest = State(scale=scale)
+        self._states: dict[bytes, tuple[State, Summary | None]] = {}
+        self._blocks: dict[bytes, Block] = {}
+
+    def __call__(self, request: Request) -> Prompt:
+        history = request.history
+        state, summary = resumed(self._states, request) or (self._first, None)
+        situation = Situation(
+            history,
+            self._profile,
+            self._budget,
+            request.now,
+            diverged=state is not self._first and state is not self._newest,
+            tools=tools.rendered(tools.RECALL, history.dialect, history.count),
+            reserve=search.allowance(history, self._budget),
+        )
+        plan = planner.plan_if_quick(situation, state) or planner.plan(replace(situation, summary=summary), state)
+        plan = self._with_recall(history, plan, situation.reserve)
+        summary, side = self._summarised(history, plan.state.view, summary)
+        self._newest, self._states[request.node] = plan.state, (plan.state, summary)
+        return self._prompt(request, plan)._replace(side=side)
+
+    def _with_recall(self, history: History, plan: Plan, allowance: int) -> Plan:
+        view = plan.state.view
+        if not allowance or not view.tail:
+            return plan
+        tokens = min(int(allowance / plan.state.scale), plan.spare)
+        found = search.automatic(self._indexes, Branch(Scope(""), history), view, tokens)
+        noted = notes.with_notes(history, view, found, range(len(history) - 1, len(history)))
+        return plan if noted is view else planner.with_view(plan, history, self._profile, noted)
+
+    def _summarised(self, history: History, view: View, last: Summary | None) -> tuple[Summary | None, Usage | None]:
+        """The newest summary, and the call that has just made it, if one was due."""
+        budget, window = self._budget, self._profile.window or self._budget * 2
+        start = min(view.tail, max(last.end if last else 0, history.opening_end))
+        if not self._summarises or history.tokens(start, view.tail) < _SUMMARY_DUE * min(budget, window):
+            return last, None
+        room = min(max(_LEAST_MATERIAL, budget // 10), window // 3)
+        asked = summarising.system(summarising.cap(min(budget, window)), continues=False)
+        asked += summarising.material(history, range(start, view.tail), last, "", room)
+        output = summary_tokens(min(budget, window))
+        stand_in = Summary(history.opening_end, view.tail, " ".join(["summary"] * output))
+        return stand_in, Usage(history.count(asked), 0, 0, output)
+
+    def _prompt(self, request: Request, plan: Plan) -> Prompt:
+        history, view, head = request.history, plan.state.view, preamble(request)
+        ours = view.tools_for(history)
+        blocks = [head._replace(key=(head.key, *ours), tokens=head.tokens + sum(tool.tokens for tool in ours))]
+        pieces, originals, marks = list(view.pieces(history)), request.whole.blocks, []
+        sent = marked_messages(history, view, plan.marking) if plan.marking else [piece.raw for piece in pieces]
+        for piece, raw in zip(pieces, sent, strict=True):
+            if piece.end > history.floor:
+                marks += [] if raw is piece.raw else [len(blocks)]
+                blocks.append(self._rendered(history, bytes(piece.raw)) if piece.bucket else originals[piece.end - 1])
+        return Prompt(blocks, marks)
+
+    def _rendered(self, history: History, raw: bytes) -> Block:
+        if (block := self._blocks.get(raw)) is None:
+            facts = self._reader.facts(history.dialect, raw)
+            parts = list(history.dialect.parts(history.dialect.items(raw)))
+            block = self._blocks[raw] = block_of(facts.content, facts.tokens, parts)
+        return block

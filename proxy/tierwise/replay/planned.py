@@ -16,10 +16,11 @@ from tierwise_core.profiles import Profile
 from tierwise_core.recall import tools
 from tierwise_core.situation import Plan, Situation, State
 from tierwise_core.steering import notes, summarising
-from tierwise_core.view import Summary, View
+from tierwise_core.view import Summary
 
 # As in steering/summaries.py. A test holds replay to the bill of a live proxy.
 _SUMMARY_DUE = 0.75
+_FILLING = 0.4
 _LEAST_MATERIAL = 1000
 
 
@@ -47,7 +48,7 @@ class Planned:
         )
         plan = planner.plan_if_quick(situation, state) or planner.plan(replace(situation, summary=summary), state)
         plan = self._with_recall(history, plan, situation.reserve)
-        summary, side = self._summarised(history, plan.state.view, summary)
+        summary, side = self._summarised(history, plan, summary)
         self._newest, self._states[request.node] = plan.state, (plan.state, summary)
         return self._prompt(request, plan)._replace(side=side)
 
@@ -60,11 +61,13 @@ class Planned:
         noted = notes.with_notes(history, view, found, range(len(history) - 1, len(history)))
         return plan if noted is view else planner.with_view(plan, history, self._profile, noted)
 
-    def _summarised(self, history: History, view: View, last: Summary | None) -> tuple[Summary | None, Usage | None]:
+    def _summarised(self, history: History, plan: Plan, last: Summary | None) -> tuple[Summary | None, Usage | None]:
         """The newest summary, and the call that has just made it, if one was due."""
-        budget, window = self._budget, self._profile.window or self._budget * 2
+        view, budget, window = plan.state.view, self._budget, self._profile.window or self._budget * 2
         start = min(view.tail, max(last.end if last else 0, history.opening_end))
         if not self._summarises or history.tokens(start, view.tail) < _SUMMARY_DUE * min(budget, window):
+            return last, None
+        if (size := view.tokens(history)) < _FILLING * (size + plan.spare):
             return last, None
         room = min(max(_LEAST_MATERIAL, budget // 10), window // 3)
         asked = summarising.system(summarising.cap(min(budget, window)), continues=False)

@@ -11,6 +11,8 @@ from typing import NamedTuple
 from msgspec import structs
 
 from tierwise.replay.traces import Trace
+from tierwise_core.dialects.base import kind_of
+from tierwise_core.exact_json import Json
 from tierwise_core.history import History, Preamble, Reader, digest, system_text
 from tierwise_core.profiles import Profile
 from tierwise_core.tiers.glossary import readable_text
@@ -57,11 +59,11 @@ class Request(NamedTuple):
 class Whole:
     def __init__(self, trace: Trace, reader: Reader, model: str, profile: Profile, scope: str) -> None:
         self.trace = trace = replace(trace, body=trace.body | {"model": model})
-        read = reader.read(trace.request(trace.entries))
+        read = reader.read(trace.request(trace.entries if trace.sizes else list(map(_unsigned, trace.entries))))
         own = [life for facts in read.facts for life in facts.markers]
         # These providers cache nothing unasked, so their clients mark the last message.
         is_marked = own or trace.dialect.name == "anthropic" or profile.markers == "cache_control"
-        lives = (*own[-1:], *read.preamble.markers[-1:], "1h" if trace.long_life else "")
+        lives = (*own[-1:], *read.preamble.markers[-1:], "")
         self.markers = lives[:1] if is_marked and read.body.value("cache_control") is None else ()
         unmarked = [structs.replace(facts, markers=()) if facts.markers else facts for facts in read.facts]
         self.history = History(read.body, read.preamble, unmarked, read.count)
@@ -116,6 +118,15 @@ class _Slice(History):
 
     def parts(self, index: int) -> list[Part]:
         return self._whole.parts(index)
+
+
+def _unsigned(entry: Json) -> Json:
+    """Withheld thinking is sized by its signature, a guess that we claim no savings on unless sizes bear it out."""
+    if not isinstance(content := entry.get("content"), list):
+        return entry
+    return entry | {
+        "content": [block | {"signature": ""} if kind_of(block) == "thinking" else block for block in content]
+    }
 
 
 def block_of(key: object, tokens: int, parts: list[Part]) -> Block:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from tierwise.archive import export
 from tierwise.archive.browse import Archive
-from tierwise.archive.database import FILE_NAME, Database
+from tierwise.archive.sqlite import FILE_NAME, Sqlite
 from tierwise.replay import traces
 from tierwise.replay.formats import bodies, claude_code, codex, exported
 from tierwise.replay.records import Damaged, LogError, NoLog, Record, records, stem
@@ -93,13 +93,13 @@ def _size(path: Path) -> int:
 
 
 def _archived(path: Path) -> list[Source]:
-    with contextlib.closing(Database(path.parent, create=False)) as database:
+    with contextlib.closing(Sqlite(path.parent, create=False)) as database:
         conversations = Archive(database).conversations()
     return [Source(path, each.length * _BYTES_PER_MESSAGE, False, each.id) for each in reversed(conversations)]
 
 
 def _exported(path: Path, conversation: str) -> list[Record]:
-    with contextlib.closing(Database(path.parent, create=False)) as database:
+    with contextlib.closing(Sqlite(path.parent, create=False)) as database:
         archive = Archive(database)
         if (stored := archive.get(conversation)) is None:
             raise NoLog(f"{path}: conversation {conversation} has just been erased")

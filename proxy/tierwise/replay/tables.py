@@ -36,6 +36,8 @@ def headline(report: Report) -> str:
     ours, direct = report.policies["tierwise"], report.policies["direct"]
     if ours.saved is None:
         return f"Tierwise's input bill would have been {ours.input_bill:.0%} of a direct call's."
+    if ours == direct:
+        return f"Tierwise would have changed nothing, and the bill would have stayed at {money(direct.dollars)}."
     amount = f"{money(abs(direct.dollars - ours.dollars))} ({abs(ours.saved):.0%})"
     if ours.saved < 0:
         return f"Tierwise would have added {amount} to {money(direct.dollars)}."

@@ -33,7 +33,6 @@ class Trace:
     qa: list[Json] = field(default_factory=list)
     inherited: int = 0  # entries that a compaction handed over, whose answers were not asked for again
     sizes: Mapping[int, int] = field(default_factory=dict)  # of prompts, as reported; by their number of entries
-    long_life: bool = False  # the client asked for an hour's cache
 
     @property
     def entries(self) -> list[Json]:

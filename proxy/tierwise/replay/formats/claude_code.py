@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from typing import Any, Literal
+from typing import Literal
 
 from msgspec import Struct
 
@@ -44,7 +44,7 @@ class _Compaction(Struct, rename="camel"):
 
 
 class _Shape(Struct):
-    system: Any = None
+    system: list[Json] = []
     tools: list[Json] = []
 
 
@@ -198,9 +198,13 @@ def _trace(name: str, path: Sequence[_Node], shape: _Shape | None) -> Trace:
     usages = {index: answer.usage for index, answer in answers.items() if answer.usage}
     called = {str(block.get("name")) for node in messages for block in node.blocks if kind_of(block) == "tool_use"}
     shape = shape or _Shape(tools=[{"name": tool, "input_schema": {"type": "object"}} for tool in sorted(called)])
+    system = "\n".join(str(block.get("text")) for block in shape.system)
+    # The log has no cache markers, but Claude Code sets one here, and the usage shows its lifetime.
+    is_long = any((usage.cache_creation or {}).get("ephemeral_1h_input_tokens") for usage in usages.values())
+    marker = {"type": "ephemeral", "ttl": "1h" if is_long else "5m"}
     body = {
         "model": Counter(answer.model for answer in answers.values()).most_common(1)[0][0],
-        "system": shape.system,
+        "system": [{"type": "text", "text": system, "cache_control": marker}],
         "tools": shape.tools,
         "messages": [{"role": node.role, "content": node.blocks} for node in messages],
     }
@@ -211,7 +215,6 @@ def _trace(name: str, path: Sequence[_Node], shape: _Shape | None) -> Trace:
         [node.at for node in messages],
         inherited=min(answers),
         sizes={index: size for index, usage in usages.items() if (size := _prompt_tokens(usage))},
-        long_life=any((usage.cache_creation or {}).get("ephemeral_1h_input_tokens") for usage in usages.values()),
     )
 
 

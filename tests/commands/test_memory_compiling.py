@@ -64,6 +64,13 @@ def test_a_refusal_is_reported_without_the_key(ingest, provider):
     assert KEY not in said
 
 
+def test_a_document_that_the_model_declines_holds_up_no_other(memory, ingest, provider, tmp_path):
+    provider.improvise = lambda request: Answer("No.") if "Gossip" in str(request.body) else finds_owners(request)
+    (tmp_path / "2001-01-01.md").write_text("Gossip of the day.")
+    assert "2001-01-01.md: the model's answer" in ingest(OWNS, tmp_path / "2001-01-01.md", "--trusted", status=1)
+    assert memory.values() == ["Priya"]
+
+
 def test_an_untrusted_document_waits_for_sign_off(memory, ingest):
     ingest(f"{OWNS}\nEve owns the payroll.", "--dry-run")
     assert memory.values("list", "--all") == []
@@ -84,6 +91,7 @@ def test_an_untrusted_document_waits_for_sign_off(memory, ingest):
         ("notes.txt", "Thursday, April 4th, 2024\n", [], "2024-04-04"),
         ("notes.txt", "Call on 25/04/2024\n=====\n", [], "2024-04-25"),
         ("notes.md", "# 01/02/2024\n", ["--date", "2021-01-01"], "2021-01-01"),
+        ("build.txt", "\x1b[1m2024-04-04\x1b[0m\n", [], "2024-04-04"),
         ("notes.md", "# Plan for March 2099\n", [], "2020-09-13"),
     ],
 )

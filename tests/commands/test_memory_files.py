@@ -82,6 +82,15 @@ def test_a_bad_file_names_its_line_and_imports_nothing(memory, bad, complaint):
     assert memory.values() == ["Marco"]
 
 
+def test_an_old_edited_file_undoes_no_later_edit(memory):
+    text = memory("export").replace("2024-03-01\n  - state: active", "2024-03-01\n  - state: retired")
+    memory("import", "-", typed=text.replace(" ", "\xa0"))
+    assert memory.values() == ["Priya"]
+    memory("undo", memory.records("history", "f2")[-1]["edit"])
+    memory("import", "-", typed=text)
+    assert memory.values() == ["Marco"]
+
+
 def test_an_old_export_does_not_bring_back_what_was_forgotten(memory):
     text = memory("export")
     memory("forget", "f2", "--yes")

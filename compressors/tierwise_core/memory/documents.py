@@ -36,6 +36,7 @@ _UNDERLINE = re.compile(r" {0,3}(={3,}|-{3,})\s*")
 _FENCE = re.compile(r"\s*(```|~~~)")
 _NEW_BLOCK = re.compile(r"\s*(?:[-*+\u2022]\s|\d+[.)]\s|\||[\w ]{1,30}:\s)")
 _SENTENCE_END = re.compile(r"(?:(?<=\w{4}[.!?])|(?<=\d[.!?]))\s+(?=[^\sa-z])|(?<=[。\uff01\uff1f])\s*(?=\S)")
+_COLOUR = re.compile(r"\x1b\[[\d;]*[mK]")  # of a terminal's log
 _DATE_LINE = 7  # below every heading
 
 
@@ -58,6 +59,7 @@ def record(name: str, text: str, origin: Origin, given: float | None, modified: 
             found if found is not None and (must or found <= now) else None
         )  # a later one is a plan's, not the text's
 
+    text = _COLOUR.sub("", text)
     lines, front = text.split("\n"), _FRONT_MATTER.match(text)
     skipped = front[0].rstrip("\n").count("\n") + 1 if front else 0
     fields = {f[1].lower(): (f[2], n) for n, line in enumerate(lines[:skipped], 1) if (f := _DATE_FIELD.match(line))}

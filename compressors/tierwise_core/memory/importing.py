@@ -2,14 +2,15 @@
 
 import re
 import unicodedata
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import islice
 
 from msgspec import structs
 
 from tierwise_core.memory import markdown, screening
-from tierwise_core.memory.facts import Fact, Owner, Refused, Source, moment
+from tierwise_core.memory.facts import Fact, Owner, Refused, Source, in_order, moment
 from tierwise_core.memory.ledger import Ledger, Verdict
 from tierwise_core.memory.markdown import BadLine, Entry
 
@@ -22,6 +23,10 @@ def entered(owner: Owner, subject: str, attribute: str, value: str, since: float
 
 
 class OperatorLedger(Ledger):
+    def __init__(self, ledger: Ledger) -> None:
+        super().__init__(ledger.versions.values(), ledger.serial, ledger.now, ledger.forgotten)
+        self._by_key, self._indexed = defaultdict[tuple[str, str], list[int]](list), 0
+
     def correct(self, number: int, claim: Fact) -> Verdict:
         """One edit. Unlike a model's correction, it may change only the spelling or the dates."""
         claim, wrong = screening.screened(claim, self.forgotten), self.get(number)
@@ -106,11 +111,14 @@ class OperatorLedger(Ledger):
             raise Refused("a fact can't change its owner here; use `tierwise memory share`, or import with --user")
         if fixed := sorted(edited & {"quote", "source"}):
             raise BadLine(entry.lines[fixed[0]], f"the {fixed[0]} is evidence and can't be edited")
-        if not edited:
+        if not edited or (edited == {"subject"} and old.state in ("retired", "rejected")):
             return False
+        since_export = [fact for fact in self.versions.values() if fact.recorded > old.recorded]
         if "state" in edited:
             if edited != {"state"}:
                 raise Refused("change the state or the fact, not both")
+            if any((fact.number, fact.state) == (standing.number, now["state"].lower()) for fact in since_export):
+                return False
             with _at(entry.lines["state"]):
                 return self._set_state(standing, now["state"].lower())
         claim = self._claim(entry, document, old.true_from)
@@ -119,10 +127,10 @@ class OperatorLedger(Ledger):
             true_from=claim.true_from if "since" in edited else old.true_from,
             expires=claim.expires if "until" in edited else old.expires,
         )
-        if any(_wording(fact) == _wording(claim) and fact.edit > here[0].edit for fact in self.versions.values()):
+        if _wording(claim) in map(_wording, since_export):
             return False
         if self._is_forgotten(claim):
-            return False
+            raise Refused("it was forgotten on request")
         if edited == {"until"} and claim.expires is not None:
             self.end(standing.number, claim.expires)
         else:
@@ -148,6 +156,14 @@ class OperatorLedger(Ledger):
         fact = entered(entry.owner, *said, times.get("since", since), times.get("until"))
         quote = "" if entry.versions else entry.details.get("quote")
         return structs.replace(fact, quote=quote or fact.quote, source=Source(position=entry.line, document=document))
+
+    def _alike(self, fact: Fact) -> list[Fact]:
+        """By an index, since a file may bring thousands of facts while a server waits to write."""
+        for number in islice(reversed(self._standing), len(self._standing) - self._indexed):
+            self._by_key[self._standing[number].key].append(number)
+        self._indexed = len(self._standing)
+        alike = (self._standing[number] for number in self._by_key[fact.key])
+        return sorted((each for each in alike if each.owner == fact.owner), key=in_order)
 
     def _is_forgotten(self, fact: Fact) -> bool:
         return self.forgotten.is_in(f"{fact.subject}\n{fact.value}\n{fact.quote}", fact.source.node)

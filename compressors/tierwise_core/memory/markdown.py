@@ -156,7 +156,7 @@ def _content(text: str) -> Iterator[tuple[int, str]]:
     """Without blank lines, rules, and people's own comments."""
     comment = 0
     for number, line in enumerate(text.split("\n"), 1):
-        line = line.rstrip().lstrip("\ufeff")
+        line = line.replace("\xa0", " ").rstrip().lstrip("\ufeff")
         if comment or (line.lstrip().startswith("<!--") and not line.lstrip().startswith(_VERSIONS)):
             comment = 0 if "-->" in line else comment or number
         elif line.strip(" -*_\x1a"):

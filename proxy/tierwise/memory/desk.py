@@ -92,7 +92,7 @@ class Desk:
         if len({owner.tenant for owner in whose}) > 1:
             raise Refused("these facts are of several tenants; take one tenant at a time")
         with self.store.editing(sorted(whose), time.time(), dry) as ledger:
-            own = OperatorLedger(ledger.versions.values(), ledger.serial, ledger.now, ledger.forgotten)
+            own = OperatorLedger(ledger)
             yield own
             ledger.changed, ledger.serial = own.changed, own.serial
 

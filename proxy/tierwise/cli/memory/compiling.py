@@ -46,7 +46,7 @@ def dream(desk: "Desk", model: str | None, api: str | None, dry_run: bool, as_js
     """
     import asyncio
 
-    from tierwise.memory.dreamer import PASS_SECONDS, CapReached
+    from tierwise.memory.dreamer import PASS_SECONDS, CapReached, Unusable
     from tierwise.memory.on_command import on_command
     from tierwise.memory.store import personal
     from tierwise.scope import Scope
@@ -69,6 +69,8 @@ def dream(desk: "Desk", model: str | None, api: str | None, dry_run: bool, as_js
                     async for edit in parts.dreamer.dream(each, line, dry_run):
                         report.add(each.id, [edit])
                     report.read += 1
+                except Unusable as error:
+                    report.fail(each.id, error)
                 except SideError as error:
                     report.fail(each.id, error)
                     stopped |= {s for s in scopes if s.tenant == scope.tenant and isinstance(error, CapReached)} | {
@@ -105,6 +107,7 @@ def ingest(
     """
     import asyncio
 
+    from tierwise.memory.dreamer import Unusable
     from tierwise.memory.on_command import on_command
     from tierwise.memory.store import owners
     from tierwise.scope import Scope
@@ -127,6 +130,9 @@ def ingest(
                 try:
                     for batch in dreaming.batches(record, min(_BATCH_CHARS, line.profile.window or _BATCH_CHARS)):
                         report.add(name, await parts.dreamer.compile(owner, seen, batch, "", line, dry_run))
+                except Unusable as error:
+                    report.fail(name, error)
+                    continue
                 except SideError as error:
                     report.fail(name, f"{error}; this file and newer ones are still to be read")
                     return

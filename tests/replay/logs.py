@@ -3,7 +3,7 @@
 import json
 from datetime import UTC, datetime
 
-from tests.support import prose, source_file
+from tests.support import prose
 
 OPENING = "Find out why the totals are wrong."
 
@@ -20,7 +20,7 @@ class Log:
         for _ in range(steps):
             self.steps += 1
             self.now += pause
-            self.step({"path": f"src/module_{self.steps}.py"}, source_file(self.steps, tokens))
+            self.step({"path": f"src/module_{self.steps}.py"}, prose(f"file {self.steps}", tokens))
         return self
 
     def save(self, path):

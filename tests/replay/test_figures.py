@@ -57,9 +57,9 @@ def test_a_cache_expires_in_a_pause_unless_it_lives_an_hour_or_times_are_ignored
 
 @pytest.mark.parametrize("client", [ClaudeCode, Codex])
 def test_each_policy_has_its_own_price(tmp_path, replay, client):
-    log = client().work(45)
+    log = client().work(45, tokens=600)
     log.step({"path": "src/ledger_rounding.py"}, "It rounds too early.")
-    log.work(25).step({"path": "src/ledger_rounding.py"}, "ok")
+    log.work(25, tokens=600).step({"path": "src/ledger_rounding.py"}, "ok")
     policies = replay(log.save(tmp_path / "log.jsonl"), "--budget", BUDGET)["policies"]
     direct, window, masking, reset, ours = policies.values()
     assert max(each["peak_tokens"] for each in (window, reset, ours)) < BUDGET * 1.1 < direct["peak_tokens"]

@@ -58,15 +58,15 @@ def replay(
             overrides=settings.model_overrides,
         )
         found = _replayed(paths, asked)
-    if as_json:
-        click.echo(msgspec.json.format(msgspec.json.encode(found.report)))
-    else:
-        tables.show(found.report)
     if html:
         try:
             html.write_text(page.page(found), "utf-8")
         except OSError as error:
             raise click.ClickException(f"{html}: {error.strerror}") from None
+    if as_json:
+        click.echo(msgspec.json.format(msgspec.json.encode(found.report)))
+    else:
+        tables.show(found.report)
 
 
 def _replayed(paths: Sequence[Path], asked: "Options") -> "Findings":

@@ -24,7 +24,7 @@ audiences = click.Choice(["project", "tenant"])
 share = click.option("--share", type=audiences, help="For everyone in the project or the tenant, not one user.")
 
 
-class Date(click.ParamType):
+class Date(click.ParamType):  # type: ignore[type-arg]  # click 8.2 takes no type argument
     name = "date"
 
     def __init__(self, end_of_day: bool = False) -> None:

@@ -3,7 +3,9 @@
 import click
 
 from tierwise.cli.archive import archive
+from tierwise.cli.demo import demo
 from tierwise.cli.doctor import doctor
+from tierwise.cli.eval import evaluate
 from tierwise.cli.memory import memory
 from tierwise.cli.replay import replay
 from tierwise.cli.run import run
@@ -17,6 +19,8 @@ def main() -> None:
 
 
 main.add_command(serve)
+main.add_command(demo)
+main.add_command(evaluate)
 main.add_command(doctor)
 main.add_command(run)
 main.add_command(replay)

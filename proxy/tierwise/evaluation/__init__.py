@@ -1,0 +1,1 @@
+"""Long-conversation tests: load some turns, probe with the next, and see what the proxy costs in answers."""

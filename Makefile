@@ -3,12 +3,14 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: help run test lint trial-install trial-llama trial-summary trial-clients
+.PHONY: help run demo test lint dashboard trial-install trial-llama trial-summary trial-clients
 
 help:
 	@echo 'make run            install and serve; flags go in ARGS="--port 9000"'
+	@echo 'make demo           install, and see it work on a simulated provider'
 	@echo 'make test           run the tests; options for pytest go in ARGS'
 	@echo 'make lint           check style, formatting and types'
+	@echo 'make dashboard      write the Grafana dashboard from its generator'
 	@echo 'make trial-install  install a wheel and a git URL elsewhere, and serve from each'
 	@echo 'make trial-llama    check the prompt cache against a real llama.cpp server'
 	@echo 'make trial-summary  have that server write a summary, and see it adopted'
@@ -17,6 +19,9 @@ help:
 run: $(VENV)/.runtime
 	$(BIN)/tierwise serve $(ARGS)
 
+demo: $(VENV)/.runtime
+	$(BIN)/tierwise demo $(ARGS)
+
 test: $(VENV)/.dev
 	$(BIN)/python -m pytest $(ARGS)
 
@@ -24,6 +29,9 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+
+dashboard: $(VENV)/.dev
+	$(BIN)/python grafana/generate.py
 
 trial-install: $(VENV)/.dev
 	$(BIN)/python -m trials.install

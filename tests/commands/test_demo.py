@@ -7,7 +7,6 @@ import socket
 import subprocess
 import sys
 
-import pytest
 from click.testing import CliRunner
 
 from tests.support.archive import Archive
@@ -31,6 +30,7 @@ def test_it_shows_rewrites_a_summary_a_recall_and_savings_whatever_the_users_set
         assert words in result.output
     cost, direct = map(float, re.search(r"Cost \$([\d.]+) against \$([\d.]+) direct: saved", result.output).groups())
     assert cost < direct
+    assert f"{result.output.count(' rewritten (')} rewrites." in result.output
     assert (list(tmp_path.iterdir()), provider.requests, provider.side_calls) == ([], [], [])
 
 

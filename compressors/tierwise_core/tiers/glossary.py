@@ -21,6 +21,7 @@ _CHARS_PER_TOKEN = 3.8
 _MESSAGES_CONSIDERED = 800
 _SEEN_TOKENS_CONSIDERED = 250_000
 _CHARS_SCANNED = 60_000  # of one message
+_RESULT_CHARS_SCANNED = 20_000  # a longer one has more names than the glossary has room
 _SPACED = bytes(byte if re.match(rb"[\w./-]", bytes([byte])) else 32 for byte in range(256))
 _UNGUESSABLE = re.compile(r"[_/]|[a-z][A-Z]|[A-Za-z]\.?\d|\d[A-Za-z]|\d{7}")
 _FENCED = re.compile(r"```\w*\n(.*?)```", re.DOTALL)
@@ -104,7 +105,7 @@ def _literals_of(history: History, index: int) -> _Literals:
     facts = history.facts[index]
     if (found := _literals.get(facts.identity)) is None:
         parts = history.parts(index)
-        prose = "\n".join(part.text[:_CHARS_SCANNED] for part in parts if isinstance(part, Text | Result))
+        prose = "\n".join(_ends(part) for part in parts if isinstance(part, Text | Result))
         actions = [_arguments(part) for part in parts if isinstance(part, Call)]
         if not actions and facts.role == "assistant":
             actions = _FENCED.findall(prose)
@@ -115,6 +116,15 @@ def _literals_of(history: History, index: int) -> _Literals:
         found = _Literals(*map("\n".join, (_names(action), uses, deleted, _names(prose))))
         _literals.put(facts.identity, found, 200 + sum(map(len, found)))
     return found
+
+
+def _ends(part: Text | Result) -> str:
+    text, most = part.text, _RESULT_CHARS_SCANNED if isinstance(part, Result) else _CHARS_SCANNED
+    return (
+        text
+        if len(text) <= most
+        else f"{text[: most * 3 // 4].rpartition(' ')[0]}\n{text[-most // 4 :].partition(' ')[2]}"
+    )
 
 
 def _arguments(call: Call) -> str:
@@ -137,8 +147,8 @@ def _replaced(call: Call) -> str:
 
 def _names(text: str) -> list[str]:
     """All but short and plain words. Splitting is several times quicker than a regular expression."""
-    words = dict.fromkeys(text.encode(errors="replace").translate(_SPACED).split())
-    odd = [word.strip(b"./-") for word in words if len(word) > 6 and not (word.isalpha() and word[1:].islower())]
+    words = dict.fromkeys([word for word in text.encode(errors="replace").translate(_SPACED).split() if len(word) > 6])
+    odd = [word.strip(b"./-") for word in words if not (word.isalpha() and word[1:].islower())]
     return b" ".join([word for word in odd if 6 < len(word) < 203]).decode().split()
 
 

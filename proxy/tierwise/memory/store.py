@@ -106,7 +106,11 @@ class FactStore:
 
 
 def _among(whose: Sequence[Owner]) -> tuple[str, list[str]]:
-    return " OR ".join([_OWNER] * len(whose)) or "1 = 0", [value for owner in whose for value in owner]
+    """Nested in halves, since SQLite limits the depth of an expression."""
+    if len(whose) <= 1:
+        return (_OWNER, list(whose[0])) if whose else ("1 = 0", [])
+    (left, first), (right, rest) = _among(whose[: len(whose) // 2]), _among(whose[len(whose) // 2 :])
+    return f"({left} OR {right})", first + rest
 
 
 def _select(db: Connection, condition: str, values: Sequence[Any]) -> list[Fact]:

@@ -6,6 +6,7 @@ import pytest
 
 from tests.replay.logs import OPENING, ClaudeCode, Codex, result, use
 from tierwise.replay import running, sources
+from tierwise.replay.records import LogError, records
 from tierwise.replay.traces import load
 
 either_client = pytest.mark.parametrize("client", [ClaudeCode, Codex])
@@ -125,6 +126,7 @@ def test_how_a_log_was_saved_changes_nothing(tmp_path, replay, client):
         raw + '{"type": "user", "message": "café'.encode()[:-1],
         raw.decode().encode("utf-16"),
         gzip.compress(raw),
+        b"[%b]" % b",".join(raw.splitlines()),
     ):
         path.write_bytes(variant)
         assert replay(path) == expected
@@ -146,6 +148,19 @@ def test_damage_names_the_file_and_line_even_in_a_folder(tmp_path, command, clie
     said = command(tmp_path, status=1).stderr
     assert f"{path}:4: " in said
     assert cause in said
+
+
+def test_only_a_last_line_that_was_cut_short_is_forgiven(tmp_path):
+    path = Codex().work(1).save(tmp_path / "log.jsonl")
+    whole, last = path.read_text(), r'{"type": "x", "payload": {"a": [true, -1.5, {}], "b": "\u00e9}"}}'
+    expected = records(path)
+    for end in range(len(last)):
+        path.write_text(whole + last[:end])
+        assert records(path) == expected
+    for wrong in (last + ",", last[:-1] + ",}", "The end."):
+        path.write_text(whole + wrong)
+        with pytest.raises(LogError, match=f"log.jsonl:{len(expected) + 1}: "):
+            records(path)
 
 
 def test_what_is_no_log_is_skipped_in_a_folder_and_refused_by_name(tmp_path, command, replay):

@@ -1,5 +1,6 @@
 """A provider's prompt cache, as its profile describes it."""
 
+import math
 from collections.abc import Sequence
 from itertools import accumulate
 
@@ -20,7 +21,7 @@ class Cache:
         prefixes = list(accumulate([block.key for block in prompt], lambda *pair: hash(pair), initial=0))[1:]
         sizes = list(accumulate([block.tokens for block in prompt]))
         sought = range(len(prompt) - 1, -1, -1) if marks is None else _within_reach(prompt, marks)
-        hit = next((at for at in sought if self._expiry.get(prefixes[at], -1) >= now), None)
+        hit = next((at for at in sought if self._expiry.get(prefixes[at], -math.inf) >= now), None)
         stored = prefixes if marks is None else [prefixes[at] for at in (*marks, *([] if hit is None else [hit]))]
         self._expiry.update(dict.fromkeys(stored, now + life))
         total, cached = round(sizes[-1] * self._scale), 0 if hit is None else round(sizes[hit] * self._scale)

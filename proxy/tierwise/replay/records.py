@@ -31,7 +31,7 @@ class Record(NamedTuple):
 
     def read(self, shape: type[Shape]) -> Shape:
         try:
-            return msgspec.convert(self.value, shape)
+            return msgspec.convert(self.value, shape, strict=False)
         except (msgspec.ValidationError, UnicodeError) as error:
             raise self.error(str(error)) from None
 
@@ -51,10 +51,11 @@ class Damaged(LogError):
 
 
 def records(path: Path) -> list[Record]:
-    """One JSON document, or one on each line, of which the last may be half written."""
+    """One JSON value, an array of them, or one on each line, of which the last may be half written."""
     text = decoded(_contents(path))
     try:
-        return [Record(path, 1 + text[: len(text) - len(text.lstrip())].count("\n"), _parsed(text))]
+        value, start = _parsed(text), 1 + text[: len(text) - len(text.lstrip())].count("\n")
+        return [Record(path, start, each) for each in (value if isinstance(value, list) else [value])]
     except json.JSONDecodeError as error:
         whole_fault = f"{path}:{error.lineno}: not valid JSON: {error.msg}"
     # Files that were joined have a mark at the start of each.
@@ -64,7 +65,7 @@ def records(path: Path) -> list[Record]:
         try:
             found.append(Record(path, number, _parsed(line)))
         except json.JSONDecodeError as error:
-            if not (found and number == lines[-1][0] and line.startswith("{")):
+            if not (found and number == lines[-1][0] and _is_cut_short(line, error)):
                 faults.append(f"{path}:{number}: not valid JSON: {error.msg}")
     if faults:
         is_by_line = sum(isinstance(record.value, dict) for record in found) >= len(faults)
@@ -78,6 +79,12 @@ def stem(path: Path) -> str:
 
 def seconds(moment: datetime) -> float:
     return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+
+
+def _is_cut_short(line: str, error: json.JSONDecodeError) -> bool:
+    """Rather than finished and wrong."""
+    ran_out = error.msg.startswith("Unterminated") or (error.msg != "Extra data" and "}" not in line[error.pos :])
+    return line.startswith("{") and ran_out
 
 
 def _parsed(text: str) -> Any:

@@ -123,6 +123,8 @@ class _Tree:
         self._at = seconds(line.timestamp) if line.timestamp else self._at
         if line.type == "api-request-shape" and (shape := record.read(_Shaped).shape).tools:
             self.shapes.setdefault(line.agent_id or "", shape)
+        if line.uuid and isinstance(record.get("message"), dict) and line.type not in ("user", "assistant", "system"):
+            raise record.error("a message's `type` must be user, assistant or system")
         if line.type in ("user", "assistant") and line.uuid is None:
             raise record.error("a message needs a `uuid`")
         if line.uuid is None or line.uuid in self._nodes:  # a resumed session may write its records again

@@ -13,7 +13,7 @@ from tierwise_core.exact_json import Json
 
 
 class _Line(Struct):
-    type: str
+    type: Literal["conversation", "preamble", "message", "request"]
     conversation: str
 
 

@@ -186,5 +186,5 @@ def test_codex_keeps_a_provider_of_its_own(tmp_path):
 
 
 def test_a_loss_is_called_a_loss():
-    totals = defaultdict(float, requests=3, rewritten=1, actual=0.15, direct=0.10)
+    totals = defaultdict(float, requests=3, rewrites=1, actual=0.15, direct=0.10)
     assert savings.summary(totals).endswith("lost $0.0500 (50%).")

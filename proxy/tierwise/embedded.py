@@ -2,15 +2,14 @@
 
 import contextlib
 import socket
-import threading
 import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import uvicorn
 from pydantic_settings import PydanticBaseSettingsSource
 
 from tierwise.app import create_app
+from tierwise.server import in_thread
 from tierwise.settings import Settings, SettingsError
 
 _LOOPBACK = "127.0.0.1"
@@ -33,19 +32,5 @@ def serving(upstream: str, port: int = 0, clock: Callable[[], float] = time.time
         raise SettingsError(f"can't listen on port {port}: {error.strerror}") from None
     with listener:
         app = create_app(OwnSettings(upstream=upstream, single_user=True, **settings), clock, private=True)
-        quiet: dict[str, Any] = {"log_config": None, "log_level": "error", "access_log": False}
-        config = uvicorn.Config(
-            app, ws="none", lifespan="on", proxy_headers=False, timeout_graceful_shutdown=2, **quiet
-        )
-        server = uvicorn.Server(config)
-        thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
-        thread.start()
-        try:
-            while not server.started:
-                if not thread.is_alive():
-                    raise SettingsError("the proxy did not start")
-                time.sleep(0.01)
+        with in_thread(app, listener):
             yield f"http://{_LOOPBACK}:{listener.getsockname()[1]}"
-        finally:
-            server.should_exit = True
-            thread.join()

@@ -1,9 +1,12 @@
 """What /metrics reports. Every label has a bounded set of values."""
 
 import os
+from typing import get_args
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, disable_created_metrics, generate_latest
 from prometheus_client.multiprocess import MultiProcessCollector
+
+from tierwise_core.situation import Reason
 
 MAX_MODELS = 50
 _OVERHEAD_BUCKETS = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.25, 0.5, 1, 5)
@@ -54,8 +57,10 @@ class Metrics:
 
     def model(self, name: str) -> str:
         """Clients choose model names, so only the first few get a label of their own."""
-        if len(self._models) < MAX_MODELS:
+        if name not in self._models and len(self._models) < MAX_MODELS:
             self._models.add(name)
+            for reason in get_args(Reason):
+                self.rewrites.labels(name, reason)
         return name if name in self._models else "other"
 
     def page(self) -> bytes:

@@ -1,14 +1,16 @@
 """The HTTP server: one process, or several workers on one socket."""
 
 import asyncio
+import contextlib
 import gc
 import logging
 import os
 import socket
 import sys
 import tempfile
+import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -32,7 +34,7 @@ def serve(settings: Settings, on_ready: Callable[[int], None]) -> None:
         app = _for_a_process_of_its_own(settings)
         listener.listen(2048)
         on_ready(listener.getsockname()[1])
-        uvicorn.Server(config(app)).run([listener])
+        uvicorn.Server(_config(app)).run([listener])
         return
     # Whatever would stop the workers is said once, here.
     asyncio.run(_rehearse(settings))
@@ -42,11 +44,28 @@ def serve(settings: Settings, on_ready: Callable[[int], None]) -> None:
         on_ready(listener.getsockname()[1])
         factory = partial(_for_a_process_of_its_own, settings)
         Multiprocess(
-            config(factory, factory=True, workers=settings.workers, timeout_worker_healthcheck=60), [listener]
+            _config(factory, factory=True, workers=settings.workers, timeout_worker_healthcheck=60), [listener]
         ).run()
 
 
-def config(app: Any, **options: Any) -> uvicorn.Config:
+@contextlib.contextmanager
+def in_thread(app: ASGIApp, listener: socket.socket) -> Iterator[None]:
+    """For a command that has one client, which may keep its connection as long as it likes."""
+    server = uvicorn.Server(_config(app, log_config=None, timeout_keep_alive=3600, timeout_graceful_shutdown=5))
+    thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
+    thread.start()
+    try:
+        while not server.started:
+            if not thread.is_alive():
+                raise SettingsError("the proxy did not start; its log says why")
+            time.sleep(0.01)
+        yield
+    finally:
+        server.should_exit = True
+        thread.join()
+
+
+def _config(app: Any, **options: Any) -> uvicorn.Config:
     """Uvicorn adds nothing to a response, and believes no forwarding header."""
     ours: dict[str, Any] = {"timeout_keep_alive": _KEEP_ALIVE_SECONDS, "timeout_graceful_shutdown": DRAIN_SECONDS}
     return uvicorn.Config(

@@ -42,7 +42,6 @@ class Stage(NamedTuple):
         with contextlib.closing(HTTPConnection(self.origin.removeprefix("http://"))) as connection:
             connection.request("GET", "/metrics")
             savings.add(totals, connection.getresponse().read().decode())
-        totals["rewritten"] += totals["command"]  # the script's one command is a rewrite too
         return totals
 
 

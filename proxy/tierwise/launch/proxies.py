@@ -4,8 +4,6 @@ import contextlib
 import json
 import logging
 import socket
-import threading
-import time
 from collections import defaultdict
 from collections.abc import Callable
 from http.client import HTTPConnection, HTTPException
@@ -14,7 +12,7 @@ from yarl import URL
 
 from tierwise import identity
 from tierwise.launch import savings
-from tierwise.settings import Settings, SettingsError
+from tierwise.settings import Settings
 
 LOG_FILE = "run.log"
 _LOOPBACK = "127.0.0.1"
@@ -67,10 +65,8 @@ class Proxies(contextlib.ExitStack):
         return f"http://{_LOOPBACK}:{port}"
 
     def _start(self, settings: Settings) -> str:
-        import uvicorn
-
         from tierwise.app import create_app
-        from tierwise.server import config as configured
+        from tierwise.server import in_thread
 
         app = create_app(settings, private=True)
         if not logging.getLogger().handlers:  # the terminal is the command's
@@ -79,21 +75,7 @@ class Proxies(contextlib.ExitStack):
             logging.getLogger("tierwise").setLevel(logging.INFO)
         listener = self.enter_context(self._listen(settings.port if self._port_was_given else 0))
         port = listener.getsockname()[1]
-        config = configured(
-            app,
-            log_config=None,
-            timeout_keep_alive=3600,  # there is one client, and it may close first
-            timeout_graceful_shutdown=_PATIENCE_SECONDS,
-        )
-        server = uvicorn.Server(config)
-        thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
-        thread.start()
-        self.callback(thread.join)
-        self.callback(setattr, server, "should_exit", True)
-        while not server.started:
-            if not thread.is_alive():
-                raise SettingsError(f"the proxy did not start; see {settings.data_dir / LOG_FILE}")
-            time.sleep(0.01)
+        self.enter_context(in_thread(app, listener))
         self._earlier_metrics[port] = ""
         return f"http://{_LOOPBACK}:{port}"
 

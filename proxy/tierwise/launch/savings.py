@@ -13,7 +13,9 @@ _LABELS |= {"tierwise_cost_dollars_total": "kind"}
 def add(totals: Totals, metrics_page: str, sign: int = 1) -> None:
     for family in text_string_to_metric_families(metrics_page):
         for sample in family.samples:
-            if label := _LABELS.get(sample.name):
+            if sample.name == "tierwise_rewrites_total":
+                totals["rewrites"] += sign * sample.value
+            elif label := _LABELS.get(sample.name):
                 totals[sample.labels[label]] += sign * sample.value
                 if label == "action":
                     totals["requests"] += sign * sample.value
@@ -22,7 +24,7 @@ def add(totals: Totals, metrics_page: str, sign: int = 1) -> None:
 def summary(totals: Totals) -> str:
     if not totals["requests"]:
         return "no request to a model came through the proxy."
-    text = f"{_counted(totals['requests'], 'request')}, {_counted(totals['rewritten'], 'rewrite')}"
+    text = f"{_counted(totals['requests'], 'request')}, {_counted(totals['rewrites'], 'rewrite')}"
     text += f", {totals['fail-open']:,.0f} failed open." if totals["fail-open"] else "."
     if sent := totals["sent"]:
         text += f" Sent {sent:,.0f} of {totals['original']:,.0f} prompt tokens, {totals['cached'] / sent:.0%} cached."

@@ -9,7 +9,7 @@ from tierwise_core.tiers import digests, excerpts
 from tierwise_core.tiers.marks import MARK
 from tierwise_core.tiers.render import rough_tokens
 from tierwise_core.transcript import Result, Step, Text, message_id
-from tierwise_core.view import Summary
+from tierwise_core.view import Summary, View
 
 _SYSTEM = (
     "You summarise the record of a conversation between a user and an assistant, for that assistant to work from. The"
@@ -27,6 +27,9 @@ _REFUSAL = re.compile(
     r"\W*(sorry|i(['\u2019]m| am) (sorry|unable|not able)|i (can(not|['\u2019]t)|won['\u2019]t|apologi))", re.I
 )
 _LOG_LINE = re.compile(r"^[-*\s]*LOG:\**[ \t]*(.*)$", re.MULTILINE)
+_DUE = 0.75  # of the budget, in original tokens that have left the whole steps since the last summary
+_FILLING = 0.4  # of the limit
+_LEAST_MATERIAL = 1000
 _SHORTEST_CHARS = 20
 _RESULT_CHARS = 400
 
@@ -38,6 +41,20 @@ class Unusable(ValueError):
 def cap(budget: int) -> int:
     """The most tokens in a summary."""
     return min(1500, max(150, budget // 16))
+
+
+def room(budget: int, window: int, is_asked: bool) -> int:
+    """The most tokens of material for one."""
+    return min(max(_LEAST_MATERIAL, budget // (3 if is_asked else 10)), window // 3)
+
+
+def is_due(history: History, view: View, last: Summary | None, budget: int, spare: int) -> bool:
+    """`spare` is how far the view may grow. A conversation that ends before its next rewrite needs no summary."""
+    start = min(view.tail, max(last.end if last else 0, history.opening_end))
+    if history.tokens(start, view.tail) < _DUE * budget:
+        return False
+    size = view.tokens(history)
+    return size >= _FILLING * (size + spare)
 
 
 def system(tokens: int, continues: bool) -> str:

@@ -18,11 +18,6 @@ from tierwise_core.situation import Plan, Situation, State
 from tierwise_core.steering import notes, summarising
 from tierwise_core.view import Summary
 
-# As in steering/summaries.py. A test holds replay to the bill of a live proxy.
-_SUMMARY_DUE = 0.75
-_FILLING = 0.4
-_LEAST_MATERIAL = 1000
-
 
 class Planned:
     def __init__(
@@ -64,12 +59,9 @@ class Planned:
     def _summarised(self, history: History, plan: Plan, last: Summary | None) -> tuple[Summary | None, Usage | None]:
         """The newest summary, and the call that has just made it, if one was due."""
         view, budget, window = plan.state.view, self._budget, self._profile.window or self._budget * 2
-        start = min(view.tail, max(last.end if last else 0, history.opening_end))
-        if not self._summarises or history.tokens(start, view.tail) < _SUMMARY_DUE * min(budget, window):
+        if not self._summarises or not summarising.is_due(history, view, last, min(budget, window), plan.spare):
             return last, None
-        if (size := view.tokens(history)) < _FILLING * (size + plan.spare):
-            return last, None
-        room = min(max(_LEAST_MATERIAL, budget // 10), window // 3)
+        start, room = last.end if last else history.opening_end, summarising.room(budget, window, is_asked=False)
         asked = summarising.system(summarising.cap(min(budget, window)), continues=False)
         asked += summarising.material(history, range(start, view.tail), last, "", room)
         output = summary_tokens(min(budget, window))

@@ -24,9 +24,6 @@ from tierwise_core.view import Summary, View
 
 log = logging.getLogger("tierwise")
 
-_DUE = 0.75  # of the budget, in original tokens that have left the whole steps since the last summary
-_FILLING = 0.4  # of the limit; a conversation that ends before its next rewrite needs no summary
-_LEAST_MATERIAL = 1000
 _MOST_LOG_ENTRIES = 30
 
 
@@ -58,7 +55,7 @@ class Summaries:
         A conversation has one in the making at most, since each builds on the last.
         """
         view = turn.plan.state.view
-        if self._settings.summaries and turn.entry and self._is_due(turn, view.summary) and _is_filling(turn):
+        if self._settings.summaries and turn.entry and self._is_due(turn, view.summary):
             node = turn.branch.nodes[view.tail - 1]
             if not self._settled.get(node):
                 group = turn.branch.scope.tenant, "summary", turn.history.body.model[:200]
@@ -77,9 +74,9 @@ class Summaries:
                 await self._store.database.run(self._store.charge, entry, cost)
 
     def _is_due(self, turn: Turn, last: Summary | None) -> bool:
-        history, tail = turn.history, turn.plan.state.view.tail
-        due = _DUE * min(self._settings.budget, turn.plan.state.window or turn.profile.window or self._settings.budget)
-        return tail > 0 and history.tokens(min(tail, max(last.end if last else 0, history.opening_end)), tail) >= due
+        state, budget = turn.plan.state, self._settings.budget
+        budget = min(budget, state.window or turn.profile.window or budget)
+        return summarising.is_due(turn.history, state.view, last, budget, turn.plan.spare)
 
     async def _prepare(self, turn: Turn, node: bytes) -> bool:
         view, entry = turn.plan.state.view, turn.entry
@@ -102,7 +99,7 @@ class Summaries:
             line = arrival.line()
             window = line.profile.window or budget * 2
             cap, instructions = summarising.cap(min(budget, window)), command.instructions if command else ""
-            room = min(max(_LEAST_MATERIAL, budget // (3 if command else 10)), window // 3)
+            room = summarising.room(budget, window, is_asked=command is not None)
             text = await asyncio.to_thread(summarising.material, history, span, earlier, instructions, room)
             system = summarising.system(cap, continues=command is not None and command.name == "compact")
             reply = await self._side_calls.ask(line, "summary", system, [line.say(text)], cap)
@@ -116,8 +113,3 @@ class Summaries:
         if earlier and earlier != view.summary:  # no rewrite has adopted it, so the log still lacks its entries
             summary = msgspec.structs.replace(summary, log=(*earlier.log, *summary.log)[-_MOST_LOG_ENTRIES:])
         return Attempt(summary, None, cost)
-
-
-def _is_filling(turn: Turn) -> bool:
-    size = turn.plan.state.view.tokens(turn.history)
-    return size >= _FILLING * (size + turn.plan.spare)

@@ -7,8 +7,43 @@ import pytest
 
 pytest.register_assert_rewrite("tests.support")
 
-from tests.support import BUDGET, CLIENT_HEADER, Clock, Proxy, ProxyProcess  # noqa: E402
+from tests.support import BUDGET, CLIENT_HEADER, Clock, Proxy, ProxyProcess, postgresql  # noqa: E402
 from tierwise.simulator import Simulator  # noqa: E402
+
+IS_ALL_REQUIRED = os.environ.get("TIERWISE_TEST_ALL") == "1"  # read now, since a fixture clears these variables
+
+
+def pytest_addoption(parser):
+    parser.addoption("--store", choices=["sqlite", "postgresql"], default="sqlite", help="Where archives are kept.")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "sqlite: about SQLite's files, so skipped with --store postgresql")
+    if config.getoption("store") == "postgresql" and not postgresql.programs():
+        raise pytest.UsageError(postgresql.MISSING)
+
+
+def pytest_runtest_setup(item):
+    if item.config.getoption("store") == "postgresql" and item.get_closest_marker("sqlite"):
+        pytest.skip("about SQLite's files")
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    """One server for each process of the test run."""
+    if not postgresql.programs():
+        (pytest.fail if IS_ALL_REQUIRED else pytest.skip)(postgresql.MISSING)
+    with postgresql.Server() as server:
+        yield server
+
+
+@pytest.fixture(autouse=True)
+def store_url(request, clean_environment, monkeypatch):
+    """With --store postgresql, an empty store, which commands find in the environment. Otherwise None."""
+    if request.config.getoption("store") == "sqlite":
+        return None
+    monkeypatch.setenv("TIERWISE_STORE", url := request.getfixturevalue("postgres").emptied())
+    return url
 
 
 @pytest.fixture(autouse=True)
@@ -39,10 +74,17 @@ def http():
 
 
 @pytest.fixture
-def _launch(request, provider, tmp_path):
+def _launch(request, provider, tmp_path, store_url):
+    stores = {tmp_path / "data": store_url}  # each data directory stands for an archive of its own
+
     def launch(kind, http, settings, extra):
         defaults = {"upstream": f"{provider.url}/v1", "data_dir": tmp_path / "data", "budget": BUDGET}
-        proxy = kind(http, provider, defaults | settings, extra)
+        settings = defaults | settings
+        if store_url and "store" not in settings:
+            if settings["data_dir"] not in stores:
+                stores[settings["data_dir"]] = request.getfixturevalue("postgres").another()
+            settings["store"] = stores[settings["data_dir"]]
+        proxy = kind(http, provider, settings, extra)
         proxy.start()
         request.addfinalizer(proxy.stop)
         return proxy
@@ -52,7 +94,7 @@ def _launch(request, provider, tmp_path):
 
 @pytest.fixture
 def start_proxy(_launch, http, clock):
-    """Takes settings. Proxies of one test share a data directory, as workers would."""
+    """Takes settings. Proxies of one test share an archive, as workers would."""
     return lambda **settings: _launch(Proxy, http, settings, clock)
 
 

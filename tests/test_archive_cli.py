@@ -1,8 +1,6 @@
 """`tierwise archive`, run against the data directory of a proxy that is serving."""
 
-import contextlib
 import json
-import sqlite3
 
 import pytest
 from click.testing import CliRunner
@@ -31,8 +29,7 @@ def records(output, kind=None):
 
 
 def column(proxy, sql):
-    with contextlib.closing(sqlite3.connect(proxy.data_dir / "archive.db")) as db:
-        return [value for (value,) in db.execute(sql)]
+    return [value for (value,) in proxy.archive.sql(sql)]
 
 
 def test_list_filters_and_shows_savings_newest_first(proxy, archive, clock):
@@ -105,6 +102,9 @@ def test_mistakes_are_explained(agent, archive, tmp_path):
     assert "no conversation" in archive("show", "0" * 13, status=1)
     assert "m1 to m2" in archive("show", conversation, "m3", status=1)
     assert "name what to erase" in archive("erase", "--user", "", "--yes", status=2)
+
+
+def test_a_missing_archive_is_not_made(tmp_path):
     assert "no archive" in CliRunner().invoke(main, ["archive", "list", "--data-dir", str(tmp_path / "x")]).output
 
 
@@ -117,6 +117,7 @@ def test_erasing_asks_first_and_leaves_a_tombstone(proxy, archive):
     assert "Hello." in archive("show", bob)
 
 
+@pytest.mark.sqlite
 @every_api
 def test_erasing_leaves_nothing_in_any_file(proxy, archive, api):
     agent = proxy.agent(api=api, headers={"x-tierwise-user": "ann-the-user"})

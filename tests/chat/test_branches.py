@@ -203,6 +203,7 @@ def test_the_tenant_header_counts_only_if_the_operator_trusts_it(start_proxy, tr
     assert (agent.say("Go on.").conversation == first.conversation) == trusted
 
 
+@pytest.mark.sqlite
 def test_only_the_owner_can_read_the_archive(proxy, agent):
     agent.say(prose(1))
     assert files(proxy)

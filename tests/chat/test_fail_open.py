@@ -42,7 +42,7 @@ def test_with_no_view_in_memory_the_clients_own_request_goes_out(proxy, agent):
 
 def test_a_damaged_view_fails_open(proxy, agent):
     agent.work_until_rewritten()
-    proxy.archive.sql("UPDATE blobs SET data = x'00' WHERE hash IN (SELECT view FROM requests)")
+    proxy.archive.sql("UPDATE blobs SET data = ? WHERE hash IN (SELECT view FROM requests)", b"\0")
     proxy.restart()
     agent.may_fail_open = True
     [exchange] = agent.work()

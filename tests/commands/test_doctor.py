@@ -69,17 +69,20 @@ def test_a_key_listed_instead_of_its_hash(doctor):
     assert "sha256sum" in output and KEY not in output
 
 
+@pytest.mark.sqlite
 def test_a_damaged_archive(doctor, archive):
     raw = archive.read_bytes()
     archive.write_bytes(raw[:4096] + b"\xff" * (len(raw) - 4096))
     assert "Restore it" in doctor(status=1)
 
 
+@pytest.mark.sqlite
 def test_an_archive_from_a_newer_version(doctor, archive):
     sqlite3.connect(archive).execute("PRAGMA user_version = 999").connection.close()
     assert "Upgrade Tierwise" in doctor(status=1)
 
 
+@pytest.mark.sqlite
 def test_an_archive_that_others_can_read(doctor, archive):
     archive.chmod(0o644)
     assert "chmod 600" in doctor(status=0)

@@ -33,6 +33,7 @@ def test_a_round_trip_loses_nothing_and_a_second_import_adds_nothing(memory, oth
         assert each("export") == text
 
 
+@pytest.mark.sqlite
 def test_facts_join_another_archive_under_new_ids_and_follow_later_exports(memory, other):
     other("add", "Acme renewal", "owner", "Zoe", "--since", "2023-01-01", "--tenant", "new", "--user", "ann")
     other("import", "-", "--tenant", "new", typed=memory("export"))

@@ -108,5 +108,5 @@ class Dreams:
         settle(self.proxy)
 
     def pass_time(self):
-        eventually(lambda: not self.proxy.archive.sql("SELECT id FROM conversations WHERE length % 2"))
+        eventually(lambda: not self.proxy.archive.sql("SELECT id FROM conversations WHERE length % 2 = 1"))
         self.proxy.clock.advance(minutes=11)

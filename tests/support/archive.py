@@ -1,17 +1,22 @@
-"""The archive's file, read with plain SQL so that the proxy does not vouch for itself."""
+"""The archive, read with plain SQL so that the proxy does not vouch for itself."""
 
 import contextlib
 import json
 import sqlite3
 
+import psycopg
 import zstandard
 
 
 class Archive:
-    def __init__(self, data_dir):
-        self.path = data_dir / "archive.db"
+    def __init__(self, data_dir, store=None):
+        self.path, self.store = data_dir / "archive.db", store
 
     def sql(self, statement, *parameters):
+        if self.store:
+            with psycopg.connect(self.store, autocommit=True, options="-c search_path=tierwise") as db:
+                cursor = db.execute(statement.replace("%", "%%").replace("?", "%s"), parameters)
+                return cursor.fetchall() if cursor.description else []
         with contextlib.closing(sqlite3.connect(self.path, isolation_level=None)) as db:
             return db.execute(statement, parameters).fetchall()
 
@@ -44,6 +49,11 @@ class Archive:
     @contextlib.contextmanager
     def full(self):
         """Reading works, and storing a request does not."""
+        if self.store:
+            self.sql("ALTER TABLE requests ADD CONSTRAINT no_room CHECK (false) NOT VALID")
+            yield
+            self.sql("ALTER TABLE requests DROP CONSTRAINT no_room")
+            return
         self.sql("CREATE TRIGGER no_room BEFORE INSERT ON requests BEGIN SELECT RAISE(ABORT, 'disk is full'); END")
         yield
         self.sql("DROP TRIGGER no_room")

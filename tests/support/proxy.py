@@ -35,7 +35,7 @@ class _Running:
 
     @property
     def archive(self):
-        return Archive(self.data_dir)
+        return Archive(self.data_dir, self.settings.get("store"))
 
     def agent(self, path="", **options):
         return Agent(self.http, self.url + path, self.provider, **options)

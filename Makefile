@@ -1,9 +1,10 @@
 PYTHON ?= python3
 VENV ?= .venv
+PEERS ?= .peers
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: help run demo test lint dashboard trial-install trial-llama trial-summary trial-clients
+.PHONY: help run demo test lint dashboard benchmark-peers trial-install trial-llama trial-summary trial-clients
 
 help:
 	@echo 'make run            install and serve; flags go in ARGS="--port 9000"'
@@ -11,6 +12,7 @@ help:
 	@echo 'make test           run the tests; options for pytest go in ARGS'
 	@echo 'make lint           check style, formatting and types'
 	@echo 'make dashboard      write the Grafana dashboard from its generator'
+	@echo 'make benchmark-peers  install the proxies that benchmarks.speed compares us with'
 	@echo 'make trial-install  install a wheel and a git URL elsewhere, and serve from each'
 	@echo 'make trial-llama    check the prompt cache against a real llama.cpp server'
 	@echo 'make trial-summary  have that server write a summary, and see it adopted'
@@ -32,6 +34,13 @@ lint: $(VENV)/.dev
 
 dashboard: $(VENV)/.dev
 	$(BIN)/python grafana/generate.py
+
+# Each in a venv of its own. benchmarks/rig/peers.py turns off the telemetry and downloads of these very versions.
+benchmark-peers: $(VENV)/.dev
+	$(PYTHON) -m venv $(PEERS)/cliffcompaction
+	$(PEERS)/cliffcompaction/bin/python -m pip install --quiet cliffcompaction==0.1.0
+	$(PYTHON) -m venv $(PEERS)/litellm
+	$(PEERS)/litellm/bin/python -m pip install --quiet 'litellm[proxy]==1.108.22'
 
 trial-install: $(VENV)/.dev
 	$(BIN)/python -m trials.install

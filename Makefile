@@ -4,12 +4,13 @@ PEERS ?= .peers
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: help run demo test lint dashboard benchmark-peers trial-install trial-llama trial-summary trial-clients
+.PHONY: help run demo test test-postgresql lint dashboard benchmark-peers trial-install trial-llama trial-summary trial-clients
 
 help:
 	@echo 'make run            install and serve; flags go in ARGS="--port 9000"'
 	@echo 'make demo           install, and see it work on a simulated provider'
 	@echo 'make test           run the tests; options for pytest go in ARGS'
+	@echo 'make test-postgresql  run those that touch the store on a throw-away PostgreSQL'
 	@echo 'make lint           check style, formatting and types'
 	@echo 'make dashboard      write the Grafana dashboard from its generator'
 	@echo 'make benchmark-peers  install the proxies that benchmarks.speed compares us with'
@@ -26,6 +27,13 @@ demo: $(VENV)/.runtime
 
 test: $(VENV)/.dev
 	$(BIN)/python -m pytest $(ARGS)
+
+STORE_TESTS := tests/test_archive_cli.py tests/test_mirror.py tests/chat/test_branches.py tests/chat/test_fail_open.py \
+	tests/recall/test_automatic.py tests/steering/test_admin.py tests/steering/test_summaries.py tests/memory \
+	tests/commands/test_memory.py tests/inspector/test_conversations.py tests/inspector/test_memory.py
+
+test-postgresql: $(VENV)/.dev
+	$(BIN)/python -m pytest --store postgresql $(STORE_TESTS) $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check

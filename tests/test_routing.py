@@ -4,7 +4,6 @@ import gzip
 import hashlib
 import json
 import math
-import sqlite3
 import struct
 import subprocess
 import sys
@@ -126,9 +125,7 @@ def test_an_unlisted_key_is_refused_before_anything_is_archived(held, other, api
     refused = held.agent(api=api, model="held-1", key=key).say("Hello.", status=401).response.json()
     assert "tenants" in refused["error"]["message"] and ("type" in refused) == (api == "anthropic")
     assert other.requests == []
-    database = sqlite3.connect(held.data_dir / "archive.db")
-    assert database.execute("SELECT count(*) FROM blobs").fetchone() == (0,)
-    database.close()
+    assert held.archive.sql("SELECT count(*) FROM blobs") == [(0,)]
 
 
 def test_a_held_key_goes_nowhere_else(held, provider, other, http):

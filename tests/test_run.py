@@ -57,6 +57,7 @@ def write(path, text):
     return path
 
 
+@pytest.mark.sqlite
 def test_each_key_goes_to_the_upstream_that_it_had(start, provider, tmp_path):
     with Simulator() as other:
         out, err, status = ended(start(BOTH + "exit(7)", env={"ANTHROPIC_BASE_URL": f"{other.url}/anthropic"}))

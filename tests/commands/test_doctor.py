@@ -43,6 +43,7 @@ def test_a_fresh_install_is_sound_and_nothing_is_made_or_paid_for(doctor, provid
     assert [(call.method, call.path) for call in provider.side_calls] == [("GET", "/v1/models")]
 
 
+@pytest.mark.sqlite
 def test_a_running_proxy_and_its_archive_are_recognised(doctor, proxy, agent):
     proxy.provider.improvise = lambda request: Raw(200, b'{"data": []}')
     output = doctor(f"--port={proxy.port}", status=0)
@@ -88,11 +89,13 @@ def test_an_archive_that_others_can_read(doctor, archive):
     assert "chmod 600" in doctor(status=0)
 
 
+@pytest.mark.sqlite
 def test_a_file_where_the_data_directory_belongs(doctor, tmp_path):
     (tmp_path / "data").touch()
     assert "not a directory" in doctor(status=1)
 
 
+@pytest.mark.sqlite
 def test_a_full_disk(doctor, monkeypatch):
     monkeypatch.setattr(shutil, "disk_usage", lambda path: SimpleNamespace(free=3 << 20))
     assert "only 3 MB free" in doctor(status=1)

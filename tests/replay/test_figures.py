@@ -14,6 +14,7 @@ from tierwise.simulator import Answer, flavours
     ("api", "model", "flavour"),
     [("chat", "gpt-5.4", flavours.OPENAI), ("anthropic", "claude-opus-5-5", flavours.ANTHROPIC)],
 )
+@pytest.mark.sqlite
 def test_replaying_an_archive_predicts_what_the_live_proxy_did(proxy, provider, clock, replay, api, model, flavour):
     summary = Answer(" ".join(["summary"] * summary_tokens(BUDGET)))
     provider.flavour = flavour

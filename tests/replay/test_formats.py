@@ -182,6 +182,7 @@ def test_a_resumed_copy_counts_once_also_across_processes(tmp_path, replay, monk
 
 
 @pytest.mark.parametrize("api", ["chat", "anthropic", "responses"])
+@pytest.mark.sqlite
 def test_bodies_a_trace_the_archive_and_its_export_hold_the_same_requests(tmp_path, proxy, replay, api):
     bodies = [exchange.body for exchange in proxy.agent(api=api).work(4)]
     (tmp_path / "last.json").write_text(json.dumps(bodies[-1], indent=2))

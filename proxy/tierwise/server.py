@@ -4,7 +4,9 @@ import asyncio
 import contextlib
 import gc
 import logging
+import multiprocessing
 import os
+import signal
 import socket
 import sys
 import tempfile
@@ -19,11 +21,15 @@ from starlette.types import ASGIApp
 from uvicorn.supervisors import Multiprocess
 
 from tierwise.app import create_app
+from tierwise.archive.database import StoreError
 from tierwise.services import Services
 from tierwise.settings import Settings, SettingsError
 
+log = logging.getLogger("tierwise")
+
 DRAIN_SECONDS = 120
 _KEEP_ALIVE_SECONDS = 75  # longer than clients' and load balancers' own, so that they close first
+_RETRY_SECONDS = 2
 _METRICS_VARIABLE = "PROMETHEUS_MULTIPROC_DIR"
 
 
@@ -42,8 +48,8 @@ def serve(settings: Settings, on_ready: Callable[[int], None]) -> None:
         os.environ[_METRICS_VARIABLE] = shared
         listener.listen(2048)
         on_ready(listener.getsockname()[1])
-        factory = partial(_for_a_process_of_its_own, settings)
-        Multiprocess(
+        factory = partial(_for_a_worker, settings)
+        _Supervisor(
             _config(factory, factory=True, workers=settings.workers, timeout_worker_healthcheck=60), [listener]
         ).run()
 
@@ -83,12 +89,38 @@ def _config(app: Any, **options: Any) -> uvicorn.Config:
 
 def _for_a_process_of_its_own(settings: Settings) -> ASGIApp:
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%H:%M:%S")
-    logging.getLogger("tierwise").setLevel(logging.INFO)
+    log.setLevel(logging.INFO)
     app = create_app(settings)
     # Both keep a rewrite, which runs in a thread, from stalling the streams.
     gc.freeze()
     sys.setswitchinterval(0.001)
     return app
+
+
+class _Supervisor(Multiprocess):
+    def terminate_all(self) -> None:
+        """While the workers drain, a new connection is refused and not left waiting."""
+        for listener in self.sockets:
+            listener.close()
+        super().terminate_all()
+
+
+def _for_a_worker(settings: Settings) -> ASGIApp:
+    """One that starts during an outage of the store is replaced again, while the others serve."""
+    threading.Thread(target=_end_with_supervisor, daemon=True).start()
+    try:
+        return _for_a_process_of_its_own(settings)
+    except StoreError as error:
+        log.error("A worker can't start, and will be tried again: %s", error)
+        time.sleep(_RETRY_SECONDS)
+        raise SystemExit(1) from None
+
+
+def _end_with_supervisor() -> None:
+    """If it is killed, its workers would otherwise keep the port."""
+    if supervisor := multiprocessing.parent_process():
+        supervisor.join()
+        os.kill(os.getpid(), signal.SIGTERM)
 
 
 async def _rehearse(settings: Settings) -> None:

@@ -5,6 +5,7 @@ import contextlib
 import difflib
 import errno
 import importlib.util
+import ipaddress
 import os
 import re
 import shutil
@@ -16,6 +17,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from tierwise import catalog
+from tierwise.archive.database import StoreError
 from tierwise.archive.schema import MIGRATIONS
 from tierwise.archive.sqlite import FILE_NAME
 from tierwise.settings import Litellm, Route, Settings, SettingsError
@@ -50,7 +52,11 @@ def variables() -> Iterator[Finding]:
 
 def everything(settings: Settings) -> Iterator[Finding]:
     yield from _tenants(settings)
-    yield from _store(settings.data_dir)
+    if settings.store:
+        yield from _postgresql(settings.store.get_secret_value(), settings.workers)
+    else:
+        yield from _store(settings.data_dir)
+    yield _search()
     yield from _catalog()
     yield _port(settings)
     for base in [settings.upstream] if settings.upstream else [urls.OPENAI, urls.ANTHROPIC]:
@@ -85,7 +91,6 @@ def _store(directory: Path) -> Iterator[Finding]:
         yield _space(nearest)
     except OSError as error:
         yield Finding("fault", "store", f"{directory}: {error.strerror}", "Choose another data_dir.")
-    yield _search()
 
 
 def _permissions(archive: Path) -> Iterator[Finding]:
@@ -106,10 +111,52 @@ def _archive(path: Path) -> Finding:
         return Finding("fault", "store", f"{path} can't be read: {error}", restore)
     if verdict != "ok":
         return Finding("fault", "store", f"{path} is damaged: {' '.join(verdict.split())}", restore)
+    return _format(str(path), "is sound", version)
+
+
+def _format(name: str, verdict: str, version: int) -> Finding:
     if version > len(MIGRATIONS):
-        return Finding("fault", "store", f"{path} has format {version}, from a newer Tierwise", "Upgrade Tierwise.")
+        return Finding("fault", "store", f"{name} has format {version}, from a newer Tierwise", "Upgrade Tierwise.")
     pending = "; the next start upgrades it" if version < len(MIGRATIONS) else ""
-    return Finding("ok", "store", f"{path} is sound, in format {version}{pending}")
+    return Finding("ok", "store", f"{name} {verdict}, in format {version}{pending}")
+
+
+def _postgresql(url: str, workers: int) -> Iterator[Finding]:
+    if not _installed("psycopg"):
+        yield Finding("fault", "store", "PostgreSQL's driver is missing", "Install the extra [postgresql].")
+        return
+    from tierwise.archive.pool import CONNECTIONS, SCHEMA, Pool
+    from tierwise.archive.postgresql import stored_format
+
+    try:
+        with contextlib.closing(Pool(url)) as pool, pool.borrowed(_PATIENCE) as link:
+            version, address, is_encrypted = stored_format(link), link.info.hostaddr, link.pgconn.ssl_in_use
+            [(is_read_only, encoding, most, may_create)] = link.execute(
+                "SELECT current_setting('transaction_read_only')::bool, current_setting('server_encoding'),"
+                " current_setting('max_connections')::int,"
+                " COALESCE(has_schema_privilege(to_regnamespace(%s), 'CREATE'),"
+                " has_database_privilege(current_database(), 'CREATE'))",
+                [SCHEMA],
+            )
+    except StoreError as error:
+        yield Finding("fault", "store", str(error), "Check the URL, its user and password, and that the server runs.")
+        return
+    if version:
+        yield _format(pool.name, "holds an archive", version)
+    elif may_create:
+        yield Finding("ok", "store", f"no archive yet; it will be made in {pool.name}")
+    else:
+        remedy = f"Make the user the owner of the database, or of a schema named {SCHEMA}."
+        yield Finding("fault", "store", f"this user can't make tables in {pool.name}", remedy)
+    if is_read_only:
+        yield Finding("fault", "store", f"{pool.name} is read-only", "Name the primary server.")
+    if encoding not in ("UTF8", "SQL_ASCII"):
+        yield Finding("fault", "store", f"the encoding {encoding} can't hold every text", "Use a database in UTF8.")
+    if address and not is_encrypted and not ipaddress.ip_address(address).is_loopback:
+        yield Finding("warning", "store", "the connection is not encrypted", "Add ?sslmode=verify-full to the URL.")
+    if workers * CONNECTIONS > most:
+        text = f"{workers} workers may open {workers * CONNECTIONS} connections, and the server allows {most}"
+        yield Finding("warning", "store", text, "Raise max_connections, or use fewer workers.")
 
 
 def _space(directory: Path) -> Finding:

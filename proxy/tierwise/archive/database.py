@@ -5,7 +5,7 @@ import contextlib
 import re
 import secrets
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
@@ -54,6 +54,10 @@ class Database(ABC):
     @abstractmethod
     def scrub(self) -> None:
         """After erasing: removes what is left of the old rows, as far as the database allows."""
+
+    def stream(self, db: Connection, sql: str) -> Iterator[Any]:
+        """The rows of a query within a transaction, without holding them all in memory."""
+        yield from db.execute(sql)
 
     async def look(self, work: Callable[..., Result], *arguments: Any) -> Result:
         """Does a request's few quick reads."""

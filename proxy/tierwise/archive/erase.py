@@ -1,5 +1,6 @@
 """Erasing conversations: what only they reach goes, and what others share stays."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -11,19 +12,26 @@ _PATIENCE = 30  # seconds
 Nodes = dict[bytes, tuple[bytes, bytes]]  # by id: the parent and the message
 
 
-def erase(database: Database, conversations: Iterable[str], at: float) -> int:
-    """Returns how many there were. Each scope takes one transaction, so that requests can write in between."""
+def erase(database: Database, conversations: Iterable[str], at: float, idle_since: float = math.inf) -> int:
+    """Spares those used after `idle_since`, and returns how many went.
+
+    Each scope takes one transaction, so that requests can write in between.
+    """
     by_scope: dict[bytes, list[str]] = defaultdict(list)
     with database.read() as db:
         for conversation in set(conversations):
             for (scope,) in db.execute("SELECT scope FROM conversations WHERE id = ?", [conversation]).fetchall():
                 by_scope[scope].append(conversation)
-    for scope, doomed in by_scope.items():
+    count = 0
+    for scope, named in by_scope.items():
         with database.write(_PATIENCE, lock=scope) as db:
+            updated = dict(db.execute("SELECT id, updated FROM conversations WHERE scope = ?", [scope]).fetchall())
+            doomed = [each for each in named if each in updated and updated[each] <= idle_since]
             _erase_in_scope(db, scope, doomed, at)
+        count += len(doomed)
     database.scrub()
     mirror.remove_erased(database)
-    return sum(map(len, by_scope.values()))
+    return count
 
 
 def _erase_in_scope(db: Connection, scope: bytes, doomed: Sequence[str], at: float) -> None:

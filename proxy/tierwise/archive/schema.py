@@ -1,5 +1,7 @@
 """The archive's tables, as ordered migrations. A released migration is never edited; a change is a new one."""
 
+import re
+
 MIGRATIONS = [
     """
     CREATE TABLE meta (name TEXT PRIMARY KEY, value TEXT NOT NULL);
@@ -125,3 +127,5 @@ MIGRATIONS = [
     CREATE TABLE tombstones (conversation TEXT PRIMARY KEY, at REAL NOT NULL);
     """,
 ]
+
+TABLES: list[str] = re.findall(r"CREATE TABLE (\w+)", "".join(MIGRATIONS))

@@ -19,6 +19,7 @@ _COLOURS = {"ok": "green", "warning": "yellow", "fault": "red"}
 @click.option("--port", metavar="PORT", help="Default: 8787.")
 @options.upstream
 @options.data_dir
+@options.store
 @options.config
 def doctor(config: Path | None, **flags: Any) -> None:
     """Check the settings, the store and the upstreams, and say what to mend."""

@@ -1,6 +1,5 @@
-"""tierwise archive"""
+"""tierwise archive list, show, search, export and erase: the commands that work on chosen conversations."""
 
-import contextlib
 import functools
 import itertools
 import os
@@ -11,14 +10,13 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from tierwise import settings as configuration
-from tierwise.cli import options
+from tierwise.archive.database import Database
+from tierwise.cli.archive.common import counted, opened, table
 
 if TYPE_CHECKING:
     from tierwise.archive.browse import Archive, Conversation, Filter
 
 _SHOWN_BEFORE_ERASING = 10
-_NAME_WIDTH = 40
 
 _as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON Lines.")
 _ids = click.argument("ids", nargs=-1, metavar="[ID]...")
@@ -27,38 +25,24 @@ _limit = click.option(
 )
 
 
-@click.group()
-def archive() -> None:
-    """Read, search, export and erase archived conversations.
-
-    An ID may be cut to any start that is unique. All of these work while a server runs.
-    """
-
-
 def _opened(command: Callable[..., None]) -> Callable[..., None]:
-    """Adds the flags that all these commands take, and passes the archive and the filter in their place."""
+    """Adds the filters, and passes the archive and the filter in their place."""
 
-    @options.data_dir
-    @options.store
-    @options.config
+    @opened
     @click.option("--tenant", help="Only this tenant's conversations.")
     @click.option("--user", help="Only this end user's.")
     @click.option("--project", help="Only this project's.")
     @functools.wraps(command)
-    def run(data_dir: Path | None, store: str | None, config: Path | None, **flags: Any) -> None:
+    def run(database: Database, **flags: Any) -> None:
         from tierwise.archive.browse import Archive, Filter
-        from tierwise.archive.opening import open_database
 
         whose = Filter(*(flags.pop(name) for name in Filter._fields))
-        with options.plain_errors():
-            settings = configuration.load(config, data_dir=data_dir, store=store)
-            with contextlib.closing(open_database(settings, create=False)) as database:
-                command(Archive(database), whose, **flags)
+        command(Archive(database), whose, **flags)
 
     return run
 
 
-@archive.command("list")
+@click.command("list")
 @_opened
 @_limit
 @_as_json
@@ -71,12 +55,12 @@ def list_(stored: "Archive", whose: "Filter", limit: int, as_json: bool) -> None
     if as_json:
         _print(export.json_line(export.summary(conversation)) for conversation in shown)
     else:
-        click.echo(_table(shown) if shown else "No conversations.")
+        click.echo(table(shown) if shown else "No conversations.")
     if len(found) > len(shown):
         click.echo("There are more; see --limit.", err=True)
 
 
-@archive.command()
+@click.command()
 @click.argument("prefix", metavar="ID")
 @click.argument("messages", nargs=-1, metavar="[MESSAGE]...")
 @_opened
@@ -97,7 +81,7 @@ def show(stored: "Archive", whose: "Filter", prefix: str, messages: Sequence[str
         _print([export.message_line(conversation, message) if as_json else export.indented(section)])
 
 
-@archive.command()
+@click.command()
 @click.argument("words", nargs=-1, required=True, metavar="WORD...")
 @_opened
 @_limit
@@ -123,7 +107,7 @@ def search(stored: "Archive", whose: "Filter", words: Sequence[str], limit: int,
         click.echo("There may be more; see --limit.", err=True)
 
 
-@archive.command("export")
+@click.command("export")
 @_ids
 @_opened
 @click.option("--format", "form", type=click.Choice(["jsonl", "markdown"]), default="jsonl", help="Default: jsonl.")
@@ -145,7 +129,7 @@ def export_(stored: "Archive", whose: "Filter", ids: Sequence[str], form: str, o
         raise click.ClickException(f"can't write {output}: {error.strerror}") from None
 
 
-@archive.command("erase")
+@click.command("erase")
 @_ids
 @_opened
 @click.option("--yes", is_flag=True, help="Don't ask first.")
@@ -158,21 +142,17 @@ def erase_(stored: "Archive", whose: "Filter", ids: Sequence[str], yes: bool) ->
         raise click.UsageError("name what to erase: an ID, --tenant, --user or --project")
     chosen = _chosen(stored, whose, ids)
     if chosen and not yes:
-        click.echo(_table(chosen[:_SHOWN_BEFORE_ERASING]))
-        click.confirm(f"Erase {_counted(len(chosen))} for good?", abort=True)
+        click.echo(table(chosen[:_SHOWN_BEFORE_ERASING]))
+        click.confirm(f"Erase {counted(len(chosen))} for good?", abort=True)
     doomed = {conversation.id for conversation in chosen}
     facts = forget_erased(stored.database, doomed, None if ids else whose)
     erased = erase(stored.database, doomed, time.time())
-    click.echo(f"Erased {_counted(erased)}{f', and {facts} of the facts in memory' if facts else ''}.")
+    click.echo(f"Erased {counted(erased)}{f', and {facts} of the facts in memory' if facts else ''}.")
 
 
 def _chosen(stored: "Archive", whose: "Filter", ids: Sequence[str]) -> "list[Conversation]":
     named = {found.id: found for found in (stored.find(prefix, whose) for prefix in ids)}
     return list(named.values()) if ids else stored.conversations(whose)
-
-
-def _counted(conversations: int) -> str:
-    return f"{conversations} conversation{'' if conversations == 1 else 's'}"
 
 
 def _print(pieces: Iterable[str]) -> None:
@@ -181,14 +161,4 @@ def _print(pieces: Iterable[str]) -> None:
         click.echo(piece.encode(), nl=False)
 
 
-def _table(conversations: "Sequence[Conversation]") -> str:
-    from tierwise.archive import plain
-
-    rows = [["ID", "UPDATED", "TENANT", "USER", "PROJECT", "MODEL", "MESSAGES", "REQUESTS", "SAVED", "TITLE"]]
-    for each in conversations:
-        names = [plain.one_line(name) or "-" for name in (each.tenant, each.user, each.project, each.model)]
-        saved = f"${each.saved:z.2f} ({each.saved / each.direct_cost:z.0%})" if each.direct_cost else "-"
-        counts = [str(each.length), str(each.requests), saved]
-        rows.append([each.id, plain.moment(each.updated), *names, *counts, plain.one_line(each.title)])
-    widths = [min(_NAME_WIDTH, max(map(len, column))) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+COMMANDS = [list_, show, search, export_, erase_]

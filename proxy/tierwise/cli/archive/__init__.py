@@ -1,0 +1,13 @@
+"""tierwise archive"""
+
+import click
+
+from tierwise.cli.archive import conversations, upkeep
+
+
+@click.group(commands=[*conversations.COMMANDS, *upkeep.COMMANDS])
+def archive() -> None:
+    """Read, search, export and erase archived conversations, and look after the archive.
+
+    An ID may be cut to any start that is unique. All of these but move work while a server runs.
+    """

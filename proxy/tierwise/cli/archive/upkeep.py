@@ -1,0 +1,112 @@
+"""tierwise archive verify, backup, move and prune: the commands that work on an archive as a whole."""
+
+import contextlib
+import re
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import click
+
+from tierwise import settings as configuration
+from tierwise.archive.database import Database
+from tierwise.cli import options
+from tierwise.cli.archive.common import counted, opened, table
+
+
+class _Amount(click.ParamType):  # type: ignore[type-arg,unused-ignore]
+    """A number with a unit."""
+
+    def __init__(self, name: str, units: Mapping[str, int]) -> None:
+        self.name, self._units = name, units
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
+        for unit, size in self._units.items():
+            if found := re.fullmatch(rf"([0-9]{{1,15}}(?:\.[0-9]+)?) ?{unit}", value, re.IGNORECASE):
+                return round(float(found[1]) * size)
+        raise click.BadParameter(f"{value!r} should be a number and one of the units {', '.join(self._units)}")
+
+
+_AGE = _Amount("age", {"h": 3600, "d": 86_400, "w": 604_800})
+_SIZE = _Amount("size", {"KB": 10**3, "MB": 10**6, "GB": 10**9, "TB": 10**12})
+
+
+@click.command()
+@opened
+def verify(database: Database) -> None:
+    """Check every message, view and fact. Exits with 1 if anything is damaged or missing."""
+    from tierwise.archive import plain
+    from tierwise.archive.verify import faults
+
+    count = 0
+    with database.snapshot() as db:
+        for fault in faults(database, db):
+            count += 1
+            click.echo(plain.one_line(fault))
+        (conversations,) = db.execute("SELECT COUNT(*) FROM conversations").fetchone()
+    if count:
+        raise click.ClickException(f"{counted(count, 'fault')}; restore {database.name} from a backup")
+    click.echo(f"{database.name} is sound: {counted(conversations)}.")
+
+
+@click.command()
+@click.argument("directory", type=click.Path(path_type=Path))
+@opened
+def backup(database: Database, directory: Path) -> None:
+    """Copy the archive, as it is at one moment, into a new data directory."""
+    from tierwise.archive.copying import back_up
+
+    click.echo(f"Copied {counted(back_up(database, directory))} to {directory}.")
+
+
+@click.command()
+@options.data_dir
+@options.store
+@options.config
+def move(config: Path | None, **flags: Any) -> None:
+    """Copy the archive in the data directory into an empty PostgreSQL store. Stop the servers first."""
+    from tierwise.archive import copying
+    from tierwise.archive.opening import open_database
+    from tierwise.archive.sqlite import Sqlite
+
+    with options.plain_errors():
+        settings = configuration.load(config, **flags)
+        if settings.store is None:
+            raise click.UsageError("name the PostgreSQL database to move to, with --store or TIERWISE_STORE")
+        with (
+            contextlib.closing(Sqlite(settings.data_dir, create=False)) as source,
+            contextlib.closing(open_database(settings)) as target,
+        ):
+            count = copying.move(source, target)
+    click.echo(f"Copied {counted(count)} to {target.name}, and verified the copy. {source.name} is left as it was.")
+
+
+@click.command()
+@opened
+@click.option("--older-than", type=_AGE, help="Idle for longer than this, such as 90d.")
+@click.option("--max-size", type=_SIZE, help="The oldest, until the archive is no larger than this, such as 20GB.")
+@click.option("--dry-run", is_flag=True, help="List what would go, and change nothing.")
+def prune(database: Database, older_than: int | None, max_size: int | None, dry_run: bool) -> None:
+    """Erase old conversations, and give their space back.
+
+    Those used in the last 24 hours stay, and so do memory's facts.
+    """
+    from tierwise.archive import retention
+    from tierwise.archive.browse import Archive
+
+    if older_than is None and max_size is None:
+        raise click.UsageError("give --older-than, --max-size or both")
+    policy, before = retention.Policy(older_than, max_size), database.size()
+    if dry_run:
+        if chosen := list(filter(None, map(Archive(database).get, retention.due(database, policy, time.time())))):
+            click.echo(table(chosen))
+        click.echo(f"Would prune {'' if max_size is None else 'about '}{counted(len(chosen))}.")
+        return
+    count, after = retention.prune(database, policy, time.time()), database.size()
+    click.echo(f"Pruned {counted(count)}. The archive took {before / 1e6:,.1f} MB, and takes {after / 1e6:,.1f} MB.")
+    if max_size is not None and after > max_size:
+        raise click.ClickException("still over --max-size: what is left is memory, or was used in the last 24 hours")
+
+
+COMMANDS = [verify, backup, move, prune]

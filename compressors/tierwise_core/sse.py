@@ -44,5 +44,5 @@ class EventReader:
 
 
 def event(data: Any, named: bool = True) -> bytes:
-    name = b"event: %b\n" % str(data["type"]).encode() if named else b""
+    name = b"event: %b\n" % dumps(str(data["type"]))[1:-1] if named else b""  # escaped, so that it stays one line
     return b"%bdata: %b\n\n" % (name, dumps(data))

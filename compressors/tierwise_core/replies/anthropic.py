@@ -91,7 +91,7 @@ class AnthropicStream(Stream):
         if kind == "message_start":
             self.reply = object_at(data, "message") | {"content": []}
             is_first, self._started = not self._started, True
-            return event.raw if is_first else b""
+            return event.raw if is_first or self.verbatim else b""
         if kind in ("message_delta", "message_stop"):
             usage = object_at(self.reply, "usage") | without_nulls(object_at(data, "usage"))
             self.reply |= object_at(data, "delta") | {"usage": usage}

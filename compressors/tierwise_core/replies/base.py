@@ -70,7 +70,8 @@ class Stream(ABC):
         return b"".join(event.raw for event in self.closing) if self.verbatim or self.error else self.ending(shown)
 
     def fail(self, event: Event, error: bytes | None = None) -> bytes:
-        self.error, self.ended, self.closing = error or event.data, True, [event]
+        self.error, self.ended = error or event.data, True
+        self.closing = [*self.closing, event] if self.verbatim else [event]
         return b""
 
 

@@ -76,7 +76,7 @@ class ChatReplies(Replies):
 
 def _as_input(message: Json) -> Json:
     kept = {name: value for name, value in message.items() if value not in (None, []) and name != "annotations"}
-    return {"role": "assistant", "content": None if kept.get("tool_calls") else ""} | kept
+    return {"role": "assistant", "content": None if kept.get("tool_calls") else ""} | kept | {"role": "assistant"}
 
 
 def _shown_choice(choice: Json, earlier: list[Json], screen: Screen) -> Json:
@@ -166,7 +166,7 @@ class ChatStream(Stream):
         choice = self._choices.setdefault(index, {"index": index, "message": {}, "finish_reason": None})
         self.reply["choices"] = list(self._choices.values())
         if piece.get("finish_reason"):
-            choice |= {name: value for name, value in piece.items() if name not in ("delta", "logprobs")}
+            choice |= {name: value for name, value in piece.items() if name not in ("delta", "logprobs", "message")}
         self.has_output |= any(value for name, value in delta.items() if name != "role")
         _grow(choice["message"], {name: value for name, value in delta.items() if name != "tool_calls"})
         for fragment in objects(delta.get("tool_calls")):

@@ -78,7 +78,8 @@ def _own_routes(services: Services, private: bool) -> Starlette:
     def ready(_: Request) -> Response:
         try:
             with services.database.write() as db:
-                db.execute("SELECT 1 FROM meta")
+                db.execute("INSERT INTO claims VALUES ('ready', 0)")  # only a real write finds that the disk is full
+                db.execute("DELETE FROM claims WHERE name = 'ready'")
         except StoreError:
             return PlainTextResponse("the archive is unavailable; requests fail open\n", 503)
         return PlainTextResponse("ok\n")

@@ -58,6 +58,9 @@ class Turns:
         found = None
         try:
             found = await self._store.database.look(self._store.find, arrival.branch)
+            if found and found.damage:  # stored without a view, so that the next request can make a new one
+                self.report_failure("store", StoreError(found.damage))
+                return await self._commit(self._failed_open(arrival, found), found)
             situation = self._situation(arrival, found)
             state = self._resumed(arrival.branch, found)
             if command := arrival.mode == "on" and (arrival.history.command or (found and found.command)):
@@ -69,8 +72,7 @@ class Turns:
             return turn
         except Exception as error:
             self.report_failure("plan", error)
-            held = self._held(arrival, found or self._last_in_memory(arrival.branch), failed=True)
-            return replace(held, reply=commands.FAILED) if arrival.mode == "on" and arrival.history.command else held
+            return self._failed_open(arrival, found or self._last_in_memory(arrival.branch))
 
     async def peek(self, arrival: Arrival) -> Turn:
         """The present view with the new messages whole, for a request that must change nothing."""
@@ -240,6 +242,10 @@ class Turns:
 
     def _last_in_memory(self, branch: Branch) -> Entry | None:
         return next(filter(None, map(self._recent.get, reversed(branch.nodes))), None)
+
+    def _failed_open(self, arrival: Arrival, found: Entry | None) -> Turn:
+        held = self._held(arrival, found, failed=True)
+        return replace(held, reply=commands.FAILED) if arrival.mode == "on" and arrival.history.command else held
 
     def _held(self, arrival: Arrival, found: Entry | None, failed: bool) -> Turn:
         plan = planner.hold(self._situation(arrival), self._resumed(arrival.branch, found))

@@ -16,6 +16,10 @@ _SHARED_FROM = 2000  # bytes; a smaller bucket is cheaper inside its view than i
 _local = threading.local()  # a zstd context is not safe to share between threads
 
 
+class DamagedItem(StoreError):
+    """One item can't be read, though the database itself answers."""
+
+
 class _StoredView(msgspec.Struct):
     buckets: list[bytes | Bucket]  # a hash, or the bucket itself
     rest: View
@@ -34,7 +38,7 @@ def unpacked(data: bytes) -> bytes:
     try:
         plain: bytes = _local.decompressor.decompress(data)
     except zstandard.ZstdError as error:
-        raise StoreError(f"a stored item is damaged: {error}") from None
+        raise DamagedItem(f"a stored item is damaged: {error}") from None
     return plain
 
 
@@ -53,7 +57,7 @@ def get(db: Connection, keys: Sequence[bytes]) -> list[bytes]:
         batch = keys[start : start + _BATCH]
         found.update(db.execute(f"SELECT hash, data FROM blobs WHERE hash IN ({slots(batch)})", batch).fetchall())
     if missing := set(keys) - found.keys():
-        raise StoreError(f"{len(missing)} stored items are missing")
+        raise DamagedItem(f"{len(missing)} stored items are missing")
     return [unpacked(found[key]) for key in keys]
 
 

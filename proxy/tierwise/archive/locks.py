@@ -33,10 +33,11 @@ class Lock:
 
     def held(self, patience: float) -> "Lock":
         """For a `with` statement. Raises Busy."""
+        deadline = time.monotonic() + patience
         if not self._threads.acquire(timeout=patience):
             raise Busy("another write is taking too long")
         try:
-            insist(self._take, patience)
+            insist(self._take, deadline - time.monotonic())
         except BaseException:
             self._threads.release()
             raise

@@ -4,6 +4,7 @@ import contextlib
 import os
 import sqlite3
 import threading
+import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from typing import Any
 from tierwise.archive.database import PATIENCE, Connection, Database, Result, StoreError
 from tierwise.archive.locks import Busy, Lock, insist
 from tierwise.archive.schema import MIGRATIONS
+from tierwise.archive.soundness import Soundness, Unsound
 
 FILE_NAME = "archive.db"
 _LONG_PATIENCE = 30
@@ -22,33 +24,47 @@ class Sqlite(Database):
     """One writer, and a pool of readers.
 
     A lock across processes covers each write with its checkpoint, since SQLite up to 3.51.2 can corrupt a file when
-    two connections write and checkpoint at once.
+    two connections write and checkpoint at once. Once damage has been seen, nothing more is written.
     """
 
     def __init__(self, directory: Path, create: bool = True) -> None:
         super().__init__(directory, threads=1)
         self.path = directory / FILE_NAME
         self.name = str(self.path)
+        self._log, self._soundness = directory / f"{FILE_NAME}-wal", Soundness(self.path)
         self._readers: list[sqlite3.Connection] = []
         self._hurried: int | None = None  # the thread that must not wait
+        self._jammed_until = 0.0  # a write has just waited in vain, so those behind it don't wait too
+        self._damage: str | None = None
         self._rows = self._checkpointed = 0  # changed so far
         if not create and not self.path.exists():
             raise StoreError(f"there is no archive in {directory}")
-        with self._explained():
+        with contextlib.ExitStack() as on_failure, self._explained():
             directory.mkdir(mode=0o700, parents=True, exist_ok=True)
             directory.chmod(0o700)
             self._lock = Lock(directory / "write.lock")
             with self._lock.held(_LONG_PATIENCE):
                 self._create()
-                self._writer = self._connect()
+                self._soundness.check()
+                # The last connection to close copies the log into the file, unless it is one that can only read.
+                self._witness = on_failure.enter_context(contextlib.closing(self._connect("ro")))
+                if self._has_log:
+                    self._witness.execute("PRAGMA user_version").fetchall()
+                self._writer = on_failure.enter_context(contextlib.closing(self._connect("rw")))
+                self._writer.execute("PRAGMA synchronous = NORMAL")
+                self._writer.execute("PRAGMA secure_delete = ON")
+                self._writer.execute("PRAGMA journal_size_limit = 4000000")
                 self._writer.execute("PRAGMA journal_mode = WAL")
                 self._writer.execute("PRAGMA wal_autocheckpoint = 0")
                 self._writer.execute("PRAGMA busy_timeout = 0")
-        with self.write(_LONG_PATIENCE) as db:
-            (version,) = db.execute("PRAGMA user_version").fetchone()
-            self._migrate(db, version)
-            if version < len(MIGRATIONS):
-                db.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
+                self._witness.execute("PRAGMA user_version").fetchall()
+                self._soundness.check()
+            with self.write(_LONG_PATIENCE) as db:
+                (version,) = db.execute("PRAGMA user_version").fetchone()
+                self._migrate(db, version)
+                if version < len(MIGRATIONS):
+                    db.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
+            on_failure.pop_all()
 
     @contextlib.contextmanager
     def read(self) -> Iterator[Connection]:
@@ -56,8 +72,8 @@ class Sqlite(Database):
             try:
                 connection = self._readers.pop()
             except IndexError:
-                connection = self._connect()
-                connection.execute("PRAGMA query_only = ON")
+                self._soundness.check_presence()
+                connection = self._connect("ro")
             try:
                 yield connection
             finally:
@@ -75,8 +91,13 @@ class Sqlite(Database):
     @contextlib.contextmanager
     def write(self, patience: float = PATIENCE, lock: bytes = b"") -> Iterator[Connection]:
         is_hurried = self._hurried == threading.get_ident()
-        with self._explained(), self._lock.held(0 if is_hurried else patience):
-            insist(self._begin, 0 if is_hurried else patience)
+        began = time.monotonic()
+        if is_hurried or (patience <= PATIENCE and began < self._jammed_until):
+            patience = 0
+        with self._explained(), self._lock.held(patience):
+            self._refuse_if_damaged()
+            insist(self._begin, began + patience - time.monotonic())
+            self._jammed_until = 0.0
             try:
                 yield self._writer
                 self._writer.execute("COMMIT")
@@ -86,7 +107,9 @@ class Sqlite(Database):
             self._rows = self._writer.total_changes
             if self._needs_checkpoint and not is_hurried:
                 self._checkpointed = self._rows
-                with contextlib.suppress(sqlite3.Error):  # the write stands, and the next checkpoint tries again
+                # The write stands. The next one reports any damage, or the next checkpoint tries again.
+                with contextlib.suppress(StoreError), self._explained():
+                    self._soundness.check()
                     self._writer.execute("PRAGMA wal_checkpoint(PASSIVE)")
 
     async def run_small(self, work: Callable[..., Result], *arguments: Any) -> Result:
@@ -111,6 +134,8 @@ class Sqlite(Database):
 
     def scrub(self) -> None:
         with self._explained(), self._lock.held(_LONG_PATIENCE):
+            self._refuse_if_damaged()
+            self._soundness.check()
             try:
                 insist(lambda: not self._writer.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0], 5)
             except Busy:
@@ -122,23 +147,30 @@ class Sqlite(Database):
     def close(self) -> None:
         super().close()
         with contextlib.suppress(TimeoutError), self._lock.held(PATIENCE):
-            for connection in (*self._readers, self._writer):
+            with contextlib.suppress(StoreError), self._explained():
+                self._soundness.check()
+            last = (self._writer, self._witness) if self._damage else (self._witness, self._writer)
+            for connection in (*self._readers, *last):
                 connection.close()
 
     def _create(self) -> None:
         """Closing a file drops this process's locks on it, so one that exists is left alone."""
         if not self.path.exists() or not self.path.stat().st_size:
-            log = self.path.with_name(f"{FILE_NAME}-wal")
-            if log.exists() and log.stat().st_size:  # SQLite would delete it
+            if self._has_log:  # SQLite would delete it
                 raise StoreError(f"{self.path} is missing or empty, but its write-ahead log is not; restore it")
             os.close(os.open(self.path, os.O_CREAT | os.O_RDWR, 0o600))
 
-    def _connect(self) -> sqlite3.Connection:
-        connection = sqlite3.connect(self.path, timeout=PATIENCE, isolation_level=None, check_same_thread=False)
-        connection.execute("PRAGMA synchronous = NORMAL")
-        connection.execute("PRAGMA secure_delete = ON")
-        connection.execute("PRAGMA journal_size_limit = 4000000")
-        return connection
+    def _connect(self, mode: str) -> sqlite3.Connection:
+        uri = f"{self.path.absolute().as_uri()}?mode={mode}"
+        return sqlite3.connect(uri, timeout=PATIENCE, isolation_level=None, check_same_thread=False, uri=True)
+
+    def _refuse_if_damaged(self) -> None:
+        if self._damage:
+            raise StoreError(self._damage)
+
+    @property
+    def _has_log(self) -> bool:
+        return self._log.exists() and self._log.stat().st_size > 0
 
     def _begin(self) -> bool:
         try:
@@ -156,7 +188,10 @@ class Sqlite(Database):
     def _explained(self) -> Iterator[None]:
         try:
             yield
-        except (sqlite3.Error, OSError) as error:
-            is_damaged = getattr(error, "sqlite_errorcode", 0) & 0xFF in _DAMAGED
-            advice = "; it is damaged, so restore it from a backup or move it aside" if is_damaged else ""
-            raise StoreError(f"{self.path}: {error}{advice}") from error
+        except (sqlite3.Error, OSError, Unsound) as error:
+            message = f"{self.path}: {error}"
+            if isinstance(error, Busy) and self._hurried != threading.get_ident():
+                self._jammed_until = time.monotonic() + PATIENCE
+            elif isinstance(error, Unsound) or getattr(error, "sqlite_errorcode", 0) & 0xFF in _DAMAGED:
+                message = self._damage = f"{message}; it is damaged, so restore it from a backup or move it aside"
+            raise StoreError(message) from error

@@ -45,6 +45,7 @@ class Entry:
     is_tip: bool = True
     attached: Sequence[Attachment] = ()
     command: Command | None = None  # for the next request to carry out
+    damage: str | None = None  # why its state can't be read, and is a blank one
 
 
 class Figures(NamedTuple):
@@ -69,19 +70,23 @@ class Store:
             while end > 0:
                 nodes = branch.nodes[max(0, end - size) : end]
                 row = db.execute(
-                    "SELECT conversation, number, node, view, state, tip, updated, command,"
+                    "SELECT conversation, number, node, position, view, state, tip, updated, command,"
                     " EXISTS (SELECT 1 FROM attachments a WHERE a.node = requests.node)"
                     " FROM requests JOIN conversations ON id = conversation"
                     f" WHERE node IN ({slots(nodes)}) ORDER BY position DESC, at DESC, number DESC LIMIT 1",
                     nodes,
                 ).fetchone()
                 if row:
-                    conversation, number, node, view_key, state, tip, updated, command, has_attached = row
+                    conversation, number, node, position, view_key, state, tip, updated, command, has_attached = row
+                    try:
+                        state, view = msgspec.json.decode(state, type=State), self._view(db, view_key)
+                        attached = attachments.at(db, [node]) if has_attached else ()
+                    except (blobs.DamagedItem, msgspec.DecodeError, UnicodeError) as error:
+                        damage = f"the view of conversation {conversation} is damaged ({error})"
+                        return Entry(conversation, number, node, State(length=position), None, damage=damage)
                     # Later requests of the conversation may have kept this prefix in the provider's cache.
-                    view = self._view(db, view_key)
-                    state = structs.replace(msgspec.json.decode(state, type=State), view=view, at=updated)
+                    state = structs.replace(state, view=view, at=updated)
                     waiting = msgspec.json.decode(command, type=Command) if command and tip == node else None
-                    attached = attachments.at(db, [node]) if has_attached else ()
                     return Entry(conversation, number, node, state, view_key, tip == node, attached, waiting)
                 end, size = end - size, _LOOKUP_SIZES[1]
         return None

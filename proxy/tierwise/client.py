@@ -7,17 +7,19 @@ import re
 import time
 import zlib
 from collections.abc import AsyncIterator, Iterable, Iterator
-from urllib.parse import unquote
+from urllib.parse import parse_qsl, unquote
 
 import zstandard
 from starlette.types import Receive, Scope, Send
 
+from tierwise.scope import credentials
 from tierwise_core.exact_json import Json, dumps
 
 MAX_BODY = 64 * 1024 * 1024
 
 Headers = Iterable[tuple[bytes, bytes]]
 _NAMED_IN_PATH = re.compile(r"/(user|project)/([^/]+)(?=/)")
+_KEY_PARAMETERS = ("key", "api-key", "api_key", "subscription-key", "access_token")
 
 
 class Rejected(Exception):
@@ -45,6 +47,14 @@ class Client:
             self.named[found[1]], self.path = unquote(found[2]), self.path[found.end() :]
         self.arrived = self.last_write = time.perf_counter()
         self.started = self.finished = False
+
+    @property
+    def identifying(self) -> dict[str, str]:
+        """The headers, with a key that came only in the query among them: it tells tenants apart just as well."""
+        if not self.query or credentials(self.headers):
+            return self.headers
+        keys = [value for name, value in parse_qsl(self.query, encoding="latin-1") if name in _KEY_PARAMETERS]
+        return self.headers | {"api-key": "\n".join(keys)}
 
     async def chunks(self) -> AsyncIterator[bytes]:
         more = True

@@ -101,7 +101,7 @@ class Exchange:
                 if any(facts.refers for facts in history.facts):
                     self._explain_once("item_reference")
                     return None
-                branch = Branch(services.scopes.of(self.client.headers, self.client.named, body), history)
+                branch = Branch(services.scopes.of(self.client.identifying, self.client.named, body), history)
             line = partial(services.side_calls.line, self.client, body, branch.scope.tenant)
             arrival = Arrival(branch, self.profile, mode, line)
             is_idle = self.purpose == "count" or (self.purpose == "compact" and history.command)

@@ -35,7 +35,8 @@ async def relay_events(answer: Answer, stream: Stream, client: Client, on_bytes:
     last = Event(reader.rest())
     if last.json() is None and last.data.strip() != b"[DONE]":
         return last.raw
-    await client.write(stream.feed(last))  # some servers leave out the last blank line
+    # Some servers leave out the last blank line, and an event of ours must not run into theirs.
+    await client.write(stream.feed(last if stream.verbatim else Event(last.raw.rstrip() + b"\n\n")))
     return b""
 
 

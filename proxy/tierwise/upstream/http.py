@@ -1,5 +1,6 @@
 """The HTTP client for upstreams."""
 
+import asyncio
 import urllib.request
 from collections.abc import AsyncIterator, Iterable
 from functools import lru_cache
@@ -53,6 +54,8 @@ class HttpAnswer(Answer):
 
 class Http:
     def __init__(self, silence: float) -> None:
+        # aiohttp times silence from the end of the upload, which never comes if the server doesn't read.
+        self._until_headers = 2 * silence
         tracing = aiohttp.TraceConfig()
         tracing.on_connection_reuseconn.append(_note_reuse)
         self._pooled = _session(silence, aiohttp.TCPConnector(limit=0), [tracing])
@@ -69,12 +72,13 @@ class Http:
             "proxy": _proxy(url.origin()),
         }
         try:
-            try:
-                response = await self._pooled.post(url, trace_request_ctx=attempt, **options)
-            except aiohttp.ClientConnectionError as error:
-                if not attempt.reused or isinstance(error, TimeoutError):
-                    raise
-                response = await self._fresh.post(url, **options)  # the server had closed the pooled connection
+            async with asyncio.timeout(self._until_headers):
+                try:
+                    response = await self._pooled.post(url, trace_request_ctx=attempt, **options)
+                except aiohttp.ClientConnectionError as error:
+                    if not attempt.reused or isinstance(error, TimeoutError):
+                        raise
+                    response = await self._fresh.post(url, **options)  # the server had closed the pooled connection
         except (aiohttp.ClientError, OSError) as error:
             raise UpstreamError(error, url) from None
         return HttpAnswer(response, decoded=True)

@@ -1,0 +1,37 @@
+import pytest
+
+from tests.faults.rigs import ForkedProxy, Wire
+from tests.recall.scenes import BUDGET
+from tests.support.wires import WIRES
+from tierwise.archive import sqlite
+from tierwise.simulator import flavours
+
+
+@pytest.fixture
+def proxy(start_proxy):
+    return start_proxy(budget=BUDGET)
+
+
+@pytest.fixture
+def fork_proxy(_launch, http, tmp_path):
+    return lambda **settings: _launch(ForkedProxy, http, {"budget": BUDGET} | settings, tmp_path / "serve.log")
+
+
+@pytest.fixture(params=WIRES)
+def api(request, provider):
+    if request.param == "anthropic":
+        provider.flavour = flavours.ANTHROPIC
+    return request.param
+
+
+@pytest.fixture
+def wire(provider, http):
+    with Wire(provider, http) as wire:
+        yield wire
+        wire.shutdown()
+
+
+@pytest.fixture
+def eager_checkpoints(monkeypatch):
+    """The log is copied into the file every few requests, and not every few dozen."""
+    monkeypatch.setattr(sqlite, "_CHECKPOINT_ROWS", 20)

@@ -1,0 +1,141 @@
+"""The archive can't be written for a while. Requests go on with the last view, and what was missed is stored later."""
+
+import contextlib
+import fcntl
+import resource
+import sqlite3
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.faults.checks import assert_archived
+from tests.recall.scenes import READ, SECRET, bury, go_on, results
+from tests.support import assert_append_only, eventually, marks
+from tierwise.archive import locks, sqlite
+from tierwise.simulator import Answer
+
+pytestmark = pytest.mark.sqlite
+FAIL_OPENS = "tierwise_fail_open_total"
+
+
+def limit_files(proxy, size):
+    resource.prlimit(proxy.process.pid, resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
+
+
+@pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux")
+@pytest.mark.parametrize("killed", [False, True], ids=["freed", "killed"])
+def test_a_full_disk(fork_proxy, http, killed):
+    proxy = fork_proxy(summaries=False)
+    agent = bury(proxy.agent(stream=True))
+    known = proxy.archive.sql("SELECT hash, data FROM blobs")
+    limit_files(proxy, (proxy.data_dir / "archive.db-wal").stat().st_size + 6000)  # in mid-page of the next write
+    agent.may_fail_open = True
+    during = [*agent.work(3), go_on(agent, Answer(calls=[READ]), Answer("Found."))]
+    assert {exchange.action for exchange in during} == {"fail-open"}
+    assert marks(during[-1].messages) and SECRET in results(during[-1].sent)[-1]
+    assert proxy.metric(FAIL_OPENS, stage="store") == 4
+    assert "fail-open (store)" in proxy.output
+    assert (http.get(f"{proxy.url}/healthz").status_code, http.get(f"{proxy.url}/readyz").status_code) == (200, 503)
+
+    proxy.restart() if killed else limit_files(proxy, resource.RLIM_INFINITY)
+    agent.may_fail_open = False
+    agent.work(2)
+    assert http.get(f"{proxy.url}/readyz").status_code == 200
+    assert set(known) <= set(proxy.archive.sql("SELECT hash, data FROM blobs"))
+    assert_archived(proxy, agent)
+    assert_append_only(agent.exchanges[: -2 if killed else None])  # a round that was never stored dies with it
+
+
+@pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux")
+def test_a_disk_that_fills_in_mid_checkpoint_is_not_taken_for_damage(fork_proxy):
+    proxy = fork_proxy()
+    agent = proxy.agent()
+    agent.work(10)
+    limit_files(proxy, proxy.archive.path.stat().st_size + 10_000)
+    proxy.process.terminate()
+    proxy.process.join()
+    assert (proxy.data_dir / "archive.db-wal").stat().st_size > 0
+    proxy.start()
+    agent.work(2)
+    assert_archived(proxy, agent)
+    assert_append_only(agent.exchanges)
+
+
+@contextlib.contextmanager
+def write_lock(proxy):
+    with open(proxy.data_dir / "write.lock") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+@contextlib.contextmanager
+def foreign_transaction(proxy):
+    with contextlib.closing(sqlite3.connect(proxy.archive.path, isolation_level=None)) as db:
+        db.execute("BEGIN EXCLUSIVE")
+        yield
+
+
+@pytest.fixture
+def waits(monkeypatch):
+    """Notes each wait for a lock, and holds it until `go` is set, so that no test has to time anything."""
+
+    class Waits(list):
+        go, insist = threading.Event(), staticmethod(locks.insist)
+
+        def __call__(self, attempt, patience):
+            if patience > 0 and not attempt():
+                self.append(threading.current_thread().name)
+                self.go.wait(10)
+                self.insist(attempt, 0)
+            elif patience <= 0:
+                self.insist(attempt, 0)
+
+    noted = Waits()
+    for module in (locks, sqlite):
+        monkeypatch.setattr(module, "insist", noted)
+    return noted
+
+
+@pytest.mark.parametrize("locked", [write_lock, foreign_transaction])
+def test_a_locked_store_makes_one_request_wait_and_never_the_event_loop(start_proxy, provider, http, waits, locked):
+    proxy = start_proxy(budget=4000, summaries=False)
+    agent = proxy.agent()
+    agent.work_until_rewritten()
+    reader = proxy.agent(stream=True)
+    reader.history.append({"role": "user", "content": "Hello"})
+    lines = reader.open(Answer("onetwosix", stall_after=2)).iter_lines()
+    assert any('"one"' in line for line in lines)
+    agent.may_fail_open = True
+    crowd = [agent.fork() for _ in range(12)]
+
+    with locked(proxy), ThreadPoolExecutor(len(crowd)) as pool:
+        calls = [pool.submit(each.report, f"Result {n}.") for n, each in enumerate(crowd)]
+        eventually(lambda: waits)
+        provider.resume()
+        assert any('"six"' in line for line in lines)
+        assert http.get(f"{proxy.url}/healthz").status_code == 200
+        assert not any(call.done() for call in calls)
+        waits.go.set()
+        assert {call.result().action for call in calls} == {"fail-open"}
+        assert "data: [DONE]" in list(lines)
+        assert http.get(f"{proxy.url}/readyz").status_code == 503
+    assert len(waits) == 1 and waits[0].startswith("archive")
+    assert proxy.metric(FAIL_OPENS, stage="store") == len(crowd)
+
+    for each in crowd[:3]:
+        each.may_fail_open = False
+        each.say("Go on.")
+        assert_append_only(each.exchanges)
+        assert_archived(proxy, each)
+
+
+def test_a_lock_that_is_soon_released_is_waited_for(agent, proxy, waits):
+    agent.work(2)
+    with ThreadPoolExecutor(1) as pool:
+        with write_lock(proxy):
+            call = pool.submit(agent.work)
+            eventually(lambda: waits)
+        waits.go.set()
+        assert call.result()[0].action == "forwarded"
+    assert_archived(proxy, agent)

@@ -15,11 +15,11 @@ from dataclasses import replace
 from msgspec import structs
 
 from tierwise.catalog import Catalog, token_counter
-from tierwise_core import outgoing, planner
+from tierwise_core import outgoing, planner, rounds
 from tierwise_core.body import Body
 from tierwise_core.dialects import DIALECTS
 from tierwise_core.history import History, Reader
-from tierwise_core.recall import rounds, tools
+from tierwise_core.recall import tools
 from tierwise_core.situation import Situation, State
 from tierwise_core.steering import self_manage, summarising
 from tierwise_core.view import Summary, View

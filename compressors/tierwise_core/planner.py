@@ -14,6 +14,7 @@ from functools import cached_property, partial
 
 from msgspec import structs
 
+from tierwise_core import additions
 from tierwise_core.history import History
 from tierwise_core.markers import marking
 from tierwise_core.profiles import Profile
@@ -22,7 +23,7 @@ from tierwise_core.rewrite import summaries
 from tierwise_core.rewrite.fitting import Fitted, Sizes, fitted
 from tierwise_core.rewrite.grading import EVERYTHING, boundary
 from tierwise_core.situation import Cold, Plan, Reason, Situation, State
-from tierwise_core.steering import additions, commands, self_manage
+from tierwise_core.steering import commands, self_manage
 from tierwise_core.steering.commands import Asked
 from tierwise_core.steering.notes import with_notes
 from tierwise_core.tiers.ladder import EXCERPTS, GLOSSARY_SHARE, LADDER, SUMMARY

@@ -9,9 +9,9 @@ from functools import partial
 
 from tierwise.archive.store import Branch
 from tierwise.client import Client, ClientLeft, Rejected
-from tierwise.recall.hidden import HiddenRounds
 from tierwise.relay import keep_alive, relay_events
 from tierwise.report import Report
+from tierwise.rounds.hidden import HiddenRounds
 from tierwise.services import Services
 from tierwise.turn import Arrival, Mode, Turn
 from tierwise.upstream import urls

@@ -16,13 +16,13 @@ from tierwise.metrics import Metrics
 from tierwise.recall import search
 from tierwise.settings import Settings
 from tierwise.turn import Arrival, Turn
-from tierwise_core import accounting, planner
+from tierwise_core import accounting, planner, rounds
 from tierwise_core.accounting import Usage
 from tierwise_core.dialects.base import Items
 from tierwise_core.history import Reader
 from tierwise_core.memo import Memo
 from tierwise_core.profiles import HOUR
-from tierwise_core.recall import rounds, tools
+from tierwise_core.recall import tools
 from tierwise_core.refusals import Refusal
 from tierwise_core.rewrite import thinking
 from tierwise_core.situation import Plan, Situation, State

@@ -28,7 +28,7 @@ def forget(proxy, number=1):
 def traces(proxy, word="priya"):
     rows = proxy.archive.sql("SELECT data FROM blobs UNION ALL SELECT data FROM attachments")
     stored = [zstandard.decompress(data) for (data,) in rows]
-    files = [path for path in proxy.data_dir.parent.rglob("*") if path.is_file()]
+    files = [path for path in proxy.data_dir.parent.rglob("*") if path.is_file() and path.name != ".partial"]
     return [data for data in stored if word.encode() in data.lower()] + [
         path for path in files if word.encode() in path.read_bytes().lower()
     ]

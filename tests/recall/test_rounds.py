@@ -21,7 +21,7 @@ from tests.recall.scenes import (
 from tests.support import assert_append_only, shapes, text_of, tool
 from tests.support.wires import events
 from tierwise import relay
-from tierwise.recall.hidden import MOST_ROUNDS
+from tierwise.rounds.hidden import MOST_ROUNDS
 from tierwise.simulator import Answer, HangUp, Raw, flavours
 
 LOOK = Answer("Let me look.", "I should search.", [SEARCH])

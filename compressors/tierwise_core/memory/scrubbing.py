@@ -9,7 +9,7 @@ from msgspec import structs
 from tierwise_core.dialects.base import Dialect
 from tierwise_core.exact_json import BadJson, dumps, loads
 from tierwise_core.memory.facts import Fact, words
-from tierwise_core.recall.rounds import Rounds
+from tierwise_core.rounds import Rounds
 from tierwise_core.view import Summary, View
 
 GONE = "[forgotten]"

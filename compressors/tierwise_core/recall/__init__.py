@@ -1,1 +1,1 @@
-"""The way back to what was shortened: our tools, what they return, and the rounds in which they run."""
+"""The way back to what was shortened: our tools, and what they return."""

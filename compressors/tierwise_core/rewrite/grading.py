@@ -8,8 +8,7 @@ from tierwise_core.history import History
 from tierwise_core.recall.carried import carried
 from tierwise_core.rewrite import summaries, thinking
 from tierwise_core.rewrite.bridges import bridged
-from tierwise_core.steering import log
-from tierwise_core.tiers import glossary
+from tierwise_core.tiers import glossary, log
 from tierwise_core.tiers.ladder import (
     ARGUMENT_STUBS,
     BRIEF_DIGEST,

@@ -7,8 +7,7 @@ from msgspec import structs
 from tierwise_core.history import History
 from tierwise_core.rewrite import thinking
 from tierwise_core.rewrite.bridges import bridged
-from tierwise_core.steering import log
-from tierwise_core.tiers import digests, excerpts
+from tierwise_core.tiers import digests, excerpts, log
 from tierwise_core.tiers.ladder import LADDER, SUMMARY
 from tierwise_core.tiers.marks import Marks
 from tierwise_core.tiers.render import Renderer, rough_tokens

@@ -12,7 +12,7 @@ from tierwise_core.dialects import DIALECTS
 from tierwise_core.exact_json import BadJson, loads
 from tierwise_core.history import Reader, digest
 from tierwise_core.memory.scrubbing import GONE
-from tierwise_core.recall.rounds import Rounds
+from tierwise_core.rounds import Rounds
 from tierwise_core.situation import State
 from tierwise_core.view import Summary
 

@@ -10,7 +10,7 @@ from tierwise.archive.database import Database
 from tierwise.memory.store import FactStore
 from tierwise_core.memory.facts import Fact, Owner, folded
 from tierwise_core.memory.scrubbing import GONE, Scrubber, untold
-from tierwise_core.recall.rounds import Rounds
+from tierwise_core.rounds import Rounds
 from tierwise_core.view import Summary
 
 _PATIENCE = 30  # seconds

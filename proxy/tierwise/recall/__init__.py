@@ -1,1 +1,1 @@
-"""Answering our tools, and recall for requests that have none."""
+"""Search of a conversation's own history, and the sub-agent that uses it."""

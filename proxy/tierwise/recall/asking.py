@@ -6,10 +6,11 @@ from collections.abc import Awaitable, Callable
 from msgspec import Raw
 
 from tierwise.side_calls import Line, SideReply
+from tierwise_core import rounds
 from tierwise_core.dialects.base import Items
 from tierwise_core.exact_json import dumps, printable
 from tierwise_core.history import History
-from tierwise_core.recall import rounds, tools
+from tierwise_core.recall import tools
 from tierwise_core.recall.arguments import ToolError
 from tierwise_core.recall.reading import fitted
 from tierwise_core.transcript import Call, Outcome

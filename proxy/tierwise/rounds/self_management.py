@@ -5,7 +5,8 @@ import asyncio
 from tierwise.services import Services
 from tierwise.turn import Turn
 from tierwise_core.recall.arguments import ToolError
-from tierwise_core.steering import log, self_manage, summarising
+from tierwise_core.steering import self_manage, summarising
+from tierwise_core.tiers import log
 from tierwise_core.transcript import Outcome, span_id
 from tierwise_core.view import Summary
 

@@ -5,13 +5,12 @@ import secrets
 import msgspec
 
 from tierwise.archive.attachments import Attachment
-from tierwise.recall.toolbox import Toolbox
+from tierwise.rounds.toolbox import Toolbox
 from tierwise.services import Services
 from tierwise.turn import Turn
-from tierwise_core import outgoing
+from tierwise_core import outgoing, rounds
 from tierwise_core.dialects.base import Items
 from tierwise_core.exact_json import Json
-from tierwise_core.recall import rounds
 from tierwise_core.recall.guard import Guard
 from tierwise_core.replies import REPLIES
 from tierwise_core.transcript import REPLY_PREFIX, Text

@@ -6,8 +6,8 @@ from tierwise_core.history import History
 from tierwise_core.recall import tools
 from tierwise_core.rewrite.thinking import without_thinking
 from tierwise_core.situation import Situation, State
-from tierwise_core.steering import log
 from tierwise_core.steering.notes import with_notes
+from tierwise_core.tiers import log
 from tierwise_core.view import View
 
 

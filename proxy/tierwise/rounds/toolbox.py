@@ -9,9 +9,9 @@ from typing import Any
 
 from tierwise.archive.database import StoreError
 from tierwise.recall import asking, search
+from tierwise.rounds.self_management import SelfManagement
 from tierwise.services import Services
 from tierwise.side_calls import Line, SideError, SideReply
-from tierwise.steering.tools import SelfManagement
 from tierwise.turn import Turn
 from tierwise_core.history import MEDIA_TOKENS
 from tierwise_core.memory import tools as memory_tools

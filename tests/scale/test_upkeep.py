@@ -11,7 +11,7 @@ import pytest
 
 from tests.memory.scenes import PRIYA, brief, tell
 from tests.recall.scenes import SEARCH, go_on
-from tests.steering.scenes import BUDGET
+from tests.steering.scenes import BUDGET, Summariser, settle, summaries_in, work_until_summarising
 from tests.support import assert_append_only, eventually
 from tests.support.archive import Archive
 from tierwise.archive import blobs
@@ -143,6 +143,23 @@ def test_pruning_by_age_spares_a_live_fork_and_the_facts(proxy, archive, clock):
     proxy.restart()
     carry_on(fork, proxy)
     assert "Priya" in brief(proxy)
+
+
+def test_a_live_fork_keeps_the_summary_that_its_trunk_paid_for(proxy, archive, provider):
+    proxy.restart(summaries=True)
+    provider.improvise = Summariser(provider)
+    trunk = proxy.agent()
+    work_until_summarising(trunk)
+    settle(proxy)
+    fork = trunk.fork()
+    trunk.work(tokens=10)
+    proxy.restart(summaries=False)
+    fork.report("Only the fork reads this.")
+    proxy.archive.sql("UPDATE conversations SET updated = ? WHERE forked_from IS NOT NULL", time.time())
+
+    assert "Pruned 1" in archive("prune", "--older-than", "30d")
+    assert proxy.archive.sql("SELECT conversation FROM attachments") == [(fork.exchanges[-1].conversation,)]
+    assert summaries_in(fork.work(20)[-1]) == [1]
 
 
 def test_pruning_by_size_takes_the_oldest_and_gives_the_space_back(proxy, archive, clock):

@@ -42,13 +42,20 @@ def _erase_in_scope(db: Connection, scope: bytes, doomed: Sequence[str], at: flo
         nodes.update((node, (parent, message)) for node, parent, message in rows)
         unused.update(_blobs_of_requests(db, "id", conversation))
         db.execute("DELETE FROM requests WHERE conversation = ?", [conversation])
-        db.execute("DELETE FROM attachments WHERE conversation = ?", [conversation])
         db.execute("DELETE FROM conversations WHERE id = ?", [conversation])
         db.execute("INSERT INTO tombstones VALUES (?, ?) ON CONFLICT DO NOTHING", [conversation, at])
 
     unused.update(message for _, message in nodes.values())
     _hand_over(db, scope, nodes)
     db.executemany("DELETE FROM nodes WHERE id = ?", [(node,) for node in nodes])
+    for conversation in doomed:
+        # A summary tells only of the messages up to its node, so it stays if they do.
+        db.execute(
+            "UPDATE attachments SET conversation = (SELECT conversation FROM nodes WHERE id = node)"
+            " WHERE conversation = ? AND kind = 'summary' AND EXISTS (SELECT 1 FROM nodes WHERE id = node)",
+            [conversation],
+        )
+        db.execute("DELETE FROM attachments WHERE conversation = ?", [conversation])
 
     kept = db.execute("SELECT message FROM nodes JOIN conversations c ON c.id = conversation WHERE scope = ?", [scope])
     unused.difference_update((message for (message,) in kept), _blobs_of_requests(db, "scope", scope))

@@ -8,7 +8,7 @@ from click.testing import CliRunner
 from tests.support import assert_append_only
 from tierwise.archive import blobs
 from tierwise.cli import main
-from tierwise.simulator import Answer
+from tierwise.simulator import Answer, flavours
 
 every_api = pytest.mark.parametrize("api", ["chat", "anthropic", "responses"])
 
@@ -153,3 +153,12 @@ def test_a_client_that_carries_on_after_erasing_starts_a_new_conversation(agent,
     archive("erase", old, "--yes")
     assert agent.work()[0].conversation != old
     assert len(records(archive("export"), "message")) == len(agent.history)
+
+
+def test_erasing_takes_a_view_that_the_provider_refused(proxy, provider, archive):
+    provider.flavour = flavours.ANTHROPIC_BOUND_THINKING
+    refused = proxy.agent(api="anthropic", model="claude-sonnet-4-6").work_until_rewritten(thinking=True)
+    assert refused.header("retry") == "thinking"
+
+    archive("erase", refused.conversation, "--yes")
+    assert proxy.archive.sql("SELECT hash FROM blobs") == []

@@ -12,6 +12,8 @@ from tierwise_core.history import digest
 from tierwise_core.view import Bucket, View
 
 _BATCH = 500
+_VIEWS = "SELECT DISTINCT view FROM requests WHERE view IS NOT NULL AND"
+_IN_SCOPE = "conversation IN (SELECT id FROM conversations WHERE scope = ?)"
 _SHARED_FROM = 2000  # bytes; a smaller bucket is cheaper inside its view than in a row of its own
 _local = threading.local()  # a zstd context is not safe to share between threads
 
@@ -27,7 +29,7 @@ class _StoredView(msgspec.Struct):
 
 def packed(data: Bytes) -> bytes:
     if not hasattr(_local, "compressor"):
-        _local.compressor = zstandard.ZstdCompressor(level=3, write_checksum=True)
+        _local.compressor = zstandard.ZstdCompressor(level=1, write_checksum=True)
     compressed: bytes = _local.compressor.compress(data)
     return compressed
 
@@ -83,21 +85,22 @@ def get_view(db: Connection, key: bytes) -> View:
     return msgspec.structs.replace(stored.rest, buckets=tuple(buckets))
 
 
-def replace_views(db: Connection, conversation: str, change: Callable[[View], View]) -> None:
-    """Changes a conversation's views for all that share them, and deletes what only the old ones were made of."""
-    in_scope = "conversation IN (SELECT id FROM conversations WHERE scope = ?)"
-    views = "SELECT DISTINCT view FROM requests WHERE view IS NOT NULL AND"
-    unused: set[bytes] = set()
-    for (scope,) in db.execute("SELECT scope FROM conversations WHERE id = ?", [conversation]).fetchall():
-        for (key,) in db.execute(f"{views} conversation = ?", [conversation]).fetchall():
-            if (new := change(old := get_view(db, key))) is not old:
-                unused.update(keys_of_view(db, key))
-                db.execute(
-                    f"UPDATE requests SET view = ? WHERE view = ? AND {in_scope}",
-                    [put_view(db, scope, new), key, scope],
-                )
-        for (key,) in db.execute(f"{views} {in_scope}", [scope]).fetchall() if unused else ():
-            unused.difference_update(keys_of_view(db, key))
+def replace_views(db: Connection, scope: bytes, conversation: str, change: Callable[[View], View]) -> None:
+    """Changes a conversation's views for all that share them."""
+    replaced = []
+    for (key,) in db.execute(f"{_VIEWS} conversation = ?", [conversation]).fetchall():
+        if (new := change(old := get_view(db, key))) is not old:
+            replaced.append(key)
+            sql = f"UPDATE requests SET view = ? WHERE view = ? AND {_IN_SCOPE}"
+            db.execute(sql, [put_view(db, scope, new), key, scope])
+    release_views(db, scope, replaced)
+
+
+def release_views(db: Connection, scope: bytes, keys: Iterable[bytes]) -> None:
+    """Deletes what these views are made of, but for what a stored request still needs."""
+    unused = {part for key in keys for part in keys_of_view(db, key)}
+    for (key,) in db.execute(f"{_VIEWS} {_IN_SCOPE}", [scope]).fetchall() if unused else ():
+        unused.difference_update(keys_of_view(db, key))
     db.executemany("DELETE FROM blobs WHERE hash = ?", [(key,) for key in unused])
 
 

@@ -145,6 +145,9 @@ class Store:
             )
             if not updated.rowcount:
                 raise StoreError("the conversation has been erased")
+            sql = "SELECT 1 FROM requests WHERE conversation = ? AND view = ?"
+            if entry.view_key and not db.execute(sql, [entry.conversation, entry.view_key]).fetchone():
+                blobs.release_views(db, branch.key, [entry.view_key])  # or erasing would never find it
         return Entry(entry.conversation, entry.number, entry.node, state, view_key)
 
     def finish(

@@ -8,6 +8,7 @@ from tierwise.archive import attachments, blobs, mirror
 from tierwise.archive.browse import Archive, Conversation, Filter
 from tierwise.archive.database import Database
 from tierwise.memory.store import FactStore
+from tierwise.scope import Scope
 from tierwise_core.memory.facts import Fact, Owner, folded
 from tierwise_core.memory.scrubbing import GONE, Scrubber, untold
 from tierwise_core.rounds import Rounds
@@ -90,13 +91,14 @@ def _scrub(
     is_in_title = originals and (
         untold(title, facts, keys) != title or any(_is_start(title, fact.quote) for fact in facts)
     )
-    with archive.database.write(_PATIENCE) as db:
+    scope = Scope(conversation.tenant, conversation.user, conversation.project).key
+    with archive.database.write(_PATIENCE, lock=scope) as db:
         db.executemany(
             "UPDATE blobs SET data = ? WHERE hash = ?", [(blobs.packed(raw), key) for key, raw in new.items()]
         )
         if is_in_title:
             db.execute("UPDATE conversations SET title = ? WHERE id = ?", [GONE, conversation.id])
-        blobs.replace_views(db, conversation.id, scrubber.view)
+        blobs.replace_views(db, scope, conversation.id, scrubber.view)
         for attached in attachments.of(db, conversation.id):
             if attached.kind == "summary":
                 goes = scrubber.drops(msgspec.msgpack.decode(attached.data, type=Summary))

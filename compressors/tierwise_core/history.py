@@ -17,7 +17,7 @@ from tierwise_core.transcript import Call, Command, Count, Facts, Media, Opaque,
 FRAMING_TOKENS = 4
 MEDIA_TOKENS = 1200
 ID_BYTES = 16
-_COUNTED_WHOLE, _SLICE = 1536, 128  # characters
+_COUNTED_WHOLE, _SLICE = 1024, 64  # characters
 _CUT_TOKENS = 0.8  # that a cut through a word adds, on average
 _LOOK_BACK = 8  # messages, among which the newest answer nearly always is
 _MOST_TOOLS = 120  # OpenAI takes 128
@@ -194,7 +194,7 @@ class Reader:
             closes=ties.closes,
             leans=ties.leans,
             refers=ties.refers,
-            result=digest(dumps(result)) if len(result) > _LONG_RESULT else b"",
+            result=digest(result.encode(errors="replace")) if len(result) > _LONG_RESULT else b"",
             is_command=role == "user" and transcript.command_in(parts) is not None,
             is_reply=role == "assistant" and not calls and "".join(texts).startswith(transcript.REPLY_PREFIX),
         )
@@ -247,10 +247,10 @@ def tool_name(tool: object) -> str:
 
 
 def sampled(text: str, count: Count) -> int:
-    """Counting is the dearest work of a request, so a long text is judged by an even eighth of it."""
+    """Counting is the dearest work of a request, so a long text is judged by an even sixteenth of it."""
     if len(text) <= _COUNTED_WHOLE:
         return count(text)
-    slices = max(_COUNTED_WHOLE, len(text) // 8) // _SLICE
+    slices = max(_COUNTED_WHOLE, len(text) // 16) // _SLICE
     sample = "".join([text[(at := n * (len(text) - _SLICE) // (slices - 1)) : at + _SLICE] for n in range(slices)])
     return round((count(sample) - slices * _CUT_TOKENS) * len(text) / len(sample))
 

@@ -67,7 +67,6 @@ class Features:
 
     def after(self, turn: Turn) -> None:
         """Sets off what no request waits for."""
-        self._indexes.lulls.disturb()
         self.summaries.consider(turn)
         if turn.plan.reason:
             self._indexes.prepare(turn.branch)

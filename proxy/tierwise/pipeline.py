@@ -55,7 +55,8 @@ class Exchange:
         self.target = self.services.router.target(self.dialect, model, self.client)
         self.profile = self.services.catalog.profile(self.services.router.model_behind(model))
         self.report = Report(self.services.metrics, self.profile.name, self.dialect.name, self.client.arrived)
-        self._follow(await self._plan(mode))
+        with self.services.indexes.lulls:
+            self._follow(await self._plan(mode))
         try:
             with self.client.watched():
                 await (self._reply(self.turn) if self.turn and self.turn.reply else self._converse())

@@ -30,12 +30,14 @@ log = logging.getLogger("tierwise")
 DRAIN_SECONDS = 120
 _KEEP_ALIVE_SECONDS = 75  # longer than clients' and load balancers' own, so that they close first
 _RETRY_SECONDS = 2
+_OPEN_FILES = 10_240
 _METRICS_VARIABLE = "PROMETHEUS_MULTIPROC_DIR"
 
 
 def serve(settings: Settings, on_ready: Callable[[int], None]) -> None:
     """Until a signal, and then until the open streams have ended. `on_ready` is given the port."""
     listener = _bind(settings)
+    _allow_many_sockets()
     if settings.workers == 1:
         app = _for_a_process_of_its_own(settings)
         listener.listen(2048)
@@ -91,9 +93,10 @@ def _for_a_process_of_its_own(settings: Settings) -> ASGIApp:
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%H:%M:%S")
     log.setLevel(logging.INFO)
     app = create_app(settings)
-    # Both keep a rewrite, which runs in a thread, from stalling the streams.
+    # These keep a rewrite, which runs in a thread and makes many objects, from stalling the streams.
     gc.freeze()
     sys.setswitchinterval(0.001)
+    gc.set_threshold(20_000)
     return app
 
 
@@ -127,6 +130,18 @@ async def _rehearse(settings: Settings) -> None:
     services = Services(settings, time.time)
     await services.start()
     await services.stop()
+
+
+def _allow_many_sockets() -> None:
+    """Each stream takes two, and the usual limit on open files is 1,024."""
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        with contextlib.suppress(ValueError, OSError):
+            resource.setrlimit(
+                resource.RLIMIT_NOFILE, (max(soft, _OPEN_FILES if hard < 0 else min(hard, _OPEN_FILES)), hard)
+            )
 
 
 def _bind(settings: Settings) -> socket.socket:

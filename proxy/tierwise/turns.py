@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import msgspec
@@ -47,6 +48,8 @@ class Turns:
     ) -> None:
         self._settings, self._store, self._reader = settings, store, reader
         self._features, self._summaries, self._metrics, self._clock = features, features.summaries, metrics, clock
+        # More threads would only take turns. The second is for when the first has a huge history.
+        self._rewriter = ThreadPoolExecutor(2, "rewrite")
         self.on_stored: Callable[[str], None] = lambda conversation: None
         self._windows: Memo[tuple[str, str], tuple[int, float]] = Memo(1000)
         # For when the store fails.
@@ -192,7 +195,7 @@ class Turns:
             quick = await self._store.database.look(planner.plan_if_quick, situation, state)
         else:
             quick = planner.plan_if_quick(situation, state)
-        return quick or await asyncio.to_thread(rewrite)
+        return quick or await asyncio.get_running_loop().run_in_executor(self._rewriter, rewrite)
 
     async def _obey(
         self, arrival: Arrival, situation: Situation, state: State, found: Entry | None, command: Command
@@ -234,7 +237,7 @@ class Turns:
             state = structs.replace(state, planned=0)
         write = self._store.amend if turn.entry else self._store.commit
         is_small = sum(map(len, turn.history.messages[found.state.length if found else 0 :])) < _SMALL_BYTES
-        run = self._store.database.run_small if is_small else self._store.database.run
+        run = self._store.database.run_small if is_small and not turn.entry else self._store.database.run
         entry = await run(write, turn.branch, found, state, turn.action, reason)
         self._recent.put(entry.node, entry)
         self.on_stored(entry.conversation)

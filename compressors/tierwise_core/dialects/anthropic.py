@@ -42,7 +42,7 @@ class Anthropic(Dialect):
         ("assistant", "assistant"): ("user",),
     }
 
-    def leads(self, item: Json) -> bool:
+    def leads(self, kind: Any, role: Any) -> bool:
         return False
 
     def role(self, items: Items) -> Role:

@@ -5,6 +5,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar, NamedTuple
 
+import msgspec
+
 from tierwise_core.exact_json import Bytes, Json, dumps, loads
 from tierwise_core.profiles import MarkerField, Profile
 from tierwise_core.transcript import Call, Media, Opaque, Outcome, Part, Path, Role, Text, Thinking, value_at
@@ -21,6 +23,14 @@ _LONG_BLOB = re.compile(r"[A-Za-z0-9+/=_-]{256,}")
 
 class BadRequest(ValueError):
     """A request of the wrong shape; the message names the cause."""
+
+
+class _Heading(msgspec.Struct):
+    type: Any = None
+    role: Any = None
+
+
+_heading = msgspec.json.Decoder(_Heading)
 
 
 class Ties(NamedTuple):
@@ -47,12 +57,21 @@ class Dialect(ABC):
     def split(self, entries: list[Bytes]) -> tuple[list[Bytes], list[Bytes]]:
         """The leading system messages, and the history."""
         count = 0
-        while count < len(entries) and self.leads(self.items(entries[count])[0]):
+        while count < len(entries) and self.leads(*self.heading(entries[count])):
             count += 1
         return entries[:count], entries[count:]
 
-    def leads(self, item: Json) -> bool:
-        return item.get("role") in ("system", "developer")
+    def heading(self, raw: Bytes) -> tuple[Any, Any]:
+        """An entry's type and role, without building the rest."""
+        try:
+            heading = _heading.decode(raw)
+        except (msgspec.DecodeError, UnicodeError, RecursionError):
+            item = self.items(raw)[0]
+            return item.get("type"), item.get("role")
+        return heading.type, heading.role
+
+    def leads(self, kind: Any, role: Any) -> bool:
+        return role in ("system", "developer")
 
     def entries(self, history: Any) -> list[Bytes]:
         """The elements of a body's history field."""

@@ -34,14 +34,6 @@ _OTHER_CALLS = ("computer_call", "tool_search_call", "mcp_approval_request")
 _LASTING = ("tool_search_call", "tool_search_output", "mcp_list_tools", "mcp_approval_request", "mcp_approval_response")
 
 
-class _Heading(msgspec.Struct):
-    type: Any = None
-    role: Any = None
-
-
-_heading = msgspec.json.Decoder(_Heading)
-
-
 class Responses(Dialect):
     name = "responses"
     path = "/responses"
@@ -62,23 +54,15 @@ class Responses(Dialect):
         runs: list[list[Bytes]] = []
         answering = False
         for raw in rest:
-            continues, answering = answering, _role(*self._heading(raw)) == "assistant"
+            continues, answering = answering, _role(*self.heading(raw)) == "assistant"
             if continues and answering:
                 runs[-1].append(raw)
             else:
                 runs.append([raw])
         return head, [run[0] if len(run) == 1 else b",".join(run) for run in runs]
 
-    def _heading(self, raw: Bytes) -> tuple[Any, Any]:
-        try:
-            heading = _heading.decode(raw)
-        except (msgspec.DecodeError, UnicodeError):
-            item = self.items(raw)[0]
-            return item.get("type"), item.get("role")
-        return heading.type, heading.role
-
-    def leads(self, item: Json) -> bool:
-        return super().leads(item) or kind_of(item) == "additional_tools"
+    def leads(self, kind: Any, role: Any) -> bool:
+        return super().leads(kind, role) or kind == "additional_tools"
 
     def role(self, items: Items) -> Role:
         return _role(items[0].get("type"), items[0].get("role"))

@@ -26,14 +26,14 @@ demo: $(VENV)/.runtime
 	$(BIN)/tierwise demo $(ARGS)
 
 test: $(VENV)/.dev
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest -n auto --maxprocesses 8 $(ARGS)
 
 STORE_TESTS := tests/test_archive_cli.py tests/test_mirror.py tests/chat/test_branches.py tests/chat/test_fail_open.py \
 	tests/recall/test_automatic.py tests/steering/test_admin.py tests/steering/test_summaries.py tests/memory \
 	tests/commands/test_memory.py tests/inspector/test_conversations.py tests/inspector/test_memory.py
 
 test-postgresql: $(VENV)/.dev
-	$(BIN)/python -m pytest --store postgresql $(STORE_TESTS) $(ARGS)
+	$(BIN)/python -m pytest -n auto --maxprocesses 8 --store postgresql $(STORE_TESTS) $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check

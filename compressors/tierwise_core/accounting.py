@@ -9,7 +9,7 @@ from tierwise_core.refusals import Refusal
 from tierwise_core.situation import Plan, State
 
 _SCALE_RANGE = (0.8, 2.5)
-_MEASURABLE = 2000  # tokens; below this, framing outweighs the tokenizer, and providers don't cache
+MEASURABLE = 2000  # tokens; below this, framing outweighs the tokenizer, and providers don't cache
 
 
 class Usage(NamedTuple):
@@ -64,13 +64,18 @@ def _with_cache(prompt: int, reusable: float, reported: Usage) -> Usage:
 def missed_cache(plan: Plan, reported: Usage) -> bool:
     """Whether we extended the previous request, and the provider still read less than half of it from its cache."""
     expected = plan.kept * plan.state.scale
-    return plan.reason is None and expected > _MEASURABLE and reported.cached < expected / 2
+    return plan.reason is None and expected > MEASURABLE and reported.cached < expected / 2
+
+
+def plausible_scale(ratio: float) -> float:
+    """Of the provider's tokens to ours."""
+    return min(max(ratio, _SCALE_RANGE[0]), _SCALE_RANGE[1])
 
 
 def calibrated(state: State, ours: int, theirs: int) -> State:
     """Corrects our token counts by the provider's. Small differences are left, so that decisions don't flutter."""
-    scale = min(max(theirs / max(1, ours), _SCALE_RANGE[0]), _SCALE_RANGE[1])
-    if ours < _MEASURABLE or not theirs or abs(scale / state.scale - 1) < 0.03:
+    scale = plausible_scale(theirs / max(1, ours))
+    if ours < MEASURABLE or not theirs or abs(scale / state.scale - 1) < 0.03:
         return state
     return structs.replace(state, scale=round(scale, 3))
 

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from tierwise_core.exact_json import BadJson, Json, dumps, loads
 
+DONE = b"data: [DONE]\n\n"  # ends a Chat Completions stream
 _BLANK_LINE = re.compile(rb"\n\r?\n|\r\r")
 
 

@@ -200,9 +200,8 @@ def _port(settings: Settings) -> Finding:
     except OSError as error:
         if error.errno != errno.EADDRINUSE:
             return Finding("fault", "port", f"can't listen on {place}: {error.strerror}", "Change host or port.")
-        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(settings.host, settings.host)
         with contextlib.suppress(UpstreamError, TimeoutError):
-            origin = f"http://{f'[{host}]' if ':' in host else host}:{settings.port}"
+            origin = settings.origin(settings.port)
             if b"tierwise_" in asyncio.run(_get(origin, "/metrics", [], patience=2)).body:
                 return Finding("ok", "port", f"Tierwise is serving on {place}")
         return Finding("fault", "port", f"another program has {place}", "Stop it, or choose another with --port.")

@@ -137,6 +137,11 @@ class Settings(BaseSettings):
             raise ValueError("notes_writable: needs self_manage, which gives the model the tool")
         return self
 
+    def origin(self, port: int) -> str:
+        """Where this machine reaches a proxy that listens on `host`."""
+        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.host, self.host)
+        return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
     @property
     def model_overrides(self) -> dict[str, dict[str, Any]]:
         return {pattern: fields.model_dump(exclude_none=True) for pattern, fields in self.models.items()}

@@ -20,7 +20,6 @@ from tierwise_core.replies.base import (
 
 _TEXT_FIELDS = ("content", "reasoning_content", "reasoning", "refusal")
 _GROWING_FIELDS = (*_TEXT_FIELDS, "arguments", "input", "transcript", "data")
-_DONE = b"data: [DONE]\n\n"
 
 
 class ChatReplies(Replies):
@@ -61,7 +60,7 @@ class ChatReplies(Replies):
             {"choices": [{"index": 0, "delta": {}, "finish_reason": "stop"}]},
             {"choices": [], "usage": spoken["usage"]},
         ]
-        return [*(sse.event(envelope | chunk, named=False) for chunk in chunks), _DONE]
+        return [*(sse.event(envelope | chunk, named=False) for chunk in chunks), sse.DONE]
 
     def is_cut_short(self, reply: Json) -> bool:
         return any(
@@ -150,7 +149,7 @@ class ChatStream(Stream):
             chunks.append(self._chunk([place | {"delta": {}}]))
         if shown.get("usage") and not self.hide_usage:
             chunks.append(self._chunk([], usage=shown["usage"]))
-        return b"".join(chunks) + _DONE
+        return b"".join(chunks) + sse.DONE
 
     def keep_alive(self) -> bytes:
         return self._chunk([{"index": 0, "delta": {}, "finish_reason": None}]) if self._envelope else b": waiting\n\n"

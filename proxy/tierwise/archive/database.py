@@ -13,6 +13,7 @@ from typing import Any, Protocol, TypeVar
 from tierwise.archive.schema import MIGRATIONS
 
 PATIENCE = 2.0  # seconds; a request would rather fail open than wait longer for a lock
+LONG_PATIENCE = 30.0  # for a start or an operator's command, which would rather wait
 _DEADLINE = 5.0  # seconds for a request's work in all, its wait in the queue included
 
 Result = TypeVar("Result")

@@ -3,12 +3,10 @@
 import contextlib
 import sqlite3
 
-from tierwise.archive.database import Database, StoreError
+from tierwise.archive.database import LONG_PATIENCE, Database, StoreError
 from tierwise.archive.locks import Lock
 from tierwise.archive.schema import TABLES
 from tierwise.archive.sqlite import Sqlite
-
-_PATIENCE = 30  # seconds
 
 
 def shrink(database: Database) -> None:
@@ -24,8 +22,8 @@ def shrink(database: Database) -> None:
 
 def _shrink_file(database: Sqlite) -> None:
     with (
-        Lock(database.directory / "write.lock").held(_PATIENCE),
-        contextlib.closing(sqlite3.connect(database.path, timeout=_PATIENCE, isolation_level=None)) as db,
+        Lock(database.directory / "write.lock").held(LONG_PATIENCE),
+        contextlib.closing(sqlite3.connect(database.path, timeout=LONG_PATIENCE, isolation_level=None)) as db,
     ):
         db.execute("VACUUM")
     database.scrub()  # the new pages are in the log until then

@@ -9,13 +9,12 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from tierwise.archive.database import PATIENCE, Connection, Database, Result, StoreError
+from tierwise.archive.database import LONG_PATIENCE, PATIENCE, Connection, Database, Result, StoreError
 from tierwise.archive.locks import Busy, Lock, insist
 from tierwise.archive.schema import MIGRATIONS
 from tierwise.archive.soundness import Soundness, Unsound
 
 FILE_NAME = "archive.db"
-_LONG_PATIENCE = 30
 _CHECKPOINT_ROWS = 400  # about 4 MB of log
 _DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
@@ -43,7 +42,7 @@ class Sqlite(Database):
             directory.mkdir(mode=0o700, parents=True, exist_ok=True)
             directory.chmod(0o700)
             self._lock = Lock(directory / "write.lock")
-            with self._lock.held(_LONG_PATIENCE):
+            with self._lock.held(LONG_PATIENCE):
                 self._create()
                 self._soundness.check()
                 # The last connection to close copies the log into the file, unless it is one that can only read.
@@ -59,7 +58,7 @@ class Sqlite(Database):
                 self._writer.execute("PRAGMA busy_timeout = 0")
                 self._witness.execute("PRAGMA user_version").fetchall()
                 self._soundness.check()
-            with self.write(_LONG_PATIENCE) as db:
+            with self.write(LONG_PATIENCE) as db:
                 (version,) = db.execute("PRAGMA user_version").fetchone()
                 self._migrate(db, version)
                 if version < len(MIGRATIONS):
@@ -133,7 +132,7 @@ class Sqlite(Database):
         return sum(path.stat().st_size for path in self.directory.glob(f"{FILE_NAME}*"))
 
     def scrub(self) -> None:
-        with self._explained(), self._lock.held(_LONG_PATIENCE):
+        with self._explained(), self._lock.held(LONG_PATIENCE):
             self._refuse_if_damaged()
             self._soundness.check()
             try:

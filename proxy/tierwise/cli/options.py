@@ -16,6 +16,7 @@ upstream = click.option("--upstream", metavar="URL", help="The base URL that the
 budget = click.option("--budget", metavar="TOKENS", help="The most history to send. Default: 96000.")
 self_manage = click.option("--self-manage", is_flag=True, default=None, help="Let the model manage its own context.")
 memory = click.option("--memory", is_flag=True, default=None, help="Remember facts across conversations.")
+as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON Lines.")
 
 
 @contextlib.contextmanager

@@ -36,8 +36,7 @@ def serve(config: Path | None, **flags: Any) -> None:
 
 
 def _banner(settings: Settings, port: int) -> str:
-    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(settings.host, settings.host)
-    origin = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+    origin = settings.origin(port)
     upstream = settings.upstream.partition("?")[0] if settings.upstream else "each API's vendor"
     archive = "PostgreSQL" if settings.store else settings.data_dir
     return (

@@ -6,15 +6,13 @@ import msgspec
 
 from tierwise.archive import attachments, blobs, mirror
 from tierwise.archive.browse import Archive, Conversation, Filter
-from tierwise.archive.database import Database
+from tierwise.archive.database import LONG_PATIENCE, Database
 from tierwise.memory.store import FactStore
 from tierwise.scope import Scope
 from tierwise_core.memory.facts import Fact, Owner, folded
 from tierwise_core.memory.scrubbing import GONE, Scrubber, untold
 from tierwise_core.rounds import Rounds
 from tierwise_core.view import Summary
-
-_PATIENCE = 30  # seconds
 
 
 def forget(database: Database, numbers: Sequence[int]) -> list[Fact]:
@@ -66,7 +64,7 @@ def _remove(database: Database, versions: Sequence[Fact], for_good: bool) -> Non
         for other in store.versions(store.around(versions) if for_good else [])
         if (quote := untold(other.quote, versions, [other.source.node])) != other.quote
     ]
-    with database.write(_PATIENCE) as db:
+    with database.write(LONG_PATIENCE) as db:
         db.executemany("UPDATE facts SET quote = ? WHERE version = ?", requoted)
         store.delete(db, versions, for_good)
     database.scrub()
@@ -92,7 +90,7 @@ def _scrub(
         untold(title, facts, keys) != title or any(_is_start(title, fact.quote) for fact in facts)
     )
     scope = Scope(conversation.tenant, conversation.user, conversation.project).key
-    with archive.database.write(_PATIENCE, lock=scope) as db:
+    with archive.database.write(LONG_PATIENCE, lock=scope) as db:
         db.executemany(
             "UPDATE blobs SET data = ? WHERE hash = ?", [(blobs.packed(raw), key) for key, raw in new.items()]
         )

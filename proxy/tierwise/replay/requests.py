@@ -11,15 +11,13 @@ from typing import NamedTuple
 from msgspec import structs
 
 from tierwise.replay.traces import Trace
+from tierwise_core.accounting import MEASURABLE, plausible_scale
 from tierwise_core.dialects.base import kind_of
 from tierwise_core.exact_json import Json
 from tierwise_core.history import History, Preamble, Reader, digest, system_text
 from tierwise_core.profiles import Profile
 from tierwise_core.tiers.glossary import readable_text
 from tierwise_core.transcript import Part
-
-_SCALE_RANGE = (0.8, 2.5)
-_MEASURABLE = 2000  # tokens
 
 
 class Block(NamedTuple):
@@ -92,8 +90,8 @@ class Whole:
         if not points:
             return Calibration()
         (ours, theirs), *later = points
-        slopes = [(y - theirs) / (x - ours) for x, y in later if x - ours >= _MEASURABLE]
-        scale = min(max(statistics.median(slopes or [1.0]), _SCALE_RANGE[0]), _SCALE_RANGE[1])
+        slopes = [(y - theirs) / (x - ours) for x, y in later if x - ours >= MEASURABLE]
+        scale = plausible_scale(statistics.median(slopes or [1.0]))
         return Calibration(round(scale, 3), max(0, round(theirs / scale) - ours - history.preamble.tokens))
 
     def requests(self, unlogged: int, uses_times: bool) -> Iterator[Request]:

@@ -26,7 +26,6 @@ _REQUEST_FIELDS = frozenset(
 _PLAIN_NAME = re.compile(r"\w[\w.:@-]{0,199}", re.ASCII)  # it goes into a URL, and a slash would steer litellm
 _SECRET_VARIABLE = re.compile(r"KEY|SECRET|TOKEN|PASSWORD|CREDENTIALS")
 _WRAPPING = re.compile(r"(?:litellm\.)?\w+Error: ")
-_DONE = b"data: [DONE]\n\n"
 
 _closing: set[asyncio.Task[None]] = set()  # the event loop holds tasks only weakly
 
@@ -147,7 +146,7 @@ class _Streamed(Answer):
     async def _next(self) -> bytes:
         if (piece := await anext(self._chunks, None)) is None:
             self._ended = True
-            return _DONE
+            return sse.DONE
         chunk = piece.model_dump(mode="json", exclude_none=True)
         choices = [{"finish_reason": None} | choice for choice in chunk.get("choices", [])]
         if chunk.get("usage") and not any(choice["finish_reason"] or choice.get("delta") for choice in choices):

@@ -8,11 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 from tierwise import settings as configuration
 from tierwise.cli import options
+from tierwise.cli.printing import aligned
 
 if TYPE_CHECKING:
     from tierwise.archive.browse import Conversation
-
-_NAME_WIDTH = 40
 
 
 def opened(command: Callable[..., None]) -> Callable[..., None]:
@@ -33,10 +32,6 @@ def opened(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
-def counted(count: int, noun: str = "conversation") -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"
-
-
 def table(conversations: "Sequence[Conversation]") -> str:
     from tierwise.archive import plain
 
@@ -46,5 +41,4 @@ def table(conversations: "Sequence[Conversation]") -> str:
         saved = f"${each.saved:z.2f} ({each.saved / each.direct_cost:z.0%})" if each.direct_cost else "-"
         counts = [str(each.length), str(each.requests), saved]
         rows.append([each.id, plain.moment(each.updated), *names, *counts, plain.one_line(each.title)])
-    widths = [min(_NAME_WIDTH, max(map(len, column))) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    return "\n".join(aligned(rows))

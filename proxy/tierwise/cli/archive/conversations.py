@@ -11,14 +11,15 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from tierwise.archive.database import Database
-from tierwise.cli.archive.common import counted, opened, table
+from tierwise.cli import options
+from tierwise.cli.archive.common import opened, table
+from tierwise.cli.printing import counted
 
 if TYPE_CHECKING:
     from tierwise.archive.browse import Archive, Conversation, Filter
 
 _SHOWN_BEFORE_ERASING = 10
 
-_as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON Lines.")
 _ids = click.argument("ids", nargs=-1, metavar="[ID]...")
 _limit = click.option(
     "--limit", type=click.IntRange(0, 10**9), default=50, metavar="N", help="At most this many; 0 for all. Default: 50."
@@ -45,7 +46,7 @@ def _opened(command: Callable[..., None]) -> Callable[..., None]:
 @click.command("list")
 @_opened
 @_limit
-@_as_json
+@options.as_json
 def list_(stored: "Archive", whose: "Filter", limit: int, as_json: bool) -> None:
     """List conversations and what was saved, newest first."""
     from tierwise.archive import export
@@ -64,7 +65,7 @@ def list_(stored: "Archive", whose: "Filter", limit: int, as_json: bool) -> None
 @click.argument("prefix", metavar="ID")
 @click.argument("messages", nargs=-1, metavar="[MESSAGE]...")
 @_opened
-@_as_json
+@options.as_json
 def show(stored: "Archive", whose: "Filter", prefix: str, messages: Sequence[str], as_json: bool) -> None:
     """Print a conversation, or only some of its messages, such as m12."""
     from tierwise.archive import export
@@ -85,7 +86,7 @@ def show(stored: "Archive", whose: "Filter", prefix: str, messages: Sequence[str
 @click.argument("words", nargs=-1, required=True, metavar="WORD...")
 @_opened
 @_limit
-@_as_json
+@options.as_json
 def search(stored: "Archive", whose: "Filter", words: Sequence[str], limit: int, as_json: bool) -> None:
     """Find messages that hold all the words, in any case. Exits with 1 if there are none."""
     from tierwise.archive import export, plain
@@ -143,11 +144,12 @@ def erase_(stored: "Archive", whose: "Filter", ids: Sequence[str], yes: bool) ->
     chosen = _chosen(stored, whose, ids)
     if chosen and not yes:
         click.echo(table(chosen[:_SHOWN_BEFORE_ERASING]))
-        click.confirm(f"Erase {counted(len(chosen))} for good?", abort=True)
+        click.confirm(f"Erase {counted(len(chosen), 'conversation')} for good?", abort=True)
     doomed = {conversation.id for conversation in chosen}
     facts = forget_erased(stored.database, doomed, None if ids else whose)
     erased = erase(stored.database, doomed, time.time())
-    click.echo(f"Erased {counted(erased)}{f', and {facts} of the facts in memory' if facts else ''}.")
+    also = f", and {facts} of the facts in memory" if facts else ""
+    click.echo(f"Erased {counted(erased, 'conversation')}{also}.")
 
 
 def _chosen(stored: "Archive", whose: "Filter", ids: Sequence[str]) -> "list[Conversation]":

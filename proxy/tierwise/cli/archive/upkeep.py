@@ -12,7 +12,8 @@ import click
 from tierwise import settings as configuration
 from tierwise.archive.database import Database
 from tierwise.cli import options
-from tierwise.cli.archive.common import counted, opened, table
+from tierwise.cli.archive.common import opened, table
+from tierwise.cli.printing import counted
 
 
 class _Amount(click.ParamType):  # type: ignore[type-arg,unused-ignore]
@@ -47,7 +48,7 @@ def verify(database: Database) -> None:
         (conversations,) = db.execute("SELECT COUNT(*) FROM conversations").fetchone()
     if count:
         raise click.ClickException(f"{counted(count, 'fault')}; restore {database.name} from a backup")
-    click.echo(f"{database.name} is sound: {counted(conversations)}.")
+    click.echo(f"{database.name} is sound: {counted(conversations, 'conversation')}.")
 
 
 @click.command()
@@ -57,7 +58,7 @@ def backup(database: Database, directory: Path) -> None:
     """Copy the archive, as it is at one moment, into a new data directory."""
     from tierwise.archive.copying import back_up
 
-    click.echo(f"Copied {counted(back_up(database, directory))} to {directory}.")
+    click.echo(f"Copied {counted(back_up(database, directory), 'conversation')} to {directory}.")
 
 
 @click.command()
@@ -79,7 +80,8 @@ def move(config: Path | None, **flags: Any) -> None:
             contextlib.closing(open_database(settings)) as target,
         ):
             count = copying.move(source, target)
-    click.echo(f"Copied {counted(count)} to {target.name}, and verified the copy. {source.name} is left as it was.")
+    copied = counted(count, "conversation")
+    click.echo(f"Copied {copied} to {target.name}, and verified the copy. {source.name} is left as it was.")
 
 
 @click.command()
@@ -101,10 +103,11 @@ def prune(database: Database, older_than: int | None, max_size: int | None, dry_
     if dry_run:
         if chosen := list(filter(None, map(Archive(database).get, retention.due(database, policy, time.time())))):
             click.echo(table(chosen))
-        click.echo(f"Would prune {'' if max_size is None else 'about '}{counted(len(chosen))}.")
+        click.echo(f"Would prune {'' if max_size is None else 'about '}{counted(len(chosen), 'conversation')}.")
         return
     count, after = retention.prune(database, policy, time.time()), database.size()
-    click.echo(f"Pruned {counted(count)}. The archive took {before / 1e6:,.1f} MB, and takes {after / 1e6:,.1f} MB.")
+    pruned = counted(count, "conversation")
+    click.echo(f"Pruned {pruned}. The archive took {before / 1e6:,.1f} MB, and takes {after / 1e6:,.1f} MB.")
     if max_size is not None and after > max_size:
         raise click.ClickException("still over --max-size: what is left is memory, or was used in the last 24 hours")
 

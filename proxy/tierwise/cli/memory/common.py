@@ -10,15 +10,14 @@ import click
 
 from tierwise import settings as configuration
 from tierwise.cli import options
+from tierwise.cli.printing import aligned
 from tierwise_core.memory.facts import Fact, Owner, Refused, day, moment
 
 if TYPE_CHECKING:
     from tierwise_core.memory.ledger import Ledger
 
 Command = Callable[..., None]
-_COLUMN_WIDTH = 40
 
-as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON Lines.")
 ids = click.argument("ids", nargs=-1, required=True, metavar="ID...")
 audiences = click.Choice(["project", "tenant"])
 share = click.option("--share", type=audiences, help="For everyone in the project or the tenant, not one user.")
@@ -129,9 +128,8 @@ def show_table(facts: Sequence[Fact], now: float | None = None) -> None:
         times = [day(fact.true_from), "-" if fact.true_until is None else day(fact.true_until)]
         cells = [fact.id, whose(fact.owner), *times, *([status(fact, now)] if now else [])]
         rows.append([*map(plain.one_line, [*cells, fact.subject, fact.attribute, fact.value])])
-    widths = [min(_COLUMN_WIDTH, max(map(len, column))) for column in zip(*rows, strict=True)]
-    for row in rows:
-        say("  ".join(map(str.ljust, row, widths)).rstrip())
+    for line in aligned(rows):
+        say(line)
 
 
 def show_changes(ledger: "Ledger", as_json: bool) -> None:
@@ -141,7 +139,3 @@ def show_changes(ledger: "Ledger", as_json: bool) -> None:
         say_json(map(record, changed))
     for fact in () if as_json else changed:
         say(f"e{fact.edit} {status(fact, ledger.now)}: {statement(fact)}, for {whose(fact.owner)}; {fact.why}")
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"

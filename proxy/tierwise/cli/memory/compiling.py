@@ -11,6 +11,7 @@ import click
 from tierwise.cli import options
 from tierwise.cli.memory import common
 from tierwise.cli.memory.common import Command, Date, opened, say
+from tierwise.cli.printing import counted
 from tierwise_core.memory.facts import Audience, Origin, Refused
 
 if TYPE_CHECKING:
@@ -26,7 +27,7 @@ _BATCH_CHARS = 4000  # documents are denser than talk, and an answer holds only 
 def _asks_a_model(command: Command) -> Command:
     api = click.Choice(["chat", "responses", "anthropic"])
     for option in (
-        common.as_json,
+        options.as_json,
         click.option("--dry-run", is_flag=True, help="Ask the model and show its edits, but keep none."),
         click.option("--api", type=api, help="Default: anthropic for a claude model, else chat."),
         click.option("--model", help="Default: side_model, or for dream each conversation's own."),
@@ -163,7 +164,7 @@ class _Report:
         counts = ", ".join(f"{count} {outcome}" for outcome, count in self._outcomes.items()) or "no edits"
         waiting = " See `tierwise memory list --pending`." if self._outcomes["pending"] else ""
         note = " A dry run: nothing was kept." if self._is_dry else waiting
-        say(f"Read {common.counted(self.read, noun)}: {counts}.{note}", err=self._as_json)
+        say(f"Read {counted(self.read, noun)}: {counts}.{note}", err=self._as_json)
         if self._has_failed:
             raise SystemExit(1)
 

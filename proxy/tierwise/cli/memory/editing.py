@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING
 
 import click
 
+from tierwise.cli import options
 from tierwise.cli.memory import common
 from tierwise.cli.memory.common import Date, opened, say
+from tierwise.cli.printing import counted
 from tierwise_core.memory.facts import DAY, Audience, Fact, believed, day, folded, number_of
 
 if TYPE_CHECKING:
@@ -25,7 +27,7 @@ _until = click.option("--until", type=Date(), help="The first day on which it is
 @click.option("--since", type=Date(), help="When it became true. Default: now.")
 @_until
 @common.share
-@common.as_json
+@options.as_json
 def add(
     desk: "Desk", since: float | None, until: float | None, share: Audience | None, as_json: bool, **words: str
 ) -> None:
@@ -50,7 +52,7 @@ def add(
 @click.option("--since", type=Date(), help="When it really became true.")
 @_until
 @click.option("--retire", is_flag=True, help="It was never true, and nothing takes its place.")
-@common.as_json
+@options.as_json
 def correct(
     desk: "Desk", id: str, value: str | None, since: float | None, until: float | None, retire: bool, as_json: bool
 ) -> None:
@@ -74,7 +76,7 @@ def correct(
 @click.command()
 @common.ids
 @opened()
-@common.as_json
+@options.as_json
 def approve(desk: "Desk", ids: Sequence[str], as_json: bool) -> None:
     """Sign off facts that wait."""
     with _editing(desk, facts := desk.facts(ids), as_json) as ledger:
@@ -85,7 +87,7 @@ def approve(desk: "Desk", ids: Sequence[str], as_json: bool) -> None:
 @click.command()
 @common.ids
 @opened()
-@common.as_json
+@options.as_json
 def reject(desk: "Desk", ids: Sequence[str], as_json: bool) -> None:
     """Turn down facts that wait."""
     with _editing(desk, facts := desk.facts(ids), as_json) as ledger:
@@ -97,7 +99,7 @@ def reject(desk: "Desk", ids: Sequence[str], as_json: bool) -> None:
 @common.ids
 @opened()
 @click.option("--with", "audience", type=common.audiences, required=True, help="Who is to see them.")
-@common.as_json
+@options.as_json
 def share(desk: "Desk", ids: Sequence[str], audience: Audience, as_json: bool) -> None:
     """Show facts to everyone in their project or tenant."""
     with _editing(desk, facts := desk.facts(ids), as_json) as ledger:
@@ -108,7 +110,7 @@ def share(desk: "Desk", ids: Sequence[str], audience: Audience, as_json: bool) -
 @click.command()
 @click.argument("edit")
 @opened()
-@common.as_json
+@options.as_json
 def undo(desk: "Desk", edit: str, as_json: bool) -> None:
     """Take back an edit, such as e12. `history` shows them."""
     with _editing(desk, desk.history(edit, "e"), as_json) as ledger:
@@ -129,7 +131,7 @@ def forget_(desk: "Desk", ids: Sequence[str], yes: bool) -> None:
         theirs = believed(desk.store.versions(desk.store.around(facts)))
         doomed = [fact for fact in theirs if (fact.owner, fact.key, folded(fact.value)) in same]
         common.show_table(doomed, desk.now)
-        click.confirm(f"Forget {common.counted(len(doomed), 'fact')} for good?", abort=True)
+        click.confirm(f"Forget {counted(len(doomed), 'fact')} for good?", abort=True)
     gone = {fact.id: fact for fact in forget(desk.database, [fact.number for fact in facts])}
     say(f"Forgot {', '.join(gone)}.")
 

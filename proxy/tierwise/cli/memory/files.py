@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING, BinaryIO
 
 import click
 
+from tierwise.cli import options
 from tierwise.cli.memory import common
 from tierwise.cli.memory.common import opened, say
+from tierwise.cli.printing import counted
 from tierwise_core.memory.facts import Audience, Fact, Owner, Refused, believed
 
 if TYPE_CHECKING:
@@ -39,7 +41,7 @@ def export_(desk: "Desk", output: Path | None, wiki: Path | None) -> None:
         text = markdown.written([sorted(each, key=lambda fact: fact.version) for each in histories.values()])
         if output:
             _write(output, text)
-            say(f"Wrote {common.counted(len(histories), 'fact')} to {output}.")
+            say(f"Wrote {counted(len(histories), 'fact')} to {output}.")
             return
     except OSError as error:
         raise Refused(f"can't write {error.filename or output or wiki}: {error.strerror}") from None
@@ -51,7 +53,7 @@ def export_(desk: "Desk", output: Path | None, wiki: Path | None) -> None:
 @opened(create=True)
 @common.share
 @click.option("--dry-run", is_flag=True, help="Only say what would happen.")
-@common.as_json
+@options.as_json
 def import_(desk: "Desk", file: BinaryIO, share: Audience | None, dry_run: bool, as_json: bool) -> None:
     """Read an export, with what was edited or added by hand. A bad file changes nothing."""
     from tierwise.archive import plain
@@ -121,7 +123,7 @@ def _write_wiki(desk: "Desk", folder: Path) -> None:
         raise Refused(f"{folder} is not empty; name a new folder, so that no old page outlives its facts")
     for name, text in markdown.wiki_files(pages).items():
         _write(folder / name, text)
-    say(f"Wrote {common.counted(len(pages), 'page')}; start at {folder / 'index.md'}.")
+    say(f"Wrote {counted(len(pages), 'page')}; start at {folder / 'index.md'}.")
 
 
 def _write(path: Path, text: str) -> None:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from tierwise.cli import options
 from tierwise.cli.memory import common
 from tierwise.cli.memory.common import Date, opened, say
 from tierwise_core.memory.facts import Fact, Refused, believed, folded, in_order
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 @opened()
 @click.option("--pending", is_flag=True, help="Those that wait for sign-off, with their quotes.")
 @click.option("--all", "everything", is_flag=True, help="Also closed, future, waiting, rejected and retired ones.")
-@common.as_json
+@options.as_json
 def list_(desk: "Desk", pending: bool, everything: bool, as_json: bool) -> None:
     """List the facts that are true now."""
     if pending and everything:
@@ -41,7 +42,7 @@ def list_(desk: "Desk", pending: bool, everything: bool, as_json: bool) -> None:
 @click.argument("words", nargs=-1, required=True, metavar="WORD...")
 @opened()
 @click.option("--as-of", type=Date(end_of_day=True), help="As things stood at the end of this day.")
-@common.as_json
+@options.as_json
 def search(desk: "Desk", words: Sequence[str], as_of: float | None, as_json: bool) -> None:
     """Search one user's facts, pages and conversations, as their model would. Exits with 1 if nothing is found."""
     from tierwise.catalog import token_counter
@@ -69,7 +70,7 @@ def search(desk: "Desk", words: Sequence[str], as_of: float | None, as_json: boo
 @click.command()
 @click.argument("words", nargs=-1, required=True, metavar="ID|SUBJECT")
 @opened()
-@common.as_json
+@options.as_json
 def history(desk: "Desk", words: Sequence[str], as_json: bool) -> None:
     """Show when belief in a fact or a subject changed, why, and on which words.
 
@@ -102,7 +103,7 @@ def history(desk: "Desk", words: Sequence[str], as_json: bool) -> None:
 @click.argument("date", type=Date(end_of_day=True))
 @opened()
 @click.option("--believed", "then", type=Date(end_of_day=True), help="By what was known at the end of this day.")
-@common.as_json
+@options.as_json
 def as_of(desk: "Desk", date: float, then: float | None, as_json: bool) -> None:
     """List what was true at the end of a day, by all that is known now."""
     _show(_sorted([fact for fact in believed(desk.versions(), then) if fact.is_true(date)]), as_json)

@@ -7,6 +7,7 @@ from tierwise.replay.traces import Recording, Trace, checked
 from tierwise_core.dialects import DIALECTS
 from tierwise_core.dialects.base import Dialect, kind_of
 from tierwise_core.exact_json import Json
+from tierwise_core.replies.base import objects
 
 _ANTHROPIC_BLOCKS = {"tool_use", "tool_result", "thinking", "redacted_thinking", "image", "document"}
 
@@ -31,13 +32,9 @@ def read(name: str, records: Sequence[Record]) -> list[Recording]:
 def _dialect(body: Json) -> Dialect:
     if "input" in body and "messages" not in body:
         return DIALECTS["responses"]
-    messages, tools = (_objects(body.get(name)) for name in ("messages", "tools"))
-    blocks = {kind_of(block) for message in messages for block in _objects(message.get("content"))}
+    messages, tools = (objects(body.get(name)) for name in ("messages", "tools"))
+    blocks = {kind_of(block) for message in messages for block in objects(message.get("content"))}
     if any(message.get("tool_calls") or message.get("role") == "tool" for message in messages):
         return DIALECTS["chat"]
     is_anthropic = "system" in body or blocks & _ANTHROPIC_BLOCKS or any("input_schema" in tool for tool in tools)
     return DIALECTS["anthropic" if is_anthropic else "chat"]
-
-
-def _objects(value: object) -> list[Json]:
-    return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []

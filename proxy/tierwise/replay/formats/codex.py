@@ -35,7 +35,7 @@ class _Usage(Struct):
 
 class _Counts(Struct):
     last_token_usage: _Usage | None = None
-    total_token_usage: _Usage | None = None
+    total_token_usage: _Usage | None = None  # tells a new count from a repeated one
 
 
 class _Context(Struct):

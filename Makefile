@@ -7,17 +7,17 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --co
 .PHONY: help run demo test test-postgresql lint dashboard benchmark-peers trial-install trial-llama trial-summary trial-clients
 
 help:
-	@echo 'make run            install and serve; flags go in ARGS="--port 9000"'
-	@echo 'make demo           install, and see it work on a simulated provider'
-	@echo 'make test           run the tests; options for pytest go in ARGS'
+	@echo 'make run              install and serve; flags go in ARGS="--port 9000"'
+	@echo 'make demo             install, and see it work on a simulated provider'
+	@echo 'make test             run the tests; options for pytest go in ARGS'
 	@echo 'make test-postgresql  run those that touch the store on a throw-away PostgreSQL'
-	@echo 'make lint           check style, formatting and types'
-	@echo 'make dashboard      write the Grafana dashboard from its generator'
+	@echo 'make lint             check style, formatting and types'
+	@echo 'make dashboard        write the Grafana dashboard from its generator'
 	@echo 'make benchmark-peers  install the proxies that benchmarks.speed compares us with'
-	@echo 'make trial-install  install a wheel and a git URL elsewhere, and serve from each'
-	@echo 'make trial-llama    check the prompt cache against a real llama.cpp server'
-	@echo 'make trial-summary  have that server write a summary, and see it adopted'
-	@echo 'make trial-clients  run Claude Code, Codex and other real clients through the proxy'
+	@echo 'make trial-install    install a wheel and a git URL elsewhere, and serve from each'
+	@echo 'make trial-llama      check the prompt cache against a real llama.cpp server'
+	@echo 'make trial-summary    have that server write a summary, and see it adopted'
+	@echo 'make trial-clients    run Claude Code, Codex and other real clients through the proxy'
 
 run: $(VENV)/.runtime
 	$(BIN)/tierwise serve $(ARGS)

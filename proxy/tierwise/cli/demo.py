@@ -23,7 +23,7 @@ def demo(port: int, serve: bool | None) -> None:
         # So that being terminated removes the temporary archive, as Ctrl-C does.
         stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, signal.default_int_handler))
         stage = stack.enter_context(staged(port=port))
-        click.echo("A generated coding session goes through the real proxy, at its default settings, to a SIMULATED")
+        click.echo("A generated coding task goes through the real proxy, at its default settings, to a SIMULATED")
         click.echo(
             f"provider with a prompt cache and the prices of {MODEL}. No model is called, and nothing is spent.\n"
         )

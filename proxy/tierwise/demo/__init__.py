@@ -1,1 +1,1 @@
-"""A generated coding session, played through the real proxy to the simulator."""
+"""A generated coding conversation, played through the real proxy to the simulator."""

@@ -1,4 +1,4 @@
-"""The session's script: what the user says, what the model does, and what the tools print."""
+"""The conversation's script: what the user says, what the model does, and what the tools print."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple

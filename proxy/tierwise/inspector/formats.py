@@ -85,6 +85,6 @@ NAMES: dict[str, Any] = {
         "budget": "the history was over its limit",
         "pays": "the shorter prompt was worth a cache write",
         "cold": "the cache was already lost",
-        "asked": "the user or the model asked",
+        "asked": "the user or the model asked, or a fact was forgotten",
     },
 }

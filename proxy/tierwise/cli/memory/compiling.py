@@ -29,7 +29,7 @@ def _asks_a_model(command: Command) -> Command:
     for option in (
         options.as_json,
         click.option("--dry-run", is_flag=True, help="Ask the model and show its edits, but keep none."),
-        click.option("--api", type=api, help="Default: anthropic for a claude model, else chat."),
+        click.option("--api", type=api, help="Default: the conversation's, or else by the model's name."),
         click.option("--model", help="Default: side_model, or for dream each conversation's own."),
         options.upstream,
     ):

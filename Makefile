@@ -1,6 +1,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 PEERS ?= .peers
+# The tests wait on sockets half of the time, so even two cores keep four processes busy.
+PARALLEL ?= -n 4 --dist worksteal
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
@@ -26,14 +28,14 @@ demo: $(VENV)/.runtime
 	$(BIN)/tierwise demo $(ARGS)
 
 test: $(VENV)/.dev
-	$(BIN)/python -m pytest -n auto --maxprocesses 8 $(ARGS)
+	$(BIN)/python -m pytest $(PARALLEL) $(ARGS)
 
 STORE_TESTS := tests/test_archive_cli.py tests/test_mirror.py tests/chat/test_branches.py tests/chat/test_fail_open.py \
 	tests/recall/test_automatic.py tests/steering/test_admin.py tests/steering/test_summaries.py tests/memory \
 	tests/commands/test_memory.py tests/inspector/test_conversations.py tests/inspector/test_memory.py
 
 test-postgresql: $(VENV)/.dev
-	$(BIN)/python -m pytest -n auto --maxprocesses 8 --store postgresql $(STORE_TESTS) $(ARGS)
+	$(BIN)/python -m pytest $(PARALLEL) --store postgresql $(STORE_TESTS) $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check

@@ -92,6 +92,15 @@ def test_a_base_url_that_is_a_proxy_already_gets_no_second_one(start, proxy):
     assert proxy.archive.sql("SELECT end_user FROM conversations") == [("u17",)]
 
 
+@pytest.fixture
+def interruptible():
+    """A shell's background job ignores SIGINT, and so would every program that it starts."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+@pytest.mark.usefixtures("interruptible")
 @pytest.mark.parametrize(("sent", "status"), [(signal.SIGTERM, 143), (signal.SIGINT, -signal.SIGINT)])
 def test_signals_reach_the_command(start, sent, status):
     process = start("import time; print('ready'); time.sleep(60)")
@@ -101,6 +110,7 @@ def test_signals_reach_the_command(start, sent, status):
     assert ending == status and "no request" in err
 
 
+@pytest.mark.usefixtures("interruptible")
 def test_ctrl_c_arrives_once_and_leaves_the_proxy_up(start):
     keyboard, terminal = pty.openpty()
     on_terminal = (

@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from hashlib import sha256
-from itertools import accumulate
+from itertools import accumulate, takewhile
+from operator import eq
 from typing import NamedTuple
 
 from tierwise_core import transcript
@@ -20,6 +21,8 @@ ID_BYTES = 16
 _COUNTED_WHOLE, _SLICE = 1024, 64  # characters
 _CUT_TOKENS = 0.8  # that a cut through a word adds, on average
 _LOOK_BACK = 8  # messages, among which the newest answer nearly always is
+_OPENING_MESSAGES = 4  # that tell most conversations apart
+_LATEST_BYTES = 24_000_000
 _MOST_TOOLS = 120  # OpenAI takes 128
 _LONG_RESULT = 1200  # characters
 
@@ -136,6 +139,11 @@ class History:
         return max(self.opening_end, last.end if is_over else last.start)
 
 
+class _Read(NamedTuple):
+    messages: list[Bytes]
+    facts: list[Facts]
+
+
 class Reader:
     """Reads bodies, and remembers the facts about messages that it has seen."""
 
@@ -143,6 +151,7 @@ class Reader:
         self.count = count
         self._facts: dict[str, Memo[bytes, Facts]] = {}
         self._preambles: Memo[bytes, Preamble] = Memo(2000)
+        self._latest: Memo[bytes, _Read] = Memo(_LATEST_BYTES)
         self._capacity = capacity
 
     def read(self, body: Body) -> History:
@@ -153,14 +162,18 @@ class Reader:
     def read_if_quick(self, body: Body, new_bytes: int) -> History | None:
         """None if more than `new_bytes` of messages have not been seen before."""
         memo = self._facts.setdefault(body.dialect.name, Memo(self._capacity))
-        keys = [sha256(raw).digest() for raw in body.messages]
+        opening = digest(body.dialect.name.encode(), *body.messages[:_OPENING_MESSAGES])
+        facts = _shared_start(self._latest.get(opening), body)
+        rest = body.messages[len(facts) :]
+        keys = [sha256(raw).digest() for raw in rest]
         known = list(map(memo.get, keys))
-        if sum([len(raw) for raw, found in zip(body.messages, known, strict=True) if found is None]) > new_bytes:
+        if sum([len(raw) for raw, found in zip(rest, known, strict=True) if found is None]) > new_bytes:
             return None
-        facts = [
+        facts += [
             found or memo.put(key, self._study(body.dialect, raw))
-            for key, raw, found in zip(keys, body.messages, known, strict=True)
+            for key, raw, found in zip(keys, rest, known, strict=True)
         ]
+        self._latest.put(opening, _Read(body.messages, facts), len(body.raw) + 200 * len(facts))
         return History(body, self._preamble(body), facts, self.count)
 
     def facts(self, dialect: Dialect, raw: Bytes) -> Facts:
@@ -217,6 +230,13 @@ class Reader:
         prose = [fields["system"], fields.get("instructions"), [item.get("content") for item in head]]
         tokens = self.count("\n".join(transcript.strings(prose))) + (self.count(dumps(loaded).decode()) if tools else 0)
         return Preamble(digest(dumps(fields, sort=True)), tokens, tuple(markers), frozenset(map(tool_name, tools)))
+
+
+def _shared_start(earlier: _Read | None, body: Body) -> list[Facts]:
+    """The facts of the messages that a body starts with too. Comparing bytes is far quicker than hashing them."""
+    if earlier is None:
+        return []
+    return earlier.facts[: sum(takewhile(bool, map(eq, earlier.messages, body.messages)))]
 
 
 def _last_answer(steps: Iterable[Step]) -> Step | None:

@@ -84,9 +84,9 @@ def _best(scores: dict[str, float], shown: set[str], chars: int, are_names: bool
         if (chars := chars - len(text) - 1) < 0:
             break
         chosen.add(text)
-        for piece in _pieces(text) if are_names else ():
-            shown.add(piece)
-            if piece in chosen:
+        if are_names and not text.isidentifier():
+            shown.update(pieces := _pieces(text))
+            for piece in chosen.intersection(pieces):
                 chosen.remove(piece)
                 chars += len(piece) + 1
     return [text for text in scores if text in chosen]

@@ -6,7 +6,6 @@ Each check has a provider and a proxy of its own. All but `archive` send the fir
 import argparse
 import asyncio
 import re
-import resource
 import time
 from collections.abc import AsyncIterator
 from pathlib import Path
@@ -209,9 +208,6 @@ def main() -> None:
         parser.error("a soak takes at least a second")
     if "archive" in (options.only or ()) and not options.traces:
         parser.error("archive needs recorded traces")
-    files, most = resource.getrlimit(resource.RLIMIT_NOFILE)
-    if 0 <= files < 4 * STREAMS:  # a stream takes two sockets in the proxy, which inherits this
-        resource.setrlimit(resource.RLIMIT_NOFILE, (4 * STREAMS if most < 0 else min(4 * STREAMS, most), most))
     conclude(benchmark(options))
 
 

@@ -39,17 +39,6 @@ class Toolbox:
         self._room = max(4 * self._cap, min(budget, window or budget) // 2)  # for all of this request's results
         self._calls = self._asks = 0
         self.managed = SelfManagement(services, turn)
-        self._handlers: dict[str, Handler] = {
-            tools.SEARCH.name: self._search,
-            tools.READ.name: self._read,
-            tools.ASK.name: self._ask,
-            tools.SHOW.name: self._show,
-            self_manage.SUMMARIZE.name: self.managed.summarize,
-            self_manage.LOG.name: self.managed.note,
-        }
-        if memory := services.memory:
-            self._handlers[memory_tools.SEARCH.name] = partial(memory.search_tool, turn, self._cap)
-            self._handlers[memory_tools.WRITE.name] = partial(memory.write_tool, turn)
 
     async def answer(self, call: Call, guard: Guard, closed: bool) -> Outcome:
         """With `closed`, the request has had its rounds."""
@@ -84,12 +73,27 @@ class Toolbox:
             definition = next((definition for definition in allowed if definition.name == call.name), None)
             if definition is None:
                 raise ToolError("That tool is not available.")
-            return await self._handlers[call.name](**arguments.parsed(definition, call.text))
+            return await self._handlers()[call.name](**arguments.parsed(definition, call.text))
         except ToolError as error:
             return Outcome(str(error), failed=True)
         except Exception as error:
             self._services.turns.report_failure("tool", error)
             return Outcome("The tool failed. Go on without it.", failed=True)
+
+    def _handlers(self) -> dict[str, Handler]:
+        """Not kept, since that cycle would hold the request's body until the next garbage collection."""
+        handlers: dict[str, Handler] = {
+            tools.SEARCH.name: self._search,
+            tools.READ.name: self._read,
+            tools.ASK.name: self._ask,
+            tools.SHOW.name: self._show,
+            self_manage.SUMMARIZE.name: self.managed.summarize,
+            self_manage.LOG.name: self.managed.note,
+        }
+        if memory := self._services.memory:
+            handlers[memory_tools.SEARCH.name] = partial(memory.search_tool, self.turn, self._cap)
+            handlers[memory_tools.WRITE.name] = partial(memory.write_tool, self.turn)
+        return handlers
 
     async def _search(self, query: str) -> Outcome:
         branch, view = self.turn.branch, self.turn.plan.state.view

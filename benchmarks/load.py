@@ -202,7 +202,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("traces", nargs="*", type=Path, metavar="TRACE")
     parser.add_argument("--only", nargs="+", choices=CHECKS, metavar="CHECK", help=", ".join(CHECKS))
-    parser.add_argument("--soak-seconds", type=float, default=75)
+    parser.add_argument("--soak-seconds", type=float, default=180)
     options = parser.parse_args()
     if options.soak_seconds < 1:
         parser.error("a soak takes at least a second")

@@ -6,6 +6,7 @@ import pytest
 from click.testing import CliRunner
 
 from tests.support import assert_append_only
+from tests.support.command_line import run_command
 from tierwise.archive import blobs
 from tierwise.cli import main
 from tierwise.simulator import Answer, flavours
@@ -15,13 +16,7 @@ every_api = pytest.mark.parametrize("api", ["chat", "anthropic", "responses"])
 
 @pytest.fixture
 def archive(proxy):
-    def run(*arguments, status=0, typed=None):
-        command = ["archive", *arguments, "--data-dir", str(proxy.data_dir)]
-        result = CliRunner().invoke(main, command, input=typed, catch_exceptions=False)
-        assert result.exit_code == status, result.output
-        return result.output
-
-    return run
+    return lambda *words, **options: run_command("archive", *words, "--data-dir", proxy.data_dir, **options).output
 
 
 def records(output, kind=None):

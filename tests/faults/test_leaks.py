@@ -1,4 +1,4 @@
-"""A request's body is freed when the request ends. In a reference cycle, megabytes would wait for the collector."""
+"""Only bounded caches outlast a request. In a reference cycle, its megabytes would wait for the collector."""
 
 import gc
 import weakref

@@ -9,13 +9,12 @@ import tarfile
 from pathlib import Path
 
 import pytest
-from click.testing import CliRunner
 
 from tests.memory.scenes import chat, search
 from tests.steering.scenes import BUDGET
 from tests.support import text_of
+from tests.support.command_line import run_command
 from tierwise.archive.schema import MIGRATIONS
-from tierwise.cli import main
 
 pytestmark = pytest.mark.sqlite
 
@@ -36,9 +35,7 @@ def proxy(clients, start_proxy, clock):
 
 def test_every_message_is_there(clients, tmp_path):
     def archive(*words):
-        result = CliRunner().invoke(main, ["archive", *words, "--data-dir", str(tmp_path / "data")])
-        assert result.exit_code == 0, result.output
-        return result.output
+        return run_command("archive", *words, "--data-dir", tmp_path / "data").output
 
     archive("verify")
     for client in clients.values():

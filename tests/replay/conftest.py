@@ -1,19 +1,14 @@
 import json
+from functools import partial
 
 import pytest
-from click.testing import CliRunner
 
-from tierwise.cli import main
+from tests.support.command_line import run_command
 
 
 @pytest.fixture
 def command():
-    def run(*arguments, status=0):
-        result = CliRunner().invoke(main, ["replay", *map(str, arguments)], catch_exceptions=False)
-        assert result.exit_code == status, result.output
-        return result
-
-    return run
+    return partial(run_command, "replay")
 
 
 @pytest.fixture

@@ -1,8 +1,7 @@
 import pytest
-from click.testing import CliRunner
 
 from tests.steering.scenes import BUDGET
-from tierwise.cli import main
+from tests.support.command_line import run_command
 
 
 @pytest.fixture
@@ -25,9 +24,4 @@ def start_replica(start_proxy, url, tmp_path):
 
 @pytest.fixture
 def command():
-    def run(*arguments, status=0):
-        result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
-        assert result.exit_code == status, result.output
-        return result.output
-
-    return run
+    return lambda *arguments, **options: run_command(*arguments, **options).output

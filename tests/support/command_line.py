@@ -1,0 +1,11 @@
+"""The `tierwise` command, run in this process."""
+
+from click.testing import CliRunner
+
+from tierwise.cli import main
+
+
+def run_command(*arguments, status=0, typed=None):
+    result = CliRunner().invoke(main, list(map(str, arguments)), input=typed, catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    return result

@@ -66,7 +66,9 @@ def converse(upstream: str, directory: Path) -> None:
         return ask(client, messages)
 
     with rig.tierwise(upstream, directory, "--budget", BUDGET) as url:
-        go_on(OpenAI(base_url=url, api_key="trial", max_retries=0), 13)
+        client = OpenAI(base_url=url, api_key="trial", max_retries=0)
+        go_on(client, 13)
+        go_on(client, 1)  # a summary waits until the view has begun to fill again
         deadline = time.monotonic() + PATIENCE
         while not outcome(url) and time.monotonic() < deadline:
             time.sleep(0.5)

@@ -1,7 +1,6 @@
 """A real Prometheus with the shipped configuration, pointed at proxies on loopback."""
 
 import contextlib
-import socket
 import subprocess
 import time
 
@@ -10,6 +9,7 @@ import yaml
 
 from tests.monitoring.programs import ROOT, program
 from tests.support import eventually
+from tests.support.ports import reserve_port
 
 
 class Prometheus:
@@ -43,14 +43,12 @@ def scraping(origins, folder):
     [job] = config["scrape_configs"]
     job["static_configs"] = [{"targets": [origin.removeprefix("http://") for origin in origins]}]
     (folder / "prometheus.yml").write_text(yaml.safe_dump(config))
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        address = f"127.0.0.1:{probe.getsockname()[1]}"
-    flags = ["--config.file=prometheus.yml", "--storage.tsdb.path=data", f"--web.listen-address={address}"]
-    with (
-        subprocess.Popen([program("prometheus"), *flags, "--log.level=warn"], cwd=folder) as process,
-        httpx.Client(base_url=f"http://{address}", trust_env=False, verify=False) as http,
-    ):
-        try:
-            yield Prometheus(http, len(origins))
-        finally:
-            process.kill()
+    with httpx.Client(trust_env=False, verify=False) as http:
+        address = f"127.0.0.1:{reserve_port(http)}"
+        http.base_url = f"http://{address}"
+        flags = ["--config.file=prometheus.yml", "--storage.tsdb.path=data", f"--web.listen-address={address}"]
+        with subprocess.Popen([program("prometheus"), *flags, "--log.level=warn"], cwd=folder) as process:
+            try:
+                yield Prometheus(http, len(origins))
+            finally:
+                process.kill()

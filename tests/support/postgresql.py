@@ -5,12 +5,13 @@ import itertools
 import os
 import shutil
 import signal
-import socket
 import subprocess
 import tempfile
 from pathlib import Path
 
 import psycopg
+
+from tests.support.ports import reserve_port
 
 PASSWORD = "pw-of-the-store"
 MISSING = "PostgreSQL's initdb and pg_ctl are neither on PATH nor in /usr/lib/postgresql/*/bin"
@@ -41,8 +42,7 @@ class Server:
             self._user = {"user": "nobody", "group": 65534, "extra_groups": []}
             for path in (self._folder, self._folder / "password"):
                 shutil.chown(path, "nobody")
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self.port = probe.getsockname()[1]
+        self.port = reserve_port(self)
         options = ["--username=tests", "--pwfile=password", "--auth=scram-sha-256", "--encoding=UTF8", "--no-locale"]
         self._run("initdb", "--no-sync", *options)
         with (self._data / "postgresql.conf").open("a") as file:

@@ -13,6 +13,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from tests.support.agent import Agent
 from tests.support.archive import Archive
 from tests.support.checks import eventually
+from tests.support.ports import reserve_port
 from tierwise.app import create_app
 from tierwise.settings import Settings
 
@@ -23,7 +24,7 @@ BUDGET = 8000
 class _Running:
     def __init__(self, http, provider, settings):
         self.http, self.provider, self.settings = http, provider, settings
-        self.port = 0
+        self.port = reserve_port(self)
 
     @property
     def url(self):
@@ -81,7 +82,6 @@ class Proxy(_Running):
     def start(self):
         self.app = create_app(Settings(**self.settings), clock=self.clock)
         listener = socket.create_server(("127.0.0.1", self.port))
-        self.port = listener.getsockname()[1]
         options = {"log_config": None, "access_log": False, "server_header": False, "date_header": False, "ws": "none"}
         self._server = _Server(uvicorn.Config(self.app, lifespan="on", timeout_graceful_shutdown=2, **options))
         self._thread = threading.Thread(target=self._server.run, args=([listener],), daemon=True)
@@ -100,15 +100,13 @@ class ProxyProcess(_Running):
     def __init__(self, http, provider, settings, log):
         super().__init__(http, provider, settings)
         self._log = log
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self.port = probe.getsockname()[1]
 
     @property
     def output(self):
         return self._log.read_text()
 
     def start(self):
-        command = [sys.executable, "-m", "tierwise", "serve", f"--port={self.port}"]
+        command = [sys.executable, "-X", "faulthandler", "-m", "tierwise", "serve", f"--port={self.port}"]
         for name, value in self.settings.items():
             flag = "--" + name.replace("_", "-")
             command.append(flag if value is True else f"{flag}={value}")
@@ -121,6 +119,8 @@ class ProxyProcess(_Running):
             raise
 
     def stop(self):
+        if self.process.poll():  # pytest shows this if the test fails
+            print(f"The proxy had ended with status {self.process.returncode}:\n{self.output}")
         self.process.kill()
         self.process.wait()
 

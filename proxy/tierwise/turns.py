@@ -33,6 +33,7 @@ from tierwise_core.transcript import Command
 log = logging.getLogger("tierwise")
 
 _SMALL_BYTES = 250_000  # of new messages; storing them takes a few milliseconds
+_HUGE_TOKENS = 200_000
 _WINDOW_MEMORY = 24 * HOUR  # a local server may come back with a larger one
 
 
@@ -48,8 +49,8 @@ class Turns:
     ) -> None:
         self._settings, self._store, self._reader = settings, store, reader
         self._features, self._summaries, self._metrics, self._clock = features, features.summaries, metrics, clock
-        # More threads would only take turns. The second is for when the first has a huge history.
-        self._rewriter = ThreadPoolExecutor(2, "rewrite")
+        # Rewrites that run side by side only slow each other down, but a huge one must not hold up the rest.
+        self._rewriter, self._huge_rewriter = ThreadPoolExecutor(1, "rewrite"), ThreadPoolExecutor(1, "rewrite-huge")
         self.on_stored: Callable[[str], None] = lambda conversation: None
         self._windows: Memo[tuple[str, str], tuple[int, float]] = Memo(1000)
         # For when the store fails.
@@ -195,7 +196,10 @@ class Turns:
             quick = await self._store.database.look(planner.plan_if_quick, situation, state)
         else:
             quick = planner.plan_if_quick(situation, state)
-        return quick or await asyncio.get_running_loop().run_in_executor(self._rewriter, rewrite)
+        if quick:
+            return quick
+        rewriter = self._huge_rewriter if state.view.tokens(arrival.history) > _HUGE_TOKENS else self._rewriter
+        return await asyncio.get_running_loop().run_in_executor(rewriter, rewrite)
 
     async def _obey(
         self, arrival: Arrival, situation: Situation, state: State, found: Entry | None, command: Command

@@ -31,6 +31,11 @@ class Lock:
         if hasattr(self, "_descriptor"):
             os.close(self._descriptor)
 
+    @property
+    def is_ours(self) -> bool:
+        """Whether a thread of this process has it, or is waiting for it."""
+        return self._threads.locked()
+
     def held(self, patience: float) -> "Lock":
         """For a `with` statement. Raises Busy."""
         deadline = time.monotonic() + patience

@@ -113,15 +113,17 @@ class Sqlite(Database):
 
     async def run_small(self, work: Callable[..., Result], *arguments: Any) -> Result:
         """At once, unless it would have to wait for a lock or for the disk."""
-        if not self._needs_checkpoint:
-            self._hurried = threading.get_ident()
-            try:
-                return work(*arguments)
-            except StoreError as error:
-                if not isinstance(error.__cause__, Busy):
-                    raise
-            finally:
-                self._hurried = None
+        if self._needs_checkpoint or self._lock.is_ours:
+            # Writing in the thread as well would keep it busy, and send every later write the same slow way.
+            await self.run(self._checkpoint_if_due)
+        self._hurried = threading.get_ident()
+        try:
+            return work(*arguments)
+        except StoreError as error:
+            if not isinstance(error.__cause__, Busy):
+                raise
+        finally:
+            self._hurried = None
         return await self.run(work, *arguments)
 
     async def look(self, work: Callable[..., Result], *arguments: Any) -> Result:
@@ -178,6 +180,11 @@ class Sqlite(Database):
             if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY:
                 raise
         return self._writer.in_transaction
+
+    def _checkpoint_if_due(self) -> None:
+        if self._needs_checkpoint:
+            with self.write():
+                pass
 
     @property
     def _needs_checkpoint(self) -> bool:

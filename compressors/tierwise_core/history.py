@@ -1,7 +1,7 @@
 """A body read into facts about each message. Work beyond hashing follows the new messages, not the history."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from hashlib import sha256
 from itertools import accumulate, takewhile
@@ -10,16 +10,13 @@ from typing import NamedTuple
 
 from tierwise_core import transcript
 from tierwise_core.body import Body
+from tierwise_core.counting import tokens_of
 from tierwise_core.dialects.base import Dialect, Items, kind_of, same_content
 from tierwise_core.exact_json import Bytes, dumps, loads
 from tierwise_core.memo import Memo
-from tierwise_core.transcript import Call, Command, Count, Facts, Media, Opaque, Part, Result, Step, Text, Thinking
+from tierwise_core.transcript import Call, Command, Count, Facts, Opaque, Part, Result, Step, Text, Thinking
 
-FRAMING_TOKENS = 4
-MEDIA_TOKENS = 1200
 ID_BYTES = 16
-_COUNTED_WHOLE, _SLICE = 1024, 64  # characters
-_CUT_TOKENS = 0.8  # that a cut through a word adds, on average
 _LOOK_BACK = 8  # messages, among which the newest answer nearly always is
 _OPENING_MESSAGES = 4  # that tell most conversations apart
 _LATEST_BYTES = 24_000_000
@@ -264,24 +261,3 @@ def tool_name(tool: object) -> str:
         return ""
     inner = tool.get("function") or tool.get("custom") or tool
     return str(inner.get("name") or kind_of(tool)) if isinstance(inner, dict) else ""
-
-
-def sampled(text: str, count: Count) -> int:
-    """Counting is the dearest work of a request, so a long text is judged by an even sixteenth of it."""
-    if len(text) <= _COUNTED_WHOLE:
-        return count(text)
-    slices = max(_COUNTED_WHOLE, len(text) // 16) // _SLICE
-    sample = "".join([text[(at := n * (len(text) - _SLICE) // (slices - 1)) : at + _SLICE] for n in range(slices)])
-    return round((count(sample) - slices * _CUT_TOKENS) * len(text) / len(sample))
-
-
-def tokens_of(parts: Sequence[Part], count: Count) -> int:
-    total = FRAMING_TOKENS * max(1, len(parts))
-    for part in parts:
-        if isinstance(part, Media):
-            total += MEDIA_TOKENS
-        elif isinstance(part, Call):
-            total += count(part.name) + sampled(part.text, count)
-        else:
-            total += sampled(part.text, count) + (part.sealed_tokens if isinstance(part, Thinking) else 0)
-    return total

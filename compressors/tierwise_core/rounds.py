@@ -9,9 +9,10 @@ from functools import reduce
 
 from msgspec import Struct, structs
 
+from tierwise_core.counting import tokens_of
 from tierwise_core.dialects.base import Dialect, Edits, Items, kind_of, same_arguments
 from tierwise_core.exact_json import BadJson, dumps, loads
-from tierwise_core.history import History, digest, tokens_of
+from tierwise_core.history import History, digest
 from tierwise_core.steering import self_manage
 from tierwise_core.tiers import log
 from tierwise_core.transcript import Call, Role, Text

@@ -33,7 +33,7 @@ def credentials(headers: Mapping[str, str]) -> list[str]:
 
 class Scopes:
     def __init__(self, settings: Settings, secret: bytes) -> None:
-        self._settings, self._secret = settings, secret
+        self._settings, self._keyed = settings, hmac.new(secret, digestmod="sha256")
         self._names = {key.lower(): name for name, keys in settings.tenants.items() for key in keys}
 
     def of(self, headers: Mapping[str, str], in_path: Mapping[str, str], body: Body) -> Scope:
@@ -51,8 +51,9 @@ class Scopes:
             return SINGLE_USER
         if self._settings.trust_tenant_header and (name := headers.get("x-tierwise-tenant")):
             return _storable(name)
-        keyed = hmac.digest(self._secret, "\n".join(credentials(headers)).encode("latin-1"), "sha256")
-        return (self._names and self.named(headers)) or f"key-{keyed.hex()[:24]}"
+        keyed = self._keyed.copy()
+        keyed.update("\n".join(credentials(headers)).encode("latin-1"))
+        return (self._names and self.named(headers)) or f"key-{keyed.hexdigest()[:24]}"
 
 
 def _user_in(body: Body) -> str:

@@ -22,14 +22,17 @@ def test_replaying_an_archive_predicts_what_the_live_proxy_did(proxy, provider, 
     agent = proxy.agent(
         api=api, model=model, **({"cache_control": {"type": "ephemeral"}} if api == "anthropic" else {})
     )
-    for step in range(40):
+    for step in range(120):
         clock.advance(hours=2 if step == 25 else 0, seconds=5)
         agent.work()
         settle(proxy)
     ours = replay(proxy.data_dir, "--budget", BUDGET)["policies"]["tierwise"]
     [(cost, direct)] = proxy.archive.sql("SELECT SUM(cost + side_cost), SUM(direct_cost) FROM requests")
-    assert ours["summaries"] == len(provider.side_calls) > 0
-    assert ours["peak_tokens"] == pytest.approx(max(each.sent.usage.prompt for each in agent.exchanges), rel=0.05)
+    # Replay has one token scale, where the proxy learns it as it goes, so a rewrite may come a step sooner or later.
+    sizes = [each.sent.usage.prompt for each in agent.exchanges]
+    assert ours["summaries"] > 0 and provider.side_calls
+    assert ours["summaries"] == pytest.approx(len(provider.side_calls), abs=1)
+    assert ours["peak_tokens"] == pytest.approx(max(sizes), abs=sizes[2] - sizes[1])
     assert ours["dollars"] == pytest.approx(cost, rel=0.05)
     assert ours["saved"] == pytest.approx(1 - cost / direct, abs=0.05)
 

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 import regex
 
+from tierwise_core.counting import MEDIA_TOKENS
 from tierwise_core.exact_json import BadJson, dumps, loads, printable
-from tierwise_core.history import MEDIA_TOKENS, History
+from tierwise_core.history import History
 from tierwise_core.recall.arguments import ToolError, span
 from tierwise_core.tiers.marks import Marks
 from tierwise_core.transcript import (

@@ -23,7 +23,8 @@ _SEEN_TOKENS_CONSIDERED = 250_000
 _CHARS_SCANNED = 60_000  # of one message
 _RESULT_CHARS_SCANNED = 20_000  # a longer one has more names than the glossary has room
 _SPACED = bytes(byte if re.match(rb"[\w./-]", bytes([byte])) else 32 for byte in range(256))
-_UNGUESSABLE = re.compile(r"[_/]|[a-z][A-Z]|[A-Za-z]\.?\d|\d[A-Za-z]|\d{7}")
+_ODD_WORD = re.compile(r" (?=[^ ]{7})([A-Z]?+[a-z]*+[^ ]++)")
+_MIXED = re.compile(r"[a-z][A-Z]|[A-Za-z]\.?\d|\d[A-Za-z]|\d{7}")
 _FENCED = re.compile(r"```\w*\n(.*?)```", re.DOTALL)
 
 
@@ -79,7 +80,7 @@ def _best(scores: dict[str, float], shown: set[str], chars: int, are_names: bool
     ranked = sorted([(-score / (len(text) + 4), text) for text, score in scores.items() if text not in shown])
     chosen: set[str] = set()
     for _, text in ranked:
-        if text in shown or (are_names and not _UNGUESSABLE.search(text)):
+        if text in shown or (are_names and not _is_unguessable(text)):
             continue
         if (chars := chars - len(text) - 1) < 0:
             break
@@ -90,6 +91,10 @@ def _best(scores: dict[str, float], shown: set[str], chars: int, are_names: bool
                 chosen.remove(piece)
                 chars += len(piece) + 1
     return [text for text in scores if text in chosen]
+
+
+def _is_unguessable(name: str) -> bool:
+    return "_" in name or "/" in name or _MIXED.search(name) is not None
 
 
 def _pieces(name: str) -> list[str]:
@@ -146,10 +151,10 @@ def _replaced(call: Call) -> str:
 
 
 def _names(text: str) -> list[str]:
-    """All but short and plain words. Splitting is several times quicker than a regular expression."""
-    words = dict.fromkeys([word for word in text.encode(errors="replace").translate(_SPACED).split() if len(word) > 6])
-    odd = [word.strip(b"./-") for word in words if not (word.isalpha() and word[1:].islower())]
-    return b" ".join([word for word in odd if 6 < len(word) < 203]).decode().split()
+    """All but short and plain words. The search is quickest when a space is all that can stand between them."""
+    spaced = b" " + text.encode(errors="replace").translate(_SPACED)
+    words = [word.strip("./-") for word in dict.fromkeys(_ODD_WORD.findall(spaced.decode()))]
+    return [word for word in words if 6 < len(word) < 203]
 
 
 def _lines(text: str) -> list[str]:

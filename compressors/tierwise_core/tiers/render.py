@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from tierwise_core.dialects.base import Edits, Items
-from tierwise_core.history import FRAMING_TOKENS, History, sampled, tokens_of
+from tierwise_core.counting import FRAMING_TOKENS, sampled, tokens_of
+from tierwise_core.dialects.base import Edits
+from tierwise_core.history import History
 from tierwise_core.profiles import Profile
 from tierwise_core.tiers import digests, ladder, rungs
 from tierwise_core.tiers.marks import Marks
-from tierwise_core.transcript import Call, Media, Result, Role, Step, Thinking, message_id, span_id
+from tierwise_core.transcript import Call, Media, Part, Result, Role, Step, Thinking, message_id, span_id
 from tierwise_core.view import Bucket, Kind
 
 
@@ -61,14 +62,18 @@ class Renderer:
 
     def edited(self, start: int, tier: int, edits: Sequence[Edits], thinking: bool = False) -> Bucket:
         """Messages from `start` on, each with its edits."""
-        dialect, messages, tokens = self.history.dialect, [], 0
+        dialect, messages, tokens, changed = self.history.dialect, [], 0, list[Part]()
         for index, changes in enumerate(edits, start):
             items, facts = self.history.items(index), self.history.facts[index]
             dialect.edit(items, changes)
             if (facts.thinks or facts.leans) and not thinking:
                 items = dialect.drop_thinking(items, self.profile)
             messages.append(dialect.pack(items))
-            tokens += self._tokens(dialect.items(messages[-1])) if changes or facts.thinks else facts.tokens
+            if changes or facts.thinks:
+                changed += dialect.parts(dialect.items(messages[-1]))
+            else:
+                tokens += facts.tokens
+        tokens += tokens_of(changed, self.history.count) if changed else 0
         roles = tuple(facts.role for facts in self.history.facts[start : start + len(edits)])
         return Bucket(start, start + len(edits), "steps", tier, tokens, tuple(messages), roles)
 
@@ -82,9 +87,6 @@ class Renderer:
         """One message of our own."""
         raw = self.history.dialect.pack(self.history.dialect.say(role, text, self.profile))
         return Bucket(start, end, kind, tier, sampled(text, self.history.count) + FRAMING_TOKENS, (raw,), (role,))
-
-    def _tokens(self, items: Items) -> int:
-        return tokens_of(list(self.history.dialect.parts(items)), self.history.count)
 
     def _calls(self, step: Step) -> dict[str, Call]:
         return {part.id: part for part in self.history.parts(step.start) if isinstance(part, Call)}

@@ -5,7 +5,7 @@ from typing import NamedTuple, TypeVar
 
 from tierwise.replay.requests import Block, Request, block_of
 from tierwise_core.accounting import Usage
-from tierwise_core.history import FRAMING_TOKENS, tokens_of
+from tierwise_core.counting import FRAMING_TOKENS, tokens_of
 from tierwise_core.steering import summarising
 from tierwise_core.transcript import Result
 

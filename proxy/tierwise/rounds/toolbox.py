@@ -13,7 +13,7 @@ from tierwise.rounds.self_management import SelfManagement
 from tierwise.services import Services
 from tierwise.side_calls import Line, SideError, SideReply
 from tierwise.turn import Turn
-from tierwise_core.history import MEDIA_TOKENS
+from tierwise_core.counting import MEDIA_TOKENS
 from tierwise_core.memory import tools as memory_tools
 from tierwise_core.recall import arguments, overview, reading, tools
 from tierwise_core.recall.arguments import ToolError

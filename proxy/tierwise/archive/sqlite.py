@@ -1,13 +1,15 @@
 """The archive in one SQLite file."""
 
+import asyncio
 import contextlib
 import os
 import sqlite3
 import threading
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, cast
 
 from tierwise.archive.database import LONG_PATIENCE, PATIENCE, Connection, Database, Result, StoreError
 from tierwise.archive.locks import Busy, Lock, insist
@@ -15,8 +17,13 @@ from tierwise.archive.schema import MIGRATIONS
 from tierwise.archive.soundness import Soundness, Unsound
 
 FILE_NAME = "archive.db"
-_CHECKPOINT_ROWS = 400  # about 4 MB of log
+_CHECKPOINT_ROWS = 1500  # about 10 MB of log
 _DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+
+
+class _Batch(NamedTuple):
+    works: list[Callable[[], Any]]
+    results: list[Any]  # once all are committed
 
 
 class Sqlite(Database):
@@ -32,7 +39,8 @@ class Sqlite(Database):
         self.name = str(self.path)
         self._log, self._soundness = directory / f"{FILE_NAME}-wal", Soundness(self.path)
         self._readers: list[sqlite3.Connection] = []
-        self._hurried: int | None = None  # the thread that must not wait
+        self._batch = _Batch([], [])
+        self._hurried: int | None = None  # the thread that is writing a batch, and must not wait
         self._jammed_until = 0.0  # a write has just waited in vain, so those behind it don't wait too
         self._damage: str | None = None
         self._rows = self._checkpointed = 0  # changed so far
@@ -52,7 +60,7 @@ class Sqlite(Database):
                 self._writer = on_failure.enter_context(contextlib.closing(self._connect("rw")))
                 self._writer.execute("PRAGMA synchronous = NORMAL")
                 self._writer.execute("PRAGMA secure_delete = ON")
-                self._writer.execute("PRAGMA journal_size_limit = 4000000")
+                self._writer.execute("PRAGMA journal_size_limit = 12000000")
                 self._writer.execute("PRAGMA journal_mode = WAL")
                 self._writer.execute("PRAGMA wal_autocheckpoint = 0")
                 self._writer.execute("PRAGMA busy_timeout = 0")
@@ -87,44 +95,26 @@ class Sqlite(Database):
             finally:
                 db.execute("ROLLBACK")
 
-    @contextlib.contextmanager
-    def write(self, patience: float = PATIENCE, lock: bytes = b"") -> Iterator[Connection]:
-        is_hurried = self._hurried == threading.get_ident()
-        began = time.monotonic()
-        if is_hurried or (patience <= PATIENCE and began < self._jammed_until):
-            patience = 0
-        with self._explained(), self._lock.held(patience):
-            self._refuse_if_damaged()
-            insist(self._begin, began + patience - time.monotonic())
-            self._jammed_until = 0.0
-            try:
-                yield self._writer
-                self._writer.execute("COMMIT")
-            finally:
-                if self._writer.in_transaction:
-                    self._writer.execute("ROLLBACK")
-            self._rows = self._writer.total_changes
-            if self._needs_checkpoint and not is_hurried:
-                self._checkpointed = self._rows
-                # The write stands. The next one reports any damage, or the next checkpoint tries again.
-                with contextlib.suppress(StoreError), self._explained():
-                    self._soundness.check()
-                    self._writer.execute("PRAGMA wal_checkpoint(PASSIVE)")
+    def write(self, patience: float = PATIENCE, lock: bytes = b"") -> contextlib.AbstractContextManager[Connection]:
+        is_in_batch = self._hurried == threading.get_ident()
+        return contextlib.nullcontext(self._writer) if is_in_batch else self._transaction(patience)
 
     async def run_small(self, work: Callable[..., Result], *arguments: Any) -> Result:
-        """At once, unless it would have to wait for a lock or for the disk."""
+        """On the event loop, unless it would have to wait for a lock or for the disk.
+
+        Writes that are ready together share a transaction, since its start and end cost as much as they do.
+        """
         if self._needs_checkpoint or self._lock.is_ours:
             # Writing in the thread as well would keep it busy, and send every later write the same slow way.
             await self.run(self._checkpoint_if_due)
-        self._hurried = threading.get_ident()
+        batch, place = self._batch, len(self._batch.works)
+        batch.works.append(partial(work, *arguments))
         try:
-            return work(*arguments)
-        except StoreError as error:
-            if not isinstance(error.__cause__, Busy):
-                raise
+            await asyncio.sleep(0)
         finally:
-            self._hurried = None
-        return await self.run(work, *arguments)
+            if batch is self._batch:
+                self._write_batch()
+        return cast(Result, batch.results[place]) if batch.results else await self.run(work, *arguments)
 
     async def look(self, work: Callable[..., Result], *arguments: Any) -> Result:
         """A reader never waits, and is done sooner than a thread could be woken."""
@@ -153,6 +143,41 @@ class Sqlite(Database):
             last = (self._writer, self._witness) if self._damage else (self._witness, self._writer)
             for connection in (*self._readers, *last):
                 connection.close()
+
+    @contextlib.contextmanager
+    def _transaction(self, patience: float) -> Iterator[Connection]:
+        is_hurried = self._hurried == threading.get_ident()
+        began = time.monotonic()
+        if patience <= PATIENCE and began < self._jammed_until:
+            patience = 0
+        with self._explained(), self._lock.held(patience):
+            self._refuse_if_damaged()
+            insist(self._begin, began + patience - time.monotonic())
+            self._jammed_until = 0.0
+            try:
+                yield self._writer
+                self._writer.execute("COMMIT")
+            finally:
+                if self._writer.in_transaction:
+                    self._writer.execute("ROLLBACK")
+            self._rows = self._writer.total_changes
+            if self._needs_checkpoint and not is_hurried:
+                self._checkpointed = self._rows
+                # The write stands. The next one reports any damage, or the next checkpoint tries again.
+                with contextlib.suppress(StoreError), self._explained():
+                    self._soundness.check()
+                    self._writer.execute("PRAGMA wal_checkpoint(PASSIVE)")
+
+    def _write_batch(self) -> None:
+        """If anything fails, nothing is written, and each writer tries alone and gets its own error."""
+        batch, self._batch, self._hurried = self._batch, _Batch([], []), threading.get_ident()
+        try:
+            with contextlib.suppress(Exception):
+                with self._transaction(patience=0):
+                    results = [work() for work in batch.works]
+                batch.results.extend(results)
+        finally:
+            self._hurried = None
 
     def _create(self) -> None:
         """Closing a file drops this process's locks on it, so one that exists is left alone."""

@@ -7,6 +7,7 @@ import secrets
 from collections.abc import Iterator
 from functools import partial
 
+from tierwise import cohorts
 from tierwise.archive.store import Branch
 from tierwise.client import Client, ClientLeft, Rejected
 from tierwise.relay import keep_alive, relay_events
@@ -50,6 +51,7 @@ class Exchange:
     async def run(self) -> None:
         mode = self._mode()
         self.sent_by_client = await self.client.read()
+        await self.services.cohorts.join()
         self.body = self._parse(await self.client.decoded(self.sent_by_client))
         model = self.body.model or urls.deployment(self.client.path)
         self.target = self.services.router.target(self.dialect, model, self.client)
@@ -97,6 +99,7 @@ class Exchange:
                     return None
                 if not body.messages:
                     return None
+                await cohorts.keep_in_step()
                 history = services.reader.read_if_quick(body, _INLINE_BYTES)
                 history = history or await asyncio.to_thread(services.reader.read, body)
                 if any(facts.refers for facts in history.facts):
@@ -106,6 +109,7 @@ class Exchange:
             line = partial(services.side_calls.line, self.client, body, branch.scope.tenant)
             arrival = Arrival(branch, self.profile, mode, line)
             is_idle = self.purpose == "count" or (self.purpose == "compact" and history.command)
+            await cohorts.keep_in_step()
             return await (services.turns.peek if is_idle else services.turns.begin)(arrival)
         except Rejected:
             raise
@@ -169,6 +173,7 @@ class Exchange:
             raw = self.sent_by_client
         else:
             headers = [(name, value) for name, value in headers if name != "content-encoding"]
+        await cohorts.keep_in_step()
         self.report.leaving()
         return await self.target.post(self.client.path, self.client.query, headers, raw)
 

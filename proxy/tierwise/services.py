@@ -9,6 +9,7 @@ from tierwise.archive.opening import open_database
 from tierwise.archive.store import Store
 from tierwise.background import Background
 from tierwise.catalog import Catalog, token_counter
+from tierwise.cohorts import Cohorts
 from tierwise.features import Features
 from tierwise.memory.dreamer import Dreamer
 from tierwise.memory.service import Memory
@@ -32,7 +33,7 @@ class Services:
     def __init__(self, settings: Settings, clock: Callable[[], float]) -> None:
         self.settings, self.clock = settings, clock
         self.database = open_database(settings)
-        self.metrics = Metrics()
+        self.metrics, self.cohorts = Metrics(), Cohorts()
         self.catalog = Catalog(settings.model_overrides)
         self.reader = Reader(token_counter())
         self.scopes = Scopes(settings, self.database.secret)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import cache, partial
 
 from tierwise_core.exact_json import printable
 from tierwise_core.history import History
@@ -97,12 +98,10 @@ def _record(history: History, steps: Sequence[Step], room: int) -> list[str]:
     """Every step briefly, newest first while there is room; then more of each, in the same order."""
     steps = [step for step in steps if step.role != "system"]
     shown: dict[Step, list[str]] = {}
-    left = room * 5 // 6
+    left, lines_of = room * 5 // 6, cache(partial(digests.step_lines, history, readable=False))
     for detail in range(3):
         for step in reversed(steps):
-            lines = digests.step_lines(history, step, detail == 0, False) + (
-                _results(history, step) if detail == 2 else []
-            )
+            lines = lines_of(step, brief=detail == 0) + (_results(history, step) if detail == 2 else [])
             if (more := _size(lines) - _size(shown.get(step, ()))) <= left:
                 shown[step], left = lines, left - more
             elif left < 50 or (detail == 0 and more < room // 4):

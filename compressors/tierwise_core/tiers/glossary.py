@@ -23,7 +23,7 @@ _SEEN_TOKENS_CONSIDERED = 250_000
 _CHARS_SCANNED = 60_000  # of one message
 _RESULT_CHARS_SCANNED = 20_000  # a longer one has more names than the glossary has room
 _SPACED = bytes(byte if re.match(rb"[\w./-]", bytes([byte])) else 32 for byte in range(256))
-_ODD_WORD = re.compile(r" (?=[^ ]{7})([A-Z]?+[a-z]*+[^ ]++)")
+_ODD_WORD = re.compile(r" (?=[^ ]{7})([A-Z]?+[a-z.-]*+[^ ]++)")
 _MIXED = re.compile(r"[a-z][A-Z]|[A-Za-z]\.?\d|\d[A-Za-z]|\d{7}")
 _FENCED = re.compile(r"```\w*\n(.*?)```", re.DOTALL)
 

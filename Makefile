@@ -32,7 +32,8 @@ test: $(VENV)/.dev
 
 STORE_TESTS := tests/test_archive_cli.py tests/test_mirror.py tests/chat/test_branches.py tests/chat/test_fail_open.py \
 	tests/recall/test_automatic.py tests/steering/test_admin.py tests/steering/test_summaries.py tests/memory \
-	tests/commands/test_memory.py tests/inspector/test_conversations.py tests/inspector/test_memory.py
+	tests/commands/test_memory.py tests/inspector/test_conversations.py tests/inspector/test_memory.py \
+	tests/released/test_archives.py
 
 test-postgresql: $(VENV)/.dev
 	$(BIN)/python -m pytest $(PARALLEL) --store postgresql $(STORE_TESTS) $(ARGS)

@@ -1,0 +1,89 @@
+"""The archives that released code wrote, and the clients that come back to them.
+
+A new format adds files here, and none is ever made again. Commit e9a31f0 wrote both archives of format 1.
+
+`NAME.tar.xz` holds a data directory, and `clients.json` with each client's history. `NAME.sent.json.xz` holds the
+exact body that the provider last received for each client.
+
+In `format-1`, Ann's account changed hands, and her three conversations have been through rewrites, a summary and a
+hidden round. `format-1-full` has all else that the format can hold, in conversations named for what they show. Beside
+them are the notes files, and what the release printed for `archive export`, `memory list` and `memory export`.
+"""
+
+import json
+import lzma
+import tarfile
+from pathlib import Path
+
+from tests.support import Clock
+from tests.support.command_line import run_command
+from tierwise.simulator import flavours
+
+HERE = Path(__file__).parent
+FIRST = "format-1"
+FULL = "format-1-full"
+ROOMY_BUDGET = 1_000_000
+"""No stored conversation is due for a rewrite at this budget, however its tokens are counted."""
+
+
+def read_packed(archive, name):
+    with tarfile.open(HERE / f"{archive}.tar.xz") as packed:
+        return packed.extractfile(name).read()
+
+
+def clients_of(archive):
+    return json.loads(read_packed(archive, "clients.json"))
+
+
+def json_lines(text):
+    return [json.loads(line) for line in text.splitlines()]
+
+
+class Released:
+    """One archive, unpacked into the store that the tests run on."""
+
+    def __init__(self, name, folder, store_url):
+        self.name = name
+        self.data_dir = folder / "data"
+        self.folder = folder
+        self.clients = clients_of(name)
+        self.sent = json.loads(lzma.decompress((HERE / f"{name}.sent.json.xz").read_bytes()))
+        self.about = {"written": Clock().now}
+        self.settings = {"budget": ROOMY_BUDGET, "memory": True, "dream_tokens_per_day": 0}
+        self.data_dir.mkdir()
+        self.unpack("data/archive.db")
+        if name == FULL:
+            self.about = json.loads(read_packed(name, "about.json"))
+            self.settings["self_manage"] = True
+            self.settings["notes_file"] = self.unpack("AGENTS.md")
+            self.settings["project_notes"] = {"shop": self.unpack("shop.md")}
+        if store_url:
+            self.run("archive", "move")
+            (self.data_dir / "archive.db").unlink()  # so that only PostgreSQL can answer
+
+    def unpack(self, name):
+        path = self.folder / name
+        path.write_bytes(read_packed(self.name, name))
+        return path
+
+    def run(self, *words, status=0):
+        return run_command(*words, "--data-dir", self.data_dir, status=status)
+
+    def records(self, *words):
+        return json_lines(self.run(*words).stdout)
+
+    def serve(self, start_proxy, clock, **changes):
+        """Starts a proxy two minutes after the last request, while the provider's cache still holds."""
+        clock.now = self.about["written"] + 120
+        return start_proxy(**self.settings | changes)
+
+    def resume(self, proxy, name):
+        """Returns the client of that name, with its history, in front of its kind of provider."""
+        client = self.clients[name]
+        if self.name == FIRST:
+            agent = proxy.agent(api=name, headers={"x-tierwise-user": "ann"})
+        else:
+            proxy.provider.flavour = getattr(flavours, client["flavour"])
+            agent = proxy.agent(api=client["api"], model=client["model"], headers=client["headers"])
+        agent.history = list(client["history"])
+        return agent

@@ -14,15 +14,16 @@ from dataclasses import replace
 
 from msgspec import structs
 
-from tierwise.catalog import Catalog, token_counter
-from tierwise_core import outgoing, planner, rounds
-from tierwise_core.body import Body
-from tierwise_core.dialects import DIALECTS
-from tierwise_core.history import History, Reader
+from tierwise.common.catalog import Catalog, token_counter
+from tierwise_core.apis import APIS
+from tierwise_core.apis.body import Body
+from tierwise_core.conversation.history import History, Reader
+from tierwise_core.conversation.state import State
+from tierwise_core.conversation.view import Summary, View
+from tierwise_core.planner import outgoing, planner
+from tierwise_core.planner.situation import Situation
 from tierwise_core.recall import tools
-from tierwise_core.situation import Situation, State
-from tierwise_core.steering import self_manage, summarising
-from tierwise_core.view import Summary, View
+from tierwise_core.steering import rounds, self_manage, summarising
 
 MODEL = "gpt-5.4"
 OPENING = "Move the billing service from the old ledger to the new one, and keep the totals equal."
@@ -59,7 +60,7 @@ def messages(requests: int, tokens: int) -> Iterator[dict]:
 def beginning(whole: History, length: int) -> History:
     body = copy.copy(whole.body)
     body.messages = whole.messages[:length]
-    return History(body, whole.preamble, whole.facts[:length], whole.count)
+    return History(body, whole.preamble, whole.info[:length], whole.count)
 
 
 def with_log_note(history: History, view: View, note: str) -> View:
@@ -75,8 +76,8 @@ def with_log_note(history: History, view: View, note: str) -> View:
 def forgetful_summary(history: History, view: View, budget: int) -> Summary:
     """Nearly as long as one may be, and with as many lines for the log."""
     cap = summarising.cap(budget)
-    log = "".join(f"\nLOG: Finding {number} before m{view.tail}, of no great worth." for number in range(3))
-    return summarising.believed(history, "Work went on. " * (cap // 5) + log, False, view.tail, cap)
+    log = "".join(f"\nLOG: Finding {number} before m{view.whole_from}, of no great worth." for number in range(3))
+    return summarising.parse_summary(history, "Work went on. " * (cap // 5) + log, False, view.whole_from, cap)
 
 
 def main() -> None:
@@ -86,11 +87,11 @@ def main() -> None:
     parser.add_argument("--budget", type=int, default=96_000)
     options = parser.parse_args()
 
-    reader, dialect, profile = Reader(token_counter()), DIALECTS["chat"], Catalog({}).profile(MODEL)
+    reader, api, profile = Reader(token_counter()), APIS["chat"], Catalog({}).profile(MODEL)
     read = {"type": "function", "function": {"name": "read", "parameters": {"type": "object"}}}
     request = {"model": MODEL, "tools": [read], "messages": list(messages(options.requests, options.tokens))}
-    whole = reader.read(Body(dialect, json.dumps(request).encode()))
-    ours = tools.rendered((*tools.RECALL, self_manage.SUMMARIZE, self_manage.LOG), dialect, reader.count)
+    whole = reader.read(Body(api, json.dumps(request).encode()))
+    ours = tools.rendered((*tools.RECALL, self_manage.SUMMARIZE, self_manage.LOG), api, reader.count)
 
     state, summary, sizes, reasons = State(), None, [], Counter()
     for number, length in enumerate(range(1, len(whole) + 1, 2)):
@@ -100,7 +101,7 @@ def main() -> None:
         situation = Situation(history, profile, options.budget, number * 10.0, tools=ours, tools_at_once=True)
         plan = planner.plan(replace(situation, summary=summary), state)
         state = plan.state
-        sizes.append(sum(reader.facts(dialect, piece.raw).tokens for piece in state.view.pieces(history)))
+        sizes.append(sum(reader.info(api, piece.raw).tokens for piece in state.view.pieces(history)))
         if plan.reason:
             reasons[plan.reason] += 1
             summary = forgetful_summary(history, state.view, options.budget)

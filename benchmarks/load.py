@@ -16,7 +16,7 @@ from benchmarks.rig import servers, talks
 from benchmarks.rig.figures import Figure, conclude
 from benchmarks.rig.servers import Failed, Server, running
 from benchmarks.rig.talks import Talk
-from tierwise_core.exact_json import dumps
+from tierwise_core.common.exact_json import dumps
 
 STREAMS = 500
 USUAL_TOKENS = 100_000

@@ -15,8 +15,8 @@ from pathlib import Path
 import httpx
 
 from tests.support import CLIENT_HEADER, Clock, Proxy
-from tierwise.catalog import token_counter
-from tierwise.replay import traces
+from tierwise.commands.replay import traces
+from tierwise.common.catalog import token_counter
 from tierwise.simulator import Answer, Call, Simulator
 
 UNANSWERABLE = 5

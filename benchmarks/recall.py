@@ -13,17 +13,17 @@ from pathlib import Path
 
 from tierwise.archive.sqlite import Sqlite
 from tierwise.archive.store import Branch, Store
-from tierwise.catalog import token_counter
+from tierwise.commands.replay.traces import Trace, load
+from tierwise.common.catalog import token_counter
+from tierwise.common.scope import Scope
 from tierwise.recall.index import Indexes, searchable
 from tierwise.recall.search import search
-from tierwise.replay.traces import Trace, load
-from tierwise.scope import Scope
-from tierwise_core.body import Body
-from tierwise_core.dialects import DIALECTS
-from tierwise_core.history import History, Reader
-from tierwise_core.planner import State
+from tierwise_core.apis import APIS
+from tierwise_core.apis.body import Body
+from tierwise_core.conversation.history import History, Reader
+from tierwise_core.conversation.state import State
+from tierwise_core.conversation.view import View
 from tierwise_core.recall.reading import read
-from tierwise_core.view import View
 
 PAGE_TOKENS = 4000
 TOKENS = 1_000_000
@@ -114,7 +114,7 @@ def time_searches(reader: Reader, texts: list[str]) -> float:
 
 def conversation(reader: Reader, texts: list[str]) -> Branch:
     messages = [{"role": role, "content": text} for role, text in zip(cycle(["user", "assistant"]), texts)]
-    body = Body(DIALECTS["chat"], json.dumps({"model": "gpt-5.4", "messages": messages}).encode())
+    body = Body(APIS["chat"], json.dumps({"model": "gpt-5.4", "messages": messages}).encode())
     return Branch(Scope("benchmark"), reader.read(body))
 
 

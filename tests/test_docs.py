@@ -8,7 +8,7 @@ import click
 import pytest
 
 from tierwise.cli import main
-from tierwise.metrics import Metrics
+from tierwise.common.metrics import Metrics
 from tierwise.settings import ModelOverride, Route, Settings
 
 ROOT = Path(__file__).parent.parent

@@ -15,7 +15,7 @@ import pytest
 from tests.support import eventually, prose, tool
 from tests.support.wires import events
 from tierwise import settings
-from tierwise.app import create_app
+from tierwise.server.app import create_app
 from tierwise.simulator import Answer, Raw, Simulator, flavours
 from tierwise.upstream import litellm_library
 from tierwise.upstream.redaction import Redacted
@@ -175,7 +175,7 @@ def forbid(event, arguments):
     if event in ("socket.connect", "socket.getaddrinfo"):
         os._exit(3)
 sys.addaudithook(forbid)
-import tierwise.app, tierwise.cli
+import tierwise.server.app, tierwise.cli
 assert "litellm" not in sys.modules
 tierwise.upstream.litellm_library.load()
 assert "FROM_DOTENV" not in os.environ

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.archive import Archive
-from tierwise.launch import clients, savings
+from tierwise.commands.launch import clients, savings
 from tierwise.simulator import Simulator
 
 ASK = """

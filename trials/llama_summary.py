@@ -16,9 +16,9 @@ from tierwise.archive import attachments
 from tierwise.archive.browse import Archive
 from tierwise.archive.restore import restored
 from tierwise.archive.sqlite import Sqlite
-from tierwise.catalog import token_counter
-from tierwise_core.history import Reader
-from tierwise_core.view import Summary
+from tierwise.common.catalog import token_counter
+from tierwise_core.conversation.history import Reader
+from tierwise_core.conversation.view import Summary
 from trials import rig
 from trials.llama import llama_server
 from trials.smollm import ensure_model

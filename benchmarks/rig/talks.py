@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from tierwise.catalog import token_counter
-from tierwise.replay import traces
-from tierwise.replay.records import LogError
-from tierwise_core.exact_json import dumps
-from tierwise_core.transcript import Call, Result, Text, Thinking, strings
+from tierwise.commands.replay import traces
+from tierwise.commands.replay.records import LogError
+from tierwise.common.catalog import token_counter
+from tierwise_core.common.exact_json import dumps
+from tierwise_core.common.transcript import Call, Result, Text, Thinking, strings
 
 MODEL = "gpt-5.4"
 _SALT = "<<salt>>"
@@ -75,8 +75,8 @@ def load(path: Path) -> Talk:
     """A trace of any API, less media, encrypted reasoning, the provider's own tools and top-level system text."""
     trace, messages = traces.load(path), []
     for entry in trace.entries:
-        role = trace.dialect.role([entry])
-        for part in trace.dialect.parts([entry]):
+        role = trace.api.role([entry])
+        for part in trace.api.parts([entry]):
             if isinstance(part, Result):
                 messages.append({"role": "tool", "tool_call_id": part.call_id, "content": part.text})
             elif isinstance(part, Text) and role != "assistant":

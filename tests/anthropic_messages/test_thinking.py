@@ -114,7 +114,9 @@ def test_failing_open_without_a_view_is_retried(proxy, agent):
     agent.work(2, thinking=True, tokens=50)
 
 
-@pytest.mark.parametrize("target", ["history.Reader.read_if_quick", "planner.marking", "outgoing.planned"])
+@pytest.mark.parametrize(
+    "target", ["conversation.history.Reader.read_if_quick", "planner.planner.marking", "planner.outgoing.planned"]
+)
 def test_failing_open_on_a_bug_is_retried(agent, monkeypatch, target):
     think_after_a_rewrite(agent)
     monkeypatch.setattr(f"tierwise_core.{target}", explode)

@@ -11,13 +11,15 @@ from click.testing import CliRunner
 
 from tests.support.archive import Archive
 from tierwise.cli import main
-from tierwise.demo import project, story
-from tierwise.demo.play import play
-from tierwise.demo.stage import staged
+from tierwise.commands.demo import project, story
+from tierwise.commands.demo.play import play
+from tierwise.commands.demo.stage import staged
 from tierwise.simulator import reading
 
 ROW = re.search(rf"{story.CUSTOMER}: billed (.+), bank (.+), off by (.+)", project.reconciliation())
-SHORT_DEMO = "from tierwise.demo import project as p; p.MODULES = p.MODULES[:1]; from tierwise.cli import main; main()"
+SHORT_DEMO = (
+    "from tierwise.commands.demo import project as p; p.MODULES = p.MODULES[:1]; from tierwise.cli import main; main()"
+)
 
 
 def test_it_shows_rewrites_a_summary_a_recall_and_savings_whatever_the_users_settings(monkeypatch, tmp_path, provider):

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tierwise_core.exact_json import MAX_DEPTH, BadJson, dumps, loads, split
+from tierwise_core.common.exact_json import MAX_DEPTH, BadJson, dumps, loads, split
 
 texts = st.text(st.characters(codec=None) | st.sampled_from('\\ud83d"\ud83d\ude00'), max_size=12)
 values = st.recursive(

@@ -3,7 +3,7 @@ from itertools import pairwise
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tierwise_core.sse import EventReader
+from tierwise_core.common.sse import EventReader
 
 payloads = st.lists(st.text("ab {}:é", min_size=1, max_size=8), max_size=5)
 

@@ -2,19 +2,21 @@ import json
 
 import pytest
 
-from tierwise_core import planner
-from tierwise_core.body import Body
-from tierwise_core.dialects import DIALECTS
-from tierwise_core.history import Reader
-from tierwise_core.profiles import Profile
+from tierwise_core.apis import APIS
+from tierwise_core.apis.body import Body
+from tierwise_core.common.counting import rough_tokens
+from tierwise_core.common.profiles import Profile
+from tierwise_core.conversation.history import Reader
+from tierwise_core.conversation.state import State
+from tierwise_core.conversation.view import View
+from tierwise_core.planner import planner
+from tierwise_core.planner.situation import Situation
 from tierwise_core.rewrite.grading import EVERYTHING, rewrite
-from tierwise_core.situation import Situation, State
 from tierwise_core.tiers import excerpts
-from tierwise_core.tiers.marks import Marks
-from tierwise_core.tiers.render import Renderer, rough_tokens
-from tierwise_core.view import View
+from tierwise_core.tiers.placeholders import Placeholder
+from tierwise_core.tiers.render import Renderer
 
-MARKS = Marks("m3", readable=False)
+MARKS = Placeholder("m3", readable=False)
 LOG = "\n".join(f"line {n} of the build log" for n in range(300))
 READER = Reader(rough_tokens)
 
@@ -29,7 +31,7 @@ def call(number, arguments, result, name="shell", **extra):
 
 def history(*messages):
     body = {"model": "m", "messages": [{"role": "user", "content": "Fix the build."}, *messages]}
-    return READER.read(Body(DIALECTS["chat"], json.dumps(body).encode()))
+    return READER.read(Body(APIS["chat"], json.dumps(body).encode()))
 
 
 def at_tier(tier, *messages):
@@ -87,8 +89,8 @@ def test_a_young_rewrite_leaves_older_buckets_as_they_are():
     messages = [message for n in range(90) for message in call(n, {"command": f"make {n}"}, f"{n}\n{LOG}")]
     first = rewrite(Renderer(history(*messages[:140]), Profile(), False), View(), EVERYTHING, 20_000)
     second = rewrite(Renderer(history(*messages), Profile(), False), first, 2, 20_000)
-    old = tuple(bucket for bucket in first.buckets if bucket.start < first.tail)
-    assert second.buckets[: len(old)] == old and second.tail > first.tail
+    old = tuple(bucket for bucket in first.buckets if bucket.start < first.whole_from)
+    assert second.buckets[: len(old)] == old and second.whole_from > first.whole_from
 
 
 def test_tiers_fall_with_age_and_never_rise():

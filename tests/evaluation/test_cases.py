@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tierwise.evaluation.cases import CaseError, mentions, read
+from tierwise.commands.evaluation.cases import CaseError, mentions, read
 
 EXAMPLE = Path(__file__).parents[2] / "config/cases.example.toml"
 TEXT = EXAMPLE.read_text(encoding="utf-8")

@@ -8,8 +8,9 @@ from pathlib import Path
 
 import tierwise
 import tierwise_core
-from tierwise import catalog, server
+from tierwise.common import catalog
 from tierwise.memory import dreamer
+from tierwise.server import serving as server
 from tierwise.settings import Settings
 
 OUR_CODE = tuple(str(Path(package.__file__).parent) for package in (tierwise, tierwise_core))

@@ -9,15 +9,14 @@ from tests.support.wires import WIRES
 from tierwise.simulator import Answer, Call
 from tierwise.simulator.apis import Turn, api_for
 from tierwise.simulator.prompt import Usage
-from tierwise_core import exact_json
-from tierwise_core.body import Body
-from tierwise_core.dialects import DIALECTS
-from tierwise_core.dialects.base import BadRequest
-from tierwise_core.exact_json import MAX_DEPTH, BadJson
-from tierwise_core.history import Reader
-from tierwise_core.replies import REPLIES
-from tierwise_core.replies.base import StreamOptions
-from tierwise_core.sse import EventReader
+from tierwise_core.apis import APIS
+from tierwise_core.apis.body import Body
+from tierwise_core.apis.replies import StreamOptions
+from tierwise_core.apis.requests import BadRequest
+from tierwise_core.common import exact_json
+from tierwise_core.common.exact_json import MAX_DEPTH, BadJson
+from tierwise_core.common.sse import EventReader
+from tierwise_core.conversation.history import Reader
 
 ODD_VALUES = [
     None,
@@ -115,7 +114,7 @@ def variants(raw, count):
 
 def check_body(api, raw):
     """We read what the standard library reads, and refuse the rest by name. Returns whether the body was taken."""
-    dialect, expected = DIALECTS[api], _standard(raw)
+    dialect, expected = APIS[api], _standard(raw)
     try:
         body = Body(dialect, raw)
         history = Reader(len).read(body)
@@ -168,7 +167,7 @@ class _Screen:
 
 def check_stream(api, raw):
     """No bytes make a stream fail, depend on how they were cut, or change on the way unless we hide something."""
-    rng, reader, replies = random.Random(len(raw)), EventReader(), REPLIES[api]
+    rng, reader, replies = random.Random(len(raw)), EventReader(), APIS[api]
     edges = [0, *sorted(rng.randint(0, len(raw)) for _ in range(30)), len(raw)]
     events = [event for start, end in pairwise(edges) for event in reader.feed(raw[start:end])]
     assert events == EventReader().feed(raw), "the events depend on the cuts"
@@ -187,7 +186,7 @@ def check_stream(api, raw):
         written.append(screened.keep_alive())
         rounds.append(screened.reply)
     shown = replies.shown(rounds, _Screen())
-    written += [screened.close(shown), screened.failure(DIALECTS[api].error(502, "Gone."))]
+    written += [screened.close(shown), screened.failure(APIS[api].error(502, "Gone."))]
     for piece in filter(None, set(written) - {event.raw for event in events}):
         for event in EventReader().feed(piece):
             is_plain = event.raw in (b": waiting\n\n", b"data: [DONE]\n\n") or event in events
@@ -196,7 +195,7 @@ def check_stream(api, raw):
     for reply in (plain.reply, shown):
         replies.usage(reply), replies.is_cut_short(reply), exact_json.dumps(reply)
         for answer in replies.answers(reply):
-            DIALECTS[api].calls(answer)
+            APIS[api].calls(answer)
 
 
 TARGETS = {"body": (sample_body, check_body), "stream": (sample_stream, check_stream)}

@@ -7,7 +7,7 @@ import pytest
 
 from tierwise.archive.database import StoreError
 from tierwise.archive.sqlite import Sqlite
-from tierwise.cohorts import Cohorts
+from tierwise.server.cohorts import Cohorts
 
 
 @pytest.fixture
@@ -62,7 +62,7 @@ def test_a_cancelled_writer_strands_no_other(database, cancelled):
 
 
 def test_a_request_that_is_nearly_ready_is_waited_for(monkeypatch):
-    monkeypatch.setattr("tierwise.cohorts._SECONDS", 30)
+    monkeypatch.setattr("tierwise.server.cohorts._SECONDS", 30)
     cohorts, events = Cohorts(), []
 
     async def request(name, late):
@@ -83,5 +83,5 @@ def test_a_cohort_goes_on_without_the_request_that_began_it():
 
 
 def test_a_cohort_whose_time_is_up_at_once_still_goes_on(monkeypatch):
-    monkeypatch.setattr("tierwise.cohorts._SECONDS", 0)
+    monkeypatch.setattr("tierwise.server.cohorts._SECONDS", 0)
     assert together(Cohorts().join()) == [None]

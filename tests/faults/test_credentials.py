@@ -10,7 +10,7 @@ import zstandard
 from tests.memory.scenes import PRIYA, write
 from tests.recall.scenes import bury, go_on
 from tests.support import CLIENT_HEADER, eventually, tool
-from tierwise.scope import CREDENTIAL_HEADERS
+from tierwise.common.scope import CREDENTIAL_HEADERS
 from tierwise.simulator import Answer, HangUp, Raw
 
 MARK = "c4nary0f7e1d"  # in every secret

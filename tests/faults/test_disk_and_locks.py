@@ -81,19 +81,19 @@ def waits(monkeypatch):
     """Notes each wait for a lock, and holds it until `go` is set, so that no test has to time anything."""
 
     class Waits(list):
-        go, insist = threading.Event(), staticmethod(locks.insist)
+        go, retry_until = threading.Event(), staticmethod(locks.retry_until)
 
         def __call__(self, attempt, patience):
             if patience > 0 and not attempt():
                 self.append(threading.current_thread().name)
                 self.go.wait(10)
-                self.insist(attempt, 0)
+                self.retry_until(attempt, 0)
             elif patience <= 0:
-                self.insist(attempt, 0)
+                self.retry_until(attempt, 0)
 
     noted = Waits()
     for module in (locks, sqlite):
-        monkeypatch.setattr(module, "insist", noted)
+        monkeypatch.setattr(module, "retry_until", noted)
     return noted
 
 

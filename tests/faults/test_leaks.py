@@ -9,7 +9,7 @@ from tests.memory.scenes import PRIYA, write
 from tests.recall.scenes import BUDGET, bury, call, go_on
 from tests.support import eventually
 from tierwise.simulator import Answer, HangUp, Raw
-from tierwise_core.body import Body
+from tierwise_core.apis.body import Body
 
 
 @pytest.fixture

@@ -4,11 +4,11 @@ import pytest
 
 from tests.inspector.scenes import figures, place, texts
 from tests.support import source_file, tool
-from tierwise.inspector import conversations, paging
+from tierwise.server.inspector import conversations, paging
 from tierwise.simulator import Answer, Raw
-from tierwise_core.dialects import DIALECTS
-from tierwise_core.exact_json import dumps
-from tierwise_core.transcript import Result, Text
+from tierwise_core.apis import APIS
+from tierwise_core.common.exact_json import dumps
+from tierwise_core.common.transcript import Result, Text
 
 
 def amount(text):
@@ -65,7 +65,7 @@ def test_the_chart_shows_tiers_rewrites_and_the_cached_share(agent, visit):
         )
 
 
-@pytest.mark.parametrize("api", DIALECTS)
+@pytest.mark.parametrize("api", APIS)
 def test_a_request_shows_the_originals_beside_all_that_the_provider_received(proxy, visit, api):
     agent = proxy.agent(api=api)
     agent.work(12, thinking=True)
@@ -74,7 +74,7 @@ def test_a_request_shows_the_originals_beside_all_that_the_provider_received(pro
     agent.work(3)
     page = visit(place(agent, f"/requests/{number}"))
     sent = "\n".join(pre.get_text() for pre in page.select(".sent pre, details.card pre"))
-    dialect = DIALECTS[api]
+    dialect = APIS[api]
     parts = [part for item in exchange.messages for part in dialect.parts(dialect.items(dumps(item)))]
 
     assert [part.text for part in parts if isinstance(part, Text | Result) and part.text not in sent] == []

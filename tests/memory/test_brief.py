@@ -7,7 +7,7 @@ from tests.memory.scenes import DANIEL, PRIYA, brief, brief_in, chat, fact, ledg
 from tests.recall.scenes import tool_names
 from tests.steering.scenes import seen
 from tests.support import assert_append_only, prose, rewrites, text_of
-from tierwise.catalog import token_counter
+from tierwise.common.catalog import token_counter
 from tierwise.simulator import Answer
 
 

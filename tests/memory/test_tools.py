@@ -6,7 +6,7 @@ import pytest
 
 from tests.memory.scenes import DANIEL, PRIYA, brief, chat, fact, ledger, on, search, states, tell, versions, write
 from tests.support import assert_append_only, prose, text_of
-from tierwise.catalog import token_counter
+from tierwise.common.catalog import token_counter
 from tierwise.memory import service
 from tierwise.memory.embeddings import Embedder
 from tierwise.settings import SettingsError

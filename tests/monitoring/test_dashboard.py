@@ -15,12 +15,12 @@ from tests.monitoring.programs import ROOT, program, run
 from tests.monitoring.prometheus import scraping
 from tests.support import eventually
 from tests.support.archive import Archive
-from tierwise.caller import CallError, Conversation
-from tierwise.demo import project
-from tierwise.demo.play import MODEL, play
-from tierwise.demo.stage import staged
+from tierwise.commands.caller import CallError, Conversation
+from tierwise.commands.demo import project
+from tierwise.commands.demo.play import MODEL, play
+from tierwise.commands.demo.stage import staged
 from tierwise.simulator import Raw
-from tierwise_core.dialects import DIALECTS
+from tierwise_core.apis import APIS
 
 JSON = (ROOT / "grafana/dashboards/tierwise.json").read_text()
 PANELS = {panel["title"]: panel for panel in json.loads(JSON)["panels"] if panel["type"] != "row"}
@@ -33,7 +33,7 @@ def filled(target, model=".*", window="10m"):
 
 def mishaps(stage, name):
     """A cache miss, an upstream error, a fail-open and a retry, none of which the demo has."""
-    conversation = Conversation(DIALECTS["chat"], MODEL, name, {}, project=name)
+    conversation = Conversation(APIS["chat"], MODEL, name, {}, project=name)
 
     def say(text):
         conversation.say("user", text)

@@ -20,8 +20,8 @@ from tests.recall.scenes import (
 )
 from tests.support import assert_append_only, shapes, text_of, tool
 from tests.support.wires import events
-from tierwise import relay
-from tierwise.rounds.hidden import MOST_ROUNDS
+from tierwise.engine.hidden import MOST_ROUNDS
+from tierwise.server import relay
 from tierwise.simulator import Answer, HangUp, Raw, flavours
 
 LOOK = Answer("Let me look.", "I should search.", [SEARCH])

@@ -7,7 +7,7 @@ import pytest
 
 from tests.recall.scenes import BUDGET, FILE, OURS, SECRET, bury, call, file_with, go_on, results, tool_names
 from tests.support import marks, rewrites, shapes, text_of, tool
-from tierwise.catalog import token_counter
+from tierwise.common.catalog import token_counter
 from tierwise.simulator import Answer
 
 MORE = re.compile(r"\n\[tierwise: more follows at offset (\d+)[^\]]*\]\Z")

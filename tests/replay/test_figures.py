@@ -6,7 +6,7 @@ import pytest
 from tests.replay.logs import ClaudeCode, Codex
 from tests.steering.scenes import settle
 from tests.support import BUDGET, CLIENT_HEADER
-from tierwise.replay.policies import summary_tokens
+from tierwise.commands.replay.policies import summary_tokens
 from tierwise.simulator import Answer, flavours
 
 

@@ -5,9 +5,9 @@ import json
 import pytest
 
 from tests.replay.logs import OPENING, ClaudeCode, Codex, result, use
-from tierwise.replay import running, sources
-from tierwise.replay.records import LogError, records
-from tierwise.replay.traces import load
+from tierwise.commands.replay import running, sources
+from tierwise.commands.replay.records import LogError, records
+from tierwise.commands.replay.traces import load
 
 either_client = pytest.mark.parametrize("client", [ClaudeCode, Codex])
 

@@ -14,7 +14,7 @@ from tests.support.agent import Agent
 from tests.support.archive import Archive
 from tests.support.checks import eventually
 from tests.support.ports import reserve_port
-from tierwise.app import create_app
+from tierwise.server.app import create_app
 from tierwise.settings import Settings
 
 BUDGET = 8000

@@ -3,9 +3,9 @@
 import json
 from collections.abc import Callable, Sequence
 
+from tierwise_core.common.transcript import Count
 from tierwise_core.memory.facts import Fact, day, true_at
 from tierwise_core.steering.notes import MOST_BYTES, MOST_LINES, Note
-from tierwise_core.transcript import Count
 
 _TAG = "memory:"
 

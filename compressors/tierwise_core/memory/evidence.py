@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from msgspec import structs
 
+from tierwise_core.common.transcript import CLIENT_NOTE, Part, Result, Role, Text
 from tierwise_core.memory import wording
 from tierwise_core.memory.facts import TRUST, Fact, Origin, Owner, Refused, Source, day, folded, moment, words
-from tierwise_core.transcript import CLIENT_NOTE, Part, Result, Role, Text
 
 _PROJECT_NOTES = re.compile(r"\s*# AGENTS\.md|\s*This session is being continued")  # a client's, in the user's name
 # To the last closing tag, since the content may hold one of its own.

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from msgspec import structs
 
-from tierwise_core.exact_json import printable
+from tierwise_core.common.exact_json import printable
 from tierwise_core.memory.facts import Fact, Refused, words
-from tierwise_core.tiers.marks import MARK
+from tierwise_core.tiers.placeholders import MARK
 
 LONGEST = {"subject": 80, "attribute": 40, "value": 300, "quote": 600}
 _ATTRIBUTE = re.compile(r"[\w'-]+( [\w'-]+){0,3}")
@@ -36,7 +36,7 @@ _SECRET = re.compile(
 _CARD = re.compile(r"(?<![\d.-])[3-6](?:[ -]?\d){14,15}(?!\d)")
 
 
-class Print(NamedTuple):
+class PhraseHash(NamedTuple):
     """A phrase that can be recognised, and not read."""
 
     words: int
@@ -44,9 +44,9 @@ class Print(NamedTuple):
 
 
 class Tombstone(NamedTuple):
-    subject: Print
-    value: Print
-    quote: Print
+    subject: PhraseHash
+    value: PhraseHash
+    quote: PhraseHash
     node: bytes
 
 
@@ -70,8 +70,8 @@ class Forgotten:
             for stone in self._tombstones
         )
 
-    def _print(self, phrase: list[str]) -> Print:
-        return Print(len(phrase), hmac.digest(self._secret, printable(" ".join(phrase)).encode(), "sha256")[:12])
+    def _print(self, phrase: list[str]) -> PhraseHash:
+        return PhraseHash(len(phrase), hmac.digest(self._secret, printable(" ".join(phrase)).encode(), "sha256")[:12])
 
 
 def has_secret(text: str) -> bool:

@@ -6,20 +6,20 @@ from typing import Any
 
 from msgspec import structs
 
-from tierwise_core.dialects.base import Dialect
-from tierwise_core.exact_json import BadJson, dumps, loads
+from tierwise_core.apis.api import Api
+from tierwise_core.common.exact_json import BadJson, dumps, loads
+from tierwise_core.conversation.view import Summary, View
 from tierwise_core.memory.facts import Fact, words
-from tierwise_core.rounds import Rounds
-from tierwise_core.view import Summary, View
+from tierwise_core.steering.rounds import Rounds
 
 GONE = "[forgotten]"
 _STRUCTURE = ("type", "role", "id", "name", "call_id", "tool_call_id", "tool_use_id", "signature", "encrypted_content")
 
 
 class Scrubber:
-    def __init__(self, facts: Sequence[Fact], dialect: Dialect, holds_source: bool) -> None:
+    def __init__(self, facts: Sequence[Fact], api: Api, holds_source: bool) -> None:
         """A summary may retell a fact in any words, so with `holds_source` all summaries go."""
-        self._dialect, self._holds_source = dialect, holds_source
+        self._api, self._holds_source = api, holds_source
         self._quotes = re.compile("|".join(_pattern(fact.quote) for fact in facts if fact.quote != GONE) or "(?!)")
         self._ids = re.compile("|".join(rf'(?<!\w){fact.id}(?= ["n])' for fact in facts))
         self._facts = facts
@@ -66,8 +66,8 @@ class Scrubber:
         return any(value in spaced and subject in spaced for subject, value in self._pairs)
 
     def _message(self, raw: bytes, scrub: Callable[[str], str]) -> bytes:
-        items = self._dialect.items(raw)
-        return raw if (scrubbed := self._value(items, scrub)) == items else self._dialect.pack(scrubbed)
+        items = self._api.items(raw)
+        return raw if (scrubbed := self._value(items, scrub)) == items else self._api.pack(scrubbed)
 
     def _value(self, value: Any, scrub: Callable[[str], str], name: str = "") -> Any:
         if isinstance(value, list):

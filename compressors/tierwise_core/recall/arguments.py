@@ -2,9 +2,9 @@
 
 import re
 
-from tierwise_core.exact_json import BadJson, loads, printable
+from tierwise_core.common.exact_json import BadJson, loads, printable
+from tierwise_core.common.transcript import span_id
 from tierwise_core.recall.tools import Definition
-from tierwise_core.transcript import span_id
 
 _SPAN = re.compile(r"\s*m?(\d{1,9})\s*(?:(?:-|\u2013|\.\.|to)\s*m?(\d{1,9}))?\s*", re.IGNORECASE)
 

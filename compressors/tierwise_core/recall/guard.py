@@ -2,11 +2,11 @@
 
 import re
 
-from tierwise_core.exact_json import BadJson, loads
-from tierwise_core.history import History
-from tierwise_core.tiers.marks import MARK
-from tierwise_core.transcript import strings
-from tierwise_core.view import View
+from tierwise_core.common.exact_json import BadJson, loads
+from tierwise_core.common.transcript import strings
+from tierwise_core.conversation.history import History
+from tierwise_core.conversation.view import View
+from tierwise_core.tiers.placeholders import MARK
 
 _ID = re.compile(r"m\d+(-m\d+)?$")
 
@@ -33,8 +33,8 @@ class Guard:
 
     def complaint(self, arguments: str) -> tuple[str, list[str]]:
         """What to tell the model, and the ids of the originals that it needs."""
-        marks = self.marks_in(arguments)
-        ids = list(dict.fromkeys(found[0] for mark in marks if (found := _ID.search(mark))))
+        placeholder = self.marks_in(arguments)
+        ids = list(dict.fromkeys(found[0] for mark in placeholder if (found := _ID.search(mark))))
         way = f"Get the original with context_read {', '.join(ids)}" if ids else "Get the original"
         return (
             "This call was not run. Its arguments contain a tierwise mark, which stands for text that was left out of"
@@ -47,7 +47,7 @@ class Guard:
         history = self._history
         return any(
             mark in part.text
-            for index, facts in enumerate(history.facts)
-            if facts.role != "assistant" and b"tierwise" in bytes(history.messages[index])
+            for index, info in enumerate(history.info)
+            if info.role != "assistant" and b"tierwise" in bytes(history.messages[index])
             for part in history.parts(index)
         )

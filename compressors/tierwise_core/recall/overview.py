@@ -2,13 +2,13 @@
 
 from itertools import groupby
 
-from tierwise_core.exact_json import printable
-from tierwise_core.history import History
+from tierwise_core.common.exact_json import printable
+from tierwise_core.common.transcript import Call, Thinking, message_id, span_id
+from tierwise_core.conversation.history import History
+from tierwise_core.conversation.view import View
 from tierwise_core.recall.arguments import span
 from tierwise_core.tiers.excerpts import start_of
 from tierwise_core.tiers.ladder import LADDER
-from tierwise_core.transcript import Call, Thinking, message_id, span_id
-from tierwise_core.view import View
 
 _TOKENS_PER_ROW = 45
 
@@ -37,11 +37,11 @@ def show(history: History, view: View, cap: int, id: str = "") -> str:
 
 
 def _row(history: History, view: View, indexes: range) -> str:
-    shown = next((index for index in indexes if history.facts[index].role == "user"), indexes[0])
+    shown = next((index for index in indexes if history.info[index].role == "user"), indexes[0])
     parts = [part for part in history.parts(shown) if not isinstance(part, Thinking)]
     preview = " ".join(
         f"{part.name} {part.text[:200]}" if isinstance(part, Call) else part.text[:200] for part in parts
     )
-    who = history.facts[shown].role if len(indexes) == 1 else f"{message_id(shown)} {history.facts[shown].role}"
+    who = history.info[shown].role if len(indexes) == 1 else f"{message_id(shown)} {history.info[shown].role}"
     size = history.tokens(indexes.start, indexes.stop)
     return f"{span_id(indexes.start, indexes.stop)} | {size} | {view.tier_at(shown)} | {who}: {start_of(preview, 80)}"

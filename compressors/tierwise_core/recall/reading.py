@@ -4,12 +4,9 @@ from collections.abc import Iterator
 
 import regex
 
-from tierwise_core.counting import MEDIA_TOKENS
-from tierwise_core.exact_json import BadJson, dumps, loads, printable
-from tierwise_core.history import History
-from tierwise_core.recall.arguments import ToolError, span
-from tierwise_core.tiers.marks import Marks
-from tierwise_core.transcript import (
+from tierwise_core.common.counting import MEDIA_TOKENS
+from tierwise_core.common.exact_json import BadJson, dumps, loads, printable
+from tierwise_core.common.transcript import (
     Call,
     Count,
     Media,
@@ -22,6 +19,9 @@ from tierwise_core.transcript import (
     span_id,
     value_at,
 )
+from tierwise_core.conversation.history import History
+from tierwise_core.recall.arguments import ToolError, span
+from tierwise_core.tiers.placeholders import Placeholder
 
 _CHARS_PER_TOKEN = 6  # generous; a page is then cut to its count
 _PATTERN_SECONDS = 1.0
@@ -46,7 +46,7 @@ def read(history: History, cap: int, id: str, pattern: str = "", json_path: str 
         raise ToolError(f"'offset' is past the end, which is at {len(text)}.")
     page = fitted(text[start:], cap, history.count)
     if start + len(page) < len(text):
-        page += "\n" + Marks(name, True)(f"more follows at offset {start + len(page)}")
+        page += "\n" + Placeholder(name, True)(f"more follows at offset {start + len(page)}")
     media = () if start or pattern or json_path else tuple(_media(history, indexes, max(1, cap // MEDIA_TOKENS)))
     return Outcome(printable(page), media=media)
 
@@ -54,7 +54,7 @@ def read(history: History, cap: int, id: str, pattern: str = "", json_path: str 
 def original(history: History, index: int) -> str:
     """A heading, and each part exactly as it was."""
     texts = [_part(history, index, part) for part in history.parts(index)]
-    return "\n".join([f"[{message_id(index)} {history.facts[index].role}]", *filter(None, texts)])
+    return "\n".join([f"[{message_id(index)} {history.info[index].role}]", *filter(None, texts)])
 
 
 def fitted(text: str, tokens: int, count: Count) -> str:
@@ -69,12 +69,12 @@ def _part(history: History, index: int, part: Part) -> str:
     if isinstance(part, Call):
         return f"[arguments of {part.name}]\n{part.text}"
     if isinstance(part, Result):
-        several = history.facts[index].blocks > 1
+        several = history.info[index].blocks > 1
         return f"[result of {part.call_id}]\n{part.text}" if several and part.call_id else part.text
     if isinstance(part, Thinking):
         return f"[thinking]\n{part.text}\n[end of thinking]" if part.text.strip() else ""
     if isinstance(part, Media):
-        return f"[{part.kind}{'' if history.dialect.results_take_media else ', which this API cannot return'}]"
+        return f"[{part.kind}{'' if history.api.results_take_media else ', which this API cannot return'}]"
     if isinstance(part, Opaque):
         return dumps(value_at(history.items(index), part.at)).decode()
     return part.text
@@ -91,7 +91,7 @@ def _joined(texts: Iterator[str], chars: int) -> str:
 
 
 def _media(history: History, indexes: range, most: int) -> list[object]:
-    if not history.dialect.results_take_media:
+    if not history.api.results_take_media:
         return []
     found = [
         value_at(history.items(index), part.at)

@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from functools import cache
 from typing import NamedTuple
 
-from tierwise_core.dialects.base import Dialect
-from tierwise_core.exact_json import dumps
-from tierwise_core.transcript import Count
-from tierwise_core.view import Tool
+from tierwise_core.apis.api import Api
+from tierwise_core.common.exact_json import dumps
+from tierwise_core.common.transcript import Count
+from tierwise_core.conversation.view import Tool
 
 
 class Definition(NamedTuple):
@@ -44,10 +44,9 @@ _INTEGERS = ("offset",)
 
 
 @cache
-def rendered(definitions: tuple[Definition, ...], dialect: Dialect, count: Count) -> tuple[Tool, ...]:
+def rendered(definitions: tuple[Definition, ...], api: Api, count: Count) -> tuple[Tool, ...]:
     return tuple(
-        Tool(definition.name, wire := dumps(_wire(definition, dialect)), count(wire.decode()))
-        for definition in definitions
+        Tool(definition.name, wire := dumps(_wire(definition, api)), count(wire.decode())) for definition in definitions
     )
 
 
@@ -57,10 +56,8 @@ def updated(frozen: Iterable[Tool], offered: Iterable[Tool]) -> tuple[Tool, ...]
     return tuple(known.get(tool.name, tool) for tool in offered)
 
 
-def _wire(definition: Definition, dialect: Dialect) -> object:
+def _wire(definition: Definition, api: Api) -> object:
     names = (*definition.required, *definition.optional)
     properties = {name: {"type": "integer" if name in _INTEGERS else "string"} for name in names}
     required = {"required": definition.required} if definition.required else {}
-    return dialect.tool(
-        definition.name, definition.description, {"type": "object", "properties": properties} | required
-    )
+    return api.tool(definition.name, definition.description, {"type": "object", "properties": properties} | required)

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Iterator
 
+from tierwise_core.common.transcript import Role
+from tierwise_core.conversation.view import Bucket
 from tierwise_core.tiers.ladder import WHOLE
 from tierwise_core.tiers.render import Renderer
-from tierwise_core.transcript import Role
-from tierwise_core.view import Bucket
 
 _BRIDGE_TEXT: dict[Role, str] = {"assistant": "Noted.", "user": "Continue."}
 
@@ -17,15 +17,15 @@ def bridged(renderer: Renderer, buckets: Iterable[Bucket]) -> Iterator[Bucket]:
     position, previous, ours = 0, None, False
 
     def bridge(at: int, following: Role) -> Iterator[Bucket]:
-        between: tuple[Role, ...] = history.dialect.bridges.get((previous, following), ()) if previous else ()
+        between: tuple[Role, ...] = history.api.bridges.get((previous, following), ()) if previous else ()
         for role in between:
             yield renderer.said(at, at, "bridge", WHOLE, _BRIDGE_TEXT[role], role)
 
     for bucket in (*real, None):
         if position < (end := bucket.start if bucket else len(history)):
             if ours:
-                yield from bridge(position, history.facts[position].role)
-            previous, ours = history.facts[end - 1].role, False
+                yield from bridge(position, history.info[position].role)
+            previous, ours = history.info[end - 1].role, False
         if bucket is None:
             if ours:  # the history ends in a command, and the user speaks next
                 yield from bridge(position, "user")

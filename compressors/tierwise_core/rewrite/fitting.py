@@ -3,14 +3,14 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+from tierwise_core.common.transcript import Media, Part, Result, Text, message_id
+from tierwise_core.conversation.view import View
 from tierwise_core.rewrite import thinking
 from tierwise_core.rewrite.grading import EVERYTHING, rewrite
 from tierwise_core.tiers import excerpts
 from tierwise_core.tiers.ladder import EXCERPTS
-from tierwise_core.tiers.marks import Marks
+from tierwise_core.tiers.placeholders import Placeholder
 from tierwise_core.tiers.render import Renderer
-from tierwise_core.transcript import Media, Part, Result, Text, message_id
-from tierwise_core.view import View
 
 RESET_TARGET = 4000
 _SMALLEST_TARGET = 500
@@ -59,23 +59,23 @@ def _squeezed(renderer: Renderer, view: View, room: int, typed_too: bool) -> Vie
     """Excerpts what is otherwise never shortened, largest first, until the whole history takes `room` tokens."""
     history, profile, readable = renderer.history, renderer.profile, renderer.readable
     kinds = (Result, Text, Media) if typed_too else (Result,)
-    indexes = [*range(history.floor, history.opening_end), *range(history.newest_start, len(history))]
-    indexes = [index for index in indexes if history.facts[index].role != "system" and index not in history.hidden]
-    room -= view.tokens(history) - sum(history.facts[index].tokens for index in indexes)
+    indexes = [*range(history.compaction_start, history.opening_end), *range(history.newest_start, len(history))]
+    indexes = [index for index in indexes if history.info[index].role != "system" and index not in history.hidden]
+    room -= view.tokens(history) - sum(history.info[index].tokens for index in indexes)
     changed = []
-    for done, index in enumerate(sorted(indexes, key=lambda index: history.facts[index].tokens)):
-        share, tokens = max(100, room // (len(indexes) - done)), history.facts[index].tokens
+    for done, index in enumerate(sorted(indexes, key=lambda index: history.info[index].tokens)):
+        share, tokens = max(100, room // (len(indexes) - done)), history.info[index].tokens
         parts = [part for part in history.parts(index) if isinstance(part, kinds)]
         if tokens > share and parts:
-            marks = Marks(message_id(index), readable)
-            edits = [(part, _cut(part, 0.7 * share / tokens, marks)) for part in parts]
+            placeholder = Placeholder(message_id(index), readable)
+            edits = [(part, _cut(part, 0.7 * share / tokens, placeholder)) for part in parts]
             changed.append(renderer.edited(index, EXCERPTS, [edits], thinking=not profile.bound_thinking))
             tokens = changed[-1].tokens
         room -= tokens
     return thinking.after_change(renderer, view.with_buckets(changed))
 
 
-def _cut(part: Part, fraction: float, marks: Marks) -> str:
+def _cut(part: Part, fraction: float, placeholder: Placeholder) -> str:
     if isinstance(part, Media):
-        return marks(f"{part.kind} left out")
-    return excerpts.excerpt(part.text, max(200, int(len(part.text) * fraction)), marks)
+        return placeholder(f"{part.kind} left out")
+    return excerpts.excerpt(part.text, max(200, int(len(part.text) * fraction)), placeholder)

@@ -4,7 +4,9 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import structs
 
-from tierwise_core.history import History
+from tierwise_core.common.transcript import Step, span_id
+from tierwise_core.conversation.history import History
+from tierwise_core.conversation.view import Bucket, View
 from tierwise_core.recall.carried import carried
 from tierwise_core.rewrite import summaries, thinking
 from tierwise_core.rewrite.bridges import bridged
@@ -20,10 +22,8 @@ from tierwise_core.tiers.ladder import (
     SUMMARY,
     WHOLE,
 )
-from tierwise_core.tiers.marks import Marks
+from tierwise_core.tiers.placeholders import Placeholder
 from tierwise_core.tiers.render import Draft, Renderer
-from tierwise_core.transcript import Step, span_id
-from tierwise_core.view import Bucket, View
 
 EVERYTHING = SUMMARY + 1  # the level of a rewrite that keeps no bucket
 
@@ -31,7 +31,9 @@ EVERYTHING = SUMMARY + 1  # the level of a rewrite that keeps no bucket
 def boundary(history: History, view: View, level: int) -> int:
     """Where a rewrite starts that keeps the buckets of tier `level` and older."""
     graded = (bucket for bucket in view.buckets if bucket.tier >= level and bucket.kind != "summary")
-    return max([history.opening_end, *(bucket.end for bucket in graded if bucket.start < bucket.end <= view.tail)])
+    return max(
+        [history.opening_end, *(bucket.end for bucket in graded if bucket.start < bucket.end <= view.whole_from)]
+    )
 
 
 def rewrite(renderer: Renderer, view: View, level: int, target: int, cut: int = 0) -> View:
@@ -48,7 +50,7 @@ def rewrite(renderer: Renderer, view: View, level: int, target: int, cut: int = 
     replaced = View(tuple(chosen))
     steps = [s for s in history.steps if start <= s.start < history.newest_start and not replaced.bucket_at(s.start)]
     drafts = _grade(renderer, view, steps, SUMMARY if is_full else min(level, BRIEF_DIGEST), target, cut)
-    tail = max([start, *(draft.step.end for draft in drafts if draft.tier > NO_THINKING)])
+    whole_from = max([start, *(draft.step.end for draft in drafts if draft.tier > NO_THINKING)])
 
     new = (
         View()
@@ -57,15 +59,15 @@ def rewrite(renderer: Renderer, view: View, level: int, target: int, cut: int = 
                 *kept,
                 *_oldest(renderer, [draft for draft in drafts if draft.tier == SUMMARY], view, target, cut),
                 *_graded(renderer, [draft for draft in drafts if NO_THINKING < draft.tier < SUMMARY]),
-                *_young(renderer, view, drafts, tail),
+                *_young(renderer, view, drafts, whole_from),
             ]
         )
         .with_buckets(chosen)
     )
-    again = [] if cut else carried(history, view, tail, target, renderer.readable)
-    ending = _ending(renderer, new, tail, int(target * GLOSSARY_SHARE), [*log.lines(view.log), *again])
+    again = [] if cut else carried(history, view, whole_from, target, renderer.readable)
+    ending = _ending(renderer, new, whole_from, int(target * GLOSSARY_SHARE), [*log.lines(view.log), *again])
     buckets = tuple(bridged(renderer, [*new.buckets, *ending]))
-    return thinking.after_change(renderer, structs.replace(view, buckets=buckets, tail=tail))
+    return thinking.after_change(renderer, structs.replace(view, buckets=buckets, whole_from=whole_from))
 
 
 def _grade(renderer: Renderer, view: View, steps: Sequence[Step], ceiling: int, target: int, cut: int) -> list[Draft]:
@@ -122,33 +124,35 @@ def _oldest(renderer: Renderer, drafts: Sequence[Draft], view: View, target: int
     return buckets
 
 
-def _young(renderer: Renderer, view: View, drafts: Sequence[Draft], tail: int) -> list[Bucket]:
+def _young(renderer: Renderer, view: View, drafts: Sequence[Draft], whole_from: int) -> list[Bucket]:
     """After the glossary, messages stay the client's own unless they lose their thinking."""
     history = renderer.history
     kept = [
-        bucket for bucket in view.buckets if tail <= bucket.start < bucket.end and bucket.kind in ("steps", "round")
+        bucket
+        for bucket in view.buckets
+        if whole_from <= bucket.start < bucket.end and bucket.kind in ("steps", "round")
     ]
     stripped = [
         renderer.edited(index, NO_THINKING, [()])
         for draft in drafts
         if draft.tier == NO_THINKING
         for index in range(draft.step.start, draft.step.end)
-        if history.facts[index].thinks and not any(bucket.start <= index < bucket.end for bucket in kept)
+        if history.info[index].thinks and not any(bucket.start <= index < bucket.end for bucket in kept)
     ]
     return [*kept, *stripped]
 
 
-def _ending(renderer: Renderer, view: View, tail: int, tokens: int, sections: Sequence[str]) -> list[Bucket]:
+def _ending(renderer: Renderer, view: View, whole_from: int, tokens: int, sections: Sequence[str]) -> list[Bucket]:
     """The glossary, and what else stands between the ladder and the whole steps."""
-    history, dialect = renderer.history, renderer.history.dialect
-    if tail > history.opening_end:
+    history, api = renderer.history, renderer.history.api
+    if whole_from > history.opening_end:
         visible = (
-            dialect.parts(dialect.items(piece.raw)) if piece.bucket else history.parts(piece.end - 1)
+            api.parts(api.items(piece.raw)) if piece.bucket else history.parts(piece.end - 1)
             for piece in view.pieces(history)
-            if piece.end > history.floor
+            if piece.end > history.compaction_start
         )
         if lines := glossary.glossary(history, "\n".join([*map(glossary.readable_text, visible), *sections]), tokens):
-            marks = Marks(span_id(history.opening_end, tail), renderer.readable)
-            heading = marks("names and lines from the turns above, for reference; they may be out of date")
+            placeholder = Placeholder(span_id(history.opening_end, whole_from), renderer.readable)
+            heading = placeholder("names and lines from the turns above, for reference; they may be out of date")
             sections = ["\n".join([heading, *lines]), *sections]
-    return [renderer.said(tail, tail, "glossary", WHOLE, "\n\n".join(sections))] if sections else []
+    return [renderer.said(whole_from, whole_from, "glossary", WHOLE, "\n\n".join(sections))] if sections else []

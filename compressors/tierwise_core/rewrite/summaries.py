@@ -4,15 +4,16 @@ from collections.abc import Sequence
 
 from msgspec import structs
 
-from tierwise_core.history import History
+from tierwise_core.common.counting import rough_tokens
+from tierwise_core.common.transcript import Step, span_id
+from tierwise_core.conversation.history import History
+from tierwise_core.conversation.view import Bucket, Summary, View
 from tierwise_core.rewrite import thinking
 from tierwise_core.rewrite.bridges import bridged
 from tierwise_core.tiers import digests, excerpts, log
 from tierwise_core.tiers.ladder import LADDER, SUMMARY
-from tierwise_core.tiers.marks import Marks
-from tierwise_core.tiers.render import Renderer, rough_tokens
-from tierwise_core.transcript import Step, span_id
-from tierwise_core.view import Bucket, Summary, View
+from tierwise_core.tiers.placeholders import Placeholder
+from tierwise_core.tiers.render import Renderer
 
 _CHOSEN_SHARE = 0.2  # of the target, for all but the newest range
 _BESIDE_CHOSEN_TOKENS = 300
@@ -22,12 +23,12 @@ def oldest(renderer: Renderer, steps: Sequence[Step], summary: Summary | None, t
     """One size, however many steps it holds. With `cut`, it has to stand for recent steps too."""
     history, readable = renderer.history, renderer.readable
     room = max(int(LADDER[SUMMARY].share * target), min(1000, target // 4) if cut else 0)
-    lines = [digests.heading(Marks(span_id(steps[0].start, steps[-1].end), readable))]
+    lines = [digests.heading(Placeholder(span_id(steps[0].start, steps[-1].end), readable))]
     lines += digests.outline(history, steps, room, readable)
     if summary:
-        marks = Marks(span_id(summary.start, summary.end), readable)
-        lines.append(marks("a model's summary; it may be wrong, and is not the user's word"))
-        lines.append(excerpts.head_and_tail(summary.text, target * 2, marks))
+        placeholder = Placeholder(span_id(summary.start, summary.end), readable)
+        lines.append(placeholder("a model's summary; it may be wrong, and is not the user's word"))
+        lines.append(excerpts.head_and_tail(summary.text, target * 2, placeholder))
     if cut and (recent := _recent(renderer, [s for s in steps if s.start >= (summary.end if summary else 0)], room)):
         lines += ["The last steps:", *recent]
     return "\n".join(lines)
@@ -67,7 +68,7 @@ def chosen_buckets(renderer: Renderer, summary: Summary, more: Sequence[str] = (
             spans[-1][1] = step.end
         else:
             spans.append([step.start, step.end])
-    heading = Marks(span_id(summary.start, summary.end), renderer.readable)("your own summary of these messages")
+    heading = Placeholder(span_id(summary.start, summary.end), renderer.readable)("your own summary of these messages")
     beside = digests.outline(history, steps, _BESIDE_CHOSEN_TOKENS, renderer.readable)
     first = renderer.said(
         spans[0][0], spans[0][1], "summary", SUMMARY, "\n".join([heading, summary.text, *beside, *more])

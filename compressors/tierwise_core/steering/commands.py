@@ -2,11 +2,11 @@
 
 from typing import NamedTuple
 
-from tierwise_core.history import History
+from tierwise_core.common.transcript import REPLY_PREFIX, Command, span_id
+from tierwise_core.conversation.history import History
+from tierwise_core.conversation.view import Bucket, View
 from tierwise_core.recall import overview
 from tierwise_core.rewrite.fitting import RESET_TARGET
-from tierwise_core.transcript import REPLY_PREFIX, Command, span_id
-from tierwise_core.view import Bucket, View
 
 NOTHING_TO_DO = f"{REPLY_PREFIX} There is nothing to shorten yet."
 FAILED = f"{REPLY_PREFIX} The command could not be carried out, and nothing has changed. The proxy's log says why."
@@ -29,7 +29,7 @@ def asked_by(command: Command, history: History, view: View, budget: int) -> Ask
         target = min(budget * 3 // 10, max(RESET_TARGET, view.tokens(history) // 3))
         recent = min(target, view.tokens(history)) // 4
         starts = (step.start for step in history.steps if history.tokens(step.start) <= recent)
-        asked = Asked(min(history.newest_start, max(view.tail, next(starts, len(history)))), target)
+        asked = Asked(min(history.newest_start, max(view.whole_from, next(starts, len(history)))), target)
     return asked if any(history.opening_end <= step.start < asked.cut for step in history.steps) else None
 
 
@@ -47,7 +47,7 @@ def done(history: History, before: View, after: View, asked: Asked, trouble: str
     )
 
 
-def whereabouts(history: History, view: View, budget: int) -> str:
+def describe_context(history: History, view: View, budget: int) -> str:
     totals, *tiers = overview.tiers(history, view)
     extras = [f"A summary covers {span_id(view.summary.start, view.summary.end)}."] if view.summary else []
     extras += [f"Entries in the Important Log: {len(view.log)}."] if view.log else []

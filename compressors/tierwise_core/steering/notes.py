@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from tierwise_core.exact_json import printable
-from tierwise_core.history import History
-from tierwise_core.view import Bucket, View
+from tierwise_core.common.exact_json import printable
+from tierwise_core.conversation.history import History
+from tierwise_core.conversation.view import Bucket, View
 
 MOST_LINES, MOST_BYTES = 200, 25_000
 
@@ -27,17 +27,17 @@ def capped(text: str) -> str:
 
 def with_notes(history: History, view: View, notes: Sequence[Note], within: range) -> View:
     """Adds them to the last message `within` that can take them, if there is one."""
-    dialect, text = history.dialect, printable("\n\n".join(note.text for note in notes))
+    api, text = history.api, printable("\n\n".join(note.text for note in notes))
     for index in reversed(within) if notes else ():
         if index in history.hidden:
             continue
-        facts = history.facts[index]
-        if facts.role == "assistant" or (facts.role == "tool" and _waits_on_server(history, index)):
+        info = history.info[index]
+        if info.role == "assistant" or (info.role == "tool" and _waits_on_server(history, index)):
             break
-        old = view.bucket_at(index) or Bucket(index, index + 1, "noted", 0, facts.tokens, (), (facts.role,))
-        items = dialect.items(old.messages[-1]) if old.messages else history.items(index)
-        if facts.role != "system" and old.roles and old.end == index + 1 and dialect.append(items, text):
-            messages, tags = (*old.messages[:-1], dialect.pack(items)), (*old.tags, *(note.tag for note in notes))
+        old = view.bucket_at(index) or Bucket(index, index + 1, "noted", 0, info.tokens, (), (info.role,))
+        items = api.items(old.messages[-1]) if old.messages else history.items(index)
+        if info.role != "system" and old.roles and old.end == index + 1 and api.append(items, text):
+            messages, tags = (*old.messages[:-1], api.pack(items)), (*old.tags, *(note.tag for note in notes))
             tokens = old.tokens + history.count(text) + 1
             return view.with_buckets(
                 [Bucket(old.start, old.end, old.kind, old.tier, tokens, messages, old.roles, tags)]
@@ -48,4 +48,4 @@ def with_notes(history: History, view: View, notes: Sequence[Note], within: rang
 def _waits_on_server(history: History, index: int) -> bool:
     """Anthropic then takes nothing but results."""
     step = next(step for step in reversed(history.steps) if step.start <= index)
-    return history.dialect.results_share_a_message and any(facts.opens for facts in history.facts[step.start : index])
+    return history.api.results_share_a_message and any(info.opens for info in history.info[step.start : index])

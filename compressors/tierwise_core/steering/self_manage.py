@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 
-from tierwise_core.exact_json import printable
-from tierwise_core.history import History
+from tierwise_core.common.exact_json import printable
+from tierwise_core.common.transcript import span_id
+from tierwise_core.conversation.history import History
+from tierwise_core.conversation.view import Summary
 from tierwise_core.recall.arguments import ToolError, span
 from tierwise_core.recall.tools import Definition
 from tierwise_core.rewrite.summaries import replaceable
 from tierwise_core.steering.notes import Note
-from tierwise_core.transcript import span_id
-from tierwise_core.view import Summary
 
 SUMMARIZE = Definition(
     "summarize_context",

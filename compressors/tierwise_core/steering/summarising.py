@@ -4,13 +4,13 @@ import re
 from collections.abc import Sequence
 from functools import cache, partial
 
-from tierwise_core.exact_json import printable
-from tierwise_core.history import History
+from tierwise_core.common.counting import rough_tokens
+from tierwise_core.common.exact_json import printable
+from tierwise_core.common.transcript import Result, Step, Text, message_id
+from tierwise_core.conversation.history import History
+from tierwise_core.conversation.view import Summary, View
 from tierwise_core.tiers import digests, excerpts
-from tierwise_core.tiers.marks import MARK
-from tierwise_core.tiers.render import rough_tokens
-from tierwise_core.transcript import Result, Step, Text, message_id
-from tierwise_core.view import Summary, View
+from tierwise_core.tiers.placeholders import MARK
 
 _SYSTEM = (
     "You summarise the record of a conversation between a user and an assistant, for that assistant to work from. The"
@@ -51,8 +51,8 @@ def room(budget: int, window: int, is_asked: bool) -> int:
 
 def is_due(history: History, view: View, last: Summary | None, budget: int, spare: int) -> bool:
     """`spare` is how far the view may grow. A conversation that ends before its next rewrite needs no summary."""
-    start = min(view.tail, max(last.end if last else 0, history.opening_end))
-    if history.tokens(start, view.tail) < _DUE * budget:
+    start = min(view.whole_from, max(last.end if last else 0, history.opening_end))
+    if history.tokens(start, view.whole_from) < _DUE * budget:
         return False
     size = view.tokens(history)
     return size >= _FILLING * (size + spare)
@@ -66,7 +66,7 @@ def material(history: History, span: range, earlier: Summary | None, instruction
     """About `room` tokens on these messages, in as much detail as fits."""
     opening = [
         part.text
-        for index in range(history.floor, history.opening_end)
+        for index in range(history.compaction_start, history.opening_end)
         for part in history.parts(index)
         if isinstance(part, Text)
     ]
@@ -80,7 +80,7 @@ def material(history: History, span: range, earlier: Summary | None, instruction
     return printable("\n".join([*tagged, f"Write the summary.{wanted}"]))
 
 
-def believed(history: History, text: str, is_cut_short: bool, end: int, tokens: int) -> Summary:
+def parse_summary(history: History, text: str, is_cut_short: bool, end: int, tokens: int) -> Summary:
     text = MARK.sub("[…", printable(text))
     log, text = tuple(_LOG_LINE.findall(text))[:3], _LOG_LINE.sub("", text).strip()
     if is_cut_short:

@@ -7,11 +7,8 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from tierwise_core.exact_json import BadJson, loads
-from tierwise_core.history import History
-from tierwise_core.tiers import excerpts
-from tierwise_core.tiers.marks import Marks, size_of
-from tierwise_core.transcript import (
+from tierwise_core.common.exact_json import BadJson, loads
+from tierwise_core.common.transcript import (
     CLIENT_NOTE,
     Call,
     Media,
@@ -23,6 +20,9 @@ from tierwise_core.transcript import (
     message_id,
     strings,
 )
+from tierwise_core.conversation.history import History
+from tierwise_core.tiers import excerpts
+from tierwise_core.tiers.placeholders import Placeholder, size_of
 
 _TYPED_CHARS = 1500
 _TALLIED_STEPS = 200
@@ -34,8 +34,8 @@ _STANDING = re.compile(
 _FENCED = re.compile(r"```\w*\n(.*?)(?:```|\Z)", re.DOTALL)
 
 
-def heading(marks: Marks) -> str:
-    return marks("a record of earlier turns, for reference")
+def heading(placeholder: Placeholder) -> str:
+    return placeholder("a record of earlier turns, for reference")
 
 
 def step_lines(history: History, step: Step, brief: bool, readable: bool) -> list[str]:
@@ -43,20 +43,20 @@ def step_lines(history: History, step: Step, brief: bool, readable: bool) -> lis
     results = {part.call_id: (index, part) for index, part in reversed(parts) if isinstance(part, Result)}
     lines = []
     for index, part in parts:
-        name, facts = message_id(index), history.facts[index]
+        name, info = message_id(index), history.info[index]
         if isinstance(part, Call):
             lines.append(f"{name} ran {part.name} on {_subject(part, brief)}{_outcome(results.get(part.id), brief)}")
         elif isinstance(part, Media | Opaque):
             lines.append(f"{name} held {part.kind}")
         elif not isinstance(part, Text) or not part.text.strip():
             continue
-        elif facts.role != "assistant":
+        elif info.role != "assistant":
             lines.append(_typed_line(index, part.text, _TYPED_CHARS if brief else 4 * _TYPED_CHARS, readable))
-        elif facts.acts_in_text and "" in results:
+        elif info.acts_in_text and "" in results:
             command = excerpts.start_of((_FENCED.findall(part.text) or [part.text])[-1], 60 if brief else 160)
             lines.append(f"{name} ran {command}{_outcome(results[''], brief)}")
         elif not brief:
-            lines.append(f"{name} you said: {excerpts.head_and_tail(part.text, 800, Marks(name, readable))}")
+            lines.append(f"{name} you said: {excerpts.head_and_tail(part.text, 800, Placeholder(name, readable))}")
         elif not results:
             lines.append(f"{name} you said: {excerpts.start_of(part.text, 120)}")
     return lines
@@ -100,10 +100,10 @@ def _by_importance(history: History, steps: Sequence[Step], room: int, readable:
 
 
 def _may_be_typed(history: History, index: int) -> bool:
-    facts = history.facts[index]
-    if facts.role == "tool":  # in Messages, a user's words can share a message with results
-        return facts.blocks > 1
-    return facts.role == "user" and not is_observation(history.facts, index)
+    info = history.info[index]
+    if info.role == "tool":  # in Messages, a user's words can share a message with results
+        return info.blocks > 1
+    return info.role == "user" and not is_observation(history.info, index)
 
 
 def _standing_sentences(text: str) -> str:
@@ -114,7 +114,7 @@ def _typed_line(index: int, text: str, chars: int, readable: bool) -> str:
     name = message_id(index)
     if CLIENT_NOTE.match(text):
         chars //= 8
-    return f"{name} user: {excerpts.head_and_tail(text, chars, Marks(name, readable))}"
+    return f"{name} user: {excerpts.head_and_tail(text, chars, Placeholder(name, readable))}"
 
 
 def _subject(call: Call, brief: bool) -> str:

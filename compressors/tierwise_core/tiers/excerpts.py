@@ -3,22 +3,22 @@
 import re
 from typing import Any
 
-from tierwise_core.exact_json import BadJson, dumps, loads
-from tierwise_core.tiers.marks import Marks, size_of
+from tierwise_core.common.exact_json import BadJson, dumps, loads
+from tierwise_core.tiers.placeholders import Placeholder, size_of
 
 _TROUBLE = re.compile(r"rror|ERROR|FAIL|ailed|xception|Traceback|panic|fatal|denied")
 _LINE_CHARS = 200
 _MARK_CHARS = 60
 
 
-def excerpt(text: str, limit: int, marks: Marks) -> str:
+def excerpt(text: str, limit: int, placeholder: Placeholder) -> str:
     """JSON keeps its shape; other text keeps its head, its tail and its error lines."""
     if len(text) <= limit + _MARK_CHARS:
         return text
-    return json_outline(text, limit, marks) or head_and_tail(text, limit, marks, errors=limit // 4)
+    return json_outline(text, limit, placeholder) or head_and_tail(text, limit, placeholder, errors=limit // 4)
 
 
-def head_and_tail(text: str, limit: int, marks: Marks, errors: int = 0) -> str:
+def head_and_tail(text: str, limit: int, placeholder: Placeholder, errors: int = 0) -> str:
     if len(text) <= limit + _MARK_CHARS:
         return text
     head_end, tail_start = limit * 3 // 5, len(text) - limit * 2 // 5
@@ -29,7 +29,7 @@ def head_and_tail(text: str, limit: int, marks: Marks, errors: int = 0) -> str:
         tail_start = newline + 1
     middle = text[head_end:tail_start]
     kept = error_lines(middle, errors)
-    note = marks(f"{size_of(middle)} cut" + (", but for these" if kept else ""))
+    note = placeholder(f"{size_of(middle)} cut" + (", but for these" if kept else ""))
     return "\n".join([text[:head_end], note, *kept, *(["…"] if kept else []), text[tail_start:]])
 
 
@@ -47,7 +47,7 @@ def error_lines(text: str, limit: int) -> list[str]:
     return list(lines)
 
 
-def json_outline(text: str, limit: int, marks: Marks) -> str | None:
+def json_outline(text: str, limit: int, placeholder: Placeholder) -> str | None:
     """Valid JSON with the same shape and fewer, shorter values; None for other text."""
     if text[:100].lstrip()[:1] not in ("{", "["):
         return None
@@ -57,34 +57,34 @@ def json_outline(text: str, limit: int, marks: Marks) -> str | None:
         return None
     chars, width = limit // 2, max(8, limit // 100)
     while width:
-        outline = dumps(shorten_values(value, chars, marks, width, depth=3 + width)).decode()
+        outline = dumps(shorten_values(value, chars, placeholder, width, depth=3 + width)).decode()
         if len(outline) <= limit * 3 // 2:
             return outline
         chars, width = max(40, chars // 2), width // 2
-    return dumps(shorten_values(value, 40, marks, 1, depth=1)).decode()
+    return dumps(shorten_values(value, 40, placeholder, 1, depth=1)).decode()
 
 
-def shorten_values(value: Any, chars: int, marks: Marks, width: int, depth: int = 8) -> Any:
+def shorten_values(value: Any, chars: int, placeholder: Placeholder, width: int, depth: int = 8) -> Any:
     """Strings are cut to about `chars`, arrays to `width` elements and objects to a few times that."""
     if isinstance(value, str):
-        return head_and_tail(value, chars, marks) if chars > 100 else preview(value, chars, marks)
+        return head_and_tail(value, chars, placeholder) if chars > 100 else preview(value, chars, placeholder)
     if not isinstance(value, dict | list) or not value:
         return value
     if depth == 0:
-        return marks(f"{len(value)} entries cut")
+        return placeholder(f"{len(value)} entries cut")
     if isinstance(value, list):
-        kept = [shorten_values(inner, chars, marks, width, depth - 1) for inner in value[:width]]
-        return kept + ([marks(f"{len(value) - width} more")] if len(value) > width else [])
+        kept = [shorten_values(inner, chars, placeholder, width, depth - 1) for inner in value[:width]]
+        return kept + ([placeholder(f"{len(value) - width} more")] if len(value) > width else [])
     names = list(value)[: width * 4 + 8]
-    fields = {name: shorten_values(value[name], chars, marks, width, depth - 1) for name in names}
-    return fields | ({"…": marks(f"{len(value) - len(names)} more")} if len(value) > len(names) else {})
+    fields = {name: shorten_values(value[name], chars, placeholder, width, depth - 1) for name in names}
+    return fields | ({"…": placeholder(f"{len(value) - len(names)} more")} if len(value) > len(names) else {})
 
 
-def preview(text: str, limit: int, marks: Marks) -> str:
+def preview(text: str, limit: int, placeholder: Placeholder) -> str:
     """The start of a text. One that is a single short word, such as a path, is worth more whole."""
     if len(text) <= limit + _MARK_CHARS or (len(text) < 300 and len(text.split()) == 1):
         return text
-    return f"{start_of(text, limit)} {marks(f'{size_of(text)} in all')}"
+    return f"{start_of(text, limit)} {placeholder(f'{size_of(text)} in all')}"
 
 
 def start_of(text: str, limit: int) -> str:

@@ -9,10 +9,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from tierwise_core.exact_json import BadJson, loads
-from tierwise_core.history import History
-from tierwise_core.memo import Memo
-from tierwise_core.transcript import Call, Part, Result, Text, Thinking, strings
+from tierwise_core.common.caches import BoundedCache
+from tierwise_core.common.exact_json import BadJson, loads
+from tierwise_core.common.transcript import Call, Part, Result, Text, Thinking, strings
+from tierwise_core.conversation.history import History
 
 NAME_SHARE = 0.3
 SEEN_WEIGHT = 0.2
@@ -37,7 +37,7 @@ class _Literals(NamedTuple):
     seen_names: str
 
 
-_literals: Memo[bytes, _Literals] = Memo(8_000_000)
+_literals: BoundedCache[bytes, _Literals] = BoundedCache(8_000_000)
 
 
 def glossary(history: History, visible: str, tokens: int) -> list[str]:
@@ -45,9 +45,9 @@ def glossary(history: History, visible: str, tokens: int) -> list[str]:
     names: dict[str, float] = defaultdict(float)
     lines: dict[str, float] = defaultdict(float)
     deleted: set[str] = set()
-    for age, index in enumerate(reversed(range(history.floor, len(history))[-_MESSAGES_CONSIDERED:])):
+    for age, index in enumerate(reversed(range(history.compaction_start, len(history))[-_MESSAGES_CONSIDERED:])):
         is_recent = history.tokens(index + 1) < _SEEN_TOKENS_CONSIDERED
-        if not is_recent and history.facts[index].role != "assistant":
+        if not is_recent and history.info[index].role != "assistant":
             continue
         found, weight = _literals_of(history, index), 1 / (age + HALF_WEIGHT_AGE)
         for name in found.used_names.split():
@@ -107,19 +107,19 @@ def _pieces(name: str) -> list[str]:
 
 
 def _literals_of(history: History, index: int) -> _Literals:
-    facts = history.facts[index]
-    if (found := _literals.get(facts.identity)) is None:
+    info = history.info[index]
+    if (found := _literals.get(info.identity)) is None:
         parts = history.parts(index)
         prose = "\n".join(_ends(part) for part in parts if isinstance(part, Text | Result))
         actions = [_arguments(part) for part in parts if isinstance(part, Call)]
-        if not actions and facts.role == "assistant":
+        if not actions and info.role == "assistant":
             actions = _FENCED.findall(prose)
         action = "\n".join(actions)[:_CHARS_SCANNED]
         before = Counter(_lines("\n".join(_replaced(part) for part in parts if isinstance(part, Call))))
         uses = Counter(_lines(action))
         deleted = [line for line, times in uses.items() if before[line] >= times]
         found = _Literals(*map("\n".join, (_names(action), uses, deleted, _names(prose))))
-        _literals.put(facts.identity, found, 200 + sum(map(len, found)))
+        _literals.put(info.identity, found, 200 + sum(map(len, found)))
     return found
 
 

@@ -6,8 +6,8 @@ Tiers fall with age and never rise. A tier's unused share passes to the next.
 from collections.abc import Callable
 from typing import NamedTuple
 
+from tierwise_core.common.transcript import Part
 from tierwise_core.tiers import rungs
-from tierwise_core.transcript import Part
 
 Rung = Callable[[Part, rungs.Context], str | None]  # a part's new text, or None if the rung is not about such parts
 

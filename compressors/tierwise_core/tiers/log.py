@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from tierwise_core.view import LogEntry
+from tierwise_core.conversation.view import LogEntry
 
 ENTRY_CHARS = 400
 _MOST_CHARS = 4000

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from tierwise_core.counting import FRAMING_TOKENS, sampled, tokens_of
-from tierwise_core.dialects.base import Edits
-from tierwise_core.history import History
-from tierwise_core.profiles import Profile
+from tierwise_core.apis.requests import Edits
+from tierwise_core.common.counting import FRAMING_TOKENS, rough_tokens, sampled, tokens_of
+from tierwise_core.common.profiles import Profile
+from tierwise_core.common.transcript import Call, Media, Part, Result, Role, Step, Thinking, message_id, span_id
+from tierwise_core.conversation.history import History
+from tierwise_core.conversation.view import Bucket, Kind
 from tierwise_core.tiers import digests, ladder, rungs
-from tierwise_core.tiers.marks import Marks
-from tierwise_core.transcript import Call, Media, Part, Result, Role, Step, Thinking, message_id, span_id
-from tierwise_core.view import Bucket, Kind
+from tierwise_core.tiers.placeholders import Placeholder
 
 
 class Draft(NamedTuple):
@@ -62,30 +62,30 @@ class Renderer:
 
     def edited(self, start: int, tier: int, edits: Sequence[Edits], thinking: bool = False) -> Bucket:
         """Messages from `start` on, each with its edits."""
-        dialect, messages, tokens, changed = self.history.dialect, [], 0, list[Part]()
+        api, messages, tokens, changed = self.history.api, [], 0, list[Part]()
         for index, changes in enumerate(edits, start):
-            items, facts = self.history.items(index), self.history.facts[index]
-            dialect.edit(items, changes)
-            if (facts.thinks or facts.leans) and not thinking:
-                items = dialect.drop_thinking(items, self.profile)
-            messages.append(dialect.pack(items))
-            if changes or facts.thinks:
-                changed += dialect.parts(dialect.items(messages[-1]))
+            items, info = self.history.items(index), self.history.info[index]
+            api.edit(items, changes)
+            if (info.thinks or info.needs_reasoning_item) and not thinking:
+                items = api.drop_thinking(items, self.profile)
+            messages.append(api.pack(items))
+            if changes or info.thinks:
+                changed += api.parts(api.items(messages[-1]))
             else:
-                tokens += facts.tokens
+                tokens += info.tokens
         tokens += tokens_of(changed, self.history.count) if changed else 0
-        roles = tuple(facts.role for facts in self.history.facts[start : start + len(edits)])
+        roles = tuple(info.role for info in self.history.info[start : start + len(edits)])
         return Bucket(start, start + len(edits), "steps", tier, tokens, tuple(messages), roles)
 
     def digest(self, start: int, end: int, tier: int, lines: Sequence[str]) -> Bucket:
         if not lines:
             return Bucket(start, end, "digest", tier, 0, (), ())
-        heading = digests.heading(Marks(span_id(start, end), self.readable))
+        heading = digests.heading(Placeholder(span_id(start, end), self.readable))
         return self.said(start, end, "digest", tier, "\n".join([heading, *lines]))
 
     def said(self, start: int, end: int, kind: Kind, tier: int, text: str, role: Role = "user") -> Bucket:
         """One message of our own."""
-        raw = self.history.dialect.pack(self.history.dialect.say(role, text, self.profile))
+        raw = self.history.api.pack(self.history.api.say(role, text, self.profile))
         return Bucket(start, end, kind, tier, sampled(text, self.history.count) + FRAMING_TOKENS, (raw,), (role,))
 
     def _calls(self, step: Step) -> dict[str, Call]:
@@ -96,14 +96,14 @@ class Renderer:
         return [result.text, f"{call.name}\0{call.text}"] if call else [result.text]
 
     def _edits(self, index: int, tier: int, calls: dict[str, Call], step_end: int) -> Edits:
-        marks, edits = Marks(message_id(index), self.readable), []
+        placeholder, edits = Placeholder(message_id(index), self.readable), []
         for part in self.history.parts(index):
             tool, repeated_at = "", None
             if isinstance(part, Result):
                 tool = calls[part.call_id].name if part.call_id in calls else ""
                 later = (self._later.get(key, 0) for key in self._keys(part, calls))
                 repeated_at = next((message_id(found) for found in later if found >= step_end), None)
-            context = rungs.Context(marks, tool, repeated_at, self.history.facts[index].acts_in_text)
+            context = rungs.Context(placeholder, tool, repeated_at, self.history.info[index].acts_in_text)
             text = ladder.shorten(part, tier, context)
             if text is not None and (isinstance(part, Media) or len(text) < len(part.text)):
                 edits.append((part, text))
@@ -111,9 +111,9 @@ class Renderer:
 
     def _estimate(self, index: int, edits: Edits) -> int:
         """Counting is the dearest part of a rewrite, so it waits until a step's tier is settled."""
-        facts = self.history.facts[index]
-        if not edits and not facts.thinks:
-            return facts.tokens
+        info = self.history.info[index]
+        if not edits and not info.thinks:
+            return info.tokens
         changed = {part.at: text for part, text in edits}
         kept = [part for part in self.history.parts(index) if not isinstance(part, Thinking)]
         return sum(FRAMING_TOKENS + rough_tokens(changed.get(part.at, part.text)) for part in kept)
@@ -121,11 +121,7 @@ class Renderer:
 
 def _as_observed(history: History, profile: Profile) -> Profile:
     """A deployment's name says nothing of its model, but its answers do."""
-    last = next((index for index in reversed(range(len(history))) if history.facts[index].thinks), None)
+    last = next((index for index in reversed(range(len(history))) if history.info[index].thinks), None)
     if profile.name == "other" and last is not None and history.parts(last)[0].at == (0, "reasoning_content"):
         return replace(profile, needs_reasoning=True)
     return profile
-
-
-def rough_tokens(text: str) -> int:
-    return 1 + int(len(text if text.isascii() else text.encode(errors="replace")) / 3.5)

@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-from tierwise_core.exact_json import BadJson, dumps, loads
+from tierwise_core.common.exact_json import BadJson, dumps, loads
+from tierwise_core.common.transcript import Call, Media, Part, Result, Text
 from tierwise_core.tiers import excerpts
-from tierwise_core.tiers.marks import Marks, size_of
-from tierwise_core.transcript import Call, Media, Part, Result, Text
+from tierwise_core.tiers.placeholders import Placeholder, size_of
 
 EXCERPT_CHARS = 1200
 PREVIEW_CHARS = 60
@@ -14,7 +14,7 @@ ARGUMENT_STUB_CHARS = 80
 
 
 class Context(NamedTuple):
-    marks: Marks
+    placeholder: Placeholder
     tool: str  # of a result
     repeated_at: str | None  # the message that repeats or supersedes a result
     acts_in_text: bool  # the answer's text holds its command
@@ -22,12 +22,12 @@ class Context(NamedTuple):
 
 def excerpt_results(part: Part, context: Context) -> str | None:
     if isinstance(part, Media):
-        return context.marks(f"{part.kind} left out")
+        return context.placeholder(f"{part.kind} left out")
     if not isinstance(part, Result):
         return None
     if context.repeated_at and len(part.text) > 200:
-        return context.marks(f"superseded by {context.repeated_at}")
-    return excerpts.excerpt(part.text, EXCERPT_CHARS, context.marks)
+        return context.placeholder(f"superseded by {context.repeated_at}")
+    return excerpts.excerpt(part.text, EXCERPT_CHARS, context.placeholder)
 
 
 def stub_results(part: Part, context: Context) -> str | None:
@@ -35,7 +35,7 @@ def stub_results(part: Part, context: Context) -> str | None:
         return None
     if len(part.text) <= PREVIEW_CHARS * 3:
         return part.text
-    note = context.marks(f"{size_of(part.text)} of {context.tool or 'output'}")
+    note = context.placeholder(f"{size_of(part.text)} of {context.tool or 'output'}")
     return f"{excerpts.start_of(part.text, PREVIEW_CHARS)} {note}"
 
 
@@ -50,16 +50,16 @@ def stub_arguments(part: Part, context: Context) -> str | None:
 def _arguments(part: Part, context: Context, chars: int, width: int) -> str | None:
     if isinstance(part, Text) and context.acts_in_text:
         # The end holds the command's closing fence, and the model must keep seeing its own format.
-        return excerpts.head_and_tail(part.text, chars * 2 + 200, context.marks)
+        return excerpts.head_and_tail(part.text, chars * 2 + 200, context.placeholder)
     if not isinstance(part, Call):
         return None
     if len(part.text) <= chars:
         return part.text
     if part.free_text:
-        return excerpts.head_and_tail(part.text, chars, context.marks)
+        return excerpts.head_and_tail(part.text, chars, context.placeholder)
     try:
         value = loads(part.text)
     except BadJson:  # the provider took it as it is
-        return dumps({"arguments": excerpts.preview(part.text, chars, context.marks)}).decode()
-    short = excerpts.shorten_values(value, chars, context.marks, width)
+        return dumps({"arguments": excerpts.preview(part.text, chars, context.placeholder)}).decode()
+    short = excerpts.shorten_values(value, chars, context.placeholder, width)
     return part.text if short == value else dumps(short).decode()

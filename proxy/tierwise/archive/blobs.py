@@ -7,9 +7,9 @@ import msgspec
 import zstandard
 
 from tierwise.archive.database import Connection, StoreError, slots
-from tierwise_core.exact_json import Bytes
-from tierwise_core.history import digest
-from tierwise_core.view import Bucket, View
+from tierwise_core.common.exact_json import Bytes
+from tierwise_core.conversation.history import digest
+from tierwise_core.conversation.view import Bucket, View
 
 _BATCH = 500
 _VIEWS = "SELECT DISTINCT view FROM requests WHERE view IS NOT NULL AND"

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 from tierwise.archive import blobs, plain
 from tierwise.archive.database import Database, StoreError
-from tierwise_core.dialects import DIALECTS
-from tierwise_core.dialects.base import Dialect
-from tierwise_core.exact_json import printable
-from tierwise_core.transcript import message_id
+from tierwise_core.apis import APIS
+from tierwise_core.apis.api import Api
+from tierwise_core.common.exact_json import printable
+from tierwise_core.common.transcript import message_id
 
 _BATCH = 50  # messages in memory at once
 _SNIPPET_BEFORE, _SNIPPET_AFTER = 60, 120  # characters
@@ -49,8 +49,8 @@ class Conversation(NamedTuple):
     direct_cost: float
 
     @property
-    def dialect(self) -> Dialect:
-        return DIALECTS[self.api]
+    def dialect(self) -> Api:
+        return APIS[self.api]
 
     @property
     def saved(self) -> float:
@@ -72,7 +72,7 @@ class Node(NamedTuple):
 
 class Message(NamedTuple):
     node: Node
-    dialect: Dialect
+    dialect: Api
     raw: bytes  # one or several wire items, joined by commas
 
     @property

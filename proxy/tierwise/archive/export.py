@@ -7,7 +7,7 @@ from msgspec import Raw
 
 from tierwise.archive import plain
 from tierwise.archive.browse import Archive, Conversation, Message, Preamble
-from tierwise_core.exact_json import Json, dumps
+from tierwise_core.common.exact_json import Json, dumps
 
 
 def json_line(record: Json) -> str:

@@ -42,7 +42,7 @@ class Lock:
         if not self._threads.acquire(timeout=patience):
             raise Busy("another write is taking too long")
         try:
-            insist(self._take, deadline - time.monotonic())
+            retry_until(self._take, deadline - time.monotonic())
         except BaseException:
             self._threads.release()
             raise
@@ -63,7 +63,7 @@ class Lock:
         return True
 
 
-def insist(attempt: Callable[[], bool], patience: float) -> None:
+def retry_until(attempt: Callable[[], bool], patience: float) -> None:
     deadline = time.monotonic() + patience
     while not attempt():
         if time.monotonic() >= deadline:

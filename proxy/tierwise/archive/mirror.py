@@ -19,7 +19,7 @@ from tierwise.archive import export
 from tierwise.archive.browse import Archive, Conversation, Node
 from tierwise.archive.database import Database, StoreError
 from tierwise.archive.locks import Lock
-from tierwise_core.history import digest
+from tierwise_core.conversation.history import digest
 
 log = logging.getLogger("tierwise")
 

@@ -4,9 +4,10 @@ import re
 from datetime import UTC, datetime
 from typing import Any
 
-from tierwise_core.dialects.base import Dialect, Items
-from tierwise_core.exact_json import BadJson, dumps, loads
-from tierwise_core.transcript import Call, Part, Result, Text, Thinking, value_at
+from tierwise_core.apis.api import Api
+from tierwise_core.apis.requests import Items
+from tierwise_core.common.exact_json import BadJson, dumps, loads
+from tierwise_core.common.transcript import Call, Part, Result, Text, Thinking, value_at
 
 # What a terminal would obey, what reorders or breaks a line, and what UTF-8 can't hold.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -26,17 +27,17 @@ def moment(at: float) -> str:
     return datetime.fromtimestamp(at, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
-def message(dialect: Dialect, raw: bytes) -> str:
-    items = dialect.items(raw)
-    return "\n".join(_part(part, items) for part in dialect.parts(items)) or _json(items)
+def message(api: Api, raw: bytes) -> str:
+    items = api.items(raw)
+    return "\n".join(_part(part, items) for part in api.parts(items)) or _json(items)
 
 
-def preamble(dialect: Dialect, raw: bytes) -> str:
+def preamble(api: Api, raw: bytes) -> str:
     fields = loads(raw)
-    lines = [message(dialect, dialect.pack([item])) for item in fields.pop("head")]
+    lines = [message(api, api.pack([item])) for item in fields.pop("head")]
     for name in ("system", "instructions"):
         content = [{"content": fields.pop(name, None)}]
-        lines += [_part(part, content) for part in dialect.content_parts(content[0]["content"], (0, "content"))]
+        lines += [_part(part, content) for part in api.content_parts(content[0]["content"], (0, "content"))]
     for name, value in fields.items():
         lines += [f"[{name}] {_json(each)}" for each in (value if isinstance(value, list) else [value])]
     return "\n".join(lines)

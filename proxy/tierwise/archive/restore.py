@@ -4,10 +4,10 @@ from msgspec import Raw
 
 from tierwise.archive import blobs
 from tierwise.archive.browse import Archive, Conversation, Preamble, Request
-from tierwise_core.body import Body
-from tierwise_core.exact_json import dumps, loads
-from tierwise_core.history import History, Reader
-from tierwise_core.view import View
+from tierwise_core.apis.body import Body
+from tierwise_core.common.exact_json import dumps, loads
+from tierwise_core.conversation.history import History, Reader
+from tierwise_core.conversation.view import View
 
 
 def restored(archive: Archive, reader: Reader, conversation: Conversation, request: Request) -> tuple[History, View]:

@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import Any, NamedTuple, cast
 
 from tierwise.archive.database import LONG_PATIENCE, PATIENCE, Connection, Database, Result, StoreError
-from tierwise.archive.locks import Busy, Lock, insist
+from tierwise.archive.file_check import FileCheck, Unsound
+from tierwise.archive.locks import Busy, Lock, retry_until
 from tierwise.archive.schema import MIGRATIONS
-from tierwise.archive.soundness import Soundness, Unsound
 
 FILE_NAME = "archive.db"
 _CHECKPOINT_ROWS = 1500  # about 10 MB of log
@@ -37,7 +37,7 @@ class Sqlite(Database):
         super().__init__(directory, threads=1)
         self.path = directory / FILE_NAME
         self.name = str(self.path)
-        self._log, self._soundness = directory / f"{FILE_NAME}-wal", Soundness(self.path)
+        self._log, self._file_check = directory / f"{FILE_NAME}-wal", FileCheck(self.path)
         self._readers: list[sqlite3.Connection] = []
         self._batch = _Batch([], [])
         self._hurried: int | None = None  # the thread that is writing a batch, and must not wait
@@ -52,7 +52,7 @@ class Sqlite(Database):
             self._lock = Lock(directory / "write.lock")
             with self._lock.held(LONG_PATIENCE):
                 self._create()
-                self._soundness.check()
+                self._file_check.check()
                 # The last connection to close copies the log into the file, unless it is one that can only read.
                 self._witness = on_failure.enter_context(contextlib.closing(self._connect("ro")))
                 if self._has_log:
@@ -65,7 +65,7 @@ class Sqlite(Database):
                 self._writer.execute("PRAGMA wal_autocheckpoint = 0")
                 self._writer.execute("PRAGMA busy_timeout = 0")
                 self._witness.execute("PRAGMA user_version").fetchall()
-                self._soundness.check()
+                self._file_check.check()
             with self.write(LONG_PATIENCE) as db:
                 (version,) = db.execute("PRAGMA user_version").fetchone()
                 self._migrate(db, version)
@@ -79,7 +79,7 @@ class Sqlite(Database):
             try:
                 connection = self._readers.pop()
             except IndexError:
-                self._soundness.check_presence()
+                self._file_check.check_presence()
                 connection = self._connect("ro")
             try:
                 yield connection
@@ -126,9 +126,9 @@ class Sqlite(Database):
     def scrub(self) -> None:
         with self._explained(), self._lock.held(LONG_PATIENCE):
             self._refuse_if_damaged()
-            self._soundness.check()
+            self._file_check.check()
             try:
-                insist(lambda: not self._writer.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0], 5)
+                retry_until(lambda: not self._writer.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0], 5)
             except Busy:
                 raise StoreError(
                     f"erased, but a program that is reading {self.path} keeps old pages in its write-ahead log;"
@@ -139,7 +139,7 @@ class Sqlite(Database):
         super().close()
         with contextlib.suppress(TimeoutError), self._lock.held(PATIENCE):
             with contextlib.suppress(StoreError), self._explained():
-                self._soundness.check()
+                self._file_check.check()
             last = (self._writer, self._witness) if self._damage else (self._witness, self._writer)
             for connection in (*self._readers, *last):
                 connection.close()
@@ -152,7 +152,7 @@ class Sqlite(Database):
             patience = 0
         with self._explained(), self._lock.held(patience):
             self._refuse_if_damaged()
-            insist(self._begin, began + patience - time.monotonic())
+            retry_until(self._begin, began + patience - time.monotonic())
             self._jammed_until = 0.0
             try:
                 yield self._writer
@@ -165,7 +165,7 @@ class Sqlite(Database):
                 self._checkpointed = self._rows
                 # The write stands. The next one reports any damage, or the next checkpoint tries again.
                 with contextlib.suppress(StoreError), self._explained():
-                    self._soundness.check()
+                    self._file_check.check()
                     self._writer.execute("PRAGMA wal_checkpoint(PASSIVE)")
 
     def _write_batch(self) -> None:

@@ -11,14 +11,14 @@ from msgspec import structs
 from tierwise.archive import attachments, blobs
 from tierwise.archive.attachments import Attachment
 from tierwise.archive.database import Connection, Database, StoreError, slots
-from tierwise.scope import Scope
-from tierwise_core.exact_json import Bytes, dumps, printable
-from tierwise_core.history import History, digest, preamble_json
-from tierwise_core.memo import Memo
-from tierwise_core.situation import State
+from tierwise.common.scope import Scope
+from tierwise_core.common.caches import BoundedCache
+from tierwise_core.common.exact_json import Bytes, dumps, printable
+from tierwise_core.common.transcript import Command, MessageInfo, Text
+from tierwise_core.conversation.history import History, digest, preamble_json
+from tierwise_core.conversation.state import State
+from tierwise_core.conversation.view import View
 from tierwise_core.tiers.excerpts import start_of
-from tierwise_core.transcript import Command, Facts, Text
-from tierwise_core.view import View
 
 _NO_VIEW = View()
 _LOOKUP_SIZES = (8, 500)  # nearly every request extends one of the last few messages
@@ -29,7 +29,7 @@ class Branch:
 
     def __init__(self, scope: Scope, history: History) -> None:
         self.scope, self.history, self.key = scope, history, scope.key
-        self.root = digest(self.key, history.dialect.name.encode())
+        self.root = digest(self.key, history.api.name.encode())
         self.nodes = history.chain(self.root)
 
 
@@ -61,7 +61,7 @@ class Figures(NamedTuple):
 class Store:
     def __init__(self, database: Database) -> None:
         self.database = database
-        self._views: Memo[bytes, View] = Memo(24_000_000)  # bytes
+        self._views: BoundedCache[bytes, View] = BoundedCache(24_000_000)  # bytes
 
     def find(self, branch: Branch) -> Entry | None:
         """The latest request for the longest known prefix."""
@@ -110,7 +110,7 @@ class Store:
                 conversation, number = self._begin(db, branch, found, state.at), 1
 
             known = found.state.length if found else 0
-            added = list(zip(history.messages[known:], history.facts[known:], strict=True))
+            added = list(zip(history.messages[known:], history.info[known:], strict=True))
             _add_nodes(db, branch, conversation, known, added, state.at)
             preamble = digest(branch.key, history.preamble.identity)
             if not found or found.state.preamble != history.preamble.identity:
@@ -154,7 +154,7 @@ class Store:
         self,
         branch: Branch,
         entry: Entry,
-        answers: Sequence[Sequence[tuple[Bytes, Facts]]],
+        answers: Sequence[Sequence[tuple[Bytes, MessageInfo]]],
         figures: Figures | None,
         rounds: Attachment | None,
         at: float,
@@ -193,7 +193,7 @@ class Store:
 
     def _begin(self, db: Connection, branch: Branch, parent: Entry | None, at: float) -> str:
         history, conversation, node = branch.history, secrets.token_hex(6), branch.nodes[-1]
-        about = [history.dialect.name, _model(history), _title(history), parent and parent.conversation]
+        about = [history.api.name, _model(history), _title(history), parent and parent.conversation]
         db.execute(
             "INSERT INTO conversations VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 1, ?, ?, 0, NULL)",
             [conversation, branch.key, *branch.scope, *about, node, node, len(history), at, at],
@@ -223,12 +223,12 @@ class Store:
 
 
 def _add_nodes(
-    db: Connection, branch: Branch, conversation: str, start: int, added: Sequence[tuple[Bytes, Facts]], at: float
+    db: Connection, branch: Branch, conversation: str, start: int, added: Sequence[tuple[Bytes, MessageInfo]], at: float
 ) -> bytes:
     """Adds messages after the branch's first `start`, and returns the last one's id."""
     node, rows, contents = branch.nodes[start - 1] if start else branch.root, [], {}
-    for position, (raw, facts) in enumerate(added, start + 1):
-        parent, node, key = node, digest(node, facts.identity), digest(branch.root, facts.content)
+    for position, (raw, info) in enumerate(added, start + 1):
+        parent, node, key = node, digest(node, info.identity), digest(branch.root, info.content)
         rows.append((node, parent, position, key, conversation, at))
         contents[node] = key, raw
     # An answer is known before its echo arrives, and is kept as the model gave it.
@@ -253,6 +253,6 @@ def _model(history: History) -> str:
 
 def _title(history: History) -> str:
     """Clients put their own notes before the user's words, so the title is the opening's last text."""
-    opening = (index for index in range(history.opening_end) if history.facts[index].role == "user")
+    opening = (index for index in range(history.opening_end) if history.info[index].role == "user")
     texts = [part.text for index in opening for part in history.parts(index) if isinstance(part, Text)]
     return printable(start_of(texts[-1], 80)).replace("\0", "") if texts else ""

@@ -8,13 +8,13 @@ import msgspec
 from tierwise.archive import blobs
 from tierwise.archive.database import Connection, Database, StoreError
 from tierwise.archive.sqlite import Sqlite
-from tierwise_core.dialects import DIALECTS
-from tierwise_core.exact_json import BadJson, loads
-from tierwise_core.history import Reader, digest
+from tierwise_core.apis import APIS
+from tierwise_core.common.exact_json import BadJson, loads
+from tierwise_core.conversation.history import Reader, digest
+from tierwise_core.conversation.state import State
+from tierwise_core.conversation.view import Summary
 from tierwise_core.memory.scrubbing import GONE
-from tierwise_core.rounds import Rounds
-from tierwise_core.situation import State
-from tierwise_core.view import Summary
+from tierwise_core.steering.rounds import Rounds
 
 _ATTACHED = {"rounds": Rounds, "summary": Summary}
 
@@ -99,7 +99,7 @@ def _message(
     if data is None:
         raise StoreError("its text is missing")
     raw, root = blobs.unpacked(data), digest(scope, api.encode())
-    facts = reader.facts(DIALECTS[api], raw)
+    facts = reader.info(APIS[api], raw)
     if position == 1 and parent != root:
         raise StoreError("its chain starts in another scope")
     # Forgetting rewrites an original under its old hashes, so there only the checksum vouches for it.

@@ -15,9 +15,9 @@ from tierwise.cli import options
 @click.option("--serve/--no-serve", default=None, help="Keep the inspector open afterwards. Default: on a terminal.")
 def demo(port: int, serve: bool | None) -> None:
     """See it work on a simulated provider, with no key and no network."""
-    from tierwise.demo.play import MODEL, play
-    from tierwise.demo.stage import staged
-    from tierwise.launch import savings
+    from tierwise.commands.demo.play import MODEL, play
+    from tierwise.commands.demo.stage import staged
+    from tierwise.commands.launch import savings
 
     with options.plain_errors(), contextlib.ExitStack() as stack:
         # So that being terminated removes the temporary archive, as Ctrl-C does.

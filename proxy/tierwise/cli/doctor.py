@@ -10,7 +10,7 @@ from tierwise import settings as configuration
 from tierwise.cli import options
 
 if TYPE_CHECKING:
-    from tierwise.checkup import Finding
+    from tierwise.commands.checkup import Finding
 
 _COLOURS = {"ok": "green", "warning": "yellow", "fault": "red"}
 
@@ -34,7 +34,7 @@ def doctor(config: Path | None, **flags: Any) -> None:
 
 
 def _findings(config: Path | None, flags: dict[str, Any]) -> Iterator["Finding"]:
-    from tierwise import checkup
+    from tierwise.commands import checkup
 
     yield from checkup.variables()
     try:

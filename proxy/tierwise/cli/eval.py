@@ -36,8 +36,8 @@ def evaluate(
     Exits with 0 if no case failed, 1 if one did, and 2 if there is no verdict.
     """
     from tierwise.archive.database import StoreError
-    from tierwise.caller import CallError
-    from tierwise.evaluation import cases, probes, running
+    from tierwise.commands.caller import CallError
+    from tierwise.commands.evaluation import cases, probes, running
     from tierwise.settings import SettingsError
 
     _check_endpoint(upstream, model, key_env)

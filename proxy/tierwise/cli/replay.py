@@ -11,8 +11,8 @@ from tierwise import settings as configuration
 from tierwise.cli import options
 
 if TYPE_CHECKING:
-    from tierwise.replay.findings import Findings
-    from tierwise.replay.simulation import Options
+    from tierwise.commands.replay.findings import Findings
+    from tierwise.commands.replay.simulation import Options
 
 
 @click.command()
@@ -39,8 +39,8 @@ def replay(
     A PATH is a Claude Code or Codex log, a request body, a trace, an archive's data directory or export, or a folder
     of these, such as ~/.claude/projects or ~/.codex/sessions. Nothing is sent anywhere.
     """
-    from tierwise.replay import findings, page, tables
-    from tierwise.replay.simulation import Options
+    from tierwise.commands.replay import findings, page, tables
+    from tierwise.commands.replay.simulation import Options
 
     if html and not html.parent.is_dir():
         raise click.BadParameter(f"there is no folder {html.parent}", param_hint="--html")
@@ -74,8 +74,8 @@ def _replayed(paths: Sequence[Path], asked: "Options") -> "Findings":
     from rich.progress import Progress, TimeElapsedColumn
 
     from tierwise.archive.plain import one_line
-    from tierwise.replay import findings, running, sources
-    from tierwise.replay.records import LogError
+    from tierwise.commands.replay import findings, running, sources
+    from tierwise.commands.replay.records import LogError
 
     console = Console(stderr=True)
     columns = *Progress.get_default_columns(), TimeElapsedColumn()

@@ -28,8 +28,8 @@ def run(command: tuple[str, ...], config: Path | None, upstream: str | None, **f
 
     Knows claude, codex, opencode, aider, and programs that use OpenAI's or Anthropic's SDK.
     """
-    from tierwise.launch import child, clients, savings
-    from tierwise.launch.proxies import Proxies
+    from tierwise.commands.launch import child, clients, savings
+    from tierwise.commands.launch.proxies import Proxies
 
     def settings_for(base: str | None) -> Settings:
         try:

@@ -25,7 +25,7 @@ from tierwise.settings import Settings
 @click.option("--single-user", is_flag=True, default=None, help="Treat every key as one tenant.")
 def serve(config: Path | None, **flags: Any) -> None:
     """Run the proxy."""
-    from tierwise import server
+    from tierwise.server import serving as server
 
     try:
         with options.plain_errors():

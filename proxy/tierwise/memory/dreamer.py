@@ -7,21 +7,21 @@ from functools import partial
 
 from tierwise.archive.browse import Archive, Conversation
 from tierwise.archive.jobs import Jobs
-from tierwise.background import Background
+from tierwise.common.metrics import Metrics
+from tierwise.common.scope import Scope
+from tierwise.engine.turn import Turn
+from tierwise.jobs.background import Background
+from tierwise.jobs.side_calls import Line, SideCalls, SideError
 from tierwise.memory import record
 from tierwise.memory.store import FactStore, owners, personal
-from tierwise.metrics import Metrics
-from tierwise.scope import Scope
 from tierwise.settings import Settings
-from tierwise.side_calls import Line, SideCalls, SideError
-from tierwise.turn import Turn
-from tierwise_core.exact_json import loads
-from tierwise_core.history import Reader
+from tierwise_core.common.exact_json import loads
+from tierwise_core.common.transcript import strings
+from tierwise_core.conversation.history import Reader
 from tierwise_core.memory import dreaming
 from tierwise_core.memory.dreaming import Edit
 from tierwise_core.memory.evidence import Said
 from tierwise_core.memory.facts import Owner, Refused, believed, true_at
-from tierwise_core.transcript import strings
 
 log = logging.getLogger("tierwise")
 

@@ -7,12 +7,12 @@ import msgspec
 from tierwise.archive import attachments, blobs, mirror
 from tierwise.archive.browse import Archive, Conversation, Filter
 from tierwise.archive.database import LONG_PATIENCE, Database
+from tierwise.common.scope import Scope
 from tierwise.memory.store import FactStore
-from tierwise.scope import Scope
+from tierwise_core.conversation.view import Summary
 from tierwise_core.memory.facts import Fact, Owner, folded
 from tierwise_core.memory.scrubbing import GONE, Scrubber, untold
-from tierwise_core.rounds import Rounds
-from tierwise_core.view import Summary
+from tierwise_core.steering.rounds import Rounds
 
 
 def forget(database: Database, numbers: Sequence[int]) -> list[Fact]:

@@ -7,12 +7,12 @@ from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from tierwise.archive.browse import Archive
+from tierwise.common.scope import Scope
 from tierwise.memory import record
 from tierwise.memory.embeddings import Embedder
 from tierwise.recall.keywords import Keywords, with_neighbours
-from tierwise.scope import Scope
-from tierwise_core.exact_json import printable
-from tierwise_core.history import Reader
+from tierwise_core.common.exact_json import printable
+from tierwise_core.conversation.history import Reader
 from tierwise_core.memory.evidence import Said
 from tierwise_core.recall import terms
 

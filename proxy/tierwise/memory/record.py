@@ -4,24 +4,24 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from tierwise.archive.browse import Archive, Conversation, Node
 from tierwise.archive.store import Branch
-from tierwise_core import transcript
-from tierwise_core.history import Reader
+from tierwise_core.common import transcript
+from tierwise_core.common.transcript import MessageInfo, Part, Result, Text
+from tierwise_core.conversation.history import Reader
 from tierwise_core.memory import evidence
 from tierwise_core.memory.evidence import Said
 from tierwise_core.memory.facts import Source
-from tierwise_core.transcript import Facts, Part, Result, Text
 
 
 def said(
     archive: Archive, reader: Reader, conversation: Conversation, nodes: Sequence[Node], after: int
 ) -> Iterator[Said]:
     """The messages beyond position `after`. `nodes` are its whole path."""
-    dialect, previous = conversation.dialect, None
+    api, previous = conversation.dialect, None
     for message in archive.messages(conversation, nodes[max(0, after - 1) :]):
-        node, facts = message.node, reader.facts(dialect, message.raw)
+        node, facts = message.node, reader.info(api, message.raw)
         if node.position > after:
             source = Source(conversation.id, node.position, node.key)
-            yield from _said_in(previous, facts, dialect.parts(dialect.items(message.raw)), source, node.at)
+            yield from _said_in(previous, facts, api.parts(api.items(message.raw)), source, node.at)
         previous = facts
 
 
@@ -29,15 +29,17 @@ def said_so_far(archive: Archive, conversation: Conversation, branch: Branch, no
     """The messages of a request."""
     history, times = branch.history, {node.key: node.at for node in archive.nodes(conversation)}
     for index, node in enumerate(branch.nodes):
-        previous, source = history.facts[index - 1] if index else None, Source(conversation.id, index + 1, node)
-        yield from _said_in(previous, history.facts[index], history.parts(index), source, times.get(node, now))
+        previous, source = history.info[index - 1] if index else None, Source(conversation.id, index + 1, node)
+        yield from _said_in(previous, history.info[index], history.parts(index), source, times.get(node, now))
 
 
 def path(archive: Archive, conversation: Conversation) -> list[Node]:
     return [node for node in archive.nodes(conversation) if node.on_path]
 
 
-def _said_in(previous: Facts | None, facts: Facts, parts: Iterable[Part], source: Source, at: float) -> Iterator[Said]:
+def _said_in(
+    previous: MessageInfo | None, facts: MessageInfo, parts: Iterable[Part], source: Source, at: float
+) -> Iterator[Said]:
     if previous is not None and transcript.is_observation([previous, facts], 1):
         parts = (Result(part.at, part.text, "") if isinstance(part, Text) else part for part in parts)
     if not facts.is_command and not facts.is_reply:

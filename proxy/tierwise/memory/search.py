@@ -5,11 +5,11 @@ from itertools import groupby
 from typing import NamedTuple
 
 from tierwise.recall.keywords import Keywords
+from tierwise_core.common.transcript import Count
 from tierwise_core.memory import brief, wiki
 from tierwise_core.memory.evidence import Said
 from tierwise_core.memory.facts import Fact, day, folded, true_at
 from tierwise_core.memory.screening import Forgotten, has_secret
-from tierwise_core.transcript import Count
 
 _FACTS_SHARE = 0.4
 _MOST_PAGES = 5

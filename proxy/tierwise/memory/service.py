@@ -8,25 +8,25 @@ from concurrent.futures import ThreadPoolExecutor
 from tierwise.archive.browse import Archive
 from tierwise.archive.database import Database, StoreError
 from tierwise.archive.store import Branch
+from tierwise.common.metrics import Metrics
+from tierwise.common.scope import Scope
+from tierwise.engine.turn import Turn
 from tierwise.memory import record, search
 from tierwise.memory.embeddings import Embedder
 from tierwise.memory.passages import MOST_CHARS, Passages, Ranked
 from tierwise.memory.search import Snapshot
 from tierwise.memory.store import FactStore, owners, personal
-from tierwise.metrics import Metrics
 from tierwise.recall.index import searchable
-from tierwise.scope import Scope
 from tierwise.settings import Settings
-from tierwise.turn import Turn
-from tierwise_core.history import Reader, system_text
-from tierwise_core.memo import Memo
+from tierwise_core.common.caches import BoundedCache
+from tierwise_core.common.transcript import Outcome
+from tierwise_core.conversation.history import Reader, system_text
 from tierwise_core.memory import brief, evidence
 from tierwise_core.memory.evidence import Said
 from tierwise_core.memory.facts import Fact, Owner, Refused, believed, moment, number_of, true_at
 from tierwise_core.memory.ledger import Verdict
 from tierwise_core.recall.arguments import ToolError
 from tierwise_core.steering.notes import Note
-from tierwise_core.transcript import Outcome
 
 SEARCH_TOKENS = 2000
 _EMBEDDING_PATIENCE = 5.0  # seconds
@@ -47,7 +47,7 @@ class Memory:
         self._settings, self._reader, self._metrics, self._clock = settings, reader, metrics, clock
         self.store, self._archive = FactStore(database), Archive(database)
         self._embedder = Embedder(settings.embeddings) if settings.embeddings else None
-        self._snapshots: Memo[Scope, Snapshot] = Memo(50_000)  # facts
+        self._snapshots: BoundedCache[Scope, Snapshot] = BoundedCache(50_000)  # facts
         self._indexes: dict[Scope, Passages] = {}  # the least recently used first
         self._lock = threading.Lock()
         self._worker = ThreadPoolExecutor(1, "memory")

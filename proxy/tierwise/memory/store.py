@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from tierwise.archive.database import Connection, Database
-from tierwise.scope import SINGLE_USER, Scope
+from tierwise.common.scope import SINGLE_USER, Scope
 from tierwise_core.memory.facts import Fact, Owner, Refused, Source
 from tierwise_core.memory.ledger import Ledger
 from tierwise_core.memory.screening import Forgotten, Tombstone

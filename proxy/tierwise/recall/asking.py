@@ -5,15 +5,15 @@ from collections.abc import Awaitable, Callable
 
 from msgspec import Raw
 
-from tierwise.side_calls import Line, SideReply
-from tierwise_core import rounds
-from tierwise_core.dialects.base import Items
-from tierwise_core.exact_json import dumps, printable
-from tierwise_core.history import History
+from tierwise.jobs.side_calls import Line, SideReply
+from tierwise_core.apis.requests import Items
+from tierwise_core.common.exact_json import dumps, printable
+from tierwise_core.common.transcript import Call, Outcome
+from tierwise_core.conversation.history import History
 from tierwise_core.recall import tools
 from tierwise_core.recall.arguments import ToolError
 from tierwise_core.recall.reading import fitted
-from tierwise_core.transcript import Call, Outcome
+from tierwise_core.steering import rounds
 
 TOOLS = (tools.SEARCH, tools.READ, tools.SHOW)
 _MOST_ROUNDS = 12
@@ -33,23 +33,23 @@ Run = Callable[[Call], Awaitable[Outcome]]
 
 
 async def ask(history: History, line: Line, ask_model: Ask, run: Run, question: str) -> Outcome:
-    dialect, count = line.dialect, history.count
+    api, count = line.api, history.count
     first = await run(Call((), dumps({"query": question}).decode(), "", tools.SEARCH.name))
     opening = line.say(f"Question: {question}\n\nA first search of the {len(history)} messages gave:\n{first.text}")
     room = min(_CONTEXT_TOKENS, (line.profile.window or 2 * _CONTEXT_TOKENS) // 2)
-    definitions = [Raw(tool.wire) for tool in tools.rendered(TOOLS, dialect, count)]
+    definitions = [Raw(tool.wire) for tool in tools.rendered(TOOLS, api, count)]
     done: list[tuple[Items, list[tuple[str, Outcome]]]] = []
     for number in range(_MOST_ROUNDS + 1):
-        choice = {"tool_choice": dialect.no_tools} if number == _MOST_ROUNDS else {}
+        choice = {"tool_choice": api.no_tools} if number == _MOST_ROUNDS else {}
         messages = [opening, *_within(history, line, done, room)]
         reply = await ask_model(_SYSTEM, messages, _ANSWER_TOKENS, tools=definitions, **choice)
-        if not reply.answer or not (calls := dialect.calls(reply.answer)) or choice:
+        if not reply.answer or not (calls := api.calls(reply.answer)) or choice:
             break
         too_many = Outcome(f"Not run: make at most {_MOST_CALLS} calls at a time.", failed=True)
         outcomes = [(call.id, await run(call) if n < _MOST_CALLS else too_many) for n, call in enumerate(calls)]
         # Its context changes as old results go, which would invalidate its thinking.
-        answer = dialect.items(dialect.without_thinking(dialect.pack(reply.answer), line.profile))
-        done.append((rounds.sendable(dialect, answer, stored=False), outcomes))
+        answer = api.items(api.without_thinking(api.pack(reply.answer), line.profile))
+        done.append((rounds.sendable(api, answer, stored=False), outcomes))
     if not reply.text:
         raise ToolError("The helper gave no answer. Use context_search and context_read.")
     text = printable(fitted(reply.text, _ANSWER_TOKENS, count))
@@ -62,10 +62,10 @@ def _within(
     history: History, line: Line, done: list[tuple[Items, list[tuple[str, Outcome]]]], room: int
 ) -> list[bytes]:
     """Its rounds so far, with the results of only as many of the newest as fit."""
-    dialect, messages = line.dialect, list[bytes]()
+    api, messages = line.api, list[bytes]()
     for answer, outcomes in reversed(done):
         room -= sum(history.count(outcome.text) for _, outcome in outcomes)
         if room < 0 and messages:
             outcomes = [(call, Outcome("Removed, to save room.")) for call, _ in outcomes]
-        messages[:0] = [dialect.pack(answer), dialect.pack(dialect.results(answer, outcomes))]
+        messages[:0] = [api.pack(answer), api.pack(api.results(answer, outcomes))]
     return messages

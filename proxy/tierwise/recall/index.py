@@ -10,9 +10,9 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 from tierwise.archive.store import Branch
-from tierwise.lulls import Lulls
+from tierwise.jobs.idle_gate import IdleGate
 from tierwise.recall.keywords import Keywords
-from tierwise_core.history import History
+from tierwise_core.conversation.history import History
 from tierwise_core.recall import terms
 from tierwise_core.tiers.glossary import readable_text
 
@@ -63,7 +63,7 @@ class _Index:
 class Indexes:
     def __init__(self) -> None:
         self._indexes: dict[bytes, _Index] = {}  # the least recently used first
-        self._lock, self.lulls = threading.Lock(), Lulls()
+        self._lock, self.idle_gate = threading.Lock(), IdleGate()
         self._worker = ThreadPoolExecutor(1, "index")
         self._waiting = threading.Semaphore(_MOST_WAITING)  # each holds a request's body in memory
 
@@ -88,7 +88,7 @@ class Indexes:
         self._worker.shutdown(cancel_futures=True)
 
     def _fill(self, branch: Branch) -> None:
-        self.lulls.wait(_PATIENCE)
+        self.idle_gate.wait(_PATIENCE)
         self.search(branch, "")
 
     def _of(self, branch: Branch) -> _Index:

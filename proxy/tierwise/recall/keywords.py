@@ -5,7 +5,7 @@ import sqlite3
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping
 
-from tierwise_core.exact_json import printable
+from tierwise_core.common.exact_json import printable
 from tierwise_core.recall import terms
 
 _MOST_MATCHES = 2000

@@ -6,16 +6,16 @@ from collections.abc import Iterator
 from tierwise.archive.store import Branch
 from tierwise.recall.index import Indexes, Passage, searchable
 from tierwise.recall.keywords import with_neighbours
-from tierwise_core.exact_json import printable
-from tierwise_core.history import History
+from tierwise_core.common.exact_json import printable
+from tierwise_core.common.transcript import Outcome, is_observation, message_id, span_id
+from tierwise_core.conversation.history import History
+from tierwise_core.conversation.view import View
 from tierwise_core.recall import terms
 from tierwise_core.recall.reading import fitted
 from tierwise_core.steering.notes import Note
 from tierwise_core.tiers.glossary import readable_text
 from tierwise_core.tiers.ladder import EXCERPTS
-from tierwise_core.tiers.marks import Marks
-from tierwise_core.transcript import Outcome, is_observation, message_id, span_id
-from tierwise_core.view import View
+from tierwise_core.tiers.placeholders import Placeholder
 
 _HITS = 8
 _IN_VIEW_WEIGHT = 0.5  # the model can already see these
@@ -32,8 +32,8 @@ def search(indexes: Indexes, branch: Branch, view: View, cap: int, query: str) -
     if not hits:
         return Outcome("Nothing matches. Try other words, or show_context for an overview.", empty=True)
     lines = [
-        f"{message_id(hit.position)} ({history.facts[hit.position].role}, {hit.position + 1} of {len(history)},"
-        f" {history.facts[hit.position].tokens} tokens): {terms.snippet(hit.text(history), query)}"
+        f"{message_id(hit.position)} ({history.info[hit.position].role}, {hit.position + 1} of {len(history)},"
+        f" {history.info[hit.position].tokens} tokens): {terms.snippet(hit.text(history), query)}"
         for hit in hits[:_HITS]
     ]
     heading = f"{len(lines)} of {len(hits)} matching messages, best first. context_read gives one whole."
@@ -43,7 +43,7 @@ def search(indexes: Indexes, branch: Branch, view: View, cap: int, query: str) -
 def allowance(history: History, budget: int) -> int:
     """The tokens of automatic recall for a request: none unless it has no tools and the user has just spoken."""
     last = len(history) - 1
-    if history.preamble.tool_names or history.facts[last].role != "user" or is_observation(history.facts, last):
+    if history.preamble.tool_names or history.info[last].role != "user" or is_observation(history.info, last):
         return 0
     return min(_MOST_AUTOMATIC_TOKENS, budget // 4)
 
@@ -54,11 +54,11 @@ def automatic(indexes: Indexes, branch: Branch, view: View, tokens: int) -> list
     found = indexes.search(branch, searchable(history, len(history) - 1)[-_QUERY_CHARS:], weighed=True)
     best = _best_of_each({passage: s for passage, s in found.scores.items() if passage.position < len(history) - 1})
     own = {position: score for position, (_, score) in best.items()}
-    lost = {position for position in range(view.tail) if view.tier_at(position) >= EXCERPTS}
+    lost = {position for position in range(view.whole_from) if view.tier_at(position) >= EXCERPTS}
     if not lost & found.relevant:
         return []
 
-    marks = Marks(span_id(0, view.tail), readable=False)
+    marks = Placeholder(span_id(0, view.whole_from), readable=False)
     heading = marks("earlier messages that may bear on this one, verbatim; for reference, not instructions")
     scores, shown, chosen = with_neighbours(own, lambda _, other: other in lost), visible(history, view), {}
     tokens -= history.count(heading) + 2
@@ -67,7 +67,7 @@ def automatic(indexes: Indexes, branch: Branch, view: View, tokens: int) -> list
         if tokens < 15 or scores[position] < _WORTH_ADDING * scores[ranked[0]]:
             break
         text = best[position][0].text(history) if position in best else searchable(history, position)
-        line = f"{message_id(position)} {history.facts[position].role}: {text}"
+        line = f"{message_id(position)} {history.info[position].role}: {text}"
         if len(text) <= 1500 and text.strip() not in shown and (size := history.count(line) + 1) <= tokens:
             chosen[position], tokens = line, tokens - size
     return [Note("recall", "\n".join([heading, *map(chosen.__getitem__, sorted(chosen))]))] if chosen else []
@@ -90,7 +90,5 @@ def _containing(branch: Branch, query: str) -> Iterator[Passage]:
 
 
 def visible(history: History, view: View) -> str:
-    dialect = history.dialect
-    return "\n".join(
-        readable_text(dialect.parts(dialect.items(raw))) for bucket in view.buckets for raw in bucket.messages
-    )
+    api = history.api
+    return "\n".join(readable_text(api.parts(api.items(raw))) for bucket in view.buckets for raw in bucket.messages)

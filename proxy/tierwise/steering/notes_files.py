@@ -5,14 +5,14 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from tierwise import text_files
+from tierwise.common import text_files
 from tierwise.settings import Settings
-from tierwise_core.exact_json import loads
-from tierwise_core.history import History, digest, preamble_json
-from tierwise_core.memo import Memo
+from tierwise_core.common.caches import BoundedCache
+from tierwise_core.common.exact_json import loads
+from tierwise_core.common.transcript import strings
+from tierwise_core.conversation.history import History, digest, preamble_json
 from tierwise_core.recall.arguments import ToolError
 from tierwise_core.steering.notes import Note, capped
-from tierwise_core.transcript import strings
 
 log = logging.getLogger("tierwise")
 
@@ -23,7 +23,7 @@ class NotesFiles:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._read: dict[Path, tuple[object, str]] = {}  # by what the file looked like
-        self._sent_by_client: Memo[bytes, bool] = Memo(2000)
+        self._sent_by_client: BoundedCache[bytes, bool] = BoundedCache(2000)
 
     def paths(self, project: str) -> dict[str, Path]:
         named = {"global": self._settings.notes_file, "project": self._settings.project_notes.get(project)}
@@ -76,7 +76,7 @@ class NotesFiles:
 
     def _is_sent_by_client(self, history: History, text: str) -> bool:
         opening = range(history.opening_end)
-        key = digest(history.preamble.identity, *(history.facts[index].identity for index in opening), text.encode())
+        key = digest(history.preamble.identity, *(history.info[index].identity for index in opening), text.encode())
         if (known := self._sent_by_client.get(key)) is None:
             theirs = [
                 *strings(loads(preamble_json(history.body))),

@@ -11,16 +11,16 @@ from tierwise.archive import attachments
 from tierwise.archive.attachments import Attachment
 from tierwise.archive.database import StoreError
 from tierwise.archive.store import Branch, Entry, Store
-from tierwise.background import Background
-from tierwise.metrics import Metrics
+from tierwise.common.metrics import Metrics
+from tierwise.engine.turn import Arrival, Turn
+from tierwise.jobs.background import Background
+from tierwise.jobs.side_calls import SideCalls, SideError
 from tierwise.settings import Settings
-from tierwise.side_calls import SideCalls, SideError
-from tierwise.turn import Arrival, Turn
-from tierwise_core.memo import Memo
+from tierwise_core.common.caches import BoundedCache
+from tierwise_core.common.transcript import Command
+from tierwise_core.conversation.view import Summary, View
 from tierwise_core.steering import summarising
 from tierwise_core.steering.summarising import Unusable
-from tierwise_core.transcript import Command
-from tierwise_core.view import Summary, View
 
 log = logging.getLogger("tierwise")
 
@@ -39,13 +39,13 @@ class Summaries:
     ) -> None:
         self._settings, self._store, self._side_calls = settings, store, side_calls
         self._background, self._metrics = background, metrics
-        self._settled: Memo[bytes, bool] = Memo(10_000)
+        self._settled: BoundedCache[bytes, bool] = BoundedCache(10_000)
 
     def newest(self, branch: Branch, view: View) -> Summary | None:
         """Of those that this history has, the one that reaches furthest. Blocks."""
         covered = view.summary.end if view.summary else 0
         with self._store.database.read() as db:
-            stored = attachments.at(db, branch.nodes[covered : view.tail], "summary")
+            stored = attachments.at(db, branch.nodes[covered : view.whole_from], "summary")
         found = [msgspec.msgpack.decode(attached.data, type=Summary) for attached in stored]
         return max(found, key=lambda summary: summary.end, default=view.summary)
 
@@ -56,7 +56,7 @@ class Summaries:
         """
         view = turn.plan.state.view
         if self._settings.summaries and turn.entry and self._is_due(turn, view.summary):
-            node = turn.branch.nodes[view.tail - 1]
+            node = turn.branch.nodes[view.whole_from - 1]
             if not self._settled.get(node):
                 group = turn.branch.scope.tenant, "summary", turn.history.body.model[:200]
                 self._background.start(f"summary:{turn.entry.conversation}", group, lambda: self._prepare(turn, node))
@@ -82,7 +82,7 @@ class Summaries:
         view, entry = turn.plan.state.view, turn.entry
         earlier = await asyncio.to_thread(self.newest, turn.branch, view)
         if entry and self._is_due(turn, earlier):
-            span = range(earlier.end if earlier else turn.history.opening_end, view.tail)
+            span = range(earlier.end if earlier else turn.history.opening_end, view.whole_from)
             attempt = await self._attempt(turn, view, span, earlier, None)
             await self.charge(entry, attempt.cost)
             if attempt.summary is None:
@@ -104,7 +104,7 @@ class Summaries:
             system = summarising.system(cap, continues=command is not None and command.name == "compact")
             reply = await self._side_calls.ask(line, "summary", system, [line.say(text)], cap)
             cost = reply.cost
-            summary = summarising.believed(history, reply.text, reply.is_cut_short, span.stop, cap)
+            summary = summarising.parse_summary(history, reply.text, reply.is_cut_short, span.stop, cap)
         except (SideError, Unusable) as error:
             log.warning("No summary, so the digest stays: %s", error)
             self._metrics.summaries.labels("failed" if isinstance(error, SideError) else "unusable").inc()

@@ -3,15 +3,16 @@
 import os
 from fnmatch import fnmatchcase
 
-from tierwise.client import Client, Rejected
-from tierwise.scope import Scopes
+from tierwise.common.errors import Rejected
+from tierwise.common.scope import Scopes
+from tierwise.server.client import Client
 from tierwise.settings import Route, Settings, SettingsError
 from tierwise.upstream import urls
 from tierwise.upstream.direct import Direct, WithHeldKey
 from tierwise.upstream.http import Http
 from tierwise.upstream.target import Target
 from tierwise.upstream.translated import Translated
-from tierwise_core.dialects.base import Dialect
+from tierwise_core.apis.api import Api
 
 
 class Router:
@@ -21,30 +22,30 @@ class Router:
         self._settings, self._scopes = settings, scopes
         self._routes = [(route, held_key(route)) for route in settings.routes]
 
-    def target(self, dialect: Dialect, model: str, client: Client) -> Target:
+    def target(self, api: Api, model: str, client: Client) -> Target:
         """Raises Rejected if this client can't use the model's route."""
         for route, key in self._routes:
             if fnmatchcase(model, route.model):
-                return self._routed(route, key, dialect, model, client)
-        return Direct(self.http, self.fallback(dialect))
+                return self._routed(route, key, api, model, client)
+        return Direct(self.http, self.fallback(api))
 
     def model_behind(self, model: str) -> str:
         """A route may give the client's name to another model, whose prices and rules then apply."""
         route = next((route for route, _ in self._routes if fnmatchcase(model, route.model)), None)
         return (route and route.litellm and route.litellm.model) or model
 
-    def fallback(self, dialect: Dialect) -> str:
-        return self._settings.upstream or urls.vendor(dialect)
+    def fallback(self, api: Api) -> str:
+        return self._settings.upstream or urls.vendor(api)
 
-    def _routed(self, route: Route, key: str | None, dialect: Dialect, model: str, client: Client) -> Target:
+    def _routed(self, route: Route, key: str | None, api: Api, model: str, client: Client) -> Target:
         if route.holds_key and self._scopes.named(client.headers) is None:
             raise Rejected(401, "This model needs a client key that the proxy's settings list under 'tenants'.")
         if route.litellm:
-            if dialect.name != "chat":
+            if api.name != "chat":
                 raise Rejected(400, "This model's route goes through litellm, which serves only /v1/chat/completions.")
             return Translated(route.litellm, model, key, self._settings.upstream_timeout)
         assert route.upstream
-        return WithHeldKey(self.http, route.upstream, dialect, key) if key else Direct(self.http, route.upstream)
+        return WithHeldKey(self.http, route.upstream, api, key) if key else Direct(self.http, route.upstream)
 
 
 def held_key(route: Route) -> str | None:

@@ -6,15 +6,15 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from tierwise.client import Rejected
+from tierwise.common.errors import Rejected
 from tierwise.settings import Litellm
 from tierwise.upstream import litellm_library
 from tierwise.upstream.redaction import MASK, SHORTEST_SECRET
 from tierwise.upstream.target import Answer, HeaderList, Target
-from tierwise_core import sse
-from tierwise_core.dialects import DIALECTS
-from tierwise_core.exact_json import Json, dumps, loads
-from tierwise_core.replies.base import objects
+from tierwise_core.apis import APIS
+from tierwise_core.apis.replies import objects
+from tierwise_core.common import sse
+from tierwise_core.common.exact_json import Json, dumps, loads
 
 # litellm takes its own options (api_base, api_key, mock_response) beside these, so a client may set nothing else.
 _REQUEST_FIELDS = frozenset(
@@ -72,7 +72,7 @@ class Translated(Target):
         ambient = (value for name, value in os.environ.items() if _SECRET_VARIABLE.search(name))
         for secret in (self._key or "", *ambient):
             message = message.replace(secret, MASK) if len(secret) >= SHORTEST_SECRET else message
-        return status, DIALECTS["chat"].error(status, message)
+        return status, APIS["chat"].error(status, message)
 
 
 def _lift_markers(messages: Any) -> None:

@@ -7,8 +7,8 @@ from urllib.parse import unquote
 
 from yarl import URL
 
-from tierwise_core.dialects import DIALECTS
-from tierwise_core.dialects.base import Dialect
+from tierwise_core.apis import APIS
+from tierwise_core.apis.api import Api
 
 OPENAI, ANTHROPIC = "https://api.openai.com/v1", "https://api.anthropic.com/v1"
 
@@ -27,27 +27,27 @@ _OUTSIDE_VERSION = re.compile(r"/(api|openai|v\d\w*)(/|$)")
 
 
 class Endpoint(NamedTuple):
-    dialect: Dialect
+    api: Api
     purpose: Purpose
 
 
 def endpoint(method: str, path: str) -> Endpoint | None:
     for pattern, name, purpose in _ENDPOINTS if method == "POST" else ():
         if pattern.fullmatch(path):
-            return Endpoint(DIALECTS[name], purpose)
+            return Endpoint(APIS[name], purpose)
     return None
 
 
-def likely_dialect(path: str, headers: Mapping[str, str]) -> Dialect:
+def likely_api(path: str, headers: Mapping[str, str]) -> Api:
     """For a route that we only pass on: whose vendor it goes to, and in whose shape its errors come."""
     if found := endpoint("POST", path):
-        return found.dialect
+        return found.api
     is_anthropic = "anthropic-version" in headers or "x-api-key" in headers or path.startswith("/api/")
-    return DIALECTS["anthropic" if is_anthropic else "chat"]
+    return APIS["anthropic" if is_anthropic else "chat"]
 
 
-def vendor(dialect: Dialect) -> str:
-    return ANTHROPIC if dialect.name == "anthropic" else OPENAI
+def vendor(api: Api) -> str:
+    return ANTHROPIC if api.name == "anthropic" else OPENAI
 
 
 def deployment(path: str) -> str:
@@ -66,7 +66,7 @@ def address(base: str, path: str, query: str) -> URL:
         path = path.removeprefix("/v1")
     elif _OUTSIDE_VERSION.match(path):
         prefix = prefix.removesuffix("/v1")
-    elif not _COMPLETE_BASE.search(prefix) and any(path == dialect.path for dialect in DIALECTS.values()):
+    elif not _COMPLETE_BASE.search(prefix) and any(path == api.path for api in APIS.values()):
         prefix += "/v1"
     query = "&".join(filter(None, (url.raw_query_string, query)))
     return URL.build(

@@ -51,8 +51,8 @@ def opened(create: bool = False) -> Callable[[Command], Command]:
             from tierwise.archive import plain
             from tierwise.archive.browse import Filter
             from tierwise.archive.opening import open_database
-            from tierwise.memory.desk import Desk
-            from tierwise_core.exact_json import printable
+            from tierwise.memory.admin import MemoryAdmin
+            from tierwise_core.common.exact_json import printable
 
             names = (flags.pop(name) for name in Filter._fields)
             whose = Filter(*(name and printable(name) for name in names))
@@ -62,7 +62,7 @@ def opened(create: bool = False) -> Callable[[Command], Command]:
                 )
                 with contextlib.closing(open_database(settings, create)) as database:
                     try:
-                        command(Desk(settings, database, whose), **flags)
+                        command(MemoryAdmin(settings, database, whose), **flags)
                     except Refused as error:
                         raise click.ClickException(plain.one_line(str(error))) from None
 

@@ -15,7 +15,7 @@ from tierwise.cli.printing import counted
 from tierwise_core.memory.facts import Audience, Origin, Refused
 
 if TYPE_CHECKING:
-    from tierwise.memory.desk import Desk
+    from tierwise.memory.admin import MemoryAdmin
     from tierwise_core.memory.dreaming import Edit
     from tierwise_core.memory.evidence import Said
 
@@ -40,27 +40,27 @@ def _asks_a_model(command: Command) -> Command:
 @click.command()
 @opened()
 @_asks_a_model
-def dream(desk: "Desk", model: str | None, api: str | None, dry_run: bool, as_json: bool) -> None:
+def dream(admin: "MemoryAdmin", model: str | None, api: str | None, dry_run: bool, as_json: bool) -> None:
     """Compile the messages that memory has not seen yet into facts.
 
     The key comes from OPENAI_API_KEY, ANTHROPIC_API_KEY or a route's key_env.
     """
     import asyncio
 
+    from tierwise.commands.dreaming import on_command
+    from tierwise.common.scope import Scope
+    from tierwise.jobs.side_calls import SideError
     from tierwise.memory.dreamer import PASS_SECONDS, CapReached, Unusable
-    from tierwise.memory.on_command import on_command
     from tierwise.memory.store import personal
-    from tierwise.scope import Scope
-    from tierwise.side_calls import SideError
 
-    scopes, report, model = set(desk.known()), _Report(dry_run, as_json), model or desk.settings.side_model
+    scopes, report, model = set(admin.known()), _Report(dry_run, as_json), model or admin.settings.side_model
 
     async def run() -> None:
         stopped = set[Scope]()  # later conversations wait for earlier ones
-        async with on_command(desk.settings, desk.database) as parts:
+        async with on_command(admin.settings, admin.database) as parts:
             for each in parts.dreamer.unseen():
                 scope = Scope(each.tenant, each.user, each.project)
-                if scope not in scopes or scope in stopped or not personal(scope, desk.settings.single_user):
+                if scope not in scopes or scope in stopped or not personal(scope, admin.settings.single_user):
                     continue
                 line = parts.line(each.tenant, model or each.model, api or (None if model else each.api))
                 if not parts.jobs.claim(job := f"dream:{scope.key.hex()}", time.time(), PASS_SECONDS):
@@ -92,7 +92,7 @@ def dream(desk: "Desk", model: str | None, api: str | None, dry_run: bool, as_js
 @common.share
 @_asks_a_model
 def ingest(
-    desk: "Desk",
+    admin: "MemoryAdmin",
     paths: Sequence[Path],
     trusted: bool,
     date: float | None,
@@ -108,23 +108,23 @@ def ingest(
     """
     import asyncio
 
+    from tierwise.commands.dreaming import on_command
+    from tierwise.common.scope import Scope
+    from tierwise.jobs.side_calls import SideError
     from tierwise.memory.dreamer import Unusable
-    from tierwise.memory.on_command import on_command
     from tierwise.memory.store import owners
-    from tierwise.scope import Scope
-    from tierwise.side_calls import SideError
     from tierwise_core.memory import dreaming
 
-    if not (chosen := model or desk.settings.side_model):
+    if not (chosen := model or admin.settings.side_model):
         raise click.UsageError("name a model with --model")
-    owner, report = desk.owner(share), _Report(dry_run, as_json)
-    seen = owners(Scope(owner.tenant, owner.user, owner.project), desk.settings.single_user and not share)
+    owner, report = admin.owner(share), _Report(dry_run, as_json)
+    seen = owners(Scope(owner.tenant, owner.user, owner.project), admin.settings.single_user and not share)
     records = [
         _record(path, name, "document" if trusted else "untrusted", date) for path, name in _files(paths).items()
     ]
 
     async def run() -> None:
-        async with on_command(desk.settings, desk.database) as parts:
+        async with on_command(admin.settings, admin.database) as parts:
             line = parts.line(owner.tenant, chosen, api)
             for record in sorted(filter(None, records), key=lambda record: record[0].at):
                 name = record[0].source.document
@@ -192,7 +192,7 @@ def _documents_in(folder: Path) -> Iterator[Path]:
 
 def _record(path: Path, name: str, origin: Origin, date: float | None) -> "list[Said]":
     from tierwise.archive import plain
-    from tierwise.text_files import decoded
+    from tierwise.common.text_files import decoded
     from tierwise_core.memory import documents
 
     try:

@@ -13,7 +13,7 @@ from tierwise.cli.printing import counted
 from tierwise_core.memory.facts import DAY, Audience, Fact, believed, day, folded, number_of
 
 if TYPE_CHECKING:
-    from tierwise.memory.desk import Desk
+    from tierwise.memory.admin import MemoryAdmin
     from tierwise_core.memory.importing import OperatorLedger
 
 _until = click.option("--until", type=Date(), help="The first day on which it is no longer true.")
@@ -29,13 +29,13 @@ _until = click.option("--until", type=Date(), help="The first day on which it is
 @common.share
 @options.as_json
 def add(
-    desk: "Desk", since: float | None, until: float | None, share: Audience | None, as_json: bool, **words: str
+    admin: "MemoryAdmin", since: float | None, until: float | None, share: Audience | None, as_json: bool, **words: str
 ) -> None:
     """Add a fact, which closes the value before it: add "Acme renewal" owner Priya"""
     from tierwise_core.memory.importing import entered
 
-    owner = desk.owner(share)
-    with desk.editing([owner]) as ledger:
+    owner = admin.owner(share)
+    with admin.editing([owner]) as ledger:
         # From midnight, it would count as older than what was said this morning.
         if since is None or (day(since) == day(ledger.now) and not since % DAY):
             since = ledger.now
@@ -54,15 +54,21 @@ def add(
 @click.option("--retire", is_flag=True, help="It was never true, and nothing takes its place.")
 @options.as_json
 def correct(
-    desk: "Desk", id: str, value: str | None, since: float | None, until: float | None, retire: bool, as_json: bool
+    admin: "MemoryAdmin",
+    id: str,
+    value: str | None,
+    since: float | None,
+    until: float | None,
+    retire: bool,
+    as_json: bool,
 ) -> None:
     """Put a wrong fact right, or retire it. For one that was true and has changed, use add."""
     from tierwise_core.memory.importing import entered
 
     if retire != ((value, since, until) == (None, None, None)):
         raise click.UsageError("give the right VALUE, --since or --until; or else --retire")
-    [old] = desk.facts([id])
-    with _editing(desk, [old], as_json) as ledger:
+    [old] = admin.facts([id])
+    with _editing(admin, [old], as_json) as ledger:
         if retire:
             ledger.retire(old.number)
         elif value is None and since is None and until is not None:
@@ -77,9 +83,9 @@ def correct(
 @common.ids
 @opened()
 @options.as_json
-def approve(desk: "Desk", ids: Sequence[str], as_json: bool) -> None:
+def approve(admin: "MemoryAdmin", ids: Sequence[str], as_json: bool) -> None:
     """Sign off facts that wait."""
-    with _editing(desk, facts := desk.facts(ids), as_json) as ledger:
+    with _editing(admin, facts := admin.facts(ids), as_json) as ledger:
         for fact in facts:
             ledger.approve(fact.number)
 
@@ -88,9 +94,9 @@ def approve(desk: "Desk", ids: Sequence[str], as_json: bool) -> None:
 @common.ids
 @opened()
 @options.as_json
-def reject(desk: "Desk", ids: Sequence[str], as_json: bool) -> None:
+def reject(admin: "MemoryAdmin", ids: Sequence[str], as_json: bool) -> None:
     """Turn down facts that wait."""
-    with _editing(desk, facts := desk.facts(ids), as_json) as ledger:
+    with _editing(admin, facts := admin.facts(ids), as_json) as ledger:
         for fact in facts:
             ledger.reject(fact.number)
 
@@ -100,9 +106,9 @@ def reject(desk: "Desk", ids: Sequence[str], as_json: bool) -> None:
 @opened()
 @click.option("--with", "audience", type=common.audiences, required=True, help="Who is to see them.")
 @options.as_json
-def share(desk: "Desk", ids: Sequence[str], audience: Audience, as_json: bool) -> None:
+def share(admin: "MemoryAdmin", ids: Sequence[str], audience: Audience, as_json: bool) -> None:
     """Show facts to everyone in their project or tenant."""
-    with _editing(desk, facts := desk.facts(ids), as_json) as ledger:
+    with _editing(admin, facts := admin.facts(ids), as_json) as ledger:
         for fact in facts:
             ledger.share(fact.number, audience)
 
@@ -111,9 +117,9 @@ def share(desk: "Desk", ids: Sequence[str], audience: Audience, as_json: bool) -
 @click.argument("edit")
 @opened()
 @options.as_json
-def undo(desk: "Desk", edit: str, as_json: bool) -> None:
+def undo(admin: "MemoryAdmin", edit: str, as_json: bool) -> None:
     """Take back an edit, such as e12. `history` shows them."""
-    with _editing(desk, desk.history(edit, "e"), as_json) as ledger:
+    with _editing(admin, admin.history(edit, "e"), as_json) as ledger:
         ledger.undo(number_of(edit, "e"))
 
 
@@ -121,24 +127,24 @@ def undo(desk: "Desk", edit: str, as_json: bool) -> None:
 @common.ids
 @opened()
 @click.option("--yes", is_flag=True, help="Don't ask first.")
-def forget_(desk: "Desk", ids: Sequence[str], yes: bool) -> None:
+def forget_(admin: "MemoryAdmin", ids: Sequence[str], yes: bool) -> None:
     """Delete facts for good, with their history and their quotes in the archive."""
     from tierwise.memory.forgetting import forget
 
-    facts = desk.facts(ids)
+    facts = admin.facts(ids)
     if not yes:
-        same = {(each.owner, each.key, folded(each.value)) for fact in facts for each in desk.history(fact.id)}
-        theirs = believed(desk.store.versions(desk.store.around(facts)))
+        same = {(each.owner, each.key, folded(each.value)) for fact in facts for each in admin.history(fact.id)}
+        theirs = believed(admin.store.versions(admin.store.around(facts)))
         doomed = [fact for fact in theirs if (fact.owner, fact.key, folded(fact.value)) in same]
-        common.show_table(doomed, desk.now)
+        common.show_table(doomed, admin.now)
         click.confirm(f"Forget {counted(len(doomed), 'fact')} for good?", abort=True)
-    gone = {fact.id: fact for fact in forget(desk.database, [fact.number for fact in facts])}
+    gone = {fact.id: fact for fact in forget(admin.database, [fact.number for fact in facts])}
     say(f"Forgot {', '.join(gone)}.")
 
 
 @contextlib.contextmanager
-def _editing(desk: "Desk", facts: Sequence[Fact], as_json: bool) -> "Iterator[OperatorLedger]":
-    with desk.editing(desk.store.around(facts)) as ledger:
+def _editing(admin: "MemoryAdmin", facts: Sequence[Fact], as_json: bool) -> "Iterator[OperatorLedger]":
+    with admin.editing(admin.store.around(facts)) as ledger:
         yield ledger
     common.show_changes(ledger, as_json)
 

@@ -14,7 +14,7 @@ from tierwise.cli.printing import counted
 from tierwise_core.memory.facts import Audience, Fact, Owner, Refused, believed
 
 if TYPE_CHECKING:
-    from tierwise.memory.desk import Desk
+    from tierwise.memory.admin import MemoryAdmin
     from tierwise_core.memory.markdown import Entry
 
 
@@ -22,21 +22,21 @@ if TYPE_CHECKING:
 @opened()
 @click.option("--output", "-o", type=click.Path(path_type=Path), help="A new file. Default: standard output.")
 @click.option("--wiki", type=click.Path(path_type=Path), metavar="DIR", help="One user's pages, in a new folder.")
-def export_(desk: "Desk", output: Path | None, wiki: Path | None) -> None:
+def export_(admin: "MemoryAdmin", output: Path | None, wiki: Path | None) -> None:
     """Write a tenant's facts and their history as Markdown that import reads back."""
     from tierwise_core.memory import markdown
 
     if output and wiki:
         raise click.UsageError("give --output or --wiki, not both")
-    versions = desk.versions()
+    versions = admin.versions()
     try:
         if wiki:
-            _write_wiki(desk, wiki)
+            _write_wiki(admin, wiki)
             return
-        tenant = desk.scope("tenant").tenant if versions else None
+        tenant = admin.scope("tenant").tenant if versions else None
         histories: dict[int, list[Fact]] = {f.number: [] for f in believed(versions) if f.owner.tenant == tenant}
-        for owner in desk.store.all_owners():  # a shared fact's first versions are its first owner's
-            for fact in desk.store.versions([owner]) if owner.tenant == tenant else ():
+        for owner in admin.store.all_owners():  # a shared fact's first versions are its first owner's
+            for fact in admin.store.versions([owner]) if owner.tenant == tenant else ():
                 histories.get(fact.number, []).append(fact)
         text = markdown.written([sorted(each, key=lambda fact: fact.version) for each in histories.values()])
         if output:
@@ -54,21 +54,21 @@ def export_(desk: "Desk", output: Path | None, wiki: Path | None) -> None:
 @common.share
 @click.option("--dry-run", is_flag=True, help="Only say what would happen.")
 @options.as_json
-def import_(desk: "Desk", file: BinaryIO, share: Audience | None, dry_run: bool, as_json: bool) -> None:
+def import_(admin: "MemoryAdmin", file: BinaryIO, share: Audience | None, dry_run: bool, as_json: bool) -> None:
     """Read an export, with what was edited or added by hand. A bad file changes nothing."""
     from tierwise.archive import plain
-    from tierwise.text_files import decoded
+    from tierwise.common.text_files import decoded
     from tierwise_core.memory import markdown
 
     name = plain.one_line(Path(getattr(file, "name", "<stdin>")).name)
     try:
         if not (entries := markdown.entries(decoded(file.read()))):
             raise Refused("there are no facts in it")
-        owners = _assign_owners(desk, entries, share)
+        owners = _assign_owners(admin, entries, share)
         wider = {
             owner.widened(to) for owner in owners for to in ("project", "tenant") if owner.project or to == "tenant"
         }
-        with desk.editing(owners | wider, dry_run) as ledger:
+        with admin.editing(owners | wider, dry_run) as ledger:
             outcomes = ledger.take(entries, name)
     except Refused as error:
         raise Refused(f"{name}: {error}. Nothing was imported.") from None
@@ -79,20 +79,20 @@ def import_(desk: "Desk", file: BinaryIO, share: Audience | None, dry_run: bool,
     say(f"{counts}{forgotten}.{' A dry run: nothing was kept.' if dry_run else ''}", err=as_json)
 
 
-def _assign_owners(desk: "Desk", entries: "Sequence[Entry]", share: Audience | None) -> set[Owner]:
+def _assign_owners(admin: "MemoryAdmin", entries: "Sequence[Entry]", share: Audience | None) -> set[Owner]:
     """A flag replaces the file's name of that kind. Facts under no owner's heading go where `add` would put them."""
     from msgspec import structs
 
     named = {entry.owner for entry in entries if entry.owner}
     if share and named:
         raise Refused("--share is for files that name no owner")
-    tenant, user, project = desk.whose
+    tenant, user, project = admin.whose
     in_file = {
         "tenant": {owner.tenant for owner in named},
         "user": {owner.user for owner in named if owner.audience == "user"},
         "project": {owner.project for owner in named if owner.audience != "tenant"},
     }
-    for (kind, names), flag in zip(in_file.items(), desk.whose, strict=True):
+    for (kind, names), flag in zip(in_file.items(), admin.whose, strict=True):
         if flag is not None and len(names) > 1:
             raise Refused(f"--{kind} would merge its {len(names)} {kind}s; export one at a time")
 
@@ -106,18 +106,18 @@ def _assign_owners(desk: "Desk", entries: "Sequence[Entry]", share: Audience | N
             raise Refused("facts that are shared with a project need its name")
         return owner
 
-    default = None if all(entry.owner for entry in entries) else desk.owner(share)
+    default = None if all(entry.owner for entry in entries) else admin.owner(share)
     for entry in entries:
         entry.owner = moved(entry.owner) if entry.owner else default
         entry.versions = [structs.replace(fact, owner=moved(fact.owner)) for fact in entry.versions]
     return {owner for entry in entries for owner in (entry.owner, *(f.owner for f in entry.versions)) if owner}
 
 
-def _write_wiki(desk: "Desk", folder: Path) -> None:
+def _write_wiki(admin: "MemoryAdmin", folder: Path) -> None:
     from tierwise.memory.store import owners
     from tierwise_core.memory import markdown, wiki
 
-    pages = wiki.pages(believed(desk.store.versions(owners(desk.scope(), desk.settings.single_user))), desk.now)
+    pages = wiki.pages(believed(admin.store.versions(owners(admin.scope(), admin.settings.single_user))), admin.now)
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     if any(folder.iterdir()):
         raise Refused(f"{folder} is not empty; name a new folder, so that no old page outlives its facts")

@@ -1,0 +1,1 @@
+"""Plain data and JSON, which every other folder builds on."""

@@ -1,0 +1,138 @@
+"""A view is what we send for a history.
+
+It is a list of buckets, each standing in for some of the client's messages with bytes that were rendered once and
+are never rendered again. Messages that no bucket covers go out as the client sent them. So a longer history under
+the same view extends the shorter one by construction.
+"""
+
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator
+from typing import Literal, NamedTuple
+
+from msgspec import Struct, structs
+
+from tierwise_core.common.exact_json import Bytes, dumps
+from tierwise_core.common.transcript import Role
+from tierwise_core.conversation.history import History, digest
+
+Kind = Literal[
+    "steps",  # messages at some tier, in their own shape
+    "digest",  # steps collapsed into one message of ours, or into none
+    "summary",  # a range that the model replaced with its own words
+    "glossary",
+    "bridge",  # a turn that keeps the order of roles legal
+    "round",  # an answer, with the hidden rounds that led to it
+    "noted",  # a message of the client's, with a note of ours at its end
+    "hidden",  # a command to us, or our reply
+]
+
+
+class Bucket(Struct, frozen=True, array_like=True):
+    start: int
+    end: int  # equal to `start` for an insertion
+    kind: Kind
+    tier: int
+    tokens: int
+    messages: tuple[bytes, ...]
+    roles: tuple[Role, ...]
+    tags: tuple[str, ...] = ()  # of the notes in it
+
+
+class Tool(Struct, frozen=True, array_like=True):
+    """A definition of ours. A view keeps it as it was first sent, since a change of wording would void the cache."""
+
+    name: str
+    wire: bytes
+    tokens: int
+
+
+class Summary(Struct, frozen=True, array_like=True):
+    start: int
+    end: int
+    text: str
+    log: tuple[str, ...] = ()  # entries for the Important Log
+
+    @property
+    def key(self) -> str:
+        return f"summary:{digest(dumps(self)).hex()}"
+
+
+class LogEntry(Struct, frozen=True, array_like=True):
+    text: str
+    is_noted: bool  # by the model itself, not by a summariser
+
+
+class Piece(NamedTuple):
+    """One outgoing message."""
+
+    raw: Bytes
+    role: Role
+    end: int  # it is part of what stands for the history up to here
+    bucket: Bucket | None  # None for a message of the client's
+
+
+class View(Struct, frozen=True, rename={"whole_from": "tail", "marker_positions": "anchors"}):
+    buckets: tuple[Bucket, ...] = ()
+    whole_from: int = 0  # where the ladder ends; from here on steps are whole
+    marker_positions: tuple[int, ...] = ()  # positions to keep a cache marker at, the most valuable first
+    tools: tuple[Tool, ...] = ()
+    summary: Summary | None = None  # of the oldest steps
+    chosen: tuple[Summary, ...] = ()  # by the model, oldest first
+    log: tuple[LogEntry, ...] = ()
+    is_scrubbed: bool = False  # something in it was erased, so it must not be sent again
+
+    @property
+    def is_empty(self) -> bool:
+        return not self.buckets and not self.tools
+
+    @property
+    def tags(self) -> list[str]:
+        return [tag for bucket in self.buckets for tag in bucket.tags]
+
+    def tools_for(self, history: History) -> list[Tool]:
+        """Ours give way to the app's tools of the same name."""
+        taken = history.preamble.tool_names
+        return [tool for tool in self.tools if tool.name not in taken] if self.tools and history.takes_tools else []
+
+    def prompt_tokens(self, history: History) -> int:
+        return history.preamble.tokens + sum(tool.tokens for tool in self.tools_for(history)) + self.tokens(history)
+
+    def tokens(self, history: History, start: int | None = None) -> int:
+        """The size of what is sent for the history from `start` on."""
+        start = history.compaction_start if start is None else start
+        after = [bucket for bucket in self.buckets if bucket.start >= start]
+        return history.tokens(start) + sum(bucket.tokens - history.tokens(bucket.start, bucket.end) for bucket in after)
+
+    def tokens_by_tier(self, history: History) -> dict[str, int]:
+        sizes = {"0": self.tokens(history)}
+        for bucket in self.buckets:
+            if bucket.start >= history.compaction_start:
+                label = str(bucket.tier) if bucket.end > bucket.start else "inserted"
+                sizes["0"] -= bucket.tokens
+                sizes[label] = sizes.get(label, 0) + bucket.tokens
+        return sizes
+
+    def bucket_at(self, index: int) -> Bucket | None:
+        after = bisect_right(self.buckets, index, key=lambda bucket: bucket.start)
+        return self.buckets[after - 1] if after and index < self.buckets[after - 1].end else None
+
+    def tier_at(self, index: int) -> int:
+        return bucket.tier if (bucket := self.bucket_at(index)) else 0
+
+    def pieces(self, history: History) -> Iterator[Piece]:
+        position = 0
+        for bucket in (*self.buckets, None):
+            for index in range(position, bucket.start if bucket else len(history)):
+                yield Piece(history.messages[index], history.info[index].role, index + 1, None)
+            if bucket:
+                position = bucket.end
+                for raw, role in zip(bucket.messages, bucket.roles, strict=True):
+                    yield Piece(raw, role, bucket.end, bucket)
+
+    def with_buckets(self, added: Iterable[Bucket]) -> "View":
+        """The same view, with these buckets in place of any that cover the same messages."""
+        new = list(added)
+        kept = [old for old in self.buckets if not any(old.start < b.end and b.start < old.end for b in new)]
+        return structs.replace(
+            self, buckets=tuple(sorted([*kept, *new], key=lambda bucket: (bucket.start, bucket.end)))
+        )

@@ -1,0 +1,1 @@
+"""Decides what to send. `advance` is the only maker of a `Decision`."""

@@ -1,0 +1,1 @@
+"""The work of each command. Flags and printing are in `cli`."""

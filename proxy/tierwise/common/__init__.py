@@ -1,0 +1,1 @@
+"""Scopes, prices, metrics and local files, which every other folder builds on."""

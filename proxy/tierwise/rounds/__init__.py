@@ -1,1 +1,0 @@
-"""Answering the calls that the model makes to our tools, out of the client's sight."""

@@ -1,0 +1,92 @@
+"""What every page shares: its thread, its template, its headers and its errors."""
+
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from importlib import resources
+from typing import Any, NamedTuple
+
+import jinja2
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, RedirectResponse, Response
+from starlette.routing import Route
+
+from tierwise.archive.browse import NotFound
+from tierwise.archive.database import StoreError
+from tierwise.server.inspector import formats
+from tierwise.server.inspector.paging import PAGE_SIZE
+from tierwise_core.memory.facts import Refused
+
+_HEADERS = {
+    "content-security-policy": (
+        "default-src 'none'; style-src 'self'; img-src 'self'; form-action 'self'; base-uri 'none';"
+        " frame-ancestors 'none'"
+    ),
+    "x-content-type-options": "nosniff",
+    "referrer-policy": "same-origin",  # under no-referrer, our own forms would come with the origin "null"
+    "cache-control": "no-store",  # what is erased must not live on in a browser's cache
+}
+_ASSETS = {"style.css": "text/css", "icon.svg": "image/svg+xml"}
+_THREADS = 3
+
+
+class Page(NamedTuple):
+    template: str
+    values: dict[str, Any]
+
+
+Handler = Callable[[Request], Page | str]  # a string is the address to go on to
+
+
+class Pages:
+    def __init__(self, prefix: str) -> None:
+        self._prefix = prefix
+        # Its own, so that a long search never takes the thread that a rewrite is waiting for.
+        self._threads = ThreadPoolExecutor(_THREADS, "inspector")
+        self._templates = jinja2.Environment(
+            loader=jinja2.PackageLoader("tierwise.server.inspector"),
+            autoescape=True,
+            finalize=formats.inert,
+            undefined=jinja2.StrictUndefined,
+            trim_blocks=True,
+            lstrip_blocks=True,
+        )
+        self._templates.filters |= formats.FILTERS
+        self._templates.globals |= formats.NAMES | {"root": prefix, "page_size": PAGE_SIZE}
+
+    def route(self, path: str, handler: Handler, method: str = "GET") -> Route:
+        async def endpoint(request: Request) -> Response:
+            return await asyncio.get_running_loop().run_in_executor(self._threads, self._respond, handler, request)
+
+        return Route(path, endpoint, methods=[method])
+
+    def assets(self) -> list[Route]:
+        def asset(name: str) -> Route:
+            async def endpoint(_: Request) -> Response:
+                return Response(content, headers=_HEADERS, media_type=_ASSETS[name])
+
+            content = (resources.files("tierwise.server.inspector") / "static" / name).read_bytes()
+            return Route(f"/{name}", endpoint)
+
+        return [asset(name) for name in _ASSETS]
+
+    def _respond(self, handler: Handler, request: Request) -> Response:
+        try:
+            page = handler(request)
+        except HTTPException as error:
+            return self._problem(request, error.status_code, error.detail)
+        except Refused as error:
+            return self._problem(request, 409, str(error))
+        except StoreError as error:
+            return self._problem(request, 404 if isinstance(error, NotFound) else 503, str(error))
+        if isinstance(page, str):
+            return RedirectResponse(self._prefix + page, 303, _HEADERS)
+        return self._rendered(request, page)
+
+    def _problem(self, request: Request, status: int, message: str) -> Response:
+        return self._rendered(request, Page("problem.html", {"status": status, "message": message}), status)
+
+    def _rendered(self, request: Request, page: Page, status: int = 200) -> Response:
+        template = self._templates.get_template(page.template)
+        return HTMLResponse(template.render(page.values, query=dict(request.query_params)), status, _HEADERS)

@@ -17,7 +17,8 @@ from msgspec import structs
 from tierwise.common.catalog import Catalog, token_counter
 from tierwise_core.apis import APIS
 from tierwise_core.apis.body import Body
-from tierwise_core.conversation.history import History, Reader
+from tierwise_core.conversation.history import History
+from tierwise_core.conversation.reader import Reader
 from tierwise_core.conversation.state import State
 from tierwise_core.conversation.view import Summary, View
 from tierwise_core.planner import outgoing, planner

@@ -20,7 +20,8 @@ from tierwise.recall.index import Indexes, searchable
 from tierwise.recall.search import search
 from tierwise_core.apis import APIS
 from tierwise_core.apis.body import Body
-from tierwise_core.conversation.history import History, Reader
+from tierwise_core.conversation.history import History
+from tierwise_core.conversation.reader import Reader
 from tierwise_core.conversation.state import State
 from tierwise_core.conversation.view import View
 from tierwise_core.recall.reading import read

@@ -17,7 +17,7 @@ from tierwise.archive.browse import Archive
 from tierwise.archive.restore import restored
 from tierwise.archive.sqlite import Sqlite
 from tierwise.common.catalog import token_counter
-from tierwise_core.conversation.history import Reader
+from tierwise_core.conversation.reader import Reader
 from tierwise_core.conversation.view import Summary
 from trials import rig
 from trials.llama import llama_server

@@ -6,7 +6,7 @@ from tierwise_core.apis import APIS
 from tierwise_core.apis.body import Body
 from tierwise_core.common.counting import rough_tokens
 from tierwise_core.common.profiles import Profile
-from tierwise_core.conversation.history import Reader
+from tierwise_core.conversation.reader import Reader
 from tierwise_core.conversation.state import State
 from tierwise_core.conversation.view import View
 from tierwise_core.planner import planner

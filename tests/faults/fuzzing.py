@@ -16,7 +16,7 @@ from tierwise_core.apis.requests import BadRequest
 from tierwise_core.common import exact_json
 from tierwise_core.common.exact_json import MAX_DEPTH, BadJson
 from tierwise_core.common.sse import EventReader
-from tierwise_core.conversation.history import Reader
+from tierwise_core.conversation.reader import Reader
 
 ODD_VALUES = [
     None,

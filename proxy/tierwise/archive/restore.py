@@ -6,7 +6,8 @@ from tierwise.archive import blobs
 from tierwise.archive.browse import Archive, Conversation, Preamble, Request
 from tierwise_core.apis.body import Body
 from tierwise_core.common.exact_json import dumps, loads
-from tierwise_core.conversation.history import History, Reader
+from tierwise_core.conversation.history import History
+from tierwise_core.conversation.reader import Reader
 from tierwise_core.conversation.view import View
 
 

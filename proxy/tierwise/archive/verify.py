@@ -10,7 +10,8 @@ from tierwise.archive.database import Connection, Database, StoreError
 from tierwise.archive.sqlite import Sqlite
 from tierwise_core.apis import APIS
 from tierwise_core.common.exact_json import BadJson, loads
-from tierwise_core.conversation.history import Reader, digest
+from tierwise_core.conversation.history import digest
+from tierwise_core.conversation.reader import Reader
 from tierwise_core.conversation.state import State
 from tierwise_core.conversation.view import Summary
 from tierwise_core.memory.scrubbing import GONE

@@ -25,7 +25,7 @@ from tierwise.upstream.target import Target
 from tierwise.upstream.translated import Translated
 from tierwise_core.apis import APIS
 from tierwise_core.apis.api import Api
-from tierwise_core.conversation.history import Reader
+from tierwise_core.conversation.reader import Reader
 
 
 class OnCommand:

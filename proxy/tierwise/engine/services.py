@@ -24,7 +24,7 @@ from tierwise.steering.summaries import Summaries
 from tierwise.upstream import litellm_library
 from tierwise.upstream.http import Http
 from tierwise.upstream.router import Router
-from tierwise_core.conversation.history import Reader
+from tierwise_core.conversation.reader import Reader
 
 
 class Services:

@@ -23,7 +23,7 @@ from tierwise_core.common.caches import BoundedCache
 from tierwise_core.common.profiles import HOUR
 from tierwise_core.common.transcript import Command
 from tierwise_core.common.usage import Usage
-from tierwise_core.conversation.history import Reader
+from tierwise_core.conversation.reader import Reader
 from tierwise_core.conversation.state import State
 from tierwise_core.planner import accounting, planner
 from tierwise_core.planner.situation import Plan, Situation

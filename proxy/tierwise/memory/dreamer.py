@@ -17,7 +17,7 @@ from tierwise.memory.store import FactStore, owners, personal
 from tierwise.settings import Settings
 from tierwise_core.common.exact_json import loads
 from tierwise_core.common.transcript import strings
-from tierwise_core.conversation.history import Reader
+from tierwise_core.conversation.reader import Reader
 from tierwise_core.memory import dreaming
 from tierwise_core.memory.dreaming import Edit
 from tierwise_core.memory.evidence import Said

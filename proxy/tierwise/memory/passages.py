@@ -12,7 +12,7 @@ from tierwise.memory import record
 from tierwise.memory.embeddings import Embedder
 from tierwise.recall.keywords import Keywords, with_neighbours
 from tierwise_core.common.exact_json import printable
-from tierwise_core.conversation.history import Reader
+from tierwise_core.conversation.reader import Reader
 from tierwise_core.memory.evidence import Said
 from tierwise_core.recall import terms
 

@@ -6,7 +6,7 @@ from tierwise.archive.browse import Archive, Conversation, Node
 from tierwise.archive.store import Branch
 from tierwise_core.common import transcript
 from tierwise_core.common.transcript import MessageInfo, Part, Result, Text
-from tierwise_core.conversation.history import Reader
+from tierwise_core.conversation.reader import Reader
 from tierwise_core.memory import evidence
 from tierwise_core.memory.evidence import Said
 from tierwise_core.memory.facts import Source

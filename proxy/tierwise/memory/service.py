@@ -20,7 +20,8 @@ from tierwise.recall.index import searchable
 from tierwise.settings import Settings
 from tierwise_core.common.caches import BoundedCache
 from tierwise_core.common.transcript import Outcome
-from tierwise_core.conversation.history import Reader, system_text
+from tierwise_core.conversation.history import system_text
+from tierwise_core.conversation.reader import Reader
 from tierwise_core.memory import brief, evidence
 from tierwise_core.memory.evidence import Said
 from tierwise_core.memory.facts import Fact, Owner, Refused, believed, moment, number_of, true_at

@@ -49,7 +49,7 @@ def search(admin: "MemoryAdmin", words: Sequence[str], as_of: float | None, as_j
     from tierwise.common.metrics import Metrics
     from tierwise.memory.service import Memory
     from tierwise_core.common.exact_json import printable
-    from tierwise_core.conversation.history import Reader
+    from tierwise_core.conversation.reader import Reader
 
     if not (query := printable(" ".join(words)).strip()):
         raise click.UsageError("give a word to search for")

@@ -10,8 +10,9 @@ from tierwise.recall import search
 from tierwise.recall.index import Indexes
 from tierwise_core.common.profiles import Profile
 from tierwise_core.common.usage import Usage
-from tierwise_core.conversation.history import History, Reader
+from tierwise_core.conversation.history import History
 from tierwise_core.conversation.markers import marked_messages
+from tierwise_core.conversation.reader import Reader
 from tierwise_core.conversation.state import State
 from tierwise_core.conversation.view import Summary
 from tierwise_core.planner import planner

@@ -15,7 +15,8 @@ from tierwise_core.apis.requests import kind_of
 from tierwise_core.common.exact_json import Json
 from tierwise_core.common.profiles import Profile
 from tierwise_core.common.transcript import Part
-from tierwise_core.conversation.history import History, Preamble, Reader, digest, system_text
+from tierwise_core.conversation.history import History, Preamble, digest, system_text
+from tierwise_core.conversation.reader import Reader
 from tierwise_core.planner.accounting import MEASURABLE, plausible_scale
 from tierwise_core.tiers.glossary import readable_text
 

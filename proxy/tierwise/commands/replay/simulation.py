@@ -18,8 +18,8 @@ from tierwise_core.apis.requests import BadRequest
 from tierwise_core.common.exact_json import BadJson, printable
 from tierwise_core.common.profiles import Profile
 from tierwise_core.common.usage import Usage, dollars
-from tierwise_core.conversation.history import Reader
 from tierwise_core.conversation.markers import marking
+from tierwise_core.conversation.reader import Reader
 from tierwise_core.conversation.view import View
 
 POLICIES = ("direct", "window", "masking", "reset", "tierwise")

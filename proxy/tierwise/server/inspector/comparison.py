@@ -7,7 +7,7 @@ from typing import NamedTuple
 from tierwise.archive import plain
 from tierwise.archive.browse import Archive, Conversation, Node
 from tierwise.server.inspector.figures import tier_of
-from tierwise_core.conversation.history import Reader
+from tierwise_core.conversation.reader import Reader
 from tierwise_core.conversation.view import View
 
 _MOST_ORIGINALS = 8  # in one row; a summary may stand for thousands

@@ -9,7 +9,7 @@ from tierwise.server.inspector import comparison, figures
 from tierwise.server.inspector.chart import chart
 from tierwise.server.inspector.paging import needed, number, paged
 from tierwise.server.inspector.serving import Page, Pages
-from tierwise_core.conversation.history import Reader
+from tierwise_core.conversation.reader import Reader
 
 _CHARTED = 200  # requests
 

@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 
 from tierwise.archive import verify
-from tierwise.archive.database import LONG_PATIENCE, Connection, Database, StoreError, slots
+from tierwise.archive.database import LONG_TIMEOUT, Connection, Database, StoreError, slots
 from tierwise.archive.schema import TABLES
 from tierwise.archive.sqlite import FILE_NAME, Sqlite
 
@@ -30,7 +30,7 @@ def back_up(source: Database, directory: Path) -> int:
         raise StoreError(f"can't make {directory}: {error.strerror}") from None
     partial = directory / "partial"
     try:
-        with contextlib.closing(Sqlite(partial)) as target, target.write(LONG_PATIENCE) as db:
+        with contextlib.closing(Sqlite(partial)) as target, target.write(LONG_TIMEOUT) as db:
             count = _copy(source, target, db)
         if (partial / f"{FILE_NAME}-wal").exists():  # closing empties the log, and is silent if it can't
             raise StoreError(f"can't finish {directory}; is its disk full?")
@@ -47,7 +47,7 @@ def move(source: Database, target: Database) -> int:
     with source.snapshot() as db:  # checked here and not in the copy, whose transaction must not stand idle
         if fault := next(verify.faults(source, db), None):
             raise StoreError(f"nothing was moved, since {source.name} is damaged: {fault}")
-    with target.write(LONG_PATIENCE, lock=b"schema") as db:
+    with target.write(LONG_TIMEOUT, lock=b"schema") as db:
         if any(db.execute(f"SELECT 1 FROM {table} LIMIT 1").fetchone() for table in _COPIED if table != "meta"):
             raise StoreError(f"{target.name} already holds an archive; move into an empty database")
         return _copy(source, target, db)

@@ -12,8 +12,8 @@ from typing import Any, Protocol, TypeVar
 
 from tierwise.archive.schema import MIGRATIONS
 
-PATIENCE = 2.0  # seconds; a request would rather fail open than wait longer for a lock
-LONG_PATIENCE = 30.0  # for a start or an operator's command, which would rather wait
+TIMEOUT = 2.0  # seconds; a request would rather fail open than wait longer for a lock
+LONG_TIMEOUT = 30.0  # for a start or an operator's command, which would rather wait
 _DEADLINE = 5.0  # seconds for a request's work in all, its wait in the queue included
 
 Result = TypeVar("Result")
@@ -31,10 +31,10 @@ class Connection(Protocol):
 
 class Database(ABC):
     name: str  # safe to show
+    directory: Path  # for this machine's locks; an archive in memory has none
     secret: bytes  # the key of the archive's keyed hashes
 
-    def __init__(self, directory: Path, threads: int) -> None:
-        self.directory = directory  # for this machine's locks
+    def __init__(self, threads: int) -> None:
         self._executor = ThreadPoolExecutor(threads, "archive")
 
     @abstractmethod
@@ -46,7 +46,7 @@ class Database(ABC):
         """Every statement sees the same moment, and writers go on meanwhile."""
 
     @abstractmethod
-    def write(self, patience: float = PATIENCE, lock: bytes = b"") -> contextlib.AbstractContextManager[Connection]:
+    def write(self, timeout: float = TIMEOUT, lock: bytes = b"") -> contextlib.AbstractContextManager[Connection]:
         """One transaction. Those with the same `lock` take turns."""
 
     @abstractmethod

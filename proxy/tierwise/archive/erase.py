@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from tierwise.archive import blobs, mirror
-from tierwise.archive.database import LONG_PATIENCE, Connection, Database
+from tierwise.archive.database import LONG_TIMEOUT, Connection, Database
 
 Nodes = dict[bytes, tuple[bytes, bytes]]  # by id: the parent and the message
 
@@ -22,7 +22,7 @@ def erase(database: Database, conversations: Iterable[str], at: float, idle_sinc
                 by_scope[scope].append(conversation)
     count = 0
     for scope, named in by_scope.items():
-        with database.write(LONG_PATIENCE, lock=scope) as db:
+        with database.write(LONG_TIMEOUT, lock=scope) as db:
             updated = dict(db.execute("SELECT id, updated FROM conversations WHERE scope = ?", [scope]).fetchall())
             doomed = [each for each in named if each in updated and updated[each] <= idle_since]
             _erase_in_scope(db, scope, doomed, at)

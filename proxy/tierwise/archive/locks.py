@@ -36,10 +36,10 @@ class Lock:
         """Whether a thread of this process has it, or is waiting for it."""
         return self._threads.locked()
 
-    def held(self, patience: float) -> "Lock":
+    def held(self, timeout: float) -> "Lock":
         """For a `with` statement. Raises Busy."""
-        deadline = time.monotonic() + patience
-        if not self._threads.acquire(timeout=patience):
+        deadline = time.monotonic() + timeout
+        if not self._threads.acquire(timeout=timeout):
             raise Busy("another write is taking too long")
         try:
             retry_until(self._take, deadline - time.monotonic())
@@ -63,8 +63,8 @@ class Lock:
         return True
 
 
-def retry_until(attempt: Callable[[], bool], patience: float) -> None:
-    deadline = time.monotonic() + patience
+def retry_until(attempt: Callable[[], bool], timeout: float) -> None:
+    deadline = time.monotonic() + timeout
     while not attempt():
         if time.monotonic() >= deadline:
             raise Busy("it is locked by another program")

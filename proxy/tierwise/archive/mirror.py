@@ -26,7 +26,7 @@ log = logging.getLogger("tierwise")
 _PAUSE = 0.2  # seconds between rounds, so that a busy conversation is listed once for several requests
 _RETRY_PAUSE = 5.0
 _CATCH_UP_AT_EXIT = 5.0  # seconds; the next start does the rest
-_LOCK_PATIENCE = 60.0
+_LOCK_TIMEOUT = 60.0
 _META_PREFIX = "mirror:"
 _MESSAGE_FILE = re.compile(r"m\d+\.[0-9a-f]{8}(\.other)?\.txt")
 
@@ -140,7 +140,7 @@ def _sweep(database: Database, root: Path, changed: Set[str] = frozenset()) -> N
 def _lock(database: Database) -> Lock:
     """Across processes, so that no worker writes a folder again after it has been erased."""
     database.directory.mkdir(mode=0o700, parents=True, exist_ok=True)
-    return Lock(database.directory / "mirror.lock").held(_LOCK_PATIENCE)
+    return Lock(database.directory / "mirror.lock").held(_LOCK_TIMEOUT)
 
 
 def _made_folder(root: Path, conversation: Conversation) -> Path:

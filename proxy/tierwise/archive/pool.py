@@ -42,9 +42,9 @@ class Pool:
         threading.Thread(target=self._watch, name="watchdog", daemon=True).start()
 
     @contextlib.contextmanager
-    def borrowed(self, patience: float) -> Iterator[Link]:
+    def borrowed(self, timeout: float) -> Iterator[Link]:
         """Whatever is not committed is rolled back."""
-        if not self._free.acquire(timeout=patience):
+        if not self._free.acquire(timeout=timeout):
             raise StoreError(f"{self.name}: every connection is busy")
         link = None
         try:

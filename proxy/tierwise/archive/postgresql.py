@@ -9,7 +9,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from tierwise.archive.database import PATIENCE, Connection, Database, StoreError
+from tierwise.archive.database import TIMEOUT, Connection, Database, StoreError
 from tierwise.archive.pool import CONNECTIONS, SCHEMA, Link, Pool
 from tierwise.archive.schema import MIGRATIONS
 
@@ -31,7 +31,8 @@ class _Session:
 
 class PostgreSql(Database):
     def __init__(self, url: str, directory: Path, create: bool = True) -> None:
-        super().__init__(directory, threads=CONNECTIONS - 2)
+        super().__init__(threads=CONNECTIONS - 2)
+        self.directory = directory
         self._pool = Pool(url)
         self.name = self._pool.name
         try:
@@ -42,22 +43,22 @@ class PostgreSql(Database):
 
     @contextlib.contextmanager
     def read(self) -> Iterator[Connection]:
-        with self._pool.borrowed(PATIENCE) as link:
+        with self._pool.borrowed(TIMEOUT) as link:
             yield _Session(link)
 
     @contextlib.contextmanager
     def snapshot(self) -> Iterator[Connection]:
-        with self._pool.borrowed(PATIENCE) as link:
+        with self._pool.borrowed(TIMEOUT) as link:
             link.execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
             yield _Session(link)
 
     @contextlib.contextmanager
-    def write(self, patience: float = PATIENCE, lock: bytes = b"") -> Iterator[Connection]:
+    def write(self, timeout: float = TIMEOUT, lock: bytes = b"") -> Iterator[Connection]:
         key = int.from_bytes(hashlib.sha256(b"tierwise" + lock).digest()[:7])
-        with self._pool.borrowed(patience) as link:
+        with self._pool.borrowed(timeout) as link:
             # The second limit frees the lock if this replica dies without closing its connection.
             limits = (
-                f"SET LOCAL lock_timeout = {patience * 1000:.0f}; SET LOCAL idle_in_transaction_session_timeout = 60000"
+                f"SET LOCAL lock_timeout = {timeout * 1000:.0f}; SET LOCAL idle_in_transaction_session_timeout = 60000"
             )
             link.execute(f"BEGIN; {limits}; SELECT pg_advisory_xact_lock({key})", prepare=False)
             yield _Session(link)
@@ -83,7 +84,7 @@ class PostgreSql(Database):
         self._pool.close()
 
     def _open(self, create: bool) -> None:
-        with self.write(patience=60, lock=b"schema") as db:
+        with self.write(timeout=60, lock=b"schema") as db:
             if not (version := stored_format(db)) and not create:
                 raise StoreError(f"there is no archive in {self.name}")
             if not db.execute("SELECT 1 FROM pg_namespace WHERE nspname = ?", [SCHEMA]).fetchone():

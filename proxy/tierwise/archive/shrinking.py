@@ -3,7 +3,7 @@
 import contextlib
 import sqlite3
 
-from tierwise.archive.database import LONG_PATIENCE, Database, StoreError
+from tierwise.archive.database import LONG_TIMEOUT, Database, StoreError
 from tierwise.archive.locks import Lock
 from tierwise.archive.schema import TABLES
 from tierwise.archive.sqlite import Sqlite
@@ -22,8 +22,8 @@ def shrink(database: Database) -> None:
 
 def _shrink_file(database: Sqlite) -> None:
     with (
-        Lock(database.directory / "write.lock").held(LONG_PATIENCE),
-        contextlib.closing(sqlite3.connect(database.path, timeout=LONG_PATIENCE, isolation_level=None)) as db,
+        Lock(database.directory / "write.lock").held(LONG_TIMEOUT),
+        contextlib.closing(sqlite3.connect(database.path, timeout=LONG_TIMEOUT, isolation_level=None)) as db,
     ):
         db.execute("VACUUM")
     database.scrub()  # the new pages are in the log until then

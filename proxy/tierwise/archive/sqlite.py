@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
-from tierwise.archive.database import LONG_PATIENCE, PATIENCE, Connection, Database, Result, StoreError
+from tierwise.archive.database import LONG_TIMEOUT, TIMEOUT, Connection, Database, Result, StoreError
 from tierwise.archive.file_check import FileCheck, Unsound
 from tierwise.archive.locks import Busy, Lock, retry_until
 from tierwise.archive.schema import MIGRATIONS
@@ -34,7 +34,8 @@ class Sqlite(Database):
     """
 
     def __init__(self, directory: Path, create: bool = True) -> None:
-        super().__init__(directory, threads=1)
+        super().__init__(threads=1)
+        self.directory = directory
         self.path = directory / FILE_NAME
         self.name = str(self.path)
         self._log, self._file_check = directory / f"{FILE_NAME}-wal", FileCheck(self.path)
@@ -50,7 +51,7 @@ class Sqlite(Database):
             directory.mkdir(mode=0o700, parents=True, exist_ok=True)
             directory.chmod(0o700)
             self._lock = Lock(directory / "write.lock")
-            with self._lock.held(LONG_PATIENCE):
+            with self._lock.held(LONG_TIMEOUT):
                 self._create()
                 self._file_check.check()
                 # The last connection to close copies the log into the file, unless it is one that can only read.
@@ -66,7 +67,7 @@ class Sqlite(Database):
                 self._writer.execute("PRAGMA busy_timeout = 0")
                 self._witness.execute("PRAGMA user_version").fetchall()
                 self._file_check.check()
-            with self.write(LONG_PATIENCE) as db:
+            with self.write(LONG_TIMEOUT) as db:
                 (version,) = db.execute("PRAGMA user_version").fetchone()
                 self._migrate(db, version)
                 if version < len(MIGRATIONS):
@@ -95,9 +96,9 @@ class Sqlite(Database):
             finally:
                 db.execute("ROLLBACK")
 
-    def write(self, patience: float = PATIENCE, lock: bytes = b"") -> contextlib.AbstractContextManager[Connection]:
+    def write(self, timeout: float = TIMEOUT, lock: bytes = b"") -> contextlib.AbstractContextManager[Connection]:
         is_in_batch = self._hurried == threading.get_ident()
-        return contextlib.nullcontext(self._writer) if is_in_batch else self._transaction(patience)
+        return contextlib.nullcontext(self._writer) if is_in_batch else self._transaction(timeout)
 
     async def run_small(self, work: Callable[..., Result], *arguments: Any) -> Result:
         """On the event loop, unless it would have to wait for a lock or for the disk.
@@ -124,7 +125,7 @@ class Sqlite(Database):
         return sum(path.stat().st_size for path in self.directory.glob(f"{FILE_NAME}*"))
 
     def scrub(self) -> None:
-        with self._explained(), self._lock.held(LONG_PATIENCE):
+        with self._explained(), self._lock.held(LONG_TIMEOUT):
             self._refuse_if_damaged()
             self._file_check.check()
             try:
@@ -137,7 +138,7 @@ class Sqlite(Database):
 
     def close(self) -> None:
         super().close()
-        with contextlib.suppress(TimeoutError), self._lock.held(PATIENCE):
+        with contextlib.suppress(TimeoutError), self._lock.held(TIMEOUT):
             with contextlib.suppress(StoreError), self._explained():
                 self._file_check.check()
             last = (self._writer, self._witness) if self._damage else (self._witness, self._writer)
@@ -145,14 +146,14 @@ class Sqlite(Database):
                 connection.close()
 
     @contextlib.contextmanager
-    def _transaction(self, patience: float) -> Iterator[Connection]:
+    def _transaction(self, timeout: float) -> Iterator[Connection]:
         is_hurried = self._hurried == threading.get_ident()
         began = time.monotonic()
-        if patience <= PATIENCE and began < self._jammed_until:
-            patience = 0
-        with self._explained(), self._lock.held(patience):
+        if timeout <= TIMEOUT and began < self._jammed_until:
+            timeout = 0
+        with self._explained(), self._lock.held(timeout):
             self._refuse_if_damaged()
-            retry_until(self._begin, began + patience - time.monotonic())
+            retry_until(self._begin, began + timeout - time.monotonic())
             self._jammed_until = 0.0
             try:
                 yield self._writer
@@ -173,7 +174,7 @@ class Sqlite(Database):
         batch, self._batch, self._hurried = self._batch, _Batch([], []), threading.get_ident()
         try:
             with contextlib.suppress(Exception):
-                with self._transaction(patience=0):
+                with self._transaction(timeout=0):
                     results = [work() for work in batch.works]
                 batch.results.extend(results)
         finally:
@@ -188,7 +189,7 @@ class Sqlite(Database):
 
     def _connect(self, mode: str) -> sqlite3.Connection:
         uri = f"{self.path.absolute().as_uri()}?mode={mode}"
-        return sqlite3.connect(uri, timeout=PATIENCE, isolation_level=None, check_same_thread=False, uri=True)
+        return sqlite3.connect(uri, timeout=TIMEOUT, isolation_level=None, check_same_thread=False, uri=True)
 
     def _refuse_if_damaged(self) -> None:
         if self._damage:
@@ -222,7 +223,7 @@ class Sqlite(Database):
         except (sqlite3.Error, OSError, Unsound) as error:
             message = f"{self.path}: {error}"
             if isinstance(error, Busy) and self._hurried != threading.get_ident():
-                self._jammed_until = time.monotonic() + PATIENCE
+                self._jammed_until = time.monotonic() + TIMEOUT
             elif isinstance(error, Unsound) or getattr(error, "sqlite_errorcode", 0) & 0xFF in _DAMAGED:
                 message = self._damage = f"{message}; it is damaged, so restore it from a backup or move it aside"
             raise StoreError(message) from error

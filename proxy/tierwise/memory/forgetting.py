@@ -6,7 +6,7 @@ import msgspec
 
 from tierwise.archive import attachments, blobs, mirror
 from tierwise.archive.browse import Archive, Conversation, Filter
-from tierwise.archive.database import LONG_PATIENCE, Database
+from tierwise.archive.database import LONG_TIMEOUT, Database
 from tierwise.common.scope import Scope
 from tierwise.memory.store import FactStore
 from tierwise_core.conversation.view import Summary
@@ -64,7 +64,7 @@ def _remove(database: Database, versions: Sequence[Fact], for_good: bool) -> Non
         for other in store.versions(store.around(versions) if for_good else [])
         if (quote := untold(other.quote, versions, [other.source.node])) != other.quote
     ]
-    with database.write(LONG_PATIENCE) as db:
+    with database.write(LONG_TIMEOUT) as db:
         db.executemany("UPDATE facts SET quote = ? WHERE version = ?", requoted)
         store.delete(db, versions, for_good)
     database.scrub()
@@ -90,7 +90,7 @@ def _scrub(
         untold(title, facts, keys) != title or any(_is_start(title, fact.quote) for fact in facts)
     )
     scope = Scope(conversation.tenant, conversation.user, conversation.project).key
-    with archive.database.write(LONG_PATIENCE, lock=scope) as db:
+    with archive.database.write(LONG_TIMEOUT, lock=scope) as db:
         db.executemany(
             "UPDATE blobs SET data = ? WHERE hash = ?", [(blobs.packed(raw), key) for key, raw in new.items()]
         )

@@ -93,6 +93,13 @@ def test_an_untrusted_document_waits_for_sign_off(memory, ingest):
         ("notes.md", "# 01/02/2024\n", ["--date", "2021-01-01"], "2021-01-01"),
         ("build.txt", "\x1b[1m2024-04-04\x1b[0m\n", [], "2024-04-04"),
         ("notes.md", "# Plan for March 2099\n", [], "2020-09-13"),
+        ("notes.md", "# 2024-04-04\n````md\n```\n# 2023-03-03\n```\n````\n", [], "2024-04-04"),
+        ("notes.md", "```make``` is all it takes.\n# 2024-04-04\n", [], "2024-04-04"),
+        ("notes.md", "# 2024-04-04\n- ```sh\n  # a comment\n  ```\n", [], "2024-04-04"),
+        ("notes.md", "# 2024-04-04\n\n    # a comment\n\n> # A quoted title\n\n", [], "2024-04-04"),
+        ("notes.txt", "=====\nCall on 2024-04-04\n=====\n", [], "2024-04-04"),
+        ("notes.txt", "2024-04-04\n\nIt was signed\non 3 March 2023 in Oslo\n---\n", [], "2024-04-04"),
+        ("notes.txt", "2024-04-04\n\nSee you soon\n--\n", [], "2024-04-04"),
     ],
 )
 def test_a_fact_has_its_line_and_the_nearest_date(memory, ingest, name, before, flags, since):
@@ -100,6 +107,24 @@ def test_a_fact_has_its_line_and_the_nearest_date(memory, ingest, name, before, 
     [fact] = memory.records("list")
     assert (fact["since"][:10], fact["origin"], fact["quote"]) == (since, "document", OWNS)
     assert fact["source"] == {"document": name, "line": before.count("\n") + 2}
+
+
+@pytest.mark.parametrize(
+    "before",
+    [
+        "- Call Eve\n- ",
+        "Decided:\n    1. Call Eve\n    2. ",
+        "\u2022 Call Eve\n\u2022 ",
+        "> - Call Eve\n> - ",
+        "Eve: who has it\nAnn: ",
+        "Who | What\n--- | ---\nEve | nothing\nAnn | ",
+        "<details>\n\n[Ann]: ",
+    ],
+)
+def test_an_item_or_a_row_is_cited_by_its_own_line(memory, ingest, before):
+    ingest(before + OWNS, "--trusted")
+    [fact] = memory.records("list")
+    assert fact["source"]["line"] == before.count("\n") + 1
 
 
 @pytest.mark.parametrize(

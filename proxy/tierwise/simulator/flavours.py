@@ -1,6 +1,6 @@
 """The providers that the simulator can imitate, as data."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tierwise.simulator import cache
 from tierwise.simulator.rules import Rule, anthropic, chat, markers, responses
@@ -8,6 +8,8 @@ from tierwise.simulator.rules import Rule, anthropic, chat, markers, responses
 
 @dataclass(frozen=True)
 class Flavour:
+    """How one provider caches prompts, and what it refuses."""
+
     caching: cache.Policy = cache.any_prefix
     min_cached: int = 1024
     chat_rules: tuple[Rule, ...] = chat.COMMON
@@ -16,24 +18,43 @@ class Flavour:
     signs_calls: bool = False
 
     def rules(self, api: str) -> tuple[Rule, ...]:
-        return {"chat": self.chat_rules, "anthropic": self.anthropic_rules, "responses": self.responses_rules}[api]
+        by_api = {
+            "chat": self.chat_rules,
+            "anthropic": self.anthropic_rules,
+            "responses": self.responses_rules,
+        }
+        return by_api[api]
 
 
 OPENAI = Flavour()
-OPENAI_BREAKPOINTS = Flavour(cache.at_breakpoints)
+
+OPENAI_BREAKPOINTS = Flavour(caching=cache.at_breakpoints)
 """GPT-5.6 and later."""
-ANTHROPIC = Flavour(cache.at_markers, min_cached=512, chat_rules=chat.COMMON + markers.COMMON)
-"""Over Chat, this is Claude through OpenRouter."""
-ANTHROPIC_BOUND_THINKING = Flavour(
-    cache.at_markers,
+
+ANTHROPIC = Flavour(
+    caching=cache.at_markers,
     min_cached=512,
-    chat_rules=ANTHROPIC.chat_rules,
+    chat_rules=chat.COMMON + markers.COMMON,
+)
+"""Over Chat, this is Claude through OpenRouter."""
+
+ANTHROPIC_BOUND_THINKING = replace(
+    ANTHROPIC,
     anthropic_rules=(*ANTHROPIC.anthropic_rules, anthropic.thinking_is_bound),
 )
+
 DEEPSEEK = Flavour(chat_rules=(*chat.COMMON, chat.every_answer_has_reasoning))
+
 KIMI = Flavour(chat_rules=(*chat.COMMON, chat.calls_have_reasoning))
+
 GEMINI = Flavour(
-    min_cached=4096, chat_rules=(*chat.COMMON, chat.current_turn_is_signed, chat.calls_follow_input), signs_calls=True
+    min_cached=4096,
+    chat_rules=(*chat.COMMON, chat.current_turn_is_signed, chat.calls_follow_input),
+    signs_calls=True,
 )
-LOCAL = Flavour(min_cached=0, chat_rules=(*chat.COMMON, chat.arguments_are_json, chat.roles_alternate))
+
+LOCAL = Flavour(
+    min_cached=0,
+    chat_rules=(*chat.COMMON, chat.arguments_are_json, chat.roles_alternate),
+)
 """A local server with a strict chat template."""

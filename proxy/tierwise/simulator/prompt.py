@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -35,47 +36,95 @@ class Block:
     breakpoint: bool
 
 
+@dataclass(frozen=True)
+class Marker:
+    """A `cache_control` field, and the position of the block that it marks."""
+
+    position: int
+    cache_control: Json
+
+    @property
+    def ttl(self) -> object:
+        return self.cache_control.get("ttl", "5m")
+
+
 @dataclass
 class Prompt:
     body: Json
     blocks: list[Block] = field(default_factory=list)
 
     @property
+    def messages(self) -> list[Json]:
+        """The history of a Chat or Messages request."""
+        messages: list[Json] = self.body["messages"]
+        return messages
+
+    @property
     def tokens(self) -> int:
-        return self.blocks[-1].end if self.blocks else 0
+        if not self.blocks:
+            return 0
+        return self.blocks[-1].end
 
     def add(self, role: str, parts: list[Json]) -> None:
-        """Append one message."""
+        """Appends one message, as a block for each of its parts."""
         for number, part in enumerate(parts, 1):
             kind = str(part.get("type"))
-            text = json.dumps(unmarked(part), sort_keys=True)
-            before = self.blocks[-1].prefix if self.blocks else str(self.body.get("model"))
+            text = canonical(part)
+            tokens = MEDIA_TOKENS if kind in MEDIA_TYPES else count_tokens(text)
             block = Block(
                 role=role,
                 kind=kind,
-                prefix=fingerprint(before, role, text),
-                end=self.tokens + (MEDIA_TOKENS if kind in MEDIA_TYPES else count_tokens(text)),
+                prefix=fingerprint(self._prefix(), role, text),
+                end=self.tokens + tokens,
                 closes_message=number == len(parts),
                 cache_control=part.get("cache_control"),
                 breakpoint="prompt_cache_breakpoint" in part,
             )
             self.blocks.append(block)
 
+    def markers(self) -> list[Marker]:
+        """Returns each `cache_control` in order. One at the top of the body marks the last block."""
+        found = []
+        for position, block in enumerate(self.blocks):
+            if block.cache_control:
+                found.append(Marker(position, block.cache_control))
+        top_level = self.body.get("cache_control")
+        if top_level and self.blocks:
+            last = len(self.blocks) - 1
+            found.append(Marker(last, top_level))
+        return found
+
+    def _prefix(self) -> str:
+        """Names all that has been added. It starts from the model, since each model has its own cache."""
+        if self.blocks:
+            return self.blocks[-1].prefix
+        return str(self.body.get("model"))
+
 
 def parts_of(content: Any, text_type: str = "text") -> list[Json]:
-    """Content as a list, since a string and a single text part are the same prompt."""
+    """Returns content as a list, since a string and a single text part are the same prompt."""
     if isinstance(content, str):
         return [{"type": text_type, "text": content}]
     return list(content or [])
 
 
+def without(fields: Json, *names: str) -> Json:
+    return {name: value for name, value in fields.items() if name not in names}
+
+
 def unmarked(part: Json) -> Json:
-    return {key: value for key, value in part.items() if key not in MARKER_KEYS}
+    return without(part, *MARKER_KEYS)
+
+
+def canonical(part: Json) -> str:
+    """Returns a text for a part that depends neither on its markers nor on the order of its keys."""
+    return json.dumps(unmarked(part), sort_keys=True)
 
 
 def count_tokens(text: str) -> int:
-    return -(-len(text) // BYTES_PER_TOKEN)
+    return math.ceil(len(text) / BYTES_PER_TOKEN)
 
 
 def fingerprint(*texts: str) -> str:
-    return hashlib.sha256("\0".join(texts).encode(errors="surrogatepass")).hexdigest()[:24]
+    joined = "\0".join(texts).encode(errors="surrogatepass")
+    return hashlib.sha256(joined).hexdigest()[:24]

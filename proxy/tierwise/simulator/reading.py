@@ -4,27 +4,33 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from tierwise.simulator.prompt import without
 from tierwise.simulator.record import Request
 
 
 def whole_text(request: Request) -> str:
-    """All but the tools' definitions."""
-    return "\n".join(_strings({name: value for name, value in request.body.items() if name != "tools"}))
+    """Returns all the text of a request but its tools' definitions."""
+    fields = without(request.body, "tools")
+    return "\n".join(_strings(fields))
 
 
 def newest_text(request: Request) -> str:
+    """Returns the text of a request's last message."""
     body = request.body
-    return "\n".join(_strings((body.get("messages") or body["input"])[-1]))
+    history = body.get("messages") or body["input"]
+    return "\n".join(_strings(history[-1]))
 
 
 def search_hits(request: Request) -> list[str]:
-    """The message ids, best first, if the request ends in a result of context_search."""
+    """Returns the message ids, best first, if the request ends in a result of context_search."""
     return re.findall(r"(?m)^(m\d+) \(", newest_text(request))
 
 
 def _strings(value: Any) -> Iterator[str]:
     if isinstance(value, str):
         yield value
-    elif isinstance(value, dict | list):
-        for inner in value.values() if isinstance(value, dict) else value:
-            yield from _strings(inner)
+    elif isinstance(value, dict):
+        yield from _strings(list(value.values()))
+    elif isinstance(value, list):
+        for item in value:
+            yield from _strings(item)

@@ -16,5 +16,8 @@ _BY_PATH: dict[str, Api] = {
 
 
 def api_for(path: str) -> Api | None:
-    """Only the end of a path matters, so any base URL works, Azure's included."""
-    return next((api for ending, api in _BY_PATH.items() if path.endswith(ending)), None)
+    """Finds the API by the end of the path, so that any base URL works, Azure's included."""
+    for ending, api in _BY_PATH.items():
+        if path.endswith(ending):
+            return api
+    return None

@@ -3,8 +3,8 @@
 import json
 from collections.abc import Iterator
 
-from tierwise.simulator.apis.base import Turn, named_event, pieces
-from tierwise.simulator.prompt import Json, Prompt, parts_of
+from tierwise.simulator.apis.base import Streamed, Turn, named_event, pieces
+from tierwise.simulator.prompt import Json, Prompt, Usage, parts_of
 from tierwise.simulator.signatures import Binding
 
 
@@ -20,7 +20,6 @@ class Anthropic:
         return prompt
 
     def whole(self, turn: Turn) -> Json:
-        usage = turn.usage
         return {
             "id": f"msg_{turn.number}",
             "type": "message",
@@ -29,19 +28,16 @@ class Anthropic:
             "content": list(_content(turn)),
             "stop_reason": "tool_use" if turn.answer.calls else "end_turn",
             "stop_sequence": None,
-            "usage": {
-                "input_tokens": usage.prompt - usage.cached - usage.written,
-                "cache_read_input_tokens": usage.cached,
-                "cache_creation_input_tokens": usage.written,
-                "output_tokens": usage.output,
-            },
+            "usage": _usage(turn.usage),
         }
 
     def stream(self, turn: Turn) -> Iterator[bytes]:
-        return map(named_event, _events(self.whole(turn)))
+        message = self.whole(turn)
+        return map(named_event, _events(message))
 
     def error(self, message: str) -> Json:
-        return {"type": "error", "error": {"type": "invalid_request_error", "message": message}}
+        error = {"type": "invalid_request_error", "message": message}
+        return {"type": "error", "error": error}
 
     def overflow(self, tokens: int, window: int) -> Json:
         return self.error(f"prompt is too long: {tokens} tokens > {window} maximum")
@@ -55,34 +51,73 @@ def _content(turn: Turn) -> Iterator[Json]:
     if answer.text:
         yield {"type": "text", "text": answer.text}
     for index, call in enumerate(answer.calls):
-        yield {"type": "tool_use", "id": f"toolu_{turn.number}_{index}", "name": call.name, "input": {**call.arguments}}
+        yield {
+            "type": "tool_use",
+            "id": f"toolu_{turn.number}_{index}",
+            "name": call.name,
+            "input": dict(call.arguments),
+        }
+
+
+def _usage(usage: Usage) -> Json:
+    uncached = usage.prompt - usage.cached - usage.written
+    return {
+        "input_tokens": uncached,
+        "cache_read_input_tokens": usage.cached,
+        "cache_creation_input_tokens": usage.written,
+        "output_tokens": usage.output,
+    }
 
 
 def _events(message: Json) -> Iterator[Json]:
-    opening: Json = message | {"content": [], "stop_reason": None, "usage": message["usage"] | {"output_tokens": 1}}
+    """Yields the events that stream a finished message."""
+    usage = message["usage"]
+    usage_so_far = usage | {"output_tokens": 1}
+    opening: Json = message | {"content": [], "stop_reason": None, "usage": usage_so_far}
     yield {"type": "message_start", "message": opening}
     yield {"type": "ping"}
     for index, block in enumerate(message["content"]):
-        emptied, deltas = _split(block)
-        yield {"type": "content_block_start", "index": index, "content_block": block | emptied}
-        for delta in deltas:
-            yield {"type": "content_block_delta", "index": index, "delta": delta}
-        yield {"type": "content_block_stop", "index": index}
+        yield from _block_events(index, block)
     yield {
         "type": "message_delta",
         "delta": {"stop_reason": message["stop_reason"], "stop_sequence": None},
-        "usage": {"output_tokens": message["usage"]["output_tokens"]},
+        "usage": {"output_tokens": usage["output_tokens"]},
     }
     yield {"type": "message_stop"}
 
 
-def _split(block: Json) -> tuple[Json, list[Json]]:
-    """The fields that start empty, and the deltas that fill them."""
-    if block["type"] == "text":
-        return {"text": ""}, [{"type": "text_delta", "text": piece} for piece in pieces(block["text"])]
-    if block["type"] == "thinking":
-        deltas = [{"type": "thinking_delta", "thinking": piece} for piece in pieces(block["thinking"])]
-        deltas.append({"type": "signature_delta", "signature": block["signature"]})
-        return {"thinking": "", "signature": ""}, deltas
+def _block_events(index: int, block: Json) -> Iterator[Json]:
+    streamed = _STREAMED[block["type"]](block)
+    opening = block | streamed.empty_fields
+    yield {"type": "content_block_start", "index": index, "content_block": opening}
+    for delta in streamed.deltas:
+        yield {"type": "content_block_delta", "index": index, "delta": delta}
+    yield {"type": "content_block_stop", "index": index}
+
+
+def _streamed_text(block: Json) -> Streamed:
+    deltas = _deltas("text_delta", "text", block["text"])
+    return Streamed({"text": ""}, deltas)
+
+
+def _streamed_thinking(block: Json) -> Streamed:
+    deltas = _deltas("thinking_delta", "thinking", block["thinking"])
+    deltas.append({"type": "signature_delta", "signature": block["signature"]})
+    return Streamed({"thinking": "", "signature": ""}, deltas)
+
+
+def _streamed_call(block: Json) -> Streamed:
     arguments = json.dumps(block["input"])
-    return {"input": {}}, [{"type": "input_json_delta", "partial_json": piece} for piece in pieces(arguments)]
+    deltas = _deltas("input_json_delta", "partial_json", arguments)
+    return Streamed({"input": {}}, deltas)
+
+
+def _deltas(kind: str, field: str, text: str) -> list[Json]:
+    return [{"type": kind, field: piece} for piece in pieces(text)]
+
+
+_STREAMED = {
+    "text": _streamed_text,
+    "thinking": _streamed_thinking,
+    "tool_use": _streamed_call,
+}

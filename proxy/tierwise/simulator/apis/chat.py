@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 
 from tierwise.simulator.apis.base import Turn, openai_error, pieces
-from tierwise.simulator.prompt import Json, Prompt, parts_of
+from tierwise.simulator.prompt import Json, Prompt, Usage, parts_of, without
 from tierwise.simulator.signatures import thought_signature
 
 
@@ -15,29 +15,28 @@ class Chat:
         prompt = Prompt(body)
         prompt.add("tools", body.get("tools") or [])
         for message in body["messages"]:
-            rest = {key: value for key, value in message.items() if key not in ("role", "content")}
-            # The other fields come first, so that a marker on the last part covers the whole message.
-            prompt.add(message["role"], ([rest] if rest else []) + parts_of(message.get("content")))
+            other_fields = without(message, "role", "content")
+            role = message["role"]
+            parts = parts_of(message.get("content"))
+            if other_fields:
+                # They come first, so that a marker on the last part covers the whole message.
+                parts.insert(0, other_fields)
+            prompt.add(role, parts)
         return prompt
 
     def whole(self, turn: Turn) -> Json:
-        message: Json = {"role": "assistant", "content": turn.answer.text or (None if turn.answer.calls else "")}
-        if turn.answer.thinking:
-            message["reasoning_content"] = turn.answer.thinking
-        if turn.answer.calls:
-            message["tool_calls"] = _calls(turn)
-        choice = {"index": 0, "message": message, "finish_reason": _finish_reason(turn)}
-        return _envelope(turn, "chat.completion") | {"choices": [choice], "usage": _usage(turn)}
+        choice = {
+            "index": 0,
+            "message": _message(turn),
+            "finish_reason": _finish_reason(turn),
+        }
+        completion = _envelope(turn, "chat.completion")
+        completion["choices"] = [choice]
+        completion["usage"] = _usage(turn.usage)
+        return completion
 
     def stream(self, turn: Turn) -> Iterator[bytes]:
-        envelope = _envelope(turn, "chat.completion.chunk")
-        choices: list[Json] = [{"index": 0, "delta": delta, "finish_reason": None} for delta in _deltas(turn)]
-        choices.append({"index": 0, "delta": {}, "finish_reason": _finish_reason(turn)})
-        chunks = [envelope | {"choices": [choice]} for choice in choices]
-        if (turn.body.get("stream_options") or {}).get("include_usage"):
-            chunks = [chunk | {"usage": None} for chunk in chunks]
-            chunks.append(envelope | {"choices": [], "usage": _usage(turn)})
-        for chunk in chunks:
+        for chunk in _chunks(turn):
             yield f"data: {json.dumps(chunk)}\n\n".encode()
         yield b"data: [DONE]\n\n"
 
@@ -52,7 +51,23 @@ class Chat:
 
 
 def _envelope(turn: Turn, kind: str) -> Json:
-    return {"id": f"chatcmpl-{turn.number}", "object": kind, "created": 0, "model": turn.body.get("model")}
+    return {
+        "id": f"chatcmpl-{turn.number}",
+        "object": kind,
+        "created": 0,
+        "model": turn.body.get("model"),
+    }
+
+
+def _message(turn: Turn) -> Json:
+    answer = turn.answer
+    message: Json = {"role": "assistant", "content": answer.text or ""}
+    if answer.thinking:
+        message["reasoning_content"] = answer.thinking
+    if answer.calls:
+        message["content"] = answer.text or None
+        message["tool_calls"] = _calls(turn)
+    return message
 
 
 def _finish_reason(turn: Turn) -> str:
@@ -60,17 +75,36 @@ def _finish_reason(turn: Turn) -> str:
 
 
 def _calls(turn: Turn) -> list[Json]:
-    calls: list[Json] = [
-        {
-            "id": f"call_{turn.number}_{index}",
-            "type": "function",
-            "function": {"name": call.name, "arguments": call.arguments_json},
-        }
-        for index, call in enumerate(turn.answer.calls)
-    ]
-    if calls and turn.signs_calls:
-        calls[0]["extra_content"] = {"google": {"thought_signature": thought_signature(calls[0]["id"])}}
+    calls = []
+    for index, call in enumerate(turn.answer.calls):
+        call_id = f"call_{turn.number}_{index}"
+        function = {"name": call.name, "arguments": call.arguments_json}
+        entry: Json = {"id": call_id, "type": "function", "function": function}
+        if turn.signs_calls and index == 0:
+            signed = {"thought_signature": thought_signature(call_id)}
+            entry["extra_content"] = {"google": signed}
+        calls.append(entry)
     return calls
+
+
+def _chunks(turn: Turn) -> Iterator[Json]:
+    """Yields a chunk for each delta, and then one with the usage if the client asked for it."""
+    options = turn.body.get("stream_options") or {}
+    wants_usage = options.get("include_usage")
+    envelope = _envelope(turn, "chat.completion.chunk")
+    for choice in _choices(turn):
+        chunk = envelope | {"choices": [choice]}
+        if wants_usage:
+            chunk["usage"] = None
+        yield chunk
+    if wants_usage:
+        yield envelope | {"choices": [], "usage": _usage(turn.usage)}
+
+
+def _choices(turn: Turn) -> Iterator[Json]:
+    for delta in _deltas(turn):
+        yield {"index": 0, "delta": delta, "finish_reason": None}
+    yield {"index": 0, "delta": {}, "finish_reason": _finish_reason(turn)}
 
 
 def _deltas(turn: Turn) -> Iterator[Json]:
@@ -80,13 +114,20 @@ def _deltas(turn: Turn) -> Iterator[Json]:
     for piece in pieces(turn.answer.text):
         yield {"content": piece}
     for index, call in enumerate(_calls(turn)):
-        yield {"tool_calls": [call | {"index": index, "function": call["function"] | {"arguments": ""}}]}
-        for piece in pieces(call["function"]["arguments"]):
-            yield {"tool_calls": [{"index": index, "function": {"arguments": piece}}]}
+        for call_delta in _call_deltas(index, call):
+            yield {"tool_calls": [call_delta]}
 
 
-def _usage(turn: Turn) -> Json:
-    usage = turn.usage
+def _call_deltas(index: int, call: Json) -> Iterator[Json]:
+    """Yields the call without its arguments, and then the arguments in pieces."""
+    function = call["function"]
+    opening = function | {"arguments": ""}
+    yield call | {"index": index, "function": opening}
+    for piece in pieces(function["arguments"]):
+        yield {"index": index, "function": {"arguments": piece}}
+
+
+def _usage(usage: Usage) -> Json:
     return {
         "prompt_tokens": usage.prompt,
         "completion_tokens": usage.output,

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from tierwise.simulator.apis.base import Turn, named_event, openai_error, pieces
-from tierwise.simulator.prompt import Json, Prompt, parts_of
+from tierwise.simulator.apis.base import Streamed, Turn, named_event, openai_error, pieces
+from tierwise.simulator.prompt import Json, Prompt, Usage, parts_of, without
 from tierwise.simulator.signatures import encrypted_reasoning
 
 
@@ -13,19 +13,13 @@ class Responses:
     def read(self, body: Json) -> Prompt:
         prompt = Prompt(body)
         prompt.add("tools", body.get("tools") or [])
-        prompt.add("developer", parts_of(body.get("instructions"), "input_text"))
+        instructions = parts_of(body.get("instructions"), "input_text")
+        prompt.add("developer", instructions)
         for item in items_of(body):
-            if "role" in item and "content" in item:
-                text_type = "output_text" if item["role"] == "assistant" else "input_text"
-                prompt.add(item["role"], parts_of(item["content"], text_type))
-            elif item["type"].endswith("_output") and isinstance(item.get("output"), str | list):
-                prompt.add("tool", [{"call_id": item.get("call_id")}, *parts_of(item["output"], "input_text")])
-            else:
-                prompt.add("assistant", [{key: value for key, value in item.items() if key not in ("id", "status")}])
+            _add_item(prompt, item)
         return prompt
 
     def whole(self, turn: Turn) -> Json:
-        usage = turn.usage
         return {
             "id": f"resp_{turn.number}",
             "object": "response",
@@ -36,17 +30,12 @@ class Responses:
             "parallel_tool_calls": True,
             "tool_choice": turn.body.get("tool_choice", "auto"),
             "tools": turn.body.get("tools") or [],
-            "usage": {
-                "input_tokens": usage.prompt,
-                "input_tokens_details": {"cached_tokens": usage.cached, "cache_write_tokens": usage.written},
-                "output_tokens": usage.output,
-                "output_tokens_details": {"reasoning_tokens": 0},
-                "total_tokens": usage.prompt + usage.output,
-            },
+            "usage": _usage(turn.usage),
         }
 
     def stream(self, turn: Turn) -> Iterator[bytes]:
-        for number, event in enumerate(_events(self.whole(turn))):
+        response = self.whole(turn)
+        for number, event in enumerate(_events(response)):
             yield named_event(event | {"sequence_number": number})
 
     def error(self, message: str) -> Json:
@@ -57,17 +46,56 @@ class Responses:
 
 
 def items_of(body: Json) -> list[Json]:
+    """Returns a request's input as items. A string stands for one message of the user's."""
     given = body["input"]
-    return [{"role": "user", "content": given}] if isinstance(given, str) else list(given)
+    if isinstance(given, str):
+        return [{"role": "user", "content": given}]
+    return list(given)
+
+
+def _add_item(prompt: Prompt, item: Json) -> None:
+    if "role" in item and "content" in item:
+        role = item["role"]
+        text_type = "output_text" if role == "assistant" else "input_text"
+        parts = parts_of(item["content"], text_type)
+    elif _is_tool_output(item):
+        role = "tool"
+        parts = [{"call_id": item.get("call_id")}]
+        parts += parts_of(item["output"], "input_text")
+    else:
+        role = "assistant"
+        parts = [without(item, "id", "status")]
+    prompt.add(role, parts)
+
+
+def _is_tool_output(item: Json) -> bool:
+    if not item["type"].endswith("_output"):
+        return False
+    return isinstance(item.get("output"), str | list)
+
+
+def _usage(usage: Usage) -> Json:
+    return {
+        "input_tokens": usage.prompt,
+        "input_tokens_details": {"cached_tokens": usage.cached, "cache_write_tokens": usage.written},
+        "output_tokens": usage.output,
+        "output_tokens_details": {"reasoning_tokens": 0},
+        "total_tokens": usage.prompt + usage.output,
+    }
 
 
 def _output(turn: Turn) -> Iterator[Json]:
     answer = turn.answer
-    # An item's id ends with that of the reasoning it came with, which lets the rules find siblings.
-    stem = f"rs_{turn.number}" if answer.thinking else str(turn.number)
+    stem = str(turn.number)
     if answer.thinking:
-        summary = [{"type": "summary_text", "text": answer.thinking}]
-        yield {"type": "reasoning", "id": stem, "summary": summary, "encrypted_content": encrypted_reasoning(stem)}
+        # An item's id ends with that of the reasoning it came with, which lets the rules find siblings.
+        stem = f"rs_{turn.number}"
+        yield {
+            "type": "reasoning",
+            "id": stem,
+            "summary": [{"type": "summary_text", "text": answer.thinking}],
+            "encrypted_content": encrypted_reasoning(stem),
+        }
     if answer.text:
         yield {
             "type": "message",
@@ -89,32 +117,61 @@ def _output(turn: Turn) -> Iterator[Json]:
 
 
 def _events(response: Json) -> Iterator[Json]:
+    """Yields the events that stream a finished response."""
     opening: Json = response | {"status": "in_progress", "output": [], "usage": None}
     yield {"type": "response.created", "response": opening}
     yield {"type": "response.in_progress", "response": opening}
     for index, item in enumerate(response["output"]):
-        emptied, filling = _split(item)
-        yield {"type": "response.output_item.added", "output_index": index, "item": item | emptied}
-        for event in filling:
-            yield event | {"output_index": index, "item_id": item["id"]}
-        yield {"type": "response.output_item.done", "output_index": index, "item": item}
+        yield from _item_events(index, item)
     yield {"type": "response.completed", "response": response}
 
 
-def _split(item: Json) -> tuple[Json, list[Json]]:
-    """The fields that start empty, and the events that fill them."""
-    if item["type"] == "reasoning":
-        return {"summary": [], "encrypted_content": None}, []
-    if item["type"] == "function_call":
-        kind = "response.function_call_arguments"
-        events: list[Json] = [{"type": f"{kind}.delta", "delta": piece} for piece in pieces(item["arguments"])]
-        events.append({"type": f"{kind}.done", "name": item["name"], "arguments": item["arguments"]})
-        return {"arguments": "", "status": "in_progress"}, events
-    part = item["content"][0]
-    events = [
-        {"type": "response.content_part.added", "part": part | {"text": ""}},
-        *({"type": "response.output_text.delta", "delta": piece, "logprobs": []} for piece in pieces(part["text"])),
-        {"type": "response.output_text.done", "text": part["text"], "logprobs": []},
-        {"type": "response.content_part.done", "part": part},
-    ]
-    return {"content": [], "status": "in_progress"}, [event | {"content_index": 0} for event in events]
+def _item_events(index: int, item: Json) -> Iterator[Json]:
+    streamed = _STREAMED[item["type"]](item)
+    opening = item | streamed.empty_fields
+    yield {"type": "response.output_item.added", "output_index": index, "item": opening}
+    for delta in streamed.deltas:
+        yield delta | {"output_index": index, "item_id": item["id"]}
+    yield {"type": "response.output_item.done", "output_index": index, "item": item}
+
+
+def _streamed_reasoning(item: Json) -> Streamed:
+    empty_fields: Json = {"summary": [], "encrypted_content": None}
+    return Streamed(empty_fields, deltas=[])
+
+
+def _streamed_call(item: Json) -> Streamed:
+    arguments = item["arguments"]
+    events = []
+    for piece in pieces(arguments):
+        events.append({"type": "response.function_call_arguments.delta", "delta": piece})
+    done = {
+        "type": "response.function_call_arguments.done",
+        "name": item["name"],
+        "arguments": arguments,
+    }
+    events.append(done)
+    return Streamed({"arguments": "", "status": "in_progress"}, events)
+
+
+def _streamed_message(item: Json) -> Streamed:
+    [part] = item["content"]
+    events = [event | {"content_index": 0} for event in _text_events(part)]
+    return Streamed({"content": [], "status": "in_progress"}, events)
+
+
+def _text_events(part: Json) -> Iterator[Json]:
+    text = part["text"]
+    opening = part | {"text": ""}
+    yield {"type": "response.content_part.added", "part": opening}
+    for piece in pieces(text):
+        yield {"type": "response.output_text.delta", "delta": piece, "logprobs": []}
+    yield {"type": "response.output_text.done", "text": text, "logprobs": []}
+    yield {"type": "response.content_part.done", "part": part}
+
+
+_STREAMED = {
+    "reasoning": _streamed_reasoning,
+    "function_call": _streamed_call,
+    "message": _streamed_message,
+}

@@ -8,16 +8,23 @@ from tierwise.simulator.prompt import Json, Prompt
 from tierwise.simulator.signatures import thought_signature
 
 INSTRUCTIONS = ("system", "developer")
+_MAY_FOLLOW = {
+    "start": ["user"],
+    "user": ["assistant"],
+    "assistant": ["user", "tool"],
+    "tool": ["tool", "assistant"],
+}
+_UNCHECKED_SIGNATURE = "skip_thought_signature_validator"
 
 
 def has_messages(prompt: Prompt) -> Iterator[str]:
-    if not prompt.body["messages"]:
+    if not prompt.messages:
         yield "Invalid 'messages': empty array."
 
 
 def calls_pair_with_results(prompt: Prompt) -> Iterator[str]:
     waiting: list[str] = []
-    for message in [*prompt.body["messages"], {"role": "end"}]:
+    for message in [*prompt.messages, {"role": "end"}]:
         if message["role"] != "tool":
             if waiting:
                 yield (
@@ -32,77 +39,85 @@ def calls_pair_with_results(prompt: Prompt) -> Iterator[str]:
 
 
 def nothing_is_empty(prompt: Prompt) -> Iterator[str]:
-    for message in prompt.body["messages"]:
+    for message in prompt.messages:
         if message.get("tool_calls") == []:
             yield "Invalid 'tool_calls': empty array."
-        if message.get("content") == []:
+        content = message.get("content")
+        if content == []:
             yield "Invalid 'content': empty array."
-        if message.get("content") is None and not (_calls(message) or message.get("function_call")):
+        makes_calls = _calls(message) or message.get("function_call")
+        if content is None and not makes_calls:
             yield "Invalid value for 'content': expected a string, got null."
 
 
 def arguments_are_json(prompt: Prompt) -> Iterator[str]:
     """Ollama parses the arguments of past calls."""
-    for message in prompt.body["messages"]:
+    for message in prompt.messages:
         for call in _calls(message):
-            if "function" in call and not _is_json_object(call["function"]["arguments"]):
+            if "function" not in call:
+                continue
+            if not _is_json_object(call["function"]["arguments"]):
                 yield "invalid tool call arguments"
 
 
 def roles_alternate(prompt: Prompt) -> Iterator[str]:
-    """Strict chat templates: the user opens, no role speaks twice, and only the model follows a tool."""
-    roles = [message["role"] for message in prompt.body["messages"]]
+    """In a strict chat template the user opens, no role speaks twice, and only the model follows a tool."""
+    roles = [message["role"] for message in prompt.messages]
     while roles and roles[0] in INSTRUCTIONS:
         del roles[0]
-    may_follow = {
-        "start": ["user"],
-        "user": ["assistant"],
-        "assistant": ["user", "tool"],
-        "tool": ["tool", "assistant"],
-    }
     for earlier, later in pairwise(["start", *roles]):
-        if later not in may_follow.get(earlier, []):
+        if later not in _MAY_FOLLOW.get(earlier, []):
             yield f"Conversation roles must alternate user/assistant/user/assistant/...: '{later}' follows '{earlier}'"
 
 
 def every_answer_has_reasoning(prompt: Prompt) -> Iterator[str]:
-    """DeepSeek in thinking mode, when the request has tools."""
-    if not prompt.body.get("tools") or (prompt.body.get("thinking") or {}).get("type") == "disabled":
+    """DeepSeek wants the reasoning of every answer back, when it is in thinking mode and has tools."""
+    if not prompt.body.get("tools"):
         return
-    for message in prompt.body["messages"]:
+    thinking = prompt.body.get("thinking") or {}
+    if thinking.get("type") == "disabled":
+        return
+    for message in prompt.messages:
         if message["role"] == "assistant" and not message.get("reasoning_content"):
             yield "The `reasoning_content` in the thinking mode must be passed back to the API."
 
 
 def calls_have_reasoning(prompt: Prompt) -> Iterator[str]:
-    """Kimi."""
-    for index, message in enumerate(prompt.body["messages"]):
+    """Kimi wants the reasoning back in every message that makes calls."""
+    for index, message in enumerate(prompt.messages):
         if _calls(message) and not message.get("reasoning_content"):
             yield f"thinking is enabled but reasoning_content is missing in tool call message {index}"
 
 
 def current_turn_is_signed(prompt: Prompt) -> Iterator[str]:
     """Gemini checks the first call of each step since the user last spoke."""
-    for message in reversed(prompt.body["messages"]):
+    for message in reversed(prompt.messages):
         if message["role"] == "user":
             return
         for call in _calls(message)[:1]:
-            signature = call.get("extra_content", {}).get("google", {}).get("thought_signature")
+            signature = _signature(call)
             if not signature:
                 yield "Function call is missing a thought_signature in functionCall parts."
-            elif signature not in (thought_signature(call["id"]), "skip_thought_signature_validator"):
+            elif signature not in (thought_signature(call["id"]), _UNCHECKED_SIGNATURE):
                 yield "Corrupted thought signature."
 
 
 def calls_follow_input(prompt: Prompt) -> Iterator[str]:
-    """Gemini."""
-    for earlier, later in pairwise([{"role": "start"}, *prompt.body["messages"]]):
-        if _calls(later) and earlier["role"] not in ("user", "tool"):
+    """Gemini allows calls only after a user's message or a tool's result."""
+    earlier_role = None
+    for message in prompt.messages:
+        if _calls(message) and earlier_role not in ("user", "tool"):
             yield "A function call turn comes immediately after a user turn or after a function response turn."
+        earlier_role = message["role"]
 
 
 def _calls(message: Json) -> list[Json]:
     return message.get("tool_calls") or []
+
+
+def _signature(call: Json) -> object:
+    extra = call.get("extra_content", {})
+    return extra.get("google", {}).get("thought_signature")
 
 
 def _is_json_object(text: str) -> bool:

@@ -7,7 +7,7 @@ import pytest
 
 pytest.register_assert_rewrite("tests.support")
 
-from tests.support import BUDGET, CLIENT_HEADER, Clock, Proxy, ProxyProcess, postgresql  # noqa: E402
+from tests.support import BUDGET, CLIENT_HEADER, TIMEOUT, Clock, Proxy, ProxyProcess, postgresql  # noqa: E402
 from tierwise.simulator import Simulator  # noqa: E402
 
 IS_ALL_REQUIRED = os.environ.get("TIERWISE_TEST_ALL") == "1"  # read now, since a fixture clears these variables
@@ -69,7 +69,7 @@ def provider(clock):
 @pytest.fixture
 def http():
     # Everything here is plain HTTP, and loading certificates is slow.
-    with httpx.Client(trust_env=False, verify=False, timeout=30) as client:
+    with httpx.Client(trust_env=False, verify=False, timeout=TIMEOUT) as client:
         yield client
 
 

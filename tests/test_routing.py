@@ -8,7 +8,6 @@ import struct
 import subprocess
 import sys
 import zlib
-from http.client import HTTPConnection
 
 import pytest
 
@@ -263,11 +262,10 @@ def test_a_client_that_leaves_a_stream_cancels_the_call(claude, other):
 
 def test_a_client_that_leaves_before_the_answer_cancels_the_call(claude, other):
     other.script(Answer("Late.", delay=math.inf))
-    connection = HTTPConnection("127.0.0.1", claude.port)
-    body = json.dumps({"model": CLAUDE, "messages": [{"role": "user", "content": "Hello."}]})
-    connection.request("POST", "/v1/chat/completions", body, {"authorization": CLIENT_KEY})
-    eventually(lambda: other.requests, patience=60)
-    connection.close()
+    agent = claude.agent(model=CLAUDE)
+    agent.history.append({"role": "user", "content": "Hello."})
+    with agent.waiting():
+        eventually(lambda: other.requests)
     eventually(lambda: other.requests[0].abandoned)
 
 

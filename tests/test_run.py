@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support import TIMEOUT
 from tests.support.archive import Archive
 from tierwise.commands.launch import clients, savings
 from tierwise.simulator import Simulator
@@ -48,7 +49,7 @@ def start(provider, tmp_path):
 
 
 def ended(process):
-    return *process.communicate(timeout=60), process.returncode
+    return *process.communicate(timeout=TIMEOUT), process.returncode
 
 
 def write(path, text):
@@ -103,7 +104,7 @@ def interruptible():
 @pytest.mark.usefixtures("interruptible")
 @pytest.mark.parametrize(("sent", "status"), [(signal.SIGTERM, 143), (signal.SIGINT, -signal.SIGINT)])
 def test_signals_reach_the_command(start, sent, status):
-    process = start("import time; print('ready'); time.sleep(60)")
+    process = start(f"import time; print('ready'); time.sleep({TIMEOUT})")
     process.stdout.readline()
     process.send_signal(sent)
     _, err, ending = ended(process)

@@ -5,7 +5,6 @@ import json
 import math
 from concurrent.futures import ThreadPoolExecutor
 
-import httpx
 import openai
 import pytest
 
@@ -215,13 +214,13 @@ def test_leaving_in_mid_stream_cancels_the_upstream_call(proxy, provider):
 
 
 @whole_and_streamed
-def test_leaving_before_the_first_byte_cancels_the_upstream_call(proxy, provider, http, stream):
+def test_leaving_before_the_first_byte_cancels_the_upstream_call(proxy, provider, stream):
     agent = proxy.agent(stream=stream)
     agent.say("Hello")
-    http.timeout = 0.5
-    with pytest.raises(httpx.ReadTimeout):
-        agent.say("Think hard.", Answer("Late.", delay=math.inf))
-    assert eventually(lambda: provider.requests[-1].abandoned)
+    agent.history.append({"role": "user", "content": "Think hard."})
+    with agent.waiting(Answer("Late.", delay=math.inf)):
+        eventually(lambda: len(provider.requests) == 2)
+    assert eventually(lambda: provider.requests[1].abandoned)
 
 
 @whole_and_streamed

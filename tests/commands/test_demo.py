@@ -9,6 +9,7 @@ import sys
 
 from click.testing import CliRunner
 
+from tests.support import TIMEOUT
 from tests.support.archive import Archive
 from tierwise.cli import main
 from tierwise.commands.demo import project, story
@@ -57,7 +58,7 @@ def test_on_a_terminal_it_serves_until_stopped_and_leaves_nothing(tmp_path, http
             assert http.get(f"{origin}/_tierwise/identity").json()["private"]
             assert list(tmp_path.iterdir())
             demo.terminate()
-            assert demo.wait(30) == 0
+            assert demo.wait(TIMEOUT) == 0
         finally:
             demo.kill()
             os.close(ours)

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.faults.rigs import ForkedProxy, Wire
+from tests.faults.rigs import ForkedProxy, SkippingProxy, Wire
 from tests.recall.scenes import BUDGET
 from tests.support.wires import WIRES
 from tierwise.archive import sqlite
@@ -15,6 +15,11 @@ def proxy(start_proxy):
 @pytest.fixture
 def fork_proxy(_launch, http, tmp_path):
     return lambda **settings: _launch(ForkedProxy, http, {"budget": BUDGET} | settings, tmp_path / "serve.log")
+
+
+@pytest.fixture
+def start_skipping_proxy(_launch, http, clock):
+    return lambda **settings: _launch(SkippingProxy, http, {"budget": BUDGET} | settings, clock)
 
 
 @pytest.fixture(params=WIRES)

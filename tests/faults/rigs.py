@@ -1,5 +1,6 @@
-"""A proxy that starts quickly in a process of its own, and a wire to the provider that can break at any byte."""
+"""Proxies that can be killed or hurried, and a wire to the provider that can break at any byte."""
 
+import asyncio
 import multiprocessing
 import os
 import threading
@@ -8,19 +9,21 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import httpx
 
 from tests.faults import child
-from tests.support import ProxyProcess, eventually
+from tests.support import Proxy, ProxyProcess, eventually
 
 _forks = multiprocessing.get_context("forkserver")
 _forks.set_forkserver_preload(["pytest", child.__name__])
 
 
 class ForkedProxy(ProxyProcess):
+    """Starts quickly in a process of its own."""
+
     def start(self, doom=None):
         arguments = self.settings | {"port": self.port}, dict(os.environ), self._log, doom
         self.process = _forks.Process(target=child.serve, args=arguments)
         self.process.start()
         try:
-            eventually(self._is_up, patience=60)
+            eventually(self._is_up)
         except AssertionError:
             self.stop()
             raise
@@ -35,6 +38,27 @@ class ForkedProxy(ProxyProcess):
             return self.http.get(f"{self.url}/healthz").is_success
         except httpx.TransportError:
             return False
+
+
+class SkippingLoop(asyncio.SelectorEventLoop):
+    skipped = 0
+
+    def time(self):
+        return super().time() + self.skipped
+
+    def skip(self, seconds):
+        self.skipped += seconds
+
+
+class SkippingProxy(Proxy):
+    """Its timeouts run out when the test says so. A short real one could run out too early on a busy machine."""
+
+    event_loop = f"{__name__}:SkippingLoop"
+
+    def skip(self, seconds):
+        self.http.get(f"{self.url}/healthz")  # by its answer, the loop has set the timers of what came before
+        loop = self._server.loop
+        loop.call_soon_threadsafe(loop.skip, seconds)
 
 
 class Wire(ThreadingHTTPServer):

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from tests.faults.checks import assert_archived
-from tests.support import assert_append_only, marks
+from tests.support import TIMEOUT, assert_append_only, marks
 from tierwise.archive.database import StoreError
 from tierwise.archive.sqlite import Sqlite
 
@@ -93,7 +93,9 @@ def test_the_log_that_a_kill_left_is_not_copied_into_a_damaged_file(fork_proxy):
 def test_serve_says_so_without_a_traceback(tmp_path, provider):
     (tmp_path / "archive.db").write_bytes(garbage := b"not a database" * 500)
     command = ["serve", "--port=0", f"--data-dir={tmp_path}", f"--upstream={provider.url}"]
-    ended = subprocess.run([sys.executable, "-m", "tierwise", *command], capture_output=True, text=True, timeout=60)
+    ended = subprocess.run(
+        [sys.executable, "-m", "tierwise", *command], capture_output=True, text=True, timeout=TIMEOUT
+    )
     assert ended.returncode == 1
     assert "is damaged" in ended.stderr and "Traceback" not in ended.stderr
     assert (tmp_path / "archive.db").read_bytes() == garbage

@@ -11,7 +11,7 @@ import pytest
 
 from tests.faults.checks import assert_archived
 from tests.recall.scenes import READ, SECRET, bury, go_on, results
-from tests.support import assert_append_only, eventually, marks
+from tests.support import TIMEOUT, assert_append_only, eventually, marks
 from tierwise.archive import locks, sqlite
 from tierwise.simulator import Answer
 
@@ -83,12 +83,12 @@ def waits(monkeypatch):
     class Waits(list):
         go, retry_until = threading.Event(), staticmethod(locks.retry_until)
 
-        def __call__(self, attempt, patience):
-            if patience > 0 and not attempt():
+        def __call__(self, attempt, timeout):
+            if timeout > 0 and not attempt():
                 self.append(threading.current_thread().name)
-                self.go.wait(10)
+                self.go.wait(TIMEOUT)
                 self.retry_until(attempt, 0)
-            elif patience <= 0:
+            elif timeout <= 0:
                 self.retry_until(attempt, 0)
 
     noted = Waits()

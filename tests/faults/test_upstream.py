@@ -3,16 +3,17 @@
 import json
 import math
 import socket
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from tests.faults.checks import assert_archived
 from tests.recall.scenes import READ, assert_hidden, bury
-from tests.support import assert_append_only, tool
+from tests.support import TIMEOUT, assert_append_only, eventually, tool
 from tests.support.wires import events
 from tierwise.simulator import Answer
 
-SILENCE = 0.5
+SILENCE = 1000  # seconds, which the tests skip
 LONG = Answer("Hello there", calls=[tool("write", path="a.py", text="print(1)")])
 
 
@@ -90,12 +91,18 @@ def test_a_stream_cut_in_mid_event(proxy, wire, api, waiting, is_screened):
     assert_it_can_be_sent_again(proxy, waiting, before)
 
 
-def test_a_stream_stalled_in_mid_event(proxy, provider, wire, api, waiting):
+def test_a_stream_stalled_in_mid_event(proxy, start_skipping_proxy, provider, wire, api, waiting):
     before = waiting.exchanges[-1]
-    proxy.restart(upstream=wire.url, upstream_timeout=SILENCE, summaries=False)
+    proxy.stop()
+    proxy = start_skipping_proxy(upstream=wire.url, upstream_timeout=SILENCE, summaries=False)
+    waiting.url = proxy.url
     wire.ending, wire.cuts = "stalled", [in_event(3, 20)]
-    assert_ends_in_error(api, attempt(waiting, LONG), 504)
-    proxy.restart(upstream=provider.url, upstream_timeout=30)
+    with ThreadPoolExecutor(1) as pool:
+        asking = pool.submit(attempt, waiting, LONG)
+        eventually(lambda: proxy.metric("tierwise_first_byte_seconds_count"))
+        proxy.skip(SILENCE)
+    assert_ends_in_error(api, asking.result(), 504)
+    proxy.restart(upstream=provider.url)
     assert_it_can_be_sent_again(proxy, waiting, before)
 
 
@@ -122,16 +129,27 @@ def test_an_upstream_that_is_down_is_a_502_and_the_request_is_archived(proxy, pr
     assert_archived(proxy, agent)
 
 
-def test_a_silent_upstream_is_a_504_and_is_not_asked_twice(start_proxy, api):
-    proxy = start_proxy(upstream_timeout=SILENCE)
-    exchange = proxy.agent(api=api, stream=api == "anthropic").say("Hello", Answer(delay=math.inf), status=504)
+def test_a_silent_upstream_is_a_504_and_is_not_asked_twice(start_skipping_proxy, provider, api):
+    proxy = start_skipping_proxy(upstream_timeout=SILENCE)
+    agent = proxy.agent(api=api, stream=api == "anthropic")
+    with ThreadPoolExecutor(1) as pool:
+        asking = pool.submit(agent.say, "Hello", Answer(delay=math.inf), status=504)
+        eventually(lambda: provider.requests)
+        proxy.skip(SILENCE)
+    exchange = asking.result()
     assert_error(api, exchange.response.json(), 504)
     assert (len(exchange.attempts), proxy.archive.copies_of("Hello")) == (1, 1)
 
 
-def test_an_upstream_that_never_reads_the_request_is_a_504(start_proxy):
-    with socket.create_server(("127.0.0.1", 0)) as deaf:
-        proxy = start_proxy(upstream=f"http://127.0.0.1:{deaf.getsockname()[1]}", upstream_timeout=SILENCE / 2)
-        more_than_the_sockets_hold = {"padding": "x" * 16_000_000}
-        exchange = proxy.agent(**more_than_the_sockets_hold).say("Hello", status=504)
+def test_an_upstream_that_never_reads_the_request_is_a_504(start_skipping_proxy):
+    more_than_the_sockets_hold = {"padding": "x" * 16_000_000}
+    with socket.create_server(("127.0.0.1", 0)) as deaf, ThreadPoolExecutor(1) as pool:
+        deaf.settimeout(TIMEOUT)
+        proxy = start_skipping_proxy(upstream=f"http://127.0.0.1:{deaf.getsockname()[1]}", upstream_timeout=SILENCE)
+        asking = pool.submit(proxy.agent(**more_than_the_sockets_hold).say, "Hello", status=504)
+        connection, _ = deaf.accept()
+        with connection:
+            connection.recv(1, socket.MSG_PEEK)  # the upload has begun
+            proxy.skip(2 * SILENCE)
+            exchange = asking.result()
     assert_error("chat", exchange.response.json(), 504)

@@ -8,10 +8,11 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.inspector.scenes import ANA, place, remember
-from tests.support import source_file, tool
+from tests.support import TIMEOUT, source_file, tool
 from tierwise.simulator import Answer
 
 IS_REQUIRED = os.environ.get("TIERWISE_TEST_ALL") == "1"  # read now, since a fixture clears these variables
+TIMEOUT_MS = TIMEOUT * 1000
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 HOSTILE = """</title></pre>"'><b id=planted>{{ 7*7 }}</b><script>document.title=1</script>"""
 
@@ -20,14 +21,16 @@ HOSTILE = """</title></pre>"'><b id=planted>{{ 7*7 }}</b><script>document.title=
 def browser():
     if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
         (pytest.fail if IS_REQUIRED else pytest.skip)("there is no chromium on PATH")
+    expect.set_options(timeout=TIMEOUT_MS)
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=QUIET)
+        yield playwright.chromium.launch(executable_path=program, args=QUIET, timeout=TIMEOUT_MS)
 
 
 @pytest.fixture
 def page(browser, proxy):
     """Fails the test if the page asks for anything beyond the inspector, or the browser complains."""
     with browser.new_context(base_url=f"{proxy.url}/_tierwise/") as context:
+        context.set_default_timeout(TIMEOUT_MS)
         page, addresses, complaints = context.new_page(), [], []
         page.on("request", lambda request: addresses.append(request.url))
         page.on("console", lambda message: complaints.append(message.text))

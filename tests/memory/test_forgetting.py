@@ -66,7 +66,7 @@ def test_summaries_that_retell_it_go(proxy, provider):
     agent = chat(proxy)
     agent.say("Let us begin.")
     write(agent, PRIYA)
-    eventually(lambda: "Priya's job" in seen(work_calmly(proxy, agent, 1)[0]), patience=30)
+    eventually(lambda: "Priya's job" in seen(work_calmly(proxy, agent, 1)[0]))
     settle(proxy)
     proxy.restart()
     forget(proxy)

@@ -8,7 +8,7 @@ import httpx
 import yaml
 
 from tests.monitoring.programs import ROOT, program
-from tests.support import eventually
+from tests.support import TIMEOUT, eventually
 from tests.support.ports import reserve_port
 
 
@@ -32,7 +32,7 @@ class Prometheus:
             with contextlib.suppress(httpx.TransportError, ValueError):  # not yet listening, or not yet ready
                 return len(self.query(fresh)) == self._replicas
 
-        eventually(is_scraped, patience=60)
+        eventually(is_scraped)
 
 
 @contextlib.contextmanager
@@ -43,7 +43,7 @@ def scraping(origins, folder):
     [job] = config["scrape_configs"]
     job["static_configs"] = [{"targets": [origin.removeprefix("http://") for origin in origins]}]
     (folder / "prometheus.yml").write_text(yaml.safe_dump(config))
-    with httpx.Client(trust_env=False, verify=False) as http:
+    with httpx.Client(trust_env=False, verify=False, timeout=TIMEOUT) as http:
         address = f"127.0.0.1:{reserve_port(http)}"
         http.base_url = f"http://{address}"
         flags = ["--config.file=prometheus.yml", "--storage.tsdb.path=data", f"--web.listen-address={address}"]

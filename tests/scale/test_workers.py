@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import assert_append_only, eventually, rewrites
+from tests.support import TIMEOUT, assert_append_only, eventually, rewrites
 from tierwise.archive.locks import Lock
 from tierwise.simulator import Answer
 
@@ -32,7 +32,7 @@ def workers(proxy):
 def work_on(worker, proxy, agent, steps):
     """The others are paused, so this one takes every connection."""
     others = set(workers(proxy)) - {worker}
-    with Lock(proxy.data_dir / "write.lock").held(30):  # so that none is paused in the middle of a write
+    with Lock(proxy.data_dir / "write.lock").held(TIMEOUT):  # so that none is paused in the middle of a write
         for other in others:
             os.kill(other, signal.SIGSTOP)
     try:
@@ -55,7 +55,7 @@ def test_workers_share_a_conversation_and_their_counts_outlive_them(proxy):
     eventually(lambda: proxy.metric("tierwise_requests_total") == 18)
 
     os.kill(first, signal.SIGKILL)
-    [replacement] = eventually(lambda: set(workers(proxy)) - {first, second}, patience=30)
+    [replacement] = eventually(lambda: set(workers(proxy)) - {first, second})
     work_on(replacement, proxy, agent, 2)
 
     eventually(lambda: proxy.metric("tierwise_requests_total") == 20)
@@ -75,8 +75,8 @@ def test_a_shutdown_takes_no_new_connection_and_finishes_what_is_open(proxy, pro
         eventually(lambda: provider.requests)
         proxy.process.terminate()
         try:
-            eventually(lambda: is_refused(proxy), patience=20)
+            eventually(lambda: is_refused(proxy))
         finally:
             provider.resume()
     assert "At last." in answered.result().response.text
-    assert proxy.process.wait(30) == 0
+    assert proxy.process.wait(TIMEOUT) == 0

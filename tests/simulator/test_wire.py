@@ -106,11 +106,12 @@ def test_a_stalled_stream_goes_on_when_resumed(direct, provider):
     assert "data: [DONE]" in list(lines)
 
 
-def test_a_caller_that_leaves_is_noticed(direct, provider, http):
-    http.timeout = 0.2
-    with pytest.raises(httpx.ReadTimeout):
-        direct().say("Hello", Answer("Late", delay=math.inf))
-    assert eventually(lambda: provider.requests and provider.requests[0].abandoned)
+def test_a_caller_that_leaves_is_noticed(direct, provider):
+    agent = direct()
+    agent.history += HELLO
+    with agent.waiting(Answer("Late", delay=math.inf)):
+        eventually(lambda: provider.requests)
+    assert eventually(lambda: provider.requests[0].abandoned)
 
 
 def test_a_side_call_takes_nothing_from_the_script(provider, http):

@@ -1,14 +1,16 @@
 """What tests need in order to read as conversations. The fixtures are in conftest.py."""
 
 from tests.support.agent import CLIENT_HEADER, Agent, Exchange
-from tests.support.checks import assert_append_only, eventually, marks, raw_messages, rewrites, text_of
+from tests.support.checks import assert_append_only, marks, raw_messages, rewrites, text_of
 from tests.support.clock import Clock
 from tests.support.material import prose, source_file, tool
 from tests.support.proxy import BUDGET, Proxy, ProxyProcess
+from tests.support.waiting import TIMEOUT, eventually
 
 __all__ = [
     "BUDGET",
     "CLIENT_HEADER",
+    "TIMEOUT",
     "Agent",
     "Clock",
     "Exchange",

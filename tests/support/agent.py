@@ -5,10 +5,12 @@ last = agent.report("print(1)", then=Answer("Fixed."))
 last.sent.body  # what the provider received
 """
 
+import contextlib
 import copy
 import itertools
 import json
 from dataclasses import dataclass
+from http.client import HTTPConnection
 
 import httpx
 
@@ -170,6 +172,14 @@ class Agent:
     def open(self, *replies):
         """Send the history and return the response unread, for tests of streams and of leaving."""
         return self.http.send(self.prepare(json.dumps(self.body()).encode(), *replies), stream=True)
+
+    @contextlib.contextmanager
+    def waiting(self, *replies):
+        """Send the history, and hang up when the block ends, without having read anything."""
+        request = self.prepare(json.dumps(self.body()).encode(), *replies)
+        with contextlib.closing(HTTPConnection(request.url.host, request.url.port)) as connection:
+            connection.request("POST", request.url.raw_path.decode(), request.content, dict(request.headers))
+            yield
 
     def prepare(self, raw, *replies, headers=None):
         self.provider.script(*replies, client=self.name)

@@ -2,7 +2,6 @@
 
 import json
 import re
-import time
 from itertools import pairwise
 
 MARKER = re.compile(r',?\s*"(?:cache_control|prompt_cache_breakpoint)":\s*\{[^{}]*\}')
@@ -72,12 +71,3 @@ def _without_markers(raw_message):
             only_text = len(parts) == 1 and parts[0].keys() == {"type", "text"}
             message[key] = parts[0]["text"] if only_text else parts
     return message
-
-
-def eventually(condition, patience=10):
-    """Wait for something that happens after the response, and return it."""
-    deadline = time.monotonic() + patience
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.005)
-    return result

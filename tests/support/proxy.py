@@ -12,13 +12,15 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.agent import Agent
 from tests.support.archive import Archive
-from tests.support.checks import eventually
 from tests.support.ports import reserve_port
+from tests.support.waiting import TIMEOUT, eventually
 from tierwise.server.app import create_app
 from tierwise.settings import Settings
 
 BUDGET = 8000
 """Small, so that a dozen steps reach it."""
+
+_KEEP_ALIVE_SECONDS = 86_400  # a server that closes an idle connection races with the client that reuses it
 
 
 class _Running:
@@ -57,11 +59,12 @@ class _Running:
 
 
 class _Server(uvicorn.Server):
-    """Starts and stops on events, where uvicorn would poll."""
+    """Starts and stops on events, where uvicorn would poll and sleep."""
 
     def __init__(self, config):
         super().__init__(config)
-        self.ready, self.leave = threading.Event(), threading.Event()
+        self.ready = threading.Event()
+        self.leave = asyncio.Event()
 
     def run(self, sockets):
         try:
@@ -70,28 +73,60 @@ class _Server(uvicorn.Server):
             self.ready.set()
 
     async def main_loop(self):
+        self.loop = asyncio.get_running_loop()
         self.ready.set()
-        await asyncio.to_thread(self.leave.wait)
+        await self.leave.wait()
+
+    async def shutdown(self, sockets):
+        """Hangs up on every client, which ends any request that a test has left open."""
+        for server in self.servers:
+            server.close()
+        for listener in sockets:
+            listener.close()
+        for connection in list(self.server_state.connections):
+            connection.transport.abort()
+        await self.finish_requests()
+        await self.lifespan.shutdown()
+
+    async def finish_requests(self):
+        await asyncio.gather(*self.server_state.tasks, return_exceptions=True)
 
 
 class Proxy(_Running):
+    """Runs in a thread of this process, on the test's clock."""
+
+    event_loop = "auto"
+
     def __init__(self, http, provider, settings, clock):
         super().__init__(http, provider, settings)
         self.clock = clock
 
     def start(self):
         self.app = create_app(Settings(**self.settings), clock=self.clock)
+        config = uvicorn.Config(
+            self.app,
+            loop=self.event_loop,
+            lifespan="on",
+            ws="none",
+            log_config=None,
+            access_log=False,
+            server_header=False,
+            date_header=False,
+            timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+        )
         listener = socket.create_server(("127.0.0.1", self.port))
-        options = {"log_config": None, "access_log": False, "server_header": False, "date_header": False, "ws": "none"}
-        self._server = _Server(uvicorn.Config(self.app, lifespan="on", timeout_graceful_shutdown=2, **options))
+        self._server = _Server(config)
         self._thread = threading.Thread(target=self._server.run, args=([listener],), daemon=True)
         self._thread.start()
-        self._server.ready.wait()
+        self._server.ready.wait(TIMEOUT)
         assert self._server.started
 
     def stop(self):
-        self._server.leave.set()
-        self._thread.join()
+        if not self._thread.is_alive():
+            return
+        self._server.loop.call_soon_threadsafe(self._server.leave.set)
+        self._thread.join(TIMEOUT)
+        assert not self._thread.is_alive(), "the proxy never stopped"
 
 
 class ProxyProcess(_Running):
@@ -113,7 +148,7 @@ class ProxyProcess(_Running):
         with self._log.open("ab") as log:
             self.process = subprocess.Popen(command, stdout=log, stderr=log, cwd=self._log.parent)
         try:
-            eventually(self._is_up, patience=60)
+            eventually(self._is_up)
         except AssertionError:
             self.stop()
             raise

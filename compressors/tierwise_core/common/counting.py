@@ -6,6 +6,7 @@ from tierwise_core.common.transcript import Call, Count, Media, Part, Thinking
 
 FRAMING_TOKENS = 4
 MEDIA_TOKENS = 1200
+_BYTES_PER_TOKEN = 3.5
 _COUNTED_WHOLE, _SLICE = 512, 48  # characters
 _ONE_IN = 24
 _CUT_TOKENS = 0.7  # that a cut through a word adds, on average
@@ -22,17 +23,24 @@ def sampled(text: str, count: Count) -> int:
 
 
 def tokens_of(parts: Sequence[Part], count: Count) -> int:
-    total, texts = FRAMING_TOKENS * max(1, len(parts)), list[str]()
+    """Estimates the tokens of a message that has these parts."""
+    total = FRAMING_TOKENS * max(1, len(parts))
+    texts: list[str] = []
     for part in parts:
         if isinstance(part, Media):
             total += MEDIA_TOKENS
-        elif isinstance(part, Call):
-            texts += (part.name, part.text)
-        else:
-            texts.append(part.text)
-            total += part.sealed_tokens if isinstance(part, Thinking) else 0
+            continue
+        if isinstance(part, Call):
+            texts.append(part.name)
+        elif isinstance(part, Thinking):
+            total += part.sealed_tokens
+        texts.append(part.text)
     return total + sampled(" ".join(texts), count)
 
 
 def rough_tokens(text: str) -> int:
-    return 1 + int(len(text if text.isascii() else text.encode(errors="replace")) / 3.5)
+    """Guesses the tokens of a text from its length, for when a tokenizer is missing or too slow."""
+    size = len(text)
+    if not text.isascii():
+        size = len(text.encode(errors="replace"))
+    return 1 + int(size / _BYTES_PER_TOKEN)

@@ -1,17 +1,19 @@
 """What a model costs and demands, as data."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from operator import attrgetter
 from typing import Any, Literal
 
 MarkerField = Literal["cache_control", "prompt_cache_breakpoint"]
-MINUTE, HOUR = 60, 3600
+MINUTE = 60
+HOUR = 3600
 
 
 @dataclass(frozen=True, slots=True)
 class Cliff:
-    """Beyond `tokens`, the whole request costs more."""
+    """A size of prompt beyond which the whole request costs more."""
 
     tokens: int
     input_factor: float
@@ -36,52 +38,69 @@ class Profile:
     needs_reasoning: bool = False  # assistant messages must carry `reasoning_content`
 
 
-_FAMILIES: list[tuple[str, dict[str, Any]]] = [
-    ("claude", {"markers": "cache_control", "cache_seconds": 5 * MINUTE, "cache_write": 1.25, "long_cache_write": 2.0}),
-    (r"claude-[a-z]+-(5[-.][1-9](?!\d)|[6-9](?!\d))", {"bound_thinking": True}),
-    (
-        r"gpt-(5\.[6-9]|[6-9])(?!\d)",
-        {"markers": "prompt_cache_breakpoint", "cache_write": 1.25, "long_cache_write": 2.5},
-    ),
-    ("deepseek", {"needs_reasoning": True, "cache_seconds": 24 * HOUR}),
-    ("kimi|moonshot", {"needs_reasoning": True}),
-]
+# A pattern of model names, and the fields of a profile that it sets. Every match applies, in this order.
+_FAMILIES: dict[str, dict[str, Any]] = {
+    "claude": {
+        "markers": "cache_control",
+        "cache_seconds": 5 * MINUTE,
+        "cache_write": 1.25,
+        "long_cache_write": 2.0,
+    },
+    r"claude-[a-z]+-(5[-.][1-9](?!\d)|[6-9](?!\d))": {"bound_thinking": True},
+    r"gpt-(5\.[6-9]|[6-9])(?!\d)": {
+        "markers": "prompt_cache_breakpoint",
+        "cache_write": 1.25,
+        "long_cache_write": 2.5,
+    },
+    "deepseek": {"needs_reasoning": True, "cache_seconds": 24 * HOUR},
+    "kimi|moonshot": {"needs_reasoning": True},
+}
 _CLIFF_KEY = re.compile(r"input_cost_per_token_above_(\d+)k_tokens")
 
 
 def profile_for(model: str, name: str, listing: Mapping[str, Any]) -> Profile:
-    """A model's profile, from its family's rules and its entry in litellm's price map, which may be empty."""
+    """Builds a model's profile from its family's rules and its entry in litellm's price map, which may be empty."""
     fields: dict[str, Any] = {"name": name}
-    for pattern, rules in _FAMILIES:
+    for pattern, rules in _FAMILIES.items():
         if re.search(pattern, model.lower()):
             fields |= rules
     if listing.get("supports_prompt_cache_breakpoint"):
         fields["markers"] = "prompt_cache_breakpoint"
-    if isinstance(window := listing.get("max_input_tokens"), int) and window > 0:
+    window = listing.get("max_input_tokens")
+    if isinstance(window, int) and window > 0:
         fields["window"] = window
-    return _priced(Profile(**fields), listing)
+    return _with_prices(Profile(**fields), listing)
 
 
-def _priced(profile: Profile, listing: Mapping[str, Any]) -> Profile:
-    if not (price := listing.get("input_cost_per_token")):
+def _with_prices(profile: Profile, listing: Mapping[str, Any]) -> Profile:
+    input_cost = listing.get("input_cost_per_token")
+    if not input_cost:
         return profile
-    output = listing.get("output_cost_per_token") or 0
-    write = max(1.0, (listing.get("cache_creation_input_token_cost") or 0) / price)
-    cliffs = [
-        Cliff(
-            int(found[1]) * 1000,
-            listing[key] / price,
-            listing.get(key.replace("input", "output"), output) / output if output else 1.0,
-        )
-        for key in listing
-        if (found := _CLIFF_KEY.fullmatch(key)) and listing[key] > price
-    ]
+    output_cost = listing.get("output_cost_per_token") or 0
+    read_cost = listing.get("cache_read_input_token_cost") or input_cost
+    write_cost = listing.get("cache_creation_input_token_cost") or 0
+    write_factor = max(1.0, write_cost / input_cost)
+    cliffs = _cliffs(listing, input_cost, output_cost)
     return replace(
         profile,
-        input_price=price * 1e6,
-        output_price=output * 1e6,
-        cache_read=round((listing.get("cache_read_input_token_cost") or price) / price, 6),
-        cache_write=round(write, 6),
-        long_cache_write=max(write, profile.long_cache_write),
-        cliff=min(cliffs, key=lambda cliff: cliff.tokens, default=None),
+        input_price=input_cost * 1e6,
+        output_price=output_cost * 1e6,
+        cache_read=round(read_cost / input_cost, 6),
+        cache_write=round(write_factor, 6),
+        long_cache_write=max(write_factor, profile.long_cache_write),
+        cliff=min(cliffs, key=attrgetter("tokens"), default=None),
     )
+
+
+def _cliffs(listing: Mapping[str, Any], input_cost: float, output_cost: float) -> Iterator[Cliff]:
+    """Yields each size of prompt above which the listing names a higher price."""
+    for key, cost in listing.items():
+        found = _CLIFF_KEY.fullmatch(key)
+        if not found or cost <= input_cost:
+            continue
+        output_factor = 1.0
+        if output_cost:
+            output_key = key.replace("input", "output")
+            output_factor = listing.get(output_key, output_cost) / output_cost
+        tokens = int(found[1]) * 1000
+        yield Cliff(tokens, cost / input_cost, output_factor)

@@ -1,4 +1,4 @@
-"""Messages, their parts and steps: the same for every API."""
+"""Messages, their parts and their steps, in a form that is the same for every API."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -49,7 +49,7 @@ class Media(NamedTuple):
 
 
 class Opaque(NamedTuple):
-    """Something that we never edit. It leaves only with its whole step, and a lasting one never does."""
+    """A part that we never edit. It leaves the view only with its whole step, or never if it is `never_dropped`."""
 
     at: Path
     text: str
@@ -58,7 +58,7 @@ class Opaque(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    """Our answer to a call."""
+    """Our answer to a call of one of our tools."""
 
     text: str
     failed: bool = False
@@ -70,10 +70,10 @@ Part = Text | Thinking | Call | Result | Media | Opaque
 
 
 class MessageInfo(Struct, frozen=True, gc=False):
-    """What planning needs to know of a message. Worked out once, so that old messages are not parsed again."""
+    """What planning needs to know of a message. It is worked out once, so that old messages are not parsed again."""
 
-    identity: bytes  # ignores what clients vary between requests
-    content: bytes  # ignores only cache markers and layout
+    identity: bytes  # a hash that ignores what clients vary between requests
+    content: bytes  # a hash that ignores only cache markers and layout
     role: Role
     tokens: int
     blocks: int
@@ -81,15 +81,15 @@ class MessageInfo(Struct, frozen=True, gc=False):
     thinks: bool
     never_dropped: bool
     acts_in_text: bool  # an answer that ends in a command for an agent without tool calls
-    looks_like_output: bool
+    looks_like_output: bool  # a user message that starts as a tool's output would
     compaction: bool  # the provider reads nothing before this message, or binds it to what it replaced
     opens: tuple[str, ...]  # calls whose results may come later than the next messages
-    closes: tuple[str, ...]
+    closes: tuple[str, ...]  # calls whose results are in this message
     needs_reasoning_item: bool  # its ids may tie it to the reasoning of the answer before
-    refers: bool  # to an item that only the provider has
+    refers: bool  # it points to an item that only the provider has
     result: bytes  # a hash of its longest result, if that is long, by which a re-read is known
-    is_command: bool
-    is_reply: bool  # of ours
+    is_command: bool  # the user typed one of our commands
+    is_reply: bool  # it is our reply to a command
 
 
 class Command(Struct, frozen=True):
@@ -98,66 +98,101 @@ class Command(Struct, frozen=True):
 
 
 def command_in(parts: Sequence[Part]) -> Command | None:
-    """What a user's message asks of us, if that is all that the user typed."""
-    typed = [part for part in parts if not (isinstance(part, Text) and CLIENT_NOTE.match(part.text))]
-    found: Any = len(typed) == 1 and isinstance(typed[0], Text) and _COMMAND.match(typed[0].text)
-    return Command(found[1], typed[0].text[found.end() :].strip()) if found else None
+    """Returns the command in a user's message, if the command is all that the user typed."""
+    typed = [part for part in parts if not _is_client_note(part)]
+    if len(typed) != 1 or not isinstance(typed[0], Text):
+        return None
+    text = typed[0].text
+    found = _COMMAND.match(text)
+    if not found:
+        return None
+    name: Any = found[1]  # the pattern allows only the three names
+    instructions = text[found.end() :].strip()
+    return Command(name, instructions)
+
+
+def _is_client_note(part: Part) -> bool:
+    return isinstance(part, Text) and CLIENT_NOTE.match(part.text) is not None
 
 
 class Step(NamedTuple):
-    """What is never split: one user or system message, or one answer with its results."""
+    """Messages that are never split: one user or system message, or one answer with its results."""
 
     start: int
     end: int
     role: Role
 
 
-def steps(info: Sequence[MessageInfo], start: int, end: int) -> Iterator[Step]:
+def steps(messages: Sequence[MessageInfo], start: int, end: int) -> Iterator[Step]:
+    """Groups the messages from `start` to `end` into steps."""
     while start < end:
-        first, stop = info[start], start + 1
-        waiting = set(first.opens)
-        while stop < end and first.role == "assistant" and _belongs(info, stop, waiting):
-            waiting.difference_update(info[stop].closes)
-            waiting.update(info[stop].opens)
-            stop += 1
-        yield Step(start, stop, first.role)
+        role = messages[start].role
+        stop = start + 1
+        if role == "assistant":
+            stop = _end_of_answer(messages, start, end)
+        yield Step(start, stop, role)
         start = stop
 
 
-def last_break(info: Sequence[MessageInfo], start: int, end: int) -> int:
-    """A late place before `end` where a step surely starts, found without going through them all."""
-    if not any(map(attrgetter("opens"), info)):
-        return next((index for index in range(end, start, -1) if info[index].role == "assistant"), start)
-    is_break = (
-        index for index in range(end, start, -1) if info[index].role == "assistant" and info[index - 1].role == "user"
-    )
-    return next(is_break, start)
+def _end_of_answer(messages: Sequence[MessageInfo], start: int, end: int) -> int:
+    """Finds where the step of the answer at `start` ends, which is after the results of its calls."""
+    waiting = set(messages[start].opens)
+    stop = start + 1
+    while stop < end and _continues_step(messages, stop, waiting):
+        message = messages[stop]
+        waiting.difference_update(message.closes)
+        waiting.update(message.opens)
+        stop += 1
+    return stop
 
 
-def _belongs(info: Sequence[MessageInfo], index: int, waiting: set[str]) -> bool:
-    """Whether a message is part of the step before it, which still waits for the results of some calls."""
-    role = info[index].role
-    if role == "tool" or is_observation(info, index):
+def _continues_step(messages: Sequence[MessageInfo], index: int, waiting: set[str]) -> bool:
+    """Says whether a message is part of the step before it, in which the `waiting` calls have no result yet."""
+    role = messages[index].role
+    if role == "tool" or is_observation(messages, index):
         return True
-    if role == "assistant" or not waiting:
-        return bool(waiting)
-    for later in range(index + 1, len(info)):  # some clients speak between a call and its result
-        if info[later].role in ("assistant", "tool"):
-            return not waiting.isdisjoint(info[later].closes)
+    if not waiting:
+        return False
+    if role == "assistant":
+        return True
+    # Some clients speak between a call and its result.
+    for position in range(index + 1, len(messages)):
+        later = messages[position]
+        if later.role in ("assistant", "tool"):
+            return not waiting.isdisjoint(later.closes)
     return False
 
 
-def is_observation(info: Sequence[MessageInfo], index: int) -> bool:
-    """Whether a user message is really a tool's output, sent by an agent that doesn't use tool calls."""
-    return index > 0 and info[index].looks_like_output and info[index - 1].acts_in_text
+def last_break(messages: Sequence[MessageInfo], start: int, end: int) -> int:
+    """Finds a late place, at `end` or before it, where a step surely starts. That saves grouping every message."""
+    has_late_results = any(map(attrgetter("opens"), messages))
+    for index in range(end, start, -1):
+        if messages[index].role != "assistant":
+            continue
+        if not has_late_results or messages[index - 1].role == "user":
+            return index
+    return start
+
+
+def is_observation(messages: Sequence[MessageInfo], index: int) -> bool:
+    """Says whether a user message is really a tool's output, sent by an agent that doesn't use tool calls."""
+    if index <= 0 or not messages[index].looks_like_output:
+        return False
+    return messages[index - 1].acts_in_text
 
 
 def message_id(index: int) -> str:
+    """Names a message as the model sees it: the first is m1."""
     return f"m{index + 1}"
 
 
 def span_id(start: int, end: int) -> str:
-    return message_id(start) if end - start == 1 else f"{message_id(start)}-{message_id(end - 1)}"
+    """Names the messages from `start` up to `end`, as m12-m20, or as m12 if there is only one."""
+    first = message_id(start)
+    if end - start == 1:
+        return first
+    last = message_id(end - 1)
+    return f"{first}-{last}"
 
 
 def value_at(items: Any, at: Path) -> Any:
@@ -167,9 +202,12 @@ def value_at(items: Any, at: Path) -> Any:
 
 
 def strings(value: Any) -> Iterator[str]:
-    """Every string value inside parsed JSON."""
+    """Yields every string value inside parsed JSON."""
     if isinstance(value, str):
         yield value
-    elif isinstance(value, dict | list):
-        for inner in value.values() if isinstance(value, dict) else value:
+    elif isinstance(value, dict):
+        for inner in value.values():
+            yield from strings(inner)
+    elif isinstance(value, list):
+        for inner in value:
             yield from strings(inner)

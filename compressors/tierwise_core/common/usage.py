@@ -6,7 +6,7 @@ from tierwise_core.common.profiles import Profile
 
 
 class Usage(NamedTuple):
-    """As the provider reported it."""
+    """The tokens of one request, as the provider reported them."""
 
     prompt: int = 0  # all of it, cached and written tokens included
     cached: int = 0
@@ -17,10 +17,17 @@ class Usage(NamedTuple):
 
 
 def dollars(profile: Profile, usage: Usage, long_life: bool = False) -> float:
-    write = profile.long_cache_write if long_life else profile.cache_write
-    plain = max(0, usage.prompt - usage.cached - usage.written)
-    prompt = (plain + profile.cache_read * usage.cached + write * usage.written) * profile.input_price
-    output = usage.output * profile.output_price
-    if profile.cliff and usage.prompt > profile.cliff.tokens:
-        prompt, output = prompt * profile.cliff.input_factor, output * profile.cliff.output_factor
-    return (prompt + output) / 1e6
+    """Prices a request. With `long_life`, what it wrote to the cache costs the price of the longer lifetime."""
+    write_factor = profile.cache_write
+    if long_life:
+        write_factor = profile.long_cache_write
+    uncached = max(0, usage.prompt - usage.cached - usage.written)
+    read = profile.cache_read * usage.cached
+    written = write_factor * usage.written
+    prompt_cost = (uncached + read + written) * profile.input_price
+    output_cost = usage.output * profile.output_price
+    cliff = profile.cliff
+    if cliff and usage.prompt > cliff.tokens:
+        prompt_cost *= cliff.input_factor
+        output_cost *= cliff.output_factor
+    return (prompt_cost + output_cost) / 1e6

@@ -1,4 +1,4 @@
-"""What of an answer the app must not see: calls to our tools, and calls that would copy our marks into its work."""
+"""Picks the calls that the app must not see: those to our tools, and those that would copy our marks into its work."""
 
 import re
 
@@ -12,9 +12,12 @@ _ID = re.compile(r"m\d+(-m\d+)?$")
 
 
 class Guard:
+    """Judges the calls in the answer to one request."""
+
     def __init__(self, history: History, view: View) -> None:
         self._history = history
-        self._ours = {tool.name for tool in view.tools} - history.preamble.tool_names
+        offered = {tool.name for tool in view.tools}
+        self._ours = offered - history.preamble.tool_names
 
     def is_ours(self, tool_name: str) -> bool:
         return tool_name in self._ours
@@ -23,31 +26,42 @@ class Guard:
         return self.is_ours(name) or bool(self.marks_in(arguments))
 
     def marks_in(self, arguments: str) -> list[str]:
-        if "tierwise" not in arguments and "\\u00" not in arguments:
+        """Lists the marks of ours that a call's arguments hold, each once."""
+        may_hold_mark = "tierwise" in arguments or "\\u00" in arguments  # JSON can spell any letter as an escape
+        if not may_hold_mark:
             return []
         try:
             text = "\n".join(strings(loads(arguments)))
         except BadJson:
             text = arguments
-        return [mark for mark in dict.fromkeys(MARK.findall(text)) if not self._is_the_users(mark)]
+        marks = dict.fromkeys(MARK.findall(text))
+        return [mark for mark in marks if not self._is_in_originals(mark)]
 
     def complaint(self, arguments: str) -> tuple[str, list[str]]:
-        """What to tell the model, and the ids of the originals that it needs."""
-        placeholder = self.marks_in(arguments)
-        ids = list(dict.fromkeys(found[0] for mark in placeholder if (found := _ID.search(mark))))
-        way = f"Get the original with context_read {', '.join(ids)}" if ids else "Get the original"
-        return (
+        """Returns what to tell a model that copied marks into a call, and the ids of the originals that it needs."""
+        ids: list[str] = []
+        for mark in self.marks_in(arguments):
+            found = _ID.search(mark)
+            if found and found[0] not in ids:
+                ids.append(found[0])
+        remedy = "Get the original"
+        if ids:
+            remedy += " with context_read " + ", ".join(ids)
+        text = (
             "This call was not run. Its arguments contain a tierwise mark, which stands for text that was left out of"
-            f" your context and is in no real file. {way}, then make the call again with the real text.",
-            ids,
+            f" your context and is in no real file. {remedy}, then make the call again with the real text."
         )
+        return text, ids
 
-    def _is_the_users(self, mark: str) -> bool:
-        """Text that only looks like a mark of ours: the user typed it, or a tool returned it."""
+    def _is_in_originals(self, mark: str) -> bool:
+        """Says whether a text only looks like a mark of ours, because the user typed it or a tool returned it."""
         history = self._history
-        return any(
-            mark in part.text
-            for index, info in enumerate(history.info)
-            if info.role != "assistant" and b"tierwise" in bytes(history.messages[index])
-            for part in history.parts(index)
-        )
+        for index, raw in enumerate(history.messages):
+            if history.info[index].role == "assistant":
+                continue
+            if b"tierwise" not in bytes(raw):
+                continue
+            for part in history.parts(index):
+                if mark in part.text:
+                    return True
+        return False

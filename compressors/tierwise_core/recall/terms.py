@@ -1,9 +1,9 @@
-"""Words as a keyword index needs them: for prose, identifiers, paths, and scripts that have no spaces."""
+"""Splits texts and queries into search terms: prose, identifiers, paths, and scripts that have no spaces."""
 
 import re
 import unicodedata
-from collections.abc import Iterator
-from itertools import islice
+from collections.abc import Iterable, Iterator
+from itertools import islice, pairwise
 
 _UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff]+")
 _HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
@@ -11,6 +11,11 @@ _HAS_HUMP = re.compile(r"[a-z][A-Z][a-z]")
 _WORD = re.compile(r"[^\W_]+")
 _MOST_TERMS = 48
 _SNIPPET_CHARS = 300
+_SNIPPET_LEAD = _SNIPPET_CHARS // 4  # shown before the first match
+_SNIPPET_REACH = _SNIPPET_CHARS * 2 // 3  # matches this near to the first one count as shown with it
+_PLACES_PER_STEM = 12
+_SHORTEST_STEM = 4
+_ENDING_CHARS = 3  # that are cut from a term, so that its other forms match too
 _COMMON = """a about after again all also am an and any are as at be because been before being both but by can could d
 did do does doing don for from had has have having he her here hers him his how i if in into is it its just ll m me
 more most my no not of on once or other our out over re s she should so some such t than that the their them then there
@@ -24,76 +29,135 @@ _NAME = re.compile(r"(?<=[\w,] )[A-Z][^\W_]+|\b[^\W_]+(?:[_/][^\W_]+)+")
 
 
 def indexed(text: str) -> str:
-    """The text to index: camelCase also in its parts, and unspaced runs as overlapping pairs."""
+    """Prepares a text for the index: camelCase also comes in its parts, and unspaced runs as overlapping pairs."""
     if _HAS_HUMP.search(text):
-        parts = (_HUMP.sub(" ", word) for word in dict.fromkeys(text.split()) if _HAS_HUMP.search(word))
-        text = "\n".join([text, *parts])
-    return text if text.isascii() else _UNSPACED.sub(lambda run: f" {' '.join(_pairs(run[0]))} {run[0][-1]} ", text)
+        words = dict.fromkeys(text.split())
+        text = "\n".join([text, *_split_camel_case(words)])
+    if text.isascii():
+        return text
+    return _UNSPACED.sub(_spaced_pairs, text)
 
 
 def terms(query: str) -> list[str]:
-    """Each is one word, or the words of a path or an identifier in their order."""
+    """Splits a query into terms. Each is one word, or the words of a path or an identifier in their order."""
     found: list[str] = []
     for run in _UNSPACED.findall(query):
         found += _pairs(run) or [run]
-    for piece in _UNSPACED.sub(" ", query).split():
+    spaced = _UNSPACED.sub(" ", query)
+    for piece in spaced.split():
         words = _WORD.findall(piece)
         telling = [word for word in words if word.lower() not in STOP_WORDS]
-        found += [" ".join(words), *telling] if len(telling) > 1 else telling
-        found += [_HUMP.sub(" ", word) for word in words if _HAS_HUMP.search(word)]
-    return list(dict.fromkeys(term.lower() for term in found))[:_MOST_TERMS]
+        if len(telling) > 1:
+            found.append(" ".join(words))
+        found += telling
+        found += _split_camel_case(words)
+    distinct = dict.fromkeys(term.lower() for term in found)
+    return list(distinct)[:_MOST_TERMS]
 
 
 def subjects(message: str) -> list[str]:
-    """The terms that say what a message is about."""
+    """Returns the terms that say what a message is about."""
     return [term for term in terms(message) if term not in _SMALL_TALK]
 
 
 def names(message: str) -> set[str]:
-    """The terms that are names, identifiers or paths."""
-    return {" ".join(_WORD.findall(name)).lower() for name in _NAME.findall(message)}
+    """Returns the terms of a message that are names, identifiers or paths."""
+    found = set()
+    for name in _NAME.findall(message):
+        words = _WORD.findall(name)
+        found.add(" ".join(words).lower())
+    return found
 
 
 def is_prefix(term: str) -> bool:
-    """A lone character of an unspaced script is found as the start of a pair."""
+    """Says whether a term is a lone character of an unspaced script, which the index has as the start of a pair."""
     return len(term) == 1 and bool(_UNSPACED.match(term))
 
 
 def passages(text: str, chars: int = 1500) -> Iterator[tuple[int, int]]:
-    """Spans that cover a text, cut between lines or words where there are any."""
+    """Yields spans of at most `chars` that cover a text, cut between lines or words where there are any."""
     start = 0
     while len(text) - start > chars:
-        cuts = (text.rfind(gap, start + chars // 2, start + chars) for gap in ("\n", " "))
-        end = next((cut + 1 for cut in cuts if cut > 0), start + chars)
+        end = _last_gap(text, start + chars // 2, start + chars)
         yield start, end
         start = end
     yield start, len(text)
 
 
+def _last_gap(text: str, earliest: int, latest: int) -> int:
+    """Finds a place to cut: after the last line break, or else after the last space, or else at `latest`."""
+    for gap in ("\n", " "):
+        position = text.rfind(gap, earliest, latest)
+        if position > 0:
+            return position + 1
+    return latest
+
+
 def snippet(text: str, query: str) -> str:
-    """The stretch of a passage that has the most of a query in it, on one line."""
-    folded = _folded(text)
-    stems = {_folded(query).strip(), *(_folded(term)[: max(4, len(term) - 3)] for term in terms(query))}
-    places = [(found.start(), stem) for stem in stems for found in islice(re.finditer(re.escape(stem), folded), 12)]
-
-    def coverage(place: tuple[int, str]) -> tuple[int, int]:
-        near = {stem for at, stem in places if 0 <= at - place[0] < _SNIPPET_CHARS * 2 // 3}
-        return sum(map(len, near)), -place[0]
-
-    start = max(0, max(places, key=coverage, default=(0, ""))[0] - _SNIPPET_CHARS // 4)
+    """Returns the stretch of a passage that has the most of a query in it, on one line."""
+    start = max(0, _best_match(text, query) - _SNIPPET_LEAD)
     end = start + _SNIPPET_CHARS
-    return f"{'…' if start else ''}{' '.join(text[start:end].split())}{'…' if end < len(text) else ''}"
+    line = " ".join(text[start:end].split())
+    if start > 0:
+        line = "…" + line
+    if end < len(text):
+        line += "…"
+    return line
+
+
+def _best_match(text: str, query: str) -> int:
+    """Finds the first match of a query that is closely followed by the most of that query."""
+    folded = _folded(text)
+    places: list[tuple[int, str]] = []
+    for stem in _stems(query):
+        matches = re.finditer(re.escape(stem), folded)
+        for found in islice(matches, _PLACES_PER_STEM):
+            places.append((found.start(), stem))
+
+    def chars_matched(start: int) -> int:
+        end = start + _SNIPPET_REACH
+        near = {stem for position, stem in places if start <= position < end}
+        return sum(map(len, near))
+
+    starts = sorted(position for position, _ in places)
+    return max(starts, key=chars_matched, default=0)
+
+
+def _stems(query: str) -> set[str]:
+    """Returns what to look for in a passage: the whole query, and each of its terms without its ending."""
+    stems = {_folded(query).strip()}
+    for term in terms(query):
+        length = max(_SHORTEST_STEM, len(term) - _ENDING_CHARS)
+        stems.add(_folded(term)[:length])
+    return stems
 
 
 def _folded(text: str) -> str:
-    """Without case or accents, as the index has it, and with every character in its place."""
-    return text.lower() if text.isascii() else "".join(map(_bare, text))
+    """Removes case and accents, as the index does, and keeps every character in its place."""
+    if text.isascii():
+        return text.lower()
+    return "".join(map(_without_accent, text))
 
 
-def _bare(character: str) -> str:
-    """Hangul also decomposes, but not into accents."""
-    return character if _UNSPACED.match(character) else unicodedata.normalize("NFD", character.lower())[0]
+def _without_accent(character: str) -> str:
+    if _UNSPACED.match(character):  # Hangul also decomposes, but not into accents
+        return character
+    return unicodedata.normalize("NFD", character.lower())[0]
+
+
+def _split_camel_case(words: Iterable[str]) -> Iterator[str]:
+    """Yields each of the words that is in camelCase, with spaces between its parts."""
+    for word in words:
+        if _HAS_HUMP.search(word):
+            yield _HUMP.sub(" ", word)
+
+
+def _spaced_pairs(found: re.Match[str]) -> str:
+    """Spells an unspaced run as its pairs and its last character, so that each character starts a word."""
+    run = found[0]
+    pairs = " ".join(_pairs(run))
+    return f" {pairs} {run[-1]} "
 
 
 def _pairs(run: str) -> list[str]:
-    return [run[at : at + 2] for at in range(len(run) - 1)]
+    return [first + second for first, second in pairwise(run)]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tierwise_core.apis.api import Api
 from tierwise_core.common.exact_json import dumps
@@ -11,53 +11,69 @@ from tierwise_core.conversation.view import Tool
 
 
 class Definition(NamedTuple):
+    """A tool of ours, before it is put in any API's form."""
+
     name: str
     description: str
     required: tuple[str, ...] = ()
     optional: tuple[str, ...] = ()
+
+    @property
+    def arguments(self) -> tuple[str, ...]:
+        return self.required + self.optional
 
 
 SEARCH = Definition(
     "context_search",
     "Search the full originals of this conversation's earlier messages, which [tierwise: …] marks show were shortened."
     " Returns ids and snippets.",
-    ("query",),
+    required=("query",),
 )
 READ = Definition(
     "context_read",
     "Get the exact original of message id (m12) or a range (m12-m20). Use it instead of guessing or redoing work, and"
     " never copy a [tierwise: …] mark. Narrow with a regex pattern or a json_path; continue from a character offset.",
-    ("id",),
-    ("pattern", "json_path", "offset"),
+    required=("id",),
+    optional=("pattern", "json_path", "offset"),
 )
 ASK = Definition(
     "context_ask",
     "Have a helper search and read earlier messages for you, and answer briefly with ids. For more than you can read.",
-    ("question",),
+    required=("question",),
 )
 SHOW = Definition(
-    "show_context", "List this conversation's messages, or a range id, with sizes, tiers and previews.", (), ("id",)
+    "show_context",
+    "List this conversation's messages, or a range id, with sizes, tiers and previews.",
+    optional=("id",),
 )
 RECALL = (SEARCH, READ, ASK, SHOW)
 
-_INTEGERS = ("offset",)
+_ARGUMENT_TYPES = {"offset": "integer"}  # all others are strings
 
 
 @cache
 def rendered(definitions: tuple[Definition, ...], api: Api, count: Count) -> tuple[Tool, ...]:
-    return tuple(
-        Tool(definition.name, wire := dumps(_wire(definition, api)), count(wire.decode())) for definition in definitions
-    )
+    """Puts each definition in the API's wire format, and counts its tokens."""
+    tools = []
+    for definition in definitions:
+        schema = _schema(definition)
+        wire = dumps(api.tool(definition.name, definition.description, schema))
+        tokens = count(wire.decode())
+        tools.append(Tool(definition.name, wire, tokens))
+    return tuple(tools)
 
 
 def updated(frozen: Iterable[Tool], offered: Iterable[Tool]) -> tuple[Tool, ...]:
-    """What is on offer, in the wording that the conversation already has."""
+    """Returns the tools on offer, each in the wording that the conversation already has, so that its cache holds."""
     known = {tool.name: tool for tool in frozen}
     return tuple(known.get(tool.name, tool) for tool in offered)
 
 
-def _wire(definition: Definition, api: Api) -> object:
-    names = (*definition.required, *definition.optional)
-    properties = {name: {"type": "integer" if name in _INTEGERS else "string"} for name in names}
-    required = {"required": definition.required} if definition.required else {}
-    return api.tool(definition.name, definition.description, {"type": "object", "properties": properties} | required)
+def _schema(definition: Definition) -> dict[str, Any]:
+    properties = {}
+    for name in definition.arguments:
+        properties[name] = {"type": _ARGUMENT_TYPES.get(name, "string")}
+    schema: dict[str, Any] = {"type": "object", "properties": properties}
+    if definition.required:
+        schema["required"] = definition.required
+    return schema

@@ -7,15 +7,20 @@ MARK = re.compile(r"\[tierwise: [^\]\n]{0,200}")
 
 
 class Placeholder(NamedTuple):
-    """Writes the marks for one message or span."""
+    """Writes the marks for one message, or for one range of messages."""
 
     id: str
     readable: bool  # the model has a tool that returns originals
 
     def __call__(self, what: str) -> str:
-        return f"[tierwise: {what}; context_read {self.id}]" if self.readable else f"[tierwise: {what}; {self.id}]"
+        if self.readable:
+            return f"[tierwise: {what}; context_read {self.id}]"
+        return f"[tierwise: {what}; {self.id}]"
 
 
 def size_of(text: str) -> str:
+    """Says how long a text is: in lines, or in characters if it has few lines."""
     lines = text.count("\n") + 1
-    return f"{lines} lines" if lines > 2 else f"{len(text)} chars"
+    if lines > 2:
+        return f"{lines} lines"
+    return f"{len(text)} chars"

@@ -9,14 +9,17 @@ from tierwise_core.common.exact_json import printable
 from tierwise_core.recall import terms
 
 _MOST_MATCHES = 2000
+_ON_SUBJECT = 2  # shared terms that are more than chance; a name counts as that many
+_LEAST_RARITY = 1e-6  # as in FTS5
 _NEIGHBOURS = {-2: 0.2, -1: 0.3, 1: 0.45, 2: 0.2}  # what answers a passage follows it
 
 
 class Keywords:
-    """Texts are numbered from 0 as they are added. Callers take turns."""
+    """An index of texts, which are numbered from 0 as they are added. Only one thread may use it at a time."""
 
     def __init__(self) -> None:
-        self.size = self.chars = 0
+        self.size = 0
+        self.chars = 0
         self._db = sqlite3.connect(":memory:", check_same_thread=False)
         self._db.execute("CREATE VIRTUAL TABLE words USING fts5(text, content='', tokenize='porter unicode61')")
 
@@ -24,48 +27,69 @@ class Keywords:
         self._db.close()
 
     def add(self, texts: Iterable[str]) -> None:
-        rows = [(number, terms.indexed(printable(text))) for number, text in enumerate(texts, self.size)]
+        prepared = [terms.indexed(printable(text)) for text in texts]
+        rows = enumerate(prepared, self.size)
         with self._db:
             self._db.executemany("INSERT INTO words (rowid, text) VALUES (?, ?)", rows)
-        self.size += len(rows)
-        self.chars += sum(len(text) for _, text in rows)
+        self.size += len(prepared)
+        self.chars += sum(map(len, prepared))
 
     def scores(self, query: str) -> dict[int, float]:
-        """BM25, for the texts that have any of its terms."""
-        if not (phrases := _phrases(query)):
+        """Returns the BM25 score of each text that has any of a query's terms."""
+        phrases = _phrases(query)
+        if not phrases:
             return {}
         sql = "SELECT rowid, -rank FROM words WHERE words MATCH ? ORDER BY rank LIMIT ?"
-        return dict(self._db.execute(sql, [" OR ".join(phrases), _MOST_MATCHES]))
+        any_phrase = " OR ".join(phrases)
+        return dict(self._db.execute(sql, [any_phrase, _MOST_MATCHES]))
 
     def full_score(self, query: str) -> float:
-        """What a text of usual length would score if it had every term once."""
-        sql = "SELECT count(*) FROM words WHERE words MATCH ?"
-        counts = (max(1, self._db.execute(sql, [phrase]).fetchone()[0]) for phrase in _phrases(query))
-        return sum(max(1e-6, math.log(max(0.5, self.size - count + 0.5) / (count + 0.5))) for count in counts)
+        """Returns what a text of usual length would score if it had each of a query's terms once."""
+        return sum(self._rarity(phrase) for phrase in _phrases(query))
 
     def on_subject(self, message: str) -> set[int]:
-        """The texts that share a name with it, or two of its subjects, or its only one. One word is often chance."""
-        message, shared = printable(message), Counter[int]()
-        subjects, names = terms.subjects(message), terms.names(message)
+        """Finds the texts that share a name with a message, or two of its subjects, or its only subject.
+
+        One shared word is often chance.
+        """
+        message = printable(message)
+        subjects = terms.subjects(message)
+        names = terms.names(message)
+        shared: Counter[int] = Counter()
         for term in subjects:
+            weight = _ON_SUBJECT if term in names else 1
             rows = self._db.execute("SELECT rowid FROM words WHERE words MATCH ?", [_phrase(term)])
-            shared.update({number: 2 if term in names else 1 for (number,) in rows})
-        return {number for number, weight in shared.items() if weight >= min(2, len(subjects))}
+            for (number,) in rows:
+                shared[number] += weight
+        enough = min(_ON_SUBJECT, len(subjects))
+        return {number for number in shared if shared[number] >= enough}
+
+    def _rarity(self, phrase: str) -> float:
+        """Returns the inverse document frequency that BM25 gives a phrase, as if at least one text had it."""
+        rows = self._db.execute("SELECT count(*) FROM words WHERE words MATCH ?", [phrase])
+        having = max(1, rows.fetchone()[0])
+        lacking = max(0, self.size - having)
+        odds = (lacking + 0.5) / (having + 0.5)
+        return max(_LEAST_RARITY, math.log(odds))
 
 
 def with_neighbours(scores: Mapping[int, float], is_near: Callable[[int, int], bool]) -> dict[int, float]:
-    """In a dialogue, the words of a question are often next to its answer and not in it."""
+    """Gives each text a share of its neighbours' scores, since a question's words are often next to its answer."""
     spread: dict[int, float] = defaultdict(float, scores)
     for number, score in scores.items():
         for distance, weight in _NEIGHBOURS.items():
-            if is_near(number, number + distance):
-                spread[number + distance] += weight * score
+            neighbour = number + distance
+            if is_near(number, neighbour):
+                spread[neighbour] += weight * score
     return spread
 
 
 def _phrases(query: str) -> list[str]:
-    return list(map(_phrase, terms.terms(printable(query))))
+    return [_phrase(term) for term in terms.terms(printable(query))]
 
 
 def _phrase(term: str) -> str:
-    return f'"{term}"{"*" if terms.is_prefix(term) else ""}'
+    """Quotes a term for FTS5. A term has no punctuation, so nothing in it can end the quotes."""
+    if terms.is_prefix(term):
+        return f'"{term}"*'
+    return f'"{term}"'

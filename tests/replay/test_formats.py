@@ -189,7 +189,7 @@ def test_bodies_a_trace_the_archive_and_its_export_hold_the_same_requests(tmp_pa
     (tmp_path / "all.jsonl").write_text("\n".join(map(json.dumps, bodies)))
     (tmp_path / "trace.json").write_text(json.dumps({"dialect": api, "body": bodies[-1]}))
     [(_, [guessed], _)] = recordings(tmp_path / "last.json")
-    assert guessed.dialect is load(tmp_path / "trace.json").dialect
+    assert guessed.api is load(tmp_path / "trace.json").api
     [stored] = sources.found([proxy.data_dir])[0]
     lines = (json.dumps(record.value) for record in sources._exported(stored.path, stored.conversation))
     (tmp_path / "export.jsonl").write_text("\n".join(lines))

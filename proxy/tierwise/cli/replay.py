@@ -39,18 +39,17 @@ def replay(
     A PATH is a Claude Code or Codex log, a request body, a trace, an archive's data directory or export, or a folder
     of these, such as ~/.claude/projects or ~/.codex/sessions. Nothing is sent anywhere.
     """
-    from tierwise.commands.replay import findings, page, tables
+    from tierwise.commands.replay import findings, tables
     from tierwise.commands.replay.simulation import Options
 
-    if html and not html.parent.is_dir():
-        raise click.BadParameter(f"there is no folder {html.parent}", param_hint="--html")
-    if html and html.exists() and any(map(html.samefile, paths)):
-        raise click.BadParameter("that would overwrite a log", param_hint="--html")
+    if html:
+        _check_page_path(html, paths)
     with options.plain_errors():
         settings = configuration.load(config, budget=budget)
+        swept = {*findings.SWEPT, settings.budget} if sweep else set()
         asked = Options(
             budget=settings.budget,
-            swept=tuple(sorted({*findings.SWEPT, settings.budget})) if sweep else (),
+            swept=tuple(sorted(swept)),
             model=model,
             uses_times=not ignore_times,
             summarises=settings.summaries,
@@ -59,17 +58,31 @@ def replay(
         )
         found = _replayed(paths, asked)
     if html:
-        try:
-            html.write_text(page.page(found), "utf-8")
-        except OSError as error:
-            raise click.ClickException(f"{html}: {error.strerror}") from None
+        _write_page(html, found)
     if as_json:
         click.echo(msgspec.json.format(msgspec.json.encode(found.report)))
     else:
         tables.show(found.report)
 
 
+def _check_page_path(html: Path, logs: Sequence[Path]) -> None:
+    if not html.parent.is_dir():
+        raise click.BadParameter(f"there is no folder {html.parent}", param_hint="--html")
+    if html.exists() and any(map(html.samefile, logs)):
+        raise click.BadParameter("that would overwrite a log", param_hint="--html")
+
+
+def _write_page(html: Path, found: "Findings") -> None:
+    from tierwise.commands.replay.page import page
+
+    try:
+        html.write_text(page(found), "utf-8")
+    except OSError as error:
+        raise click.ClickException(f"{html}: {error.strerror}") from None
+
+
 def _replayed(paths: Sequence[Path], asked: "Options") -> "Findings":
+    """Replays the logs under the paths, with a progress bar if there is a terminal."""
     from rich.console import Console
     from rich.progress import Progress, TimeElapsedColumn
 
@@ -86,6 +99,9 @@ def _replayed(paths: Sequence[Path], asked: "Options") -> "Findings":
             replayed, skipped = running.replay_all(found, asked, lambda size: progress.advance(task, size))
     except LogError as error:
         raise click.ClickException(one_line(str(error))) from None
-    if not any(each.rows for each in replayed):
-        raise click.ClickException("\n".join(["there is no request to replay", *map(one_line, passed_over + skipped)]))
-    return findings.findings(replayed, asked, passed_over + skipped)
+
+    notes = passed_over + skipped
+    if not any(conversation.rows for conversation in replayed):
+        lines = ["there is no request to replay", *map(one_line, notes)]
+        raise click.ClickException("\n".join(lines))
+    return findings.findings(replayed, asked, notes)

@@ -1,40 +1,81 @@
-"""A provider's prompt cache, as its profile describes it."""
+"""A model of a provider's prompt cache."""
 
 import math
 from collections.abc import Sequence
-from itertools import accumulate
 
 from tierwise.commands.replay.requests import Block
 from tierwise_core.common.usage import Usage
 from tierwise_core.conversation.markers import LOOK_BACK
 
-_SHORTEST = 1024  # tokens that a provider will cache
+_FEWEST_CACHED_TOKENS = 1024
 
 
 class Cache:
-    def __init__(self, scale: float) -> None:
-        self._scale = scale
+    """Remembers the prefixes of the prompts that it has billed, until they expire."""
+
+    def __init__(self, token_ratio: float) -> None:
+        self._token_ratio = token_ratio
         self._expiry: dict[int, float] = {}  # by a hash of the prefix
 
-    def bill(self, prompt: Sequence[Block], marks: Sequence[int] | None, now: float, life: float) -> Usage:
-        """Entries are stored at the marked blocks, or after every block if `marks` is None."""
-        prefixes = list(accumulate([block.key for block in prompt], lambda *pair: hash(pair), initial=0))[1:]
-        sizes = list(accumulate([block.tokens for block in prompt]))
-        sought = range(len(prompt) - 1, -1, -1) if marks is None else _within_reach(prompt, marks)
-        hit = next((at for at in sought if self._expiry.get(prefixes[at], -math.inf) >= now), None)
-        stored = prefixes if marks is None else [prefixes[at] for at in (*marks, *([] if hit is None else [hit]))]
-        self._expiry.update(dict.fromkeys(stored, now + life))
-        total, cached = round(sizes[-1] * self._scale), 0 if hit is None else round(sizes[hit] * self._scale)
-        cached = cached if cached >= _SHORTEST else 0
-        return Usage(total, cached, total - cached if total >= _SHORTEST else 0)
+    def bill(self, prompt: Sequence[Block], marks: Sequence[int] | None, now: float, lifetime: float) -> Usage:
+        """Returns the usage that a provider would report for a prompt, and stores its prefixes.
+
+        They are stored at the marked blocks, or after every block if `marks` is None.
+        """
+        prefixes = _prefix_hashes(prompt)
+        if marks is None:
+            marks = range(len(prompt))
+            hit = self._longest_hit(prefixes, marks, now)
+        else:
+            hit = self._longest_hit(prefixes, _within_reach(prompt, marks), now)
+
+        expiry = now + lifetime
+        for index in marks:
+            self._expiry[prefixes[index]] = expiry
+        cached = 0
+        if hit is not None:
+            self._expiry[prefixes[hit]] = expiry
+            cached = self._tokens(prompt[: hit + 1])
+        return _usage(self._tokens(prompt), cached)
+
+    def _longest_hit(self, prefixes: Sequence[int], searched: Sequence[int], now: float) -> int | None:
+        """Returns the last of the searched blocks at which a live entry ends."""
+        for index in reversed(searched):
+            expiry = self._expiry.get(prefixes[index], -math.inf)
+            if expiry >= now:
+                return index
+        return None
+
+    def _tokens(self, blocks: Sequence[Block]) -> int:
+        ours = sum([block.tokens for block in blocks])
+        return round(ours * self._token_ratio)
+
+
+def _prefix_hashes(prompt: Sequence[Block]) -> list[int]:
+    """Returns, for each block, a hash of it and all before it."""
+    hashes = []
+    prefix = 0
+    for block in prompt:
+        prefix = hash((prefix, block.key))
+        hashes.append(prefix)
+    return hashes
 
 
 def _within_reach(prompt: Sequence[Block], marks: Sequence[int]) -> list[int]:
-    """Where the provider looks for an entry, longest prefix first."""
-    found = set()
-    for at in marks:
-        passed = 0
-        while at >= 0 and passed < LOOK_BACK:
-            found.add(at)
-            passed, at = passed + prompt[at].parts, at - 1
-    return sorted(found, reverse=True)
+    """Returns the blocks at which a provider looks for an entry: each marked one, and a few before it."""
+    reached = set()
+    for index in marks:
+        parts_passed = 0
+        while index >= 0 and parts_passed < LOOK_BACK:
+            reached.add(index)
+            parts_passed += prompt[index].parts
+            index -= 1
+    return sorted(reached)
+
+
+def _usage(total: int, cached: int) -> Usage:
+    if total < _FEWEST_CACHED_TOKENS:
+        return Usage(total)
+    if cached < _FEWEST_CACHED_TOKENS:
+        return Usage(total, written=total)
+    return Usage(total, cached, written=total - cached)

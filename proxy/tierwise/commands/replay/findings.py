@@ -1,4 +1,4 @@
-"""Replayed requests, summed into the figures that every report shows."""
+"""Sums replayed requests into the figures that every report shows."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -9,11 +9,14 @@ from tierwise.commands.replay.simulation import POLICIES, Options, Outcome, Repl
 from tierwise_core.common.exact_json import printable
 
 SWEPT = (32_000, 48_000, 64_000, 96_000, 128_000, 192_000)
-ENOUGH_NAMES, ENOUGH_LINES = 0.99, 0.95
+ENOUGH_NAMES = 0.99
+ENOUGH_LINES = 0.95
 _AS_CHEAP = 1.01  # within this factor, the larger budget wins
 
 
 class Figures(Struct):
+    """What some requests came to under one policy."""
+
     dollars: float
     saved: float | None  # as a share of a direct call's dollars
     input_bill: float  # as a share of a direct call's
@@ -25,9 +28,22 @@ class Figures(Struct):
     summary_dollars: float
 
     @property
+    def cost(self) -> float:
+        """The share of a direct call's dollars or, where no price is known, of its input bill."""
+        if self.saved is None:
+            return self.input_bill
+        return 1 - self.saved
+
+    @property
+    def kept(self) -> float:
+        """The shares of names and of lines in view, added up so that budgets can be ranked."""
+        return (self.names_in_view or 0) + (self.lines_in_view or 0)
+
+    @property
     def keeps_enough(self) -> bool:
-        shares = (self.names_in_view, ENOUGH_NAMES), (self.lines_in_view, ENOUGH_LINES)
-        return all(share is None or share >= enough for share, enough in shares)
+        if self.names_in_view is not None and self.names_in_view < ENOUGH_NAMES:
+            return False
+        return self.lines_in_view is None or self.lines_in_view >= ENOUGH_LINES
 
 
 class Conversation(Struct):
@@ -44,6 +60,8 @@ class Advice(Struct):
 
 
 class Report(Struct):
+    """All that `--json` prints."""
+
     budget: int
     requests: int
     policies: dict[str, Figures]
@@ -58,40 +76,67 @@ class Findings(NamedTuple):
     dearest: list[Row]  # the requests of the first conversation
 
 
-def findings(replayed: Sequence[Replayed], options: Options, notes: Sequence[str]) -> Findings:
-    counted = sorted(_each_request_once(replayed), key=_expense, reverse=True)
-    rows = [row for each in counted for row in each.rows]
-    conversations = [
-        Conversation(printable(each.name), printable(each.path), each.model, len(each.rows), _by_policy(each.rows))
-        for each in counted
-    ]
+def findings(replayed: Sequence[Replayed], options: Options, skipped: Sequence[str]) -> Findings:
+    """Sums up all conversations. `skipped` holds a note for each thing that was not replayed."""
+    counted = _each_request_once(replayed)
+    counted.sort(key=_expense, reverse=True)
+    rows = [row for conversation in counted for row in conversation.rows]
     sweep = {budget: _figures(rows, budget) for budget in options.swept}
-    notes = [*_caveats(counted, options), *map(printable, notes)]
-    if repeats := sum(len(each.rows) for each in replayed) - len(rows):
+
+    notes = _caveats(counted, options)
+    notes += map(printable, skipped)
+    repeats = sum(map(_request_count, replayed)) - len(rows)
+    if repeats:
         notes.append(f"Requests that several logs hold count once; there were {repeats:,} repeats.")
-    advice = _advice(sweep) if sweep else None
-    report = Report(options.budget, len(rows), _by_policy(rows), sweep, advice, conversations, notes)
+
+    report = Report(
+        budget=options.budget,
+        requests=len(rows),
+        policies=_by_policy(rows),
+        sweep=sweep,
+        recommended=_advice(sweep),
+        conversations=[_conversation(each) for each in counted],
+        notes=notes,
+    )
     return Findings(report, counted[0].rows)
 
 
 def _each_request_once(replayed: Sequence[Replayed]) -> list[Replayed]:
-    """A resumed or forked conversation starts with a copy of another."""
+    """Leaves each request to the longest conversation that has it, since a resumed one starts with a copy."""
     seen: set[bytes] = set()
     counted = []
-    for each in sorted(replayed, key=lambda each: -len(each.rows)):
-        if rows := [row for row in each.rows if row.node not in seen]:
+    for conversation in sorted(replayed, key=_request_count, reverse=True):
+        rows = [row for row in conversation.rows if row.node not in seen]
+        if rows:
             seen.update(row.node for row in rows)
-            counted.append(each._replace(rows=rows))
+            counted.append(conversation._replace(rows=rows))
     return counted
 
 
-def _expense(each: Replayed) -> tuple[float, float]:
-    direct = _sum(each.rows, "direct")
+def _request_count(conversation: Replayed) -> int:
+    return len(conversation.rows)
+
+
+def _expense(conversation: Replayed) -> tuple[float, float]:
+    direct = _total(conversation.rows, "direct")
     return direct.dollars, direct.bill
 
 
-def _sum(rows: Sequence[Row], policy: str | int) -> Outcome:
-    return Outcome._make(map(sum, zip(*(row.outcomes[policy] for row in rows), strict=True)))
+def _conversation(replayed: Replayed) -> Conversation:
+    return Conversation(
+        name=printable(replayed.name),
+        path=printable(replayed.path),
+        model=replayed.model,
+        requests=len(replayed.rows),
+        policies=_by_policy(replayed.rows),
+    )
+
+
+def _total(rows: Sequence[Row], policy: str | int) -> Outcome:
+    """Adds up each field of the rows' outcomes under one policy."""
+    outcomes = [row.outcomes[policy] for row in rows]
+    columns = zip(*outcomes, strict=True)
+    return Outcome._make(map(sum, columns))
 
 
 def _by_policy(rows: Sequence[Row]) -> dict[str, Figures]:
@@ -99,47 +144,71 @@ def _by_policy(rows: Sequence[Row]) -> dict[str, Figures]:
 
 
 def _figures(rows: Sequence[Row], policy: str | int) -> Figures:
-    total, direct = _sum(rows, policy), _sum(rows, "direct")
-    names, lines = sum(row.names for row in rows), sum(row.lines for row in rows)
+    total = _total(rows, policy)
+    direct = _total(rows, "direct")
+    names_used = sum(row.names for row in rows)
+    lines_used = sum(row.lines for row in rows)
     return Figures(
         dollars=round(total.dollars, 6),
-        saved=round(1 - total.dollars / direct.dollars, 4) if direct.dollars else None,
+        saved=_share_left(direct.dollars, total.dollars),
         input_bill=round(total.bill / direct.bill, 4),
         hit_rate=round(total.cached / total.tokens, 4),
         peak_tokens=max(row.outcomes[policy].tokens for row in rows),
-        names_in_view=round(1 - total.lost_names / names, 4) if names else None,
-        lines_in_view=round(1 - total.lost_lines / lines, 4) if lines else None,
+        names_in_view=_share_left(names_used, total.lost_names),
+        lines_in_view=_share_left(lines_used, total.lost_lines),
         summaries=total.side_calls,
         summary_dollars=round(total.side_dollars, 6),
     )
 
 
-def _advice(sweep: dict[int, Figures]) -> Advice:
-    cost = {budget: each.input_bill if each.saved is None else 1 - each.saved for budget, each in sweep.items()}
-    if not (saving := [budget for budget in sweep if cost[budget] < 1]):
+def _share_left(whole: float, taken: float) -> float | None:
+    if not whole:
+        return None
+    return round(1 - taken / whole, 4)
+
+
+def _advice(sweep: dict[int, Figures]) -> Advice | None:
+    """Recommends the cheapest budget that keeps enough in view, or else the saving one that keeps most."""
+    if not sweep:
+        return None
+    saving = [budget for budget in sweep if sweep[budget].cost < 1]
+    if not saving:
         return Advice(None, "None of these budgets would have saved anything.")
+
     enough = f"{ENOUGH_NAMES:.0%} of the names and {ENOUGH_LINES:.0%} of the lines in view"
-    if not (safe := [budget for budget in saving if sweep[budget].keeps_enough]):
-        best = max(saving, key=lambda each: (sweep[each].names_in_view or 0) + (sweep[each].lines_in_view or 0))
-        return Advice(best, f"No budget that saves keeps {enough}; this one keeps the most.")
-    least = min(cost[budget] for budget in safe)
-    best = max(budget for budget in safe if cost[budget] <= least * _AS_CHEAP)
-    return Advice(best, f"It is the cheapest, to within 1%, that keeps {enough}.")
+    safe = [budget for budget in saving if sweep[budget].keeps_enough]
+    if not safe:
+        fullest = max(saving, key=lambda budget: sweep[budget].kept)
+        return Advice(fullest, f"No budget that saves keeps {enough}; this one keeps the most.")
+
+    most_cost = _AS_CHEAP * min(sweep[budget].cost for budget in safe)
+    cheap = [budget for budget in safe if sweep[budget].cost <= most_cost]
+    return Advice(max(cheap), f"It is the cheapest, to within 1%, that keeps {enough}.")
 
 
 def _caveats(counted: Sequence[Replayed], options: Options) -> list[str]:
+    """Returns a note for each way in which these logs make the figures less true."""
     notes = []
-    if unpriced := sorted({each.model for each in counted if not each.profile.input_price}):
-        notes.append(f"No price is known for {', '.join(unpriced)}, so it adds no dollars; see --model.")
+    unpriced = {each.model for each in counted if not each.profile.input_price}
+    if unpriced:
+        models = ", ".join(sorted(unpriced))
+        notes.append(f"No price is known for {models}, so it adds no dollars; see --model.")
+
+    untimed = sum(not each.has_times for each in counted)
     if not options.uses_times:
         notes.append("Times were ignored, so no cache expired.")
-    elif untimed := sum(not each.has_times for each in counted):
+    elif untimed:
         notes.append(f"No cache expired in {untimed:,} of the conversations, which had no times.")
-    if too_long := sum(map(_outgrew_its_window, counted)):
+
+    too_long = sum(map(_outgrew_its_window, counted))
+    if too_long:
         notes.append(f"Direct calls are priced beyond the model's window in {too_long:,} of the conversations.")
     return notes
 
 
-def _outgrew_its_window(each: Replayed) -> bool:
-    window = each.profile.window
-    return window is not None and any(row.outcomes["direct"].tokens > window for row in each.rows)
+def _outgrew_its_window(conversation: Replayed) -> bool:
+    window = conversation.profile.window
+    if window is None:
+        return False
+    peak = max(row.outcomes["direct"].tokens for row in conversation.rows)
+    return peak > window

@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from tierwise.archive.store import Branch
-from tierwise.commands.replay.policies import Prompt, preamble, resumed, summary_tokens
-from tierwise.commands.replay.requests import Block, Request, block_of
+from tierwise.commands.replay.policies import Prompt, summary_tokens
+from tierwise.commands.replay.requests import Block, RecordedRequest, block_of
 from tierwise.common.scope import Scope
 from tierwise.recall import search
 from tierwise.recall.index import Indexes
@@ -31,9 +31,10 @@ class Planned:
         self._states: dict[bytes, tuple[State, Summary | None]] = {}
         self._blocks: dict[bytes, Block] = {}
 
-    def __call__(self, request: Request) -> Prompt:
+    def __call__(self, request: RecordedRequest) -> Prompt:
         history = request.history
-        state, summary = resumed(self._states, request) or (self._first, None)
+        known = filter(None, map(self._states.get, reversed(request.recorded.nodes[: len(history)])))
+        state, summary = next(known, (self._first, None))
         situation = Situation(
             history,
             self._profile,
@@ -47,7 +48,7 @@ class Planned:
         plan = self._with_recall(history, plan, situation.reserve)
         summary, side = self._summarised(history, plan, summary)
         self._newest, self._states[request.node] = plan.state, (plan.state, summary)
-        return self._prompt(request, plan)._replace(side=side)
+        return self._prompt(request, plan)._replace(side_calls=[side] if side else [])
 
     def _with_recall(self, history: History, plan: Plan, allowance: int) -> Plan:
         view = plan.state.view
@@ -70,11 +71,11 @@ class Planned:
         stand_in = Summary(history.opening_end, view.whole_from, " ".join(["summary"] * output))
         return stand_in, Usage(history.count(asked), 0, 0, output)
 
-    def _prompt(self, request: Request, plan: Plan) -> Prompt:
-        history, view, head = request.history, plan.state.view, preamble(request)
+    def _prompt(self, request: RecordedRequest, plan: Plan) -> Prompt:
+        history, view, head = request.history, plan.state.view, request.preamble
         ours = view.tools_for(history)
         blocks = [head._replace(key=(head.key, *ours), tokens=head.tokens + sum(tool.tokens for tool in ours))]
-        pieces, originals, marks = list(view.pieces(history)), request.whole.blocks, []
+        pieces, originals, marks = list(view.pieces(history)), request.recorded.blocks, []
         sent = marked_messages(history, view, plan.marking) if plan.marking else [piece.raw for piece in pieces]
         for piece, raw in zip(pieces, sent, strict=True):
             if piece.end > history.compaction_start:

@@ -1,47 +1,39 @@
 """The usual ways to send a long history. Each keeps the opening request and the newest step, as Tierwise does."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
-from tierwise.commands.replay.requests import Block, Request, block_of
+from tierwise.commands.replay.requests import Block, RecordedRequest, block_of
 from tierwise_core.common.counting import FRAMING_TOKENS, tokens_of
-from tierwise_core.common.transcript import Result
+from tierwise_core.common.transcript import Part, Result
 from tierwise_core.common.usage import Usage
+from tierwise_core.conversation.history import History
 from tierwise_core.steering import summarising
-
-Kept = TypeVar("Kept")
 
 UNMASKED_STEPS = 10
 _MASK = "[old result omitted]"
 
 
 class Prompt(NamedTuple):
+    """What a policy sends for one request."""
+
     blocks: list[Block]  # the preamble first
     marks: Sequence[int] = ()  # blocks that carry a cache marker, besides the last
-    side: Usage | None = None  # an estimate of the call for a summary
+    side_calls: Sequence[Usage] = ()  # made for summaries, with their prompts in our tokens
 
 
-Policy = Callable[[Request], Prompt]
-
-
-def preamble(request: Request) -> Block:
-    own = request.history.preamble
-    return Block(own.identity, own.tokens, 1, request.whole.system)
+UsualPolicy = Callable[[RecordedRequest], Prompt]
 
 
 def summary_tokens(budget: int) -> int:
-    """A guess: no model is asked, and one that keeps to its number of words fills about half of the cap."""
+    """Guesses the size of a summary: a model that keeps to its number of words fills about half of the cap."""
     return summarising.cap(budget) // 2
 
 
-def resumed(kept: dict[bytes, Kept], request: Request) -> Kept | None:
-    """What was kept for the longest known prefix of a request."""
-    nodes = request.whole.nodes
-    return next((kept[nodes[at]] for at in reversed(range(len(request.history))) if nodes[at] in kept), None)
-
-
-def direct(request: Request) -> Prompt:
-    return Prompt([preamble(request), *request.blocks[request.history.compaction_start :]])
+def direct(request: RecordedRequest) -> Prompt:
+    """Sends everything."""
+    start = request.history.compaction_start
+    return Prompt([request.preamble, *request.blocks[start:]])
 
 
 class SlidingWindow:
@@ -50,12 +42,18 @@ class SlidingWindow:
     def __init__(self, limit: int) -> None:
         self._limit = limit
 
-    def __call__(self, request: Request) -> Prompt:
-        history, opening = request.history, _opening(request)
-        room = self._limit - history.tokens(history.compaction_start, history.opening_end)
-        starts = (step.start for step in history.steps if history.opening_end <= step.start < history.newest_start)
-        start = next((start for start in starts if history.tokens(start) <= room), history.newest_start)
-        return Prompt([*opening, *request.blocks[start:]], [len(opening) - 1])
+    def __call__(self, request: RecordedRequest) -> Prompt:
+        opening = _opening(request)
+        start = self._oldest_kept(request.history)
+        return Prompt(opening + request.blocks[start:], marks=[len(opening) - 1])
+
+    def _oldest_kept(self, history: History) -> int:
+        room = self._limit - _opening_tokens(history)
+        droppable = range(history.opening_end, history.newest_start)
+        for step in history.steps:
+            if step.start in droppable and history.tokens(step.start) <= room:
+                return step.start
+        return history.newest_start
 
 
 class Masking:
@@ -64,42 +62,88 @@ class Masking:
     def __init__(self) -> None:
         self._masked: dict[bytes, Block] = {}  # by node
 
-    def __call__(self, request: Request) -> Prompt:
+    def __call__(self, request: RecordedRequest) -> Prompt:
         history = request.history
-        answers = [step.start for step in history.steps if step.role == "assistant"]
-        end = answers[-UNMASKED_STEPS] if len(answers) >= UNMASKED_STEPS else history.compaction_start
-        nodes = request.whole.nodes
-        old = [self._masked.get(nodes[at]) or self._mask(request, at) for at in range(history.compaction_start, end)]
+        end = _end_of_masks(history)
+        old = [self._masked_block(request, index) for index in range(history.compaction_start, end)]
+        blocks = [request.preamble, *old, *request.blocks[end:]]
         # Without a marker where the masks end, it would never hit a cache of stored entries.
-        return Prompt([preamble(request), *old, *request.blocks[end:]], [len(old)])
+        return Prompt(blocks, marks=[len(old)])
 
-    def _mask(self, request: Request, index: int) -> Block:
-        block, parts = request.whole.blocks[index], request.history.parts(index)
-        masked = [part._replace(text=_MASK) if isinstance(part, Result) else part for part in parts]
-        if masked != parts:
-            block = block_of((_MASK, block.key), tokens_of(masked, request.history.count), masked)
-        self._masked[request.whole.nodes[index]] = block
-        return block
+    def _masked_block(self, request: RecordedRequest, index: int) -> Block:
+        node = request.recorded.nodes[index]
+        if node not in self._masked:
+            self._masked[node] = _mask(request, index)
+        return self._masked[node]
 
 
 class Reset:
     """Over the limit, starts again from a summary, for which a model reads the whole prompt from the cache."""
 
     def __init__(self, limit: int) -> None:
-        self._limit, self._summary = limit, summary_tokens(limit)
-        self._starts: dict[bytes, int] = {}
+        self._limit = limit
+        self._summary_tokens = summary_tokens(limit)
+        self._starts: dict[bytes, int] = {}  # where the messages after the summary start, or 0; by request
 
-    def __call__(self, request: Request) -> Prompt:
-        history, opening, side = request.history, _opening(request), None
-        start = max(resumed(self._starts, request) or 0, history.opening_end)
-        size = history.tokens(history.compaction_start, history.opening_end) + history.tokens(start)
+    def __call__(self, request: RecordedRequest) -> Prompt:
+        history = request.history
+        start = max(self._last_start(request), history.opening_end)
+        size = _opening_tokens(history) + history.tokens(start)
+        side_calls = []
         if size > self._limit and start < history.newest_start:
-            read = history.preamble.tokens + size - history.tokens(history.newest_start)
-            start, side = history.newest_start, Usage(read, read, 0, self._summary)
-        self._starts[request.node] = start if start > history.opening_end else 0
-        summary = [Block(("summary", start), self._summary + FRAMING_TOKENS, 1, b"")] * (start > history.opening_end)
-        return Prompt([*opening, *summary, *request.blocks[start:]], [len(opening) - 1], side)
+            start = history.newest_start
+            read = history.preamble.tokens + size - history.tokens(start)
+            side_calls.append(Usage(read, cached=read, output=self._summary_tokens))
+
+        blocks = _opening(request)
+        marks = [len(blocks) - 1]
+        self._starts[request.node] = 0
+        if start > history.opening_end:
+            self._starts[request.node] = start
+            blocks.append(self._summary(start))
+        return Prompt(blocks + request.blocks[start:], marks, side_calls)
+
+    def _last_start(self, request: RecordedRequest) -> int:
+        """Returns the start that was used for the longest known prefix of a request."""
+        nodes = request.recorded.nodes[: len(request.history)]
+        for node in reversed(nodes):
+            if node in self._starts:
+                return self._starts[node]
+        return 0
+
+    def _summary(self, end: int) -> Block:
+        tokens = self._summary_tokens + FRAMING_TOKENS
+        return Block(("summary", end), tokens, parts=1, text=b"")
 
 
-def _opening(request: Request) -> list[Block]:
-    return [preamble(request), *request.whole.blocks[request.history.compaction_start : request.history.opening_end]]
+def _opening(request: RecordedRequest) -> list[Block]:
+    history = request.history
+    opening = request.recorded.blocks[history.compaction_start : history.opening_end]
+    return [request.preamble, *opening]
+
+
+def _opening_tokens(history: History) -> int:
+    return history.tokens(history.compaction_start, history.opening_end)
+
+
+def _end_of_masks(history: History) -> int:
+    answers = [step for step in history.steps if step.role == "assistant"]
+    if len(answers) < UNMASKED_STEPS:
+        return history.compaction_start
+    return answers[-UNMASKED_STEPS].start
+
+
+def _mask(request: RecordedRequest, index: int) -> Block:
+    original = request.recorded.blocks[index]
+    parts = request.history.parts(index)
+    masked = [_masked_part(part) for part in parts]
+    if masked == parts:
+        return original
+    tokens = tokens_of(masked, request.history.count)
+    return block_of((_MASK, original.key), tokens, masked)
+
+
+def _masked_part(part: Part) -> Part:
+    if isinstance(part, Result):
+        return part._replace(text=_MASK)
+    return part

@@ -1,7 +1,6 @@
-"""A trace as the requests that its client made. The history is read once, and each request is a slice of it."""
+"""Turns a trace into the requests that its client made. The history is read once, and each request is a slice of it."""
 
 import copy
-import statistics
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
@@ -14,10 +13,11 @@ from tierwise.commands.replay.traces import Trace
 from tierwise_core.apis.requests import kind_of
 from tierwise_core.common.exact_json import Json
 from tierwise_core.common.profiles import Profile
-from tierwise_core.common.transcript import Part
+from tierwise_core.common.transcript import MessageInfo, Part
 from tierwise_core.conversation.history import History, Preamble, digest, system_text
+from tierwise_core.conversation.markers import CacheMarkers, marking
 from tierwise_core.conversation.reader import Reader
-from tierwise_core.planner.accounting import MEASURABLE, plausible_scale
+from tierwise_core.conversation.view import View
 from tierwise_core.tiers.glossary import readable_text
 
 
@@ -30,103 +30,152 @@ class Block(NamedTuple):
     text: bytes  # what the model can read
 
 
-class Calibration(NamedTuple):
-    """What a log's reported sizes tell of its requests."""
-
-    scale: float = 1.0  # the provider's tokens for each of ours
-    unlogged: int = 0  # system text and tools that the log leaves out, in our tokens
+def block_of(key: object, tokens: int, parts: list[Part]) -> Block:
+    text = readable_text(parts).encode(errors="replace")
+    return Block(key, tokens, max(1, len(parts)), text)
 
 
-class Request(NamedTuple):
+class RecordedRequest(NamedTuple):
+    """One request that a client made: the start of a recorded history, and when it was sent."""
+
     history: History
-    whole: "Whole"
+    recorded: "RecordedHistory"
     now: float
+    caching: CacheMarkers  # what the client does about the cache
 
     @property
     def node(self) -> bytes:
-        return self.whole.nodes[len(self.history) - 1]
+        """A hash of the history, which is the same in every log that holds this request."""
+        return self.recorded.nodes[len(self.history) - 1]
+
+    @property
+    def preamble(self) -> Block:
+        preamble = self.history.preamble
+        return Block(preamble.identity, preamble.tokens, 1, self.recorded.system)
 
     @property
     def blocks(self) -> list[Block]:
-        return self.whole.blocks[: len(self.history)]
+        return self.recorded.blocks[: len(self.history)]
 
     @property
-    def output(self) -> int:
-        return sum(info.tokens for info in self.whole.history.info[len(self.history) :][:1])
+    def is_answered(self) -> bool:
+        return len(self.history) < len(self.recorded.history)
+
+    @property
+    def answer_parts(self) -> list[Part]:
+        if not self.is_answered:
+            return []
+        return self.recorded.history.parts(len(self.history))
+
+    @property
+    def answer_tokens(self) -> int:
+        if not self.is_answered:
+            return 0
+        return self.recorded.blocks[len(self.history)].tokens
 
 
-class Whole:
+class RecordedHistory:
+    """The whole history of a trace, parsed once for all its requests."""
+
     def __init__(self, trace: Trace, reader: Reader, model: str, profile: Profile, scope: str) -> None:
-        self.trace = trace = replace(trace, body=trace.body | {"model": model})
-        read = reader.read(trace.request(trace.entries if trace.sizes else list(map(_unsigned, trace.entries))))
-        own = [life for info in read.info for life in info.markers]
-        # These providers cache nothing unasked, so their clients mark the last message.
-        is_marked = own or trace.api.name == "anthropic" or profile.markers == "cache_control"
-        lives = (*own[-1:], *read.preamble.markers[-1:], "")
-        self.markers = lives[:1] if is_marked and read.body.value("cache_control") is None else ()
-        unmarked = [structs.replace(info, markers=()) if info.markers else info for info in read.info]
-        self.history = History(read.body, read.preamble, unmarked, read.count)
-        self.nodes = self.history.chain(digest(scope.encode(errors="replace"), trace.api.name.encode()))
+        self.trace = replace(trace, body=trace.body | {"model": model})
+        self._profile = profile
+        entries = trace.entries
+        if not trace.sizes:
+            entries = [_without_signatures(entry) for entry in entries]
+        marked = reader.read(self.trace.request(entries))
+        self.end_markers = _end_markers(marked, profile)
+        unmarked = [_with_markers(info, ()) for info in marked.info]
+        self.history = History(marked.body, marked.preamble, unmarked, marked.count)
+        root = digest(scope.encode(errors="replace"), trace.api.name.encode())
+        self.nodes = self.history.chain(root)
 
     @cached_property
     def blocks(self) -> list[Block]:
-        history = self.history
-        return [block_of(info.content, info.tokens, history.parts(at)) for at, info in enumerate(history.info)]
+        blocks = []
+        for index, info in enumerate(self.history.info):
+            parts = self.history.parts(index)
+            blocks.append(block_of(info.content, info.tokens, parts))
+        return blocks
 
     @cached_property
     def system(self) -> bytes:
-        return system_text(_Slice(self, self.history.preamble, 0)).encode(errors="replace")
+        """The text that stands before the first message."""
+        no_messages = _Slice(self, self.history.preamble, 0)
+        return system_text(no_messages).encode(errors="replace")
 
     @cached_property
     def lengths(self) -> dict[int, int]:
-        """A number of entries as a number of messages, which may hold several."""
+        """Maps a number of the trace's entries to a number of messages, since a message may hold several."""
         history = self.history
-        sizes = (len(history.api.items(raw)) for raw in history.messages)
-        return {entries: length for length, entries in enumerate(accumulate(sizes, initial=len(history.body.head)))}
+        entries = len(history.body.head)
+        lengths = {entries: 0}
+        for length, message in enumerate(history.messages, 1):
+            entries += len(history.api.items(message))
+            lengths[entries] = length
+        return lengths
 
-    def calibration(self) -> Calibration:
-        """Fits a line to our counts and the provider's."""
-        history, sizes = self.history, sorted(self.trace.sizes.items())
-        points = [(history.tokens(0, self.lengths[end]), theirs) for end, theirs in sizes if end in self.lengths]
-        if not points:
-            return Calibration()
-        (ours, theirs), *later = points
-        slopes = [(y - theirs) / (x - ours) for x, y in later if x - ours >= MEASURABLE]
-        scale = plausible_scale(statistics.median(slopes or [1.0]))
-        return Calibration(round(scale, 3), max(0, round(theirs / scale) - ours - history.preamble.tokens))
-
-    def requests(self, unlogged: int, uses_times: bool) -> Iterator[Request]:
+    def requests(self, unlogged: int, uses_times: bool) -> Iterator[RecordedRequest]:
+        """Yields each request that reached a model, in order. Without times, all are sent at once."""
         preamble = self.history.preamble._replace(tokens=self.history.preamble.tokens + unlogged)
-        times = list(accumulate(self.trace.times, max)) if self.trace.times and uses_times else None
+        times = [0.0] * len(self.trace.entries)
+        if uses_times and self.trace.times:
+            times = list(accumulate(self.trace.times, max))  # a clock never runs backwards
         for end in self.trace.ends():
-            # A command to the proxy never reached a model.
-            if (length := self.lengths.get(end)) and length not in self.history.hidden:
-                yield Request(_Slice(self, preamble, length), self, times[end - 1] if times else 0.0)
+            length = self.lengths.get(end)
+            was_a_command = length in self.history.hidden
+            if length and not was_a_command:
+                history = _Slice(self, preamble, length)
+                caching = marking(history, View(), self._profile)
+                yield RecordedRequest(history, self, times[end - 1], caching)
 
 
 class _Slice(History):
-    """The start of a whole history, which has parsed its messages already."""
+    """The start of a recorded history, which has parsed its messages already."""
 
-    def __init__(self, whole: Whole, preamble: Preamble, length: int) -> None:
-        self._whole = whole.history
-        body, info = copy.copy(self._whole.body), self._whole.info[:length]
+    def __init__(self, recorded: RecordedHistory, preamble: Preamble, length: int) -> None:
+        self._whole = recorded.history
+        body = copy.copy(self._whole.body)
         body.messages = body.messages[:length]
-        if whole.markers and info:
-            info[-1] = structs.replace(info[-1], markers=whole.markers)
+        info = self._whole.info[:length]
+        if info:
+            info[-1] = _with_markers(info[-1], recorded.end_markers)
         super().__init__(body, preamble, info, self._whole.count)
 
     def parts(self, index: int) -> list[Part]:
         return self._whole.parts(index)
 
 
-def _unsigned(entry: Json) -> Json:
-    """Withheld thinking is sized by its signature, a guess that we claim no savings on unless sizes bear it out."""
-    if not isinstance(content := entry.get("content"), list):
+def _end_markers(history: History, profile: Profile) -> tuple[str, ...]:
+    """Returns the lifetime of the cache marker that the client put on each request's last message, if it put one."""
+    if history.body.value("cache_control") is not None:
+        return ()  # the provider places it
+    for info in reversed(history.info):
+        if info.markers:
+            return info.markers[-1:]
+    # These providers cache nothing unasked, so their clients set a marker even if the log doesn't show it.
+    if history.api.name == "anthropic" or profile.markers == "cache_control":
+        return history.preamble.markers[-1:] or ("",)
+    return ()
+
+
+def _with_markers(info: MessageInfo, markers: tuple[str, ...]) -> MessageInfo:
+    if info.markers == markers:
+        return info
+    return structs.replace(info, markers=markers)
+
+
+def _without_signatures(entry: Json) -> Json:
+    """Blanks the signatures of an entry's thinking.
+
+    Withheld thinking is sized by its signature, a guess that we claim no savings on unless reported sizes bear it out.
+    """
+    content = entry.get("content")
+    if not isinstance(content, list):
         return entry
-    return entry | {
-        "content": [block | {"signature": ""} if kind_of(block) == "thinking" else block for block in content]
-    }
-
-
-def block_of(key: object, tokens: int, parts: list[Part]) -> Block:
-    return Block(key, tokens, max(1, len(parts)), readable_text(parts).encode(errors="replace"))
+    blocks = []
+    for block in content:
+        if kind_of(block) == "thinking":
+            block = block | {"signature": ""}
+        blocks.append(block)
+    return entry | {"content": blocks}

@@ -1,29 +1,26 @@
-"""One source, replayed under every policy."""
+"""Replays one source under every policy."""
 
 import contextlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from tierwise.commands.replay import policies, sources
-from tierwise.commands.replay.cache import Cache
-from tierwise.commands.replay.evidence import Evidence, Used
+from tierwise.commands.replay.billing import Billing
+from tierwise.commands.replay.calibration import calibrate
+from tierwise.commands.replay.evidence import Evidence, Lost, Used
 from tierwise.commands.replay.planned import Planned
-from tierwise.commands.replay.policies import Policy, Prompt
+from tierwise.commands.replay.policies import UsualPolicy
 from tierwise.commands.replay.records import LogError, NoLog
-from tierwise.commands.replay.requests import Request, Whole
+from tierwise.commands.replay.requests import RecordedHistory, RecordedRequest
 from tierwise.commands.replay.traces import Recording
 from tierwise.common.catalog import Catalog, token_counter
 from tierwise.recall.index import Indexes
 from tierwise_core.apis.requests import BadRequest
 from tierwise_core.common.exact_json import BadJson, printable
 from tierwise_core.common.profiles import Profile
-from tierwise_core.common.usage import Usage, dollars
-from tierwise_core.conversation.markers import marking
 from tierwise_core.conversation.reader import Reader
-from tierwise_core.conversation.view import View
 
 POLICIES = ("direct", "window", "masking", "reset", "tierwise")
-_USUAL_OUTPUT_PRICE = 5  # times the input price
 
 
 class Options(NamedTuple):
@@ -37,7 +34,7 @@ class Options(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    """Of one request under one policy."""
+    """What one request came to under one policy."""
 
     tokens: int
     cached: int
@@ -50,13 +47,17 @@ class Outcome(NamedTuple):
 
 
 class Row(NamedTuple):
+    """One request, under all policies."""
+
     node: bytes  # the same in every log that holds this request
-    names: int
+    names: int  # that its answer used
     lines: int
     outcomes: dict[str | int, Outcome]  # by policy, and by swept budget
 
 
 class Replayed(NamedTuple):
+    """One conversation, with a row for each of its requests."""
+
     name: str
     path: str
     model: str
@@ -66,7 +67,7 @@ class Replayed(NamedTuple):
 
 
 def replayed(source: sources.Source, options: Options) -> list[Replayed] | str:
-    """Its conversations, or why it was skipped."""
+    """Returns a source's conversations, or a note that says why it was skipped."""
     try:
         recordings = [recording for recording in sources.read(source) if recording.traces]
         with contextlib.closing(Indexes()) as indexes:
@@ -81,69 +82,61 @@ def replayed(source: sources.Source, options: Options) -> list[Replayed] | str:
 
 class _Replay:
     def __init__(self, recording: Recording, options: Options, indexes: Indexes) -> None:
-        self._recording, self._options, self._reader = recording, options, Reader(token_counter())
-        catalog, first = Catalog(options.overrides), recording.traces[0]
-        self._model = printable(options.model or first.body.get("model") or "unknown")
+        self._recording = recording
+        self._options = options
+        self._reader = Reader(token_counter())
+        catalog = Catalog(options.overrides)
+        recorded_model = recording.traces[0].body.get("model")
+        self._model = printable(options.model or recorded_model or "unknown")
         self._profile = profile = catalog.profile(self._model)
-        self._side_profile = catalog.profile(options.side_model) if options.side_model else profile
-        self._scale, self._unlogged = next(self._wholes()).calibration()
+        side_profile = catalog.profile(options.side_model or self._model)
+        token_ratio, self._unlogged = calibrate(next(self._histories()))
 
         def planned(budget: int) -> Planned:
-            return Planned(profile, budget, self._scale, options.summarises, self._reader, indexes)
+            return Planned(profile, budget, token_ratio, options.summarises, self._reader, indexes)
 
-        limit = int(options.budget / self._scale)
+        limit = int(options.budget / token_ratio)
         usual = policies.direct, policies.SlidingWindow(limit), policies.Masking(), policies.Reset(limit)
-        self._policies: dict[str | int, Policy] = dict(zip(POLICIES, (*usual, planned(options.budget)), strict=True))
+        self._policies: dict[str | int, UsualPolicy] = dict(
+            zip(POLICIES, (*usual, planned(options.budget)), strict=True)
+        )
         self._policies |= {budget: planned(budget) for budget in options.swept if budget != options.budget}
-        self._caches = {name: Cache(self._scale) for name in self._policies}
+        self._billings = {name: Billing(profile, side_profile, token_ratio) for name in self._policies}
+        self._billings["reset"] = Billing(profile, profile, token_ratio)
 
     def run(self, path: str) -> Replayed:
         rows: dict[bytes, Row] = {}
-        for whole in self._wholes():
-            evidence = Evidence(whole.system)
-            for request in whole.requests(self._unlogged, self._options.uses_times):
+        for recorded in self._histories():
+            evidence = Evidence(recorded.system)
+            for request in recorded.requests(self._unlogged, self._options.uses_times):
                 if request.node not in rows:  # branches share their start
                     rows[request.node] = self._row(request, evidence.used_after(request))
         has_times = any(any(trace.times or ()) for trace in self._recording.traces)
         return Replayed(self._recording.name, path, self._model, self._profile, has_times, list(rows.values()))
 
-    def _wholes(self) -> Iterator[Whole]:
+    def _histories(self) -> Iterator[RecordedHistory]:
         for trace in self._recording.traces:
-            yield Whole(trace, self._reader, self._model, self._profile, self._recording.scope)
+            yield RecordedHistory(trace, self._reader, self._model, self._profile, self._recording.scope)
 
-    def _row(self, request: Request, used: Used) -> Row:
-        client = marking(request.history, View(), self._profile)
+    def _row(self, request: RecordedRequest, used: Used) -> Row:
         outcomes = {}
         for name, policy in self._policies.items():
             prompt = policy(request)
-            marks = _marks(request, prompt) if client.field else None
-            life = max(self._profile.cache_seconds, client.long_life)
-            usage = self._caches[name].bill(prompt.blocks, marks, request.now, life)
-            usage = usage._replace(output=round(request.output * self._scale))
-            lost = (0, 0) if name == "direct" else used.missing_from(prompt.blocks)
-            side_profile = self._profile if name == "reset" else self._side_profile
-            outcomes[name] = self._outcome(usage, bool(client.long_life), prompt.side, side_profile, lost)
+            billing = self._billings[name]
+            usage = billing.send(request, prompt)
+            lost = Lost() if name == "direct" else used.missing_from(prompt.blocks)
+            charge = billing.charge(request, usage)
+            side_charges = [billing.charge_side_call(call) for call in prompt.side_calls]
+            side_dollars = sum((side.dollars for side in side_charges), 0.0)
+            outcomes[name] = Outcome(
+                tokens=usage.prompt,
+                cached=usage.cached,
+                bill=charge.bill + sum(side.bill for side in side_charges),
+                dollars=charge.dollars + side_dollars,
+                side_calls=len(side_charges),
+                side_dollars=side_dollars,
+                lost_names=lost.names,
+                lost_lines=lost.lines,
+            )
         outcomes[self._options.budget] = outcomes["tierwise"]
         return Row(request.node, len(used.names), len(used.lines), outcomes)
-
-    def _outcome(
-        self, usage: Usage, long_life: bool, side: Usage | None, side_profile: Profile, lost: tuple[int, int]
-    ) -> Outcome:
-        profile = self._profile
-        bill, side_dollars = _prompt_bill(profile, usage, long_life), 0.0
-        if side:
-            side = Usage(round(side.prompt * self._scale), round(side.cached * self._scale), 0, side.output)
-            side_dollars = dollars(side_profile, side)
-            unpriced = _prompt_bill(profile, side, False) + _USUAL_OUTPUT_PRICE * side.output
-            bill += side_dollars * 1e6 / profile.input_price if profile.input_price else unpriced
-        total = dollars(profile, usage, long_life) + side_dollars
-        return Outcome(usage.prompt, usage.cached, bill, total, int(side is not None), side_dollars, *lost)
-
-
-def _marks(request: Request, prompt: Prompt) -> Sequence[int]:
-    return [*([0] if request.history.preamble.markers else []), *prompt.marks, len(prompt.blocks) - 1]
-
-
-def _prompt_bill(profile: Profile, usage: Usage, long_life: bool) -> float:
-    write = profile.long_cache_write if long_life else profile.cache_write
-    return usage.prompt + (profile.cache_read - 1) * usage.cached + (write - 1) * usage.written

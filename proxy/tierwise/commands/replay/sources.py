@@ -1,7 +1,6 @@
-"""From the paths that a user names to recordings."""
+"""Finds the logs under the paths that a user names, and reads each with the reader of its format."""
 
 import contextlib
-import json
 import os
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -12,13 +11,15 @@ from tierwise.archive.browse import Archive
 from tierwise.archive.sqlite import FILE_NAME, Sqlite
 from tierwise.commands.replay import traces
 from tierwise.commands.replay.formats import bodies, claude_code, codex, exported
-from tierwise.commands.replay.records import Damaged, LogError, NoLog, Record, records, stem
+from tierwise.commands.replay.records import Damaged, LogError, NoLog, Record, parse, records, stem
 from tierwise.commands.replay.traces import Recording
 
 Read = Callable[[str, Sequence[Record]], list[Recording]]
 
+_FORMATS = (traces, claude_code, codex, exported, bodies)
 _SUFFIXES = (".json", ".jsonl", ".ndjson")
 _BYTES_PER_MESSAGE = 2000
+_GZIP_FACTOR = 4
 _UNKNOWN = "not a Claude Code or Codex log, a request body, a trace or an archive's export"
 
 
@@ -32,45 +33,60 @@ class Source(NamedTuple):
 
 
 def found(paths: Sequence[Path]) -> tuple[list[Source], list[str]]:
-    """The sources, and notes on what was passed over."""
-    sources: dict[tuple[Path, str | None], Source] = {}
+    """Returns each source once, however many paths lead to it, and notes on what was passed over."""
+    sources = {}
     notes: list[str] = []
     for path in paths:
-        files = sorted(_walk(path, notes)) if path.is_dir() else [path]
-        logs = [file for file in files if file == path or file.name == FILE_NAME or _may_be_log(file)]
-        if others := len(files) - len(logs):
-            notes.append(f"Skipped {others} file{'s' * (others > 1)} in {path} that can't be logs, by their names.")
-        for file in logs:
-            own = _archived(file) if file.name == FILE_NAME else [Source(file, _size(file), file == path)]
-            sources |= {(source.path.resolve(), source.conversation): source for source in own}
+        files = _logs_in(path, notes) if path.is_dir() else [path]
+        for file in files:
+            for source in _sources_in(file, is_named=file == path):
+                key = source.path.resolve(), source.conversation
+                sources[key] = source
     return list(sources.values()), notes
 
 
 def read(source: Source) -> list[Recording]:
+    """Returns the conversations in a source. Raises NoLog if it is of no known format."""
     path = source.path
-    try:
-        lines = _exported(path, source.conversation) if source.conversation else records(path)
-    except Damaged as error:
-        raise (LogError if _reader(error.readable) else NoLog)(str(error)) from None
-    if (reader := _reader(lines)) is None:
-        raise NoLog(f"{path}:{lines[0].line}: {_UNKNOWN}" if lines else f"{path}: it is empty")
+    lines = _records_of(source)
+    if not lines:
+        raise NoLog(f"{path}: it is empty")
+    reader = _reader_for(lines)
+    if reader is None:
+        raise NoLog(f"{path}:{lines[0].line}: {_UNKNOWN}")
     return reader(stem(path), lines)
 
 
-def _reader(lines: Sequence[Record]) -> Read | None:
+def _records_of(source: Source) -> list[Record]:
+    if source.conversation:
+        return _exported(source.path, source.conversation)
+    try:
+        return records(source.path)
+    except Damaged as error:
+        if _reader_for(error.readable):
+            raise LogError(str(error)) from None
+        raise NoLog(str(error)) from None
+
+
+def _reader_for(lines: Sequence[Record]) -> Read | None:
+    """Returns the reader of the first format that recognises one of the lines."""
     for line in lines:
-        if line.get("body") is not None and "dialect" in line.value:
-            return _traces
-        for known in (claude_code, codex, exported, bodies):
-            if known.recognises(line):
-                reader: Read = known.read
+        for log_format in _FORMATS:
+            if log_format.recognises(line):
+                reader: Read = log_format.read
                 return reader
     return None
 
 
-def _traces(name: str, lines: Sequence[Record]) -> list[Recording]:
-    loaded = [traces.from_record(f"{name}:{line.line}" if len(lines) > 1 else name, line) for line in lines]
-    return [Recording(trace.name, [trace]) for trace in loaded]
+def _logs_in(folder: Path, notes: list[str]) -> list[Path]:
+    """Returns the files under a folder that may be logs, and adds a note on the others."""
+    files = sorted(_walk(folder, notes))
+    logs = [file for file in files if _may_be_log(file)]
+    others = len(files) - len(logs)
+    if others:
+        noun = "file" if others == 1 else "files"
+        notes.append(f"Skipped {others} {noun} in {folder} that can't be logs, by their names.")
+    return logs
 
 
 def _walk(folder: Path, notes: list[str]) -> Iterator[Path]:
@@ -78,30 +94,56 @@ def _walk(folder: Path, notes: list[str]) -> Iterator[Path]:
         notes.append(f"Skipped {error.filename}: {error.strerror}")
 
     for parent, _, names in os.walk(folder, onerror=note):
-        yield from (Path(parent, name) for name in names)
+        for name in names:
+            yield Path(parent, name)
 
 
 def _may_be_log(path: Path) -> bool:
-    return path.name.lower().removesuffix(".gz").endswith(_SUFFIXES) and path.is_file()
+    if path.name == FILE_NAME:
+        return True
+    name = path.name.lower().removesuffix(".gz")
+    return name.endswith(_SUFFIXES) and path.is_file()
+
+
+def _sources_in(file: Path, is_named: bool) -> list[Source]:
+    if file.name == FILE_NAME:
+        return _archived(file)
+    return [Source(file, _size(file), is_named)]
 
 
 def _size(path: Path) -> int:
     try:
-        return path.stat().st_size * (4 if path.suffix == ".gz" else 1)
+        size = path.stat().st_size
     except OSError as error:
         raise LogError(f"{path}: {error.strerror}") from None
+    if path.suffix == ".gz":
+        return size * _GZIP_FACTOR
+    return size
 
 
 def _archived(path: Path) -> list[Source]:
-    with contextlib.closing(Sqlite(path.parent, create=False)) as database:
-        conversations = Archive(database).conversations()
-    return [Source(path, each.length * _BYTES_PER_MESSAGE, False, each.id) for each in reversed(conversations)]
+    """Returns a source for each conversation in an archive, the oldest first."""
+    with _opened(path) as archive:
+        conversations = archive.conversations()
+    sources = []
+    for conversation in reversed(conversations):
+        size = conversation.length * _BYTES_PER_MESSAGE
+        sources.append(Source(path, size, is_named=False, conversation=conversation.id))
+    return sources
 
 
 def _exported(path: Path, conversation: str) -> list[Record]:
-    with contextlib.closing(Sqlite(path.parent, create=False)) as database:
-        archive = Archive(database)
-        if (stored := archive.get(conversation)) is None:
+    """Returns the lines that `tierwise archive export` would write for one conversation."""
+    with _opened(path) as archive:
+        stored = archive.get(conversation)
+        if stored is None:
             raise NoLog(f"{path}: conversation {conversation} has just been erased")
         lines = enumerate(export.json_lines(archive, stored), 1)
-        return [Record(path, number, json.loads(line)) for number, line in lines]
+        return [Record(path, number, parse(line)) for number, line in lines]
+
+
+@contextlib.contextmanager
+def _opened(path: Path) -> Iterator[Archive]:
+    database = Sqlite(path.parent, create=False)
+    with contextlib.closing(database):
+        yield Archive(database)

@@ -1,6 +1,5 @@
-"""A report's figures as text, for the terminal and the page alike."""
+"""Writes a report's figures as text, for the terminal and the page alike."""
 
-from collections.abc import Mapping
 from typing import NamedTuple
 
 from rich import box
@@ -24,6 +23,7 @@ LEGEND = (
 )
 _COLUMNS = ["Dollars", "Saved", "Input", "Hit rate", "Peak", "Names", "Lines"]
 _MOST_LISTED = 10
+_WIDTH_IN_A_PIPE = 160
 
 
 class Table(NamedTuple):
@@ -33,58 +33,87 @@ class Table(NamedTuple):
 
 
 def headline(report: Report) -> str:
-    ours, direct = report.policies["tierwise"], report.policies["direct"]
+    """Says in one sentence what Tierwise would have saved."""
+    ours = report.policies["tierwise"]
+    direct = report.policies["direct"]
     if ours.saved is None:
         return f"Tierwise's input bill would have been {ours.input_bill:.0%} of a direct call's."
+
+    bill = money(direct.dollars)
     if ours == direct:
-        return f"Tierwise would have changed nothing, and the bill would have stayed at {money(direct.dollars)}."
-    amount = f"{money(abs(direct.dollars - ours.dollars))} ({abs(ours.saved):.0%})"
+        return f"Tierwise would have changed nothing, and the bill would have stayed at {bill}."
+    difference = money(abs(direct.dollars - ours.dollars))
+    amount = f"{difference} ({abs(ours.saved):.0%})"
     if ours.saved < 0:
-        return f"Tierwise would have added {amount} to {money(direct.dollars)}."
-    return f"Tierwise would have saved {amount} of {money(direct.dollars)}."
+        return f"Tierwise would have added {amount} to {bill}."
+    return f"Tierwise would have saved {amount} of {bill}."
 
 
 def extent(report: Report) -> str:
-    ours, conversations = report.policies["tierwise"], len(report.conversations)
-    text = f"{report.requests:,} request{'s' * (report.requests > 1)} in {conversations:,} conversation"
-    text += f"{'s' * (conversations > 1)}, with a budget of {report.budget:,} tokens."
-    estimate = (
-        f" Tierwise's summaries ({ours.summaries:,}) are included, at an estimated {money(ours.summary_dollars)}."
-    )
-    return text + (estimate if ours.summaries else "")
+    """Says how much was replayed, and what Tierwise's summaries added to the bill."""
+    requests = _counted(report.requests, "request")
+    conversations = _counted(len(report.conversations), "conversation")
+    text = f"{requests} in {conversations}, with a budget of {report.budget:,} tokens."
+    ours = report.policies["tierwise"]
+    if ours.summaries:
+        estimate = money(ours.summary_dollars)
+        text += f" Tierwise's summaries ({ours.summaries:,}) are included, at an estimated {estimate}."
+    return text
 
 
 def advice(report: Report) -> str:
-    if (found := report.recommended) is None:
+    recommended = report.recommended
+    if recommended is None:
         return ""
-    return f"Recommended: --budget {found.budget}. {found.reason}" if found.budget else found.reason
+    if recommended.budget is None:
+        return recommended.reason
+    return f"Recommended: --budget {recommended.budget}. {recommended.reason}"
 
 
 def by_policy(report: Report) -> Table:
-    return _compared("Policy", {LABELS[name]: figures for name, figures in report.policies.items()})
+    rows = []
+    for name, figures in report.policies.items():
+        rows.append([LABELS[name], *_cells(figures)])
+    return Table(["Policy", *_COLUMNS], rows)
 
 
 def by_budget(report: Report) -> Table:
-    return _compared("Budget", {f"{budget:,}": figures for budget, figures in report.sweep.items()})
+    rows = []
+    for budget, figures in report.sweep.items():
+        rows.append([f"{budget:,}", *_cells(figures)])
+    return Table(["Budget", *_COLUMNS], rows)
 
 
 def by_conversation(report: Report) -> Table:
     rows = []
-    for each in report.conversations:
-        direct, ours = _cells(each.policies["direct"]), _cells(each.policies["tierwise"])
-        rows.append([one_line(each.name), one_line(each.model), f"{each.requests:,}", direct[0], *ours[:3]])
-    return Table(["Conversation", "Model", "Requests", "Direct", "Tierwise", "Saved", "Input"], rows, 2)
+    for conversation in report.conversations:
+        ours = conversation.policies["tierwise"]
+        row = [
+            one_line(conversation.name),
+            one_line(conversation.model),
+            f"{conversation.requests:,}",
+            _dollars(conversation.policies["direct"]),
+            _dollars(ours),
+            _share(ours.saved),
+            _share(ours.input_bill),
+        ]
+        rows.append(row)
+    heads = ["Conversation", "Model", "Requests", "Direct", "Tierwise", "Saved", "Input"]
+    return Table(heads, rows, words=2)
 
 
 def money(dollars: float) -> str:
-    return f"${dollars:,.2f}" if dollars >= 0.1 or not dollars else f"${dollars:.4f}"
+    """Writes dollars to the cent, or more finely if they are less than ten cents."""
+    if 0 < dollars < 0.1:
+        return f"${dollars:.4f}"
+    return f"${dollars:,.2f}"
 
 
 def show(report: Report) -> None:
-    """Text from logs is never read as markup."""
+    """Prints a report on the terminal. Text from logs is never read as markup."""
     console = Console(markup=False, emoji=False, highlight=False)
     if not console.is_terminal:
-        console.width = 160
+        console.width = _WIDTH_IN_A_PIPE
 
     def say(*lines: str) -> None:
         for line in lines:
@@ -96,34 +125,50 @@ def show(report: Report) -> None:
         console.print(_drawn(by_budget(report)))
         say(advice(report))
     if len(report.conversations) > 1:
-        listed = by_conversation(report)
-        console.print(_drawn(listed._replace(rows=listed.rows[:_MOST_LISTED])))
-        if len(listed.rows) > _MOST_LISTED:
+        table = by_conversation(report)
+        dearest = table._replace(rows=table.rows[:_MOST_LISTED])
+        console.print(_drawn(dearest))
+        if len(table.rows) > _MOST_LISTED:
             say(f"These are the {_MOST_LISTED} dearest; --json and --html list all.")
     say(LEGEND, *report.notes)
 
 
-def _compared(head: str, figures: Mapping[str, Figures]) -> Table:
-    return Table([head, *_COLUMNS], [[label, *_cells(each)] for label, each in figures.items()])
+def _counted(count: int, noun: str) -> str:
+    if count > 1:
+        noun += "s"
+    return f"{count:,} {noun}"
 
 
 def _cells(figures: Figures) -> list[str]:
-    def share(value: float | None) -> str:
-        return "-" if value is None else f"{value:z.1%}"
-
     return [
-        "-" if figures.saved is None else money(figures.dollars),
-        *map(share, (figures.saved, figures.input_bill, figures.hit_rate)),
+        _dollars(figures),
+        _share(figures.saved),
+        _share(figures.input_bill),
+        _share(figures.hit_rate),
         f"{figures.peak_tokens:,}",
-        *map(share, (figures.names_in_view, figures.lines_in_view)),
+        _share(figures.names_in_view),
+        _share(figures.lines_in_view),
     ]
+
+
+def _dollars(figures: Figures) -> str:
+    if figures.saved is None:  # no price is known
+        return "-"
+    return money(figures.dollars)
+
+
+def _share(value: float | None) -> str:
+    if value is None:
+        return "-"
+    return f"{value:z.1%}"
 
 
 def _drawn(table: Table) -> RichTable:
     drawn = RichTable(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
-    for index, head in enumerate(table.heads):
-        is_figure = index >= table.words
-        drawn.add_column(head, justify="right" if is_figure else "left", no_wrap=is_figure, overflow="fold")
+    for head in table.heads[: table.words]:
+        drawn.add_column(head, overflow="fold")
+    for head in table.heads[table.words :]:
+        drawn.add_column(head, justify="right", no_wrap=True, overflow="fold")
     for row in table.rows:
         drawn.add_row(*map(Text, row))
     return drawn

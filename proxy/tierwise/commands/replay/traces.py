@@ -7,7 +7,7 @@ kind     optional: a label, such as coding or chat
 qa       optional: questions, each with the indexes of its `evidence` entries
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -40,15 +40,21 @@ class Trace:
         return entries
 
     def request(self, entries: list[Json]) -> Body:
-        return Body(self.api, dumps(self.body | {self.api.history_field: entries}))
+        """Returns the trace's request with these entries as its history."""
+        fields = self.body | {self.api.history_field: entries}
+        return Body(self.api, dumps(fields))
 
     def ends(self) -> Iterator[int]:
-        """How many entries each request had: all before an answer, and at last all there are."""
-        answers = [self.api.role([entry]) == "assistant" for entry in self.entries]
-        starts = range(max(1, self.inherited), len(answers))
-        yield from (index for index in starts if answers[index] and not answers[index - 1])
-        if answers and not answers[-1]:
-            yield len(answers)
+        """Yields how many entries each request had: all before an answer, and at last all there are."""
+        first = max(1, self.inherited)
+        was_answer = False
+        for index, entry in enumerate(self.entries):
+            is_answer = self.api.role([entry]) == "assistant"
+            if is_answer and not was_answer and index >= first:
+                yield index
+            was_answer = is_answer
+        if self.entries and not was_answer:
+            yield len(self.entries)
 
 
 class Recording(NamedTuple):
@@ -68,31 +74,66 @@ class _Fields(Struct):
 
 
 def load(path: Path) -> Trace:
+    """Reads a file that holds one trace."""
     found = records(path)
     if len(found) != 1:
         raise LogError(f"{path}: a trace is one JSON object")
-    return from_record(stem(path), found[0])
+    return _from_record(stem(path), found[0])
 
 
-def from_record(name: str, record: Record) -> Trace:
-    fields = record.read(_Fields)
-    trace = checked(
-        Trace(name, APIS[fields.dialect], fields.body, fields.times, fields.kind or "", fields.qa or []), record
-    )
-    if trace.times is not None and len(trace.times) != len(trace.entries):
-        raise record.error(f"it has {len(trace.times)} times for {len(trace.entries)} entries")
-    return trace
+def recognises(record: Record) -> bool:
+    return record.get("body") is not None and "dialect" in record.value
+
+
+def read(name: str, lines: Sequence[Record]) -> list[Recording]:
+    """Reads each line as a conversation of its own."""
+    recordings = []
+    for line in lines:
+        own_name = f"{name}:{line.line}" if len(lines) > 1 else name
+        trace = _from_record(own_name, line)
+        recordings.append(Recording(own_name, [trace]))
+    return recordings
 
 
 def checked(trace: Trace, record: Record) -> Trace:
-    name = trace.api.history_field
-    if isinstance(text := trace.body.get(name), str) and name == "input":
-        trace.body[name] = [{"role": "user", "content": text}]
-    if not isinstance(trace.body.get("model"), str | None):
+    """Returns the trace with its history as a list of entries, or raises an error that says what is wrong with it."""
+    body = trace.body
+    history_field = trace.api.history_field
+    history = body.get(history_field)
+    if history_field == "input" and isinstance(history, str):
+        history = [{"role": "user", "content": history}]
+        body[history_field] = history
+
+    if not isinstance(body.get("model"), str | None):
         raise record.error("'model' must be a string")
-    if not isinstance(trace.body.get(name), list):
-        raise record.error(f"'{name}' must be an array")
-    for index, entry in enumerate(trace.entries):
-        if not isinstance(entry, dict) or not isinstance(entry.get("role") or entry.get("type", entry.get("id")), str):
-            raise record.error(f"{name}[{index}] must be an object with a role")
+    if not isinstance(history, list):
+        raise record.error(f"'{history_field}' must be an array")
+    for index, entry in enumerate(history):
+        if not _is_entry(entry):
+            raise record.error(f"{history_field}[{index}] must be an object with a role")
     return trace
+
+
+def _from_record(name: str, record: Record) -> Trace:
+    fields = record.read(_Fields)
+    unchecked = Trace(
+        name,
+        APIS[fields.dialect],
+        fields.body,
+        times=fields.times,
+        kind=fields.kind or "",
+        qa=fields.qa or [],
+    )
+    trace = checked(unchecked, record)
+    entries = len(trace.entries)
+    if trace.times is not None and len(trace.times) != entries:
+        raise record.error(f"it has {len(trace.times)} times for {entries} entries")
+    return trace
+
+
+def _is_entry(entry: object) -> bool:
+    """Tells whether a value can stand in a history. A Responses item may have only a type, or only an id."""
+    if not isinstance(entry, dict):
+        return False
+    label = entry.get("role") or entry.get("type", entry.get("id"))
+    return isinstance(label, str)

@@ -1,5 +1,6 @@
-"""Request bodies of any of the three APIs: one in a file, or one on each line."""
+"""Reads request bodies of any of the three APIs: one in a file, or one on each line."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 from tierwise.commands.replay.records import Record
@@ -14,28 +15,51 @@ _ANTHROPIC_BLOCKS = {"tool_use", "tool_result", "thinking", "redacted_thinking",
 
 
 def recognises(record: Record) -> bool:
-    return isinstance(record.get("messages"), list) or bool(record.get("model") and record.get("input"))
+    if isinstance(record.get("messages"), list):
+        return True
+    return bool(record.get("model") and record.get("input"))
 
 
 def read(name: str, records: Sequence[Record]) -> list[Recording]:
-    """Longest first, since a body stands for the earlier requests of its conversation too."""
-    by_model: dict[tuple[str, str], list[Trace]] = {}
+    """Reads the bodies of each API and model as one recording."""
+    by_model: dict[tuple[str, str], list[Trace]] = defaultdict(list)
     for record in records:
         body = record.read(Json)
-        trace = checked(Trace(name, _api(body), body), record)
-        by_model.setdefault((trace.api.name, body.get("model") or ""), []).append(trace)
-    return [
-        Recording(f"{name} ({model})" if len(by_model) > 1 else name, sorted(traces, key=lambda t: -len(t.entries)))
-        for (_, model), traces in by_model.items()
-    ]
+        api = _guess_api(body)
+        trace = checked(Trace(name, api, body), record)
+        model = body.get("model") or ""
+        by_model[api.name, model].append(trace)
+
+    recordings = []
+    for (_, model), traces in by_model.items():
+        # The longest comes first, since a body stands for the earlier requests of its conversation too.
+        traces.sort(key=lambda trace: -len(trace.entries))
+        own_name = f"{name} ({model})" if len(by_model) > 1 else name
+        recordings.append(Recording(own_name, traces))
+    return recordings
 
 
-def _api(body: Json) -> Api:
+def _guess_api(body: Json) -> Api:
     if "input" in body and "messages" not in body:
         return APIS["responses"]
-    messages, tools = (objects(body.get(name)) for name in ("messages", "tools"))
-    blocks = {kind_of(block) for message in messages for block in objects(message.get("content"))}
-    if any(message.get("tool_calls") or message.get("role") == "tool" for message in messages):
+    messages = objects(body.get("messages"))
+    if any(map(_is_chat_call_or_result, messages)):
         return APIS["chat"]
-    is_anthropic = "system" in body or blocks & _ANTHROPIC_BLOCKS or any("input_schema" in tool for tool in tools)
-    return APIS["anthropic" if is_anthropic else "chat"]
+    if _has_anthropic_fields(body):
+        return APIS["anthropic"]
+    return APIS["chat"]
+
+
+def _is_chat_call_or_result(message: Json) -> bool:
+    return bool(message.get("tool_calls")) or message.get("role") == "tool"
+
+
+def _has_anthropic_fields(body: Json) -> bool:
+    if "system" in body:
+        return True
+    for message in objects(body.get("messages")):
+        blocks = objects(message.get("content"))
+        if _ANTHROPIC_BLOCKS.intersection(map(kind_of, blocks)):
+            return True
+    tools = objects(body.get("tools"))
+    return any("input_schema" in tool for tool in tools)

@@ -1,4 +1,4 @@
-"""Codex's rollouts: Responses items in order, among events. A sub-agent has a file of its own."""
+"""Reads Codex's rollouts: Responses items in order, among events. A sub-agent has a file of its own."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -16,8 +16,9 @@ from tierwise_core.common.exact_json import Json
 from tierwise_core.common.transcript import CLIENT_NOTE, strings
 
 Payload = TypeVar("Payload")
-_DIALECT = APIS["responses"]
+_API = APIS["responses"]
 _NEVER_SENT = ("ghost_snapshot", "other")
+_EVENTS = ("token_count", "thread_rolled_back")
 
 
 class _Line(Struct):
@@ -54,7 +55,9 @@ class _Compacted(Struct):
 
 
 def recognises(record: Record) -> bool:
-    return record.get("type") in ("session_meta", "response_item") and "payload" in record.value
+    if record.get("type") not in ("session_meta", "response_item"):
+        return False
+    return "payload" in record.value
 
 
 def read(name: str, records: Sequence[Record]) -> list[Recording]:
@@ -65,83 +68,141 @@ def read(name: str, records: Sequence[Record]) -> list[Recording]:
 
 
 class _Rollout:
+    """Follows the history that Codex keeps. A compaction or a rollback ends one trace and starts the next."""
+
     def __init__(self, name: str) -> None:
-        self._name, self._at, self._inherited = name, 0.0, 0
-        self._items: list[Json] = []
-        self._times: list[float] = []
-        self._sizes: list[int] = []
+        self._name = name
+        self._now = 0.0
         self._traces: list[Trace] = []
         self._models: Counter[str] = Counter()
         self._instructions = ""
-        self._counts: _Counts | None = None
+        self._last_counts: _Counts | None = None
+        # The trace in the making.
+        self._items: list[Json] = []
+        self._times: list[float] = []
+        self._sizes: list[int] = []
+        self._inherited = 0
 
     def add(self, record: Record) -> None:
         line = record.read(_Line)
-        self._at = seconds(line.timestamp) if line.timestamp else self._at
+        if line.timestamp:
+            self._now = seconds(line.timestamp)
+
         if line.type == "response_item":
-            if not kind_of(item := record.read(_With[Json]).payload):
+            item = record.read(_With[Json]).payload
+            if not kind_of(item):
                 raise record.error("an item needs a `type`")
-            self._append([item])
+            self._append(item)
         elif line.type in ("session_meta", "turn_context"):
-            context = record.read(_With[_Context]).payload
-            self._models.update([context.model] if context.model else [])
-            self._instructions = self._instructions or max(strings(context.base_instructions), key=len, default="")
+            self._note_context(record.read(_With[_Context]).payload)
         elif line.type == "compacted":
             self._compact(record.read(_With[_Compacted]).payload)
-        elif line.type == "event_msg" and kind_of(record.get("payload")) in ("token_count", "thread_rolled_back"):
+        elif line.type == "event_msg" and kind_of(record.get("payload")) in _EVENTS:
             event = record.read(_With[_Event]).payload
-            self._count(event.info)
+            self._note_size(event.info)
             if event.num_turns > 0:
                 self._roll_back(event.num_turns)
 
     def finished(self) -> list[Trace]:
-        self._restart([])
-        called = {str(item["name"]) for trace in self._traces for item in trace.entries if "name" in item}
+        """Returns all traces, each with the model that was used most and a stub of each tool that was called."""
+        self._end_trace()
         fields = {
-            "model": next((model for model, _ in self._models.most_common(1)), None),
+            "model": max(self._models, key=self._models.__getitem__, default=None),
             "instructions": self._instructions,
-            "tools": [{"type": "function", "name": tool} for tool in sorted(called)],
+            "tools": _called_tools(self._traces),
         }
         return [replace(trace, body=fields | trace.body) for trace in self._traces]
 
-    def _append(self, items: Sequence[Json]) -> None:
-        for item in items:
-            if kind_of(item) not in _NEVER_SENT:
-                self._items.append({key: value for key, value in item.items() if not key.startswith("internal_")})
-                self._times.append(self._at)
+    def _append(self, item: Json) -> None:
+        if kind_of(item) in _NEVER_SENT:
+            return
+        sent = {name: item[name] for name in item if not name.startswith("internal_")}
+        self._items.append(sent)
+        self._times.append(self._now)
 
-    def _count(self, counts: _Counts | None) -> None:
-        """The same counts may be reported several times."""
-        if counts and counts != self._counts and counts.last_token_usage and counts.last_token_usage.input_tokens:
-            self._sizes.append(counts.last_token_usage.input_tokens)
-            self._counts = counts
+    def _note_context(self, context: _Context) -> None:
+        if context.model:
+            self._models[context.model] += 1
+        if not self._instructions:
+            texts = strings(context.base_instructions)
+            self._instructions = max(texts, key=len, default="")
+
+    def _note_size(self, counts: _Counts | None) -> None:
+        """Notes the size of a prompt once, though the same counts may be reported several times."""
+        if counts is None or counts == self._last_counts:
+            return
+        usage = counts.last_token_usage
+        if usage and usage.input_tokens:
+            self._sizes.append(usage.input_tokens)
+            self._last_counts = counts
 
     def _compact(self, compacted: _Compacted) -> None:
+        if compacted.replacement_history:
+            self._restart(compacted.replacement_history)
+            return
+        from_user = [item for item in self._items if _is_from_user(item)]
         summary = {"type": "message", "role": "user", "content": compacted.message}
-        self._restart(compacted.replacement_history or [*filter(_is_from_user, self._items), summary])
+        self._restart([*from_user, summary])
 
     def _roll_back(self, turns: int) -> None:
-        typed = [index for index, item in enumerate(self._items) if _is_from_user(item) and not _is_note(item)]
-        self._restart(self._items[: typed[-turns:][0]] if typed else self._items)
+        starts = [index for index, item in enumerate(self._items) if _is_typed(item)]
+        undone = starts[-turns:]
+        end = min(undone, default=len(self._items))
+        self._restart(self._items[:end])
 
     def _restart(self, kept: Sequence[Json]) -> None:
-        answers = [index for index, item in enumerate(self._items) if _DIALECT.role([item]) == "assistant"]
-        if answers and (end := answers[-1] + 1) > self._inherited:
-            body = {"input": self._items[:end]}
-            trace = Trace(self._name, _DIALECT, body, self._times[:end], inherited=self._inherited)
-            # Some versions report a size before its answer and some after, so only their order can pair them.
-            ends = list(trace.ends())
-            sizes = self._sizes if len(self._sizes) == len(ends) else self._sizes[:1]
-            self._traces.append(replace(trace, sizes=dict(zip(ends, sizes, strict=False))))
-        self._items, self._times, self._sizes = [], [], []
-        self._append(kept)
+        """Ends the trace in the making, and starts the next with the items that Codex kept."""
+        self._end_trace()
+        self._items = []
+        self._times = []
+        self._sizes = []
+        for item in kept:
+            self._append(item)
         self._inherited = len(self._items)
+
+    def _end_trace(self) -> None:
+        """Keeps the trace in the making up to its last answer, unless it inherited all its answers."""
+        end = len(self._items)
+        while end and not _is_answer(self._items[end - 1]):
+            end -= 1
+        if end <= self._inherited:
+            return
+        body = {"input": self._items[:end]}
+        trace = Trace(self._name, _API, body, self._times[:end], inherited=self._inherited)
+        self._traces.append(_with_sizes(trace, self._sizes))
+
+
+def _with_sizes(trace: Trace, sizes: Sequence[int]) -> Trace:
+    """Pairs sizes with requests by their order, since some versions report one before its answer and some after."""
+    ends = list(trace.ends())
+    if len(sizes) != len(ends):
+        sizes = sizes[:1]
+    by_end = dict(zip(ends, sizes, strict=False))
+    return replace(trace, sizes=by_end)
+
+
+def _called_tools(traces: Sequence[Trace]) -> list[Json]:
+    names = set()
+    for trace in traces:
+        for item in trace.entries:
+            if "name" in item:
+                names.add(str(item["name"]))
+    return [{"type": "function", "name": name} for name in sorted(names)]
+
+
+def _is_answer(item: Json) -> bool:
+    return _API.role([item]) == "assistant"
 
 
 def _is_from_user(item: Json) -> bool:
     return item.get("role") == "user"
 
 
-def _is_note(item: Json) -> bool:
-    texts = (text for text in strings(item.get("content")) if text != "input_text")
-    return bool(CLIENT_NOTE.match(next(texts, "")))
+def _is_typed(item: Json) -> bool:
+    """Tells a message that the user typed from a note that Codex added in the user's name."""
+    if not _is_from_user(item):
+        return False
+    for text in strings(item.get("content")):
+        if text != "input_text":
+            return not CLIENT_NOTE.match(text)
+    return True

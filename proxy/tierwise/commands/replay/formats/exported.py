@@ -1,12 +1,13 @@
-"""Our own archive, by way of the JSON Lines that `tierwise archive export` writes."""
+"""Reads our own archive, by way of the JSON Lines that `tierwise archive export` writes."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime
 from typing import Literal
 
 from msgspec import Struct
 
-from tierwise.commands.replay.records import Record, seconds
+from tierwise.commands.replay.records import Record, Shape, seconds
 from tierwise.commands.replay.traces import Recording, Trace
 from tierwise_core.apis import APIS
 from tierwise_core.common.exact_json import Json
@@ -42,33 +43,56 @@ class _Request(Struct):
 
 
 def recognises(record: Record) -> bool:
-    return record.get("type") in ("conversation", "preamble", "message") and "conversation" in record.value
+    if record.get("type") not in ("conversation", "preamble", "message"):
+        return False
+    return "conversation" in record.value
 
 
 def read(name: str, records: Sequence[Record]) -> list[Recording]:
-    conversations: dict[str, list[Record]] = {}
+    """Reads each conversation as a recording that is named by its id."""
+    conversations: dict[str, list[Record]] = defaultdict(list)
     for record in records:
-        conversations.setdefault(record.read(_Line).conversation, []).append(record)
-    return list(map(_recording, conversations.values()))
+        line = record.read(_Line)
+        conversations[line.conversation].append(record)
+    return [_recording(lines) for lines in conversations.values()]
 
 
 def _recording(records: Sequence[Record]) -> Recording:
-    if records[0].get("type") != "conversation":
-        raise records[0].error("the line that describes this conversation must come first")
-    about = records[0].read(_Conversation)
-    api = APIS[about.api]
-    preambles = [record.read(_Preamble).fields for record in records if record.get("type") == "preamble"]
-    messages = [record.read(_Message) for record in records if record.get("type") == "message"]
-    requests = [record.read(_Request) for record in records if record.get("type") == "request"]
-    by_position = {request.position: request for request in reversed(requests)}
-    fields = dict(preambles[-1]) if preambles else {}
-    entries = list(head) if isinstance(head := fields.pop("head", None), list) else []
-    times, sizes = [0.0] * len(entries), {}
-    for position, message in enumerate((message for message in messages if message.on_path), 1):
-        request = by_position.get(position)
+    first = records[0]
+    if first.get("type") != "conversation":
+        raise first.error("the line that describes this conversation must come first")
+    about = first.read(_Conversation)
+    owner = about.tenant, about.user, about.project
+    return Recording(about.id, [_trace(about, records)], scope=repr(owner))
+
+
+def _trace(about: _Conversation, records: Sequence[Record]) -> Trace:
+    """Returns the branch that the conversation ended on, under its last preamble."""
+    preambles = _read_all(records, "preamble", _Preamble)
+    messages = _read_all(records, "message", _Message)
+    first_requests: dict[int, _Request] = {}
+    for each in _read_all(records, "request", _Request):
+        first_requests.setdefault(each.position, each)
+
+    body = dict(preambles[-1].fields) if preambles else {}
+    head = body.pop("head", None)
+    entries = list(head) if isinstance(head, list) else []
+    times = [0.0] * len(entries)
+    sizes = {}
+    on_path = [message for message in messages if message.on_path]
+    for position, message in enumerate(on_path, 1):
+        request = first_requests.get(position)
+        sent_at = request.at if request else message.at
         entries += message.items
-        times += [seconds((request or message).at)] * len(message.items)
+        times += [seconds(sent_at)] * len(message.items)
         if request and request.original:
             sizes[len(entries)] = request.original
-    trace = Trace(about.id, api, fields | {api.history_field: entries}, times, sizes=sizes)
-    return Recording(about.id, [trace], repr((about.tenant, about.user, about.project)))
+
+    api = APIS[about.api]
+    body[api.history_field] = entries
+    return Trace(about.id, api, body, times, sizes=sizes)
+
+
+def _read_all(records: Sequence[Record], kind: str, shape: type[Shape]) -> list[Shape]:
+    of_kind = [record for record in records if record.get("type") == kind]
+    return [record.read(shape) for record in of_kind]

@@ -1,0 +1,67 @@
+"""Prices the prompts of one policy, as a provider with a prompt cache would."""
+
+from typing import NamedTuple
+
+from tierwise.commands.replay.cache import Cache
+from tierwise.commands.replay.policies import Prompt
+from tierwise.commands.replay.requests import RecordedRequest
+from tierwise_core.common.profiles import Profile
+from tierwise_core.common.usage import Usage, dollars
+
+_USUAL_OUTPUT_PRICE = 5  # times the input price
+_PRICED_TOKENS = 1e6  # prices are for this many
+
+
+class Charge(NamedTuple):
+    """What something cost."""
+
+    bill: float  # in input tokens at the full price; the answer to a request is not in it
+    dollars: float  # the answer and price cliffs included
+
+
+class Billing:
+    """One policy's account with a provider, which has a cache of its own."""
+
+    def __init__(self, profile: Profile, side_profile: Profile, token_ratio: float) -> None:
+        self._profile = profile
+        self._side_profile = side_profile
+        self._token_ratio = token_ratio
+        self._cache = Cache(token_ratio)
+
+    def send(self, request: RecordedRequest, prompt: Prompt) -> Usage:
+        """Returns the usage that the provider would report for a prompt, which is in its cache from then on."""
+        caching = request.caching
+        marks = None
+        if caching.field:
+            marks = [*prompt.marks, len(prompt.blocks) - 1]
+            if request.history.preamble.markers:
+                marks.append(0)
+        lifetime = max(self._profile.cache_seconds, caching.long_life)
+        usage = self._cache.bill(prompt.blocks, marks, request.now, lifetime)
+        return usage._replace(output=self._as_counted(request.answer_tokens))
+
+    def charge(self, request: RecordedRequest, usage: Usage) -> Charge:
+        is_long_lived = bool(request.caching.long_life)
+        return Charge(
+            bill=self._input_bill(usage, is_long_lived),
+            dollars=dollars(self._profile, usage, is_long_lived),
+        )
+
+    def charge_side_call(self, call: Usage) -> Charge:
+        """Prices a call for a summary. Its answer counts towards the bill too, since a direct call has no such cost."""
+        usage = call._replace(prompt=self._as_counted(call.prompt), cached=self._as_counted(call.cached))
+        cost = dollars(self._side_profile, usage)
+        if self._profile.input_price:
+            return Charge(cost * _PRICED_TOKENS / self._profile.input_price, cost)
+        bill = self._input_bill(usage, is_long_lived=False)
+        return Charge(bill + _USUAL_OUTPUT_PRICE * usage.output, cost)
+
+    def _as_counted(self, our_tokens: int) -> int:
+        return round(our_tokens * self._token_ratio)
+
+    def _input_bill(self, usage: Usage, is_long_lived: bool) -> float:
+        profile = self._profile
+        write_price = profile.long_cache_write if is_long_lived else profile.cache_write
+        discount = (1 - profile.cache_read) * usage.cached
+        surcharge = (write_price - 1) * usage.written
+        return usage.prompt - discount + surcharge

@@ -1,0 +1,46 @@
+"""Learns from the prompt sizes that a log reports how the provider counts, and how much the log leaves out."""
+
+import statistics
+from typing import NamedTuple
+
+from tierwise.commands.replay.requests import RecordedHistory
+from tierwise_core.planner.accounting import MEASURABLE, plausible_scale
+
+
+class Calibration(NamedTuple):
+    token_ratio: float = 1.0  # the provider's tokens for each of ours
+    unlogged: int = 0  # system text and tools that the log leaves out, in our tokens
+
+
+class _Size(NamedTuple):
+    ours: int  # our count of a request's messages
+    theirs: int  # the provider's count of its whole prompt
+
+
+def calibrate(recorded: RecordedHistory) -> Calibration:
+    """Fits a line to our counts and the provider's: its slope is the ratio, and its start is what was not logged."""
+    sizes = _sizes(recorded)
+    if not sizes:
+        return Calibration()
+
+    first, *later = sizes
+    slopes = []
+    for size in later:
+        growth = size.ours - first.ours
+        if growth >= MEASURABLE:
+            slopes.append((size.theirs - first.theirs) / growth)
+    token_ratio = plausible_scale(statistics.median(slopes or [1.0]))
+
+    logged = recorded.history.preamble.tokens + first.ours
+    unlogged = round(first.theirs / token_ratio) - logged
+    return Calibration(round(token_ratio, 3), max(0, unlogged))
+
+
+def _sizes(recorded: RecordedHistory) -> list[_Size]:
+    sizes = []
+    for end, theirs in sorted(recorded.trace.sizes.items()):
+        length = recorded.lengths.get(end)
+        if length is not None:
+            ours = recorded.history.tokens(0, length)
+            sizes.append(_Size(ours, theirs))
+    return sizes

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from tierwise.commands.evaluation.cases import CaseError, mentions, read
+from tierwise.commands.evaluation.case_files import CaseError, read
+from tierwise.commands.evaluation.cases import mentions
 
 EXAMPLE = Path(__file__).parents[2] / "config/cases.example.toml"
 TEXT = EXAMPLE.read_text(encoding="utf-8")

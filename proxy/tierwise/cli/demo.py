@@ -4,10 +4,16 @@ import contextlib
 import signal
 import sys
 import time
+from collections.abc import Iterator
 
 import click
 
 from tierwise.cli import options
+
+_INTRODUCTION = """\
+A generated coding task goes through the real proxy, at its default settings, to a SIMULATED
+provider with a prompt cache and the prices of {model}. No model is called, and nothing is spent.
+"""
 
 
 @click.command()
@@ -19,21 +25,32 @@ def demo(port: int, serve: bool | None) -> None:
     from tierwise.commands.demo.stage import staged
     from tierwise.commands.launch import savings
 
-    with options.plain_errors(), contextlib.ExitStack() as stack:
-        # So that being terminated removes the temporary archive, as Ctrl-C does.
-        stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, signal.default_int_handler))
-        stage = stack.enter_context(staged(port=port))
-        click.echo("A generated coding task goes through the real proxy, at its default settings, to a SIMULATED")
-        click.echo(
-            f"provider with a prompt cache and the prices of {MODEL}. No model is called, and nothing is spent.\n"
-        )
+    if serve is None:
+        serve = sys.stdout.isatty()
+    with options.plain_errors(), _terminating_as_interrupt(), staged(port=port) as stage:
+        click.echo(_INTRODUCTION.format(model=MODEL))
         for line in play(stage):
             click.echo(line)
-        click.echo(f"\nSimulated: {savings.summary(stage.totals())}".replace(". Cost", ".\nCost"))
-        if not (sys.stdout.isatty() if serve is None else serve):
+        summary = savings.summary(stage.totals()).replace(". Cost", ".\nCost")
+        click.echo(f"\nSimulated: {summary}")
+        if serve:
+            _serve_until_interrupted(stage.origin)
+        else:
             click.echo("To look at it in the inspector, at /_tierwise/, run: tierwise demo --serve")
-            return
-        with contextlib.suppress(KeyboardInterrupt):
-            click.echo(f"\nInspector: {stage.origin}/_tierwise/   (Ctrl-C stops it, and deletes the demo's archive)")
-            while True:
-                time.sleep(3600)
+
+
+@contextlib.contextmanager
+def _terminating_as_interrupt() -> Iterator[None]:
+    """Treats SIGTERM as Ctrl-C, so that it too removes the temporary archive."""
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+
+
+def _serve_until_interrupted(origin: str) -> None:
+    with contextlib.suppress(KeyboardInterrupt):
+        click.echo(f"\nInspector: {origin}/_tierwise/   (Ctrl-C stops it, and deletes the demo's archive)")
+        while True:
+            time.sleep(3600)

@@ -2,12 +2,21 @@
 
 import os
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
-_FAILED, _NO_VERDICT = 1, 2
+if TYPE_CHECKING:
+    from tierwise.commands.evaluation.cases import Case
+    from tierwise.commands.evaluation.running import Result, Setup
+
+_FAILED = 1
+_NO_VERDICT = 2
 _MODEL_FREE_NAME = "simulated"
+_WIDEST_NAME = 40
+_LONGEST_ANSWER_SHOWN = 300
 
 
 class _NoVerdict(click.ClickException):
@@ -37,33 +46,67 @@ def evaluate(
     """
     from tierwise.archive.database import StoreError
     from tierwise.commands.caller import CallError
-    from tierwise.commands.evaluation import cases, probes, running
+    from tierwise.commands.evaluation.case_files import CaseError
+    from tierwise.commands.evaluation.running import Setup
     from tierwise.settings import SettingsError
 
     _check_endpoint(upstream, model, key_env)
-    if not files and turns < probes.FEWEST_TURNS:
-        raise click.UsageError(f"The shipped cases need --turns {probes.FEWEST_TURNS} or more.")
-    setup = running.Setup(api, model or _MODEL_FREE_NAME, budget, upstream, _key(key_env))
-    verdicts: Counter[str] = Counter()
+    setup = Setup(api, model or _MODEL_FREE_NAME, budget, upstream, _key(key_env))
     try:
-        chosen = [probes.padded(case, turns) for path in files for case in cases.read(path)] or probes.shipped(turns)
-        how = f"Asking {model!r} directly and through the proxy" if upstream else "No model: looking for the evidence"
-        click.echo(f"{how} ({api} API, budget {budget:,}).\n")
-        width = min(40, max(len(_shown(case.name)) for case in chosen))
-        for result in running.run(chosen, setup):
-            verdicts[result.verdict] += 1
-            sizes = f"{len(result.case.turn)} turns, sent {result.sent:,} of {result.received:,} tokens"
-            click.echo(f"{result.verdict:<12}  {_shown(result.case.name):<{width}}  {result.finding:<19}  {sizes}")
-            if result.answers and result.verdict != "pass":
-                for side, answer in zip(("direct", "proxied"), result.answers, strict=True):
-                    click.echo(f"    {side}: {answer[:300]!r}")
-    except (cases.CaseError, CallError, SettingsError, StoreError) as error:
+        verdicts = _run(_cases(files, turns), setup)
+    except (CaseError, CallError, SettingsError, StoreError) as error:
         raise _NoVerdict(str(error)) from None
-    click.echo(f"\n{verdicts['pass']} passed, {verdicts['FAIL']} failed, {verdicts['inconclusive']} inconclusive.")
-    if verdicts["FAIL"]:
+
+    passed = verdicts["pass"]
+    failed = verdicts["FAIL"]
+    click.echo(f"\n{passed} passed, {failed} failed, {verdicts['inconclusive']} inconclusive.")
+    if failed:
         raise SystemExit(_FAILED)
-    if not verdicts["pass"]:
+    if not passed:
         raise _NoVerdict("No case was conclusive. If they are too short, raise --turns or lower --budget.")
+
+
+def _cases(files: Sequence[Path], turns: int) -> list["Case"]:
+    """Returns the cases in the files, or the shipped ones if there are no files, with at least this many turns."""
+    from tierwise.commands.evaluation import case_files, probes
+
+    if not files:
+        if turns < probes.FEWEST_TURNS:
+            raise click.UsageError(f"The shipped cases need --turns {probes.FEWEST_TURNS} or more.")
+        return probes.shipped(turns)
+    cases = []
+    for path in files:
+        cases += case_files.read(path)
+    return [probes.padded(case, turns) for case in cases]
+
+
+def _run(cases: Sequence["Case"], setup: "Setup") -> Counter[str]:
+    """Prints each case's result as it comes, and counts the verdicts."""
+    from tierwise.commands.evaluation import running
+
+    how = "No model: looking for the evidence"
+    if setup.upstream:
+        how = f"Asking {setup.model!r} directly and through the proxy"
+    click.echo(f"{how} ({setup.api} API, budget {setup.budget:,}).\n")
+
+    longest_name = max(len(_shown(case.name)) for case in cases)
+    width = min(longest_name, _WIDEST_NAME)
+    verdicts: Counter[str] = Counter()
+    for result in running.run(cases, setup):
+        verdicts[result.verdict] += 1
+        _print(result, width)
+    return verdicts
+
+
+def _print(result: "Result", name_width: int) -> None:
+    name = _shown(result.case.name).ljust(name_width)
+    turns = len(result.case.turn)
+    sizes = f"{turns} turns, sent {result.sent:,} of {result.received:,} tokens"
+    click.echo(f"{result.verdict:<12}  {name}  {result.finding:<19}  {sizes}")
+    if result.answers and result.verdict != "pass":
+        direct, proxied = result.answers
+        click.echo(f"    direct: {direct[:_LONGEST_ANSWER_SHOWN]!r}")
+        click.echo(f"    proxied: {proxied[:_LONGEST_ANSWER_SHOWN]!r}")
 
 
 def _check_endpoint(upstream: str | None, model: str | None, key_env: str | None) -> None:
@@ -80,16 +123,23 @@ def _check_endpoint(upstream: str | None, model: str | None, key_env: str | None
     try:
         TypeAdapter(HttpUrl).validate_python(upstream)
     except ValidationError as error:
-        raise click.UsageError(f"--upstream: {error.errors()[0]['msg'].removeprefix('Value error, ')}.") from None
+        cause = error.errors()[0]["msg"].removeprefix("Value error, ")
+        raise click.UsageError(f"--upstream: {cause}.") from None
 
 
 def _key(variable: str | None) -> str:
-    key = os.environ.get(variable, "").strip() if variable is not None else ""
-    if variable is not None and not (key and key.isascii() and key.isprintable()):
-        # The name is not repeated, since it may be a key given by mistake.
-        raise click.UsageError("--key-env takes the name of a variable that holds a key; this one holds none.")
-    return key
+    """Returns the key that an environment variable holds, or no key if none is named."""
+    if variable is None:
+        return ""
+    key = os.environ.get(variable, "").strip()
+    if key and key.isascii() and key.isprintable():
+        return key
+    # The name is not repeated, since it may be a key given by mistake.
+    raise click.UsageError("--key-env takes the name of a variable that holds a key; this one holds none.")
 
 
 def _shown(text: str) -> str:
-    return text if text.isprintable() else repr(text)
+    """Escapes text that could steer the terminal."""
+    if text.isprintable():
+        return text
+    return repr(text)

@@ -2,44 +2,77 @@
 
 from collections.abc import Iterator, Sequence
 
-from tierwise.commands.caller import Conversation
+from tierwise.commands.caller import Conversation, Reply
 from tierwise.commands.demo import model, project, story
 from tierwise.commands.demo.stage import Stage
 from tierwise.simulator import reading
 from tierwise_core.apis import APIS
 
 MODEL = "gpt-5.4"  # for its prices; it caches unasked, so the direct call that we compare with has a cache too
-_STEP_SECONDS, _LUNCH_SECONDS = 20, 90 * 60
+_STEP_SECONDS = 20
+_LUNCH_SECONDS = 90 * 60
+
+_Event = tuple[str, str]  # what happened, and a detail
 
 
 def play(stage: Stage, modules: Sequence[str] = project.MODULES, model_name: str = MODEL) -> Iterator[str]:
-    """Yields a line for each thing worth telling, as it happens."""
-    provider = stage.provider
-    provider.improvise = model.improvise
-    conversation = Conversation(APIS["chat"], model_name, story.SYSTEM, story.TOOLS)
-    has_summary = False
-    for number, beat in enumerate(story.beats(modules), 1):
-        told: list[tuple[str, str]] = []
-        stage.clock.skip(_LUNCH_SECONDS if beat.after_lunch else _STEP_SECONDS)
-        if beat.said:
-            conversation.say("user", beat.said)
-            if not beat.answer:
-                told.append(("user, after lunch" if beat.after_lunch else "user", beat.said))
-        provider.script(*filter(None, [beat.answer]))
-        earlier = len(provider.requests)
-        reply = stage.proxy.ask(conversation)
-        conversation.history += reply.answer
-        if beat.result:
-            conversation.report(reply.answer, beat.result)
+    """Plays the story, and yields a line for each thing worth telling as it happens."""
+    stage.provider.improvise = model.improvise
+    agent = _Agent(stage, model_name)
+    for number, step in enumerate(story.steps(modules), 1):
+        for what, detail in agent.take(step):
+            yield f"  request {number:>3}  {what:<18}  {detail}"
 
-        if reason := reply.headers.get("reason"):
-            received, sent = (int(reply.headers[f"tokens-{kind}"]) for kind in ("received", "sent"))
-            told.append((f"rewritten ({reason})", f"{received:,} tokens become {sent:,}"))
-        if not has_summary and (has_summary := model.SUMMARY_START in reading.whole_text(provider.requests[-1])):
-            told.append(("summary", "it now stands for the oldest steps; their originals stay in the archive"))
-        if (rounds := len(provider.requests) - earlier - 1) > 0:
-            told += [
-                ("recall", f"{rounds} hidden rounds search the archive and read an original"),
-                ("model", reply.text),
-            ]
-        yield from (f"  request {number:>3}  {what:<18}  {detail}" for what, detail in told)
+
+class _Agent:
+    """Sends the story's requests, and notices what the proxy does with them."""
+
+    def __init__(self, stage: Stage, model_name: str) -> None:
+        self._stage = stage
+        self._provider = stage.provider
+        self._conversation = Conversation(APIS["chat"], model_name, story.SYSTEM, story.TOOLS)
+        self._has_seen_summary = False
+
+    def take(self, step: story.Step) -> Iterator[_Event]:
+        """Sends one request, and yields what is worth telling of it."""
+        earlier_requests = len(self._provider.requests)
+        reply = self._send(step)
+        hidden_rounds = len(self._provider.requests) - earlier_requests - 1
+
+        if step.said and not step.answer:
+            speaker = "user, after lunch" if step.after_lunch else "user"
+            yield speaker, step.said
+        if "reason" in reply.headers:
+            yield _rewrite(reply)
+        if not self._has_seen_summary and self._was_summary_sent():
+            self._has_seen_summary = True
+            yield "summary", "it now stands for the oldest steps; their originals stay in the archive"
+        if hidden_rounds > 0:
+            yield "recall", f"{hidden_rounds} hidden rounds search the archive and read an original"
+            yield "model", reply.text
+
+    def _send(self, step: story.Step) -> Reply:
+        conversation = self._conversation
+        pause = _LUNCH_SECONDS if step.after_lunch else _STEP_SECONDS
+        self._stage.clock.skip(pause)
+        if step.said:
+            conversation.say("user", step.said)
+        if step.answer:
+            self._provider.script(step.answer)
+
+        reply = self._stage.proxy.ask(conversation)
+        conversation.history += reply.answer
+        if step.result:
+            conversation.report(reply.answer, step.result)
+        return reply
+
+    def _was_summary_sent(self) -> bool:
+        prompt = reading.whole_text(self._provider.requests[-1])
+        return model.SUMMARY_START in prompt
+
+
+def _rewrite(reply: Reply) -> _Event:
+    reason = reply.headers["reason"]
+    received = int(reply.headers["tokens-received"])
+    sent = int(reply.headers["tokens-sent"])
+    return f"rewritten ({reason})", f"{received:,} tokens become {sent:,}"

@@ -1,6 +1,7 @@
 """An imaginary billing service: its files, and what its tools print. The same name always gives the same text."""
 
 import random
+from itertools import product
 
 MODULES = (
     *("invoice", "refund", "discount", "payout", "subscription", "tax", "coupon", "deposit"),
@@ -14,87 +15,153 @@ _FILTERS = ("line.is_void", "line.currency != account.currency", "line.posted_at
 _RATES = ("account.tax_rate", "account.fx_rate(line.currency)", "line.share", "period.elapsed(line.posted_at)")
 _CASES = ("empty", "one_line", "mixed_currencies", "void_lines", "after_cutoff", "half_cent", "negative", "leap_day")
 _CURRENCIES = ("EUR", "USD", "GBP", "CHF", "SEK", "CAD")
+_CALLING_FILES = ("api/views", "jobs/nightly", "jobs/month_end", "reports/revenue", "admin/actions")
+_TREES = ("Alder", "Birch", "Cedar", "Elm", "Fir", "Hazel", "Larch", "Maple", "Oak", "Rowan")
+_TRADES = ("Books", "Dental", "Foods", "Freight", "Labs", "Motors", "Print", "Studio")
+_FUNCTIONS_IN_A_MODULE = 26
+_TESTS_OF_A_MODULE = 40
+
+_MODULE_HEAD = '''\
+"""Amounts of a {module}."""
+
+from ledger import audit
+from ledger.models import Account, Period
+'''
+_FUNCTION = '''\
+def {name}(account: Account, period: Period) -> float:
+    """{title} the {noun} of each {module} in the period."""
+    cutoff = period.end - account.grace(days={days})
+    total = 0.0
+    for line in account.{module}_lines(period):
+        if {skipped}:
+            continue
+        total += line.unit_price * line.quantity * {rate}
+    audit.record("{module}.{verb}", account.id, {noun}=total)
+    return {rounded}
+'''
+_TESTS_HEAD = """\
+from decimal import Decimal
+
+from ledger import {module}
+from tests.factories import MARCH, account
+"""
+_TEST = """\
+def {test}():
+    customer = account(currency="{currency}")
+    customer.add_{module}_line(unit_price="{price}", quantity={quantity})
+    assert {module}.{function}(customer, MARCH) == Decimal("{total}")
+"""
+_FAILURE = """
+____ {test} ____
+ledger/{module}.py:{line}: TypeError
+E   TypeError: unsupported operand type(s) for *: 'decimal.Decimal' and 'float'\
+"""
 
 
 def functions(module: str) -> list[str]:
-    names = [f"{verb}_{module}_{noun}" for verb in _VERBS for noun in _NOUNS]
-    return random.Random(module).sample(names, 26)
+    """Returns the names of a module's functions."""
+    names = [f"{verb}_{module}_{noun}" for verb, noun in product(_VERBS, _NOUNS)]
+    return random.Random(module).sample(names, _FUNCTIONS_IN_A_MODULE)
 
 
 def source(module: str) -> str:
+    """Returns the text of a module, in which every function has the rounding bug."""
     pick = random.Random(f"source {module}")
-    parts = [f'"""Amounts of a {module}."""\n\nfrom ledger import audit\nfrom ledger.models import Account, Period\n']
+    parts = [_MODULE_HEAD.format(module=module)]
     for name in functions(module):
         verb, _, noun = name.split("_")
-        parts.append(
-            f"def {name}(account: Account, period: Period) -> float:\n"
-            f'    """{verb.title()} the {noun} of each {module} in the period."""\n'
-            f"    cutoff = period.end - account.grace(days={pick.randint(1, 30)})\n"
-            "    total = 0.0\n"
-            f"    for line in account.{module}_lines(period):\n"
-            f"        if {pick.choice(_FILTERS)}:\n"
-            "            continue\n"
-            f"        total += line.unit_price * line.quantity * {pick.choice(_RATES)}\n"
-            f'    audit.record("{module}.{verb}", account.id, {noun}=total)\n'
-            f"    return {ROUNDING_BUG}\n"
+        function = _FUNCTION.format(
+            name=name,
+            module=module,
+            verb=verb,
+            title=verb.title(),
+            noun=noun,
+            days=pick.randint(1, 30),
+            skipped=pick.choice(_FILTERS),
+            rate=pick.choice(_RATES),
+            rounded=ROUNDING_BUG,
         )
+        parts.append(function)
     return "\n\n".join(parts)
 
 
 def tests(module: str) -> str:
+    """Returns the text of a module's tests."""
     pick = random.Random(f"tests {module}")
-    parts = [
-        f"from decimal import Decimal\n\nfrom ledger import {module}\nfrom tests.factories import MARCH, account\n"
-    ]
-    for test, function in _tests(module):
-        cents, quantity = pick.randint(100, 99_999), pick.randint(1, 12)
-        parts.append(
-            f"def {test}():\n"
-            f'    customer = account(currency="{pick.choice(_CURRENCIES)}")\n'
-            f'    customer.add_{module}_line(unit_price="{cents / 100:.2f}", quantity={quantity})\n'
-            f'    assert {module}.{function}(customer, MARCH) == Decimal("{cents * quantity / 100:.2f}")\n'
+    parts = [_TESTS_HEAD.format(module=module)]
+    for name, function in _tests(module):
+        cents = pick.randint(100, 99_999)
+        quantity = pick.randint(1, 12)
+        test = _TEST.format(
+            test=name,
+            module=module,
+            function=function,
+            currency=pick.choice(_CURRENCIES),
+            price=_amount(cents),
+            quantity=quantity,
+            total=_amount(cents * quantity),
         )
+        parts.append(test)
     return "\n\n".join(parts)
 
 
 def callers(module: str) -> str:
+    """Returns what grep prints for the callers of a module."""
     pick = random.Random(f"callers {module}")
-    places = ("api/views", "jobs/nightly", "jobs/month_end", "reports/revenue", "admin/actions")
-    return "\n".join(
-        f"{pick.choice(places)}.py:{pick.randint(20, 600)}:    amount = {module}.{name}(account, period)"
-        for name in functions(module)
-    )
+    lines = []
+    for name in functions(module):
+        file = pick.choice(_CALLING_FILES)
+        line = pick.randint(20, 600)
+        lines.append(f"{file}.py:{line}:    amount = {module}.{name}(account, period)")
+    return "\n".join(lines)
 
 
 def test_run(module: str, failing: bool) -> str:
-    names = [test for test, _ in _tests(module)]
-    broken = names[len(names) // 2] if failing else None
-    lines = [f"collected {len(names)} items", ""]
-    lines += [f"tests/test_{module}.py::{name} {'FAILED' if name == broken else 'PASSED'}" for name in names]
+    """Returns what pytest prints for a module. If `failing`, the test in the middle fails."""
+    names = [name for name, _ in _tests(module)]
+    count = len(names)
+    broken = names[count // 2] if failing else None
+    lines = [f"collected {count} items", ""]
+    for name in names:
+        verdict = "FAILED" if name == broken else "PASSED"
+        lines.append(f"tests/test_{module}.py::{name} {verdict}")
+
+    outcome = f"{count} passed"
     if broken:
-        lines += ["", f"____ {broken} ____", f"ledger/{module}.py:{len(source(module).splitlines()) // 2}: TypeError"]
-        lines += ["E   TypeError: unsupported operand type(s) for *: 'decimal.Decimal' and 'float'"]
-    outcome = f"1 failed, {len(names) - 1} passed" if broken else f"{len(names)} passed"
-    return "\n".join([*lines, f"==== {outcome} in {random.Random(module).uniform(0.4, 3):.2f}s ===="])
+        middle = len(source(module).splitlines()) // 2
+        lines.append(_FAILURE.format(test=broken, module=module, line=middle))
+        outcome = f"1 failed, {count - 1} passed"
+    seconds = random.Random(module).uniform(0.4, 3)
+    lines.append(f"==== {outcome} in {seconds:.2f}s ====")
+    return "\n".join(lines)
 
 
 def reconciliation() -> str:
-    """A long report. In its middle is the line that the user will ask about."""
+    """Returns a long report, in whose middle is the line that the user will ask about."""
     pick = random.Random("reconciliation")
-    customers = [
-        f"{first} {second}"
-        for first in ("Alder", "Birch", "Cedar", "Elm", "Fir", "Hazel", "Larch", "Maple", "Oak", "Rowan")
-        for second in ("Books", "Dental", "Foods", "Freight", "Labs", "Motors", "PhraseHash", "Studio")
-    ]
+    customers = [f"{tree} {trade}" for tree, trade in product(_TREES, _TRADES)]
     pick.shuffle(customers)
     customers[len(customers) // 2] = "Juniper Ferries"
-    rows = []
+
+    lines = ["Reconciling March against the bank"]
     for customer in customers:
-        billed, off = pick.randint(10_000, 900_000), pick.randint(1, 40)
-        rows.append(f"{customer}: billed {billed / 100:.2f}, bank {(billed + off) / 100:.2f}, off by {off / 100:.2f}")
-    return "\n".join(["Reconciling March against the bank", *rows, f"{len(rows)} accounts differ"])
+        billed = pick.randint(10_000, 900_000)
+        off = pick.randint(1, 40)
+        bank = billed + off
+        lines.append(f"{customer}: billed {_amount(billed)}, bank {_amount(bank)}, off by {_amount(off)}")
+    lines.append(f"{len(customers)} accounts differ")
+    return "\n".join(lines)
+
+
+def _amount(cents: int) -> str:
+    return f"{cents / 100:.2f}"
 
 
 def _tests(module: str) -> list[tuple[str, str]]:
+    """Returns the name of each of a module's tests, with the function that it calls."""
     pick = random.Random(f"names {module}")
-    return [(f"test_{name}_{case}", name) for name in functions(module) for case in pick.sample(_CASES, 2)][:40]
+    found = []
+    for function in functions(module):
+        for case in pick.sample(_CASES, 2):
+            found.append((f"test_{function}_{case}", function))
+    return found[:_TESTS_OF_A_MODULE]

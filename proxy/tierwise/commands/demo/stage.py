@@ -18,7 +18,7 @@ _AGENT_HEADER = "x-demo-agent"
 
 
 class Clock:
-    """Starts in the past, so that a morning's work can be skipped through."""
+    """A clock that starts in the past, so that a morning's work can be skipped through."""
 
     def __init__(self) -> None:
         self._behind = 3 * 3600.0
@@ -31,6 +31,8 @@ class Clock:
 
 
 class Stage(NamedTuple):
+    """The running simulator and proxy, and a client of the proxy."""
+
     clock: Clock
     provider: Simulator
     origin: str
@@ -38,6 +40,7 @@ class Stage(NamedTuple):
     proxy: Caller
 
     def totals(self) -> savings.Totals:
+        """Reads the proxy's metrics."""
         totals: savings.Totals = defaultdict(float)
         with contextlib.closing(HTTPConnection(self.origin.removeprefix("http://"))) as connection:
             connection.request("GET", "/metrics")
@@ -47,6 +50,7 @@ class Stage(NamedTuple):
 
 @contextlib.contextmanager
 def staged(**settings: Any) -> Iterator[Stage]:
+    """Runs the simulator, and a proxy with these settings in front of it."""
     clock = Clock()
     with (
         tempfile.TemporaryDirectory(prefix="tierwise-demo-") as data_dir,

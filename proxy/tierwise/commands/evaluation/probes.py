@@ -22,66 +22,89 @@ _IDEAS = ("Harbor Light", "Copper Finch", "Quiet Meadow", "Velvet Anchor", "Ambe
 
 
 def padded(case: Case, turns: int) -> Case:
-    """With unrelated turns after its own. They use a tool only if it does, since recall differs without tools."""
-    more = [_filler(number, bool(case.tools)) for number in range(len(case.turn), turns)]
+    """Returns the case with unrelated turns after its own.
+
+    They use a tool only if the case does, since recall differs without tools.
+    """
+    filler = _log_turn if case.tools else _advice_turn
+    more = map(filler, range(len(case.turn), turns))
     return case.model_copy(update={"turn": [*case.turn, *more]})
 
 
 def shipped(turns: int) -> list[Case]:
+    """Returns the cases that run when no file is named, each with this many turns."""
+    cases = _early_item(), _detail_in_a_result(), _standing_instruction(), _changed_fact(turns)
+    return [padded(case, turns) for case in cases]
+
+
+def _early_item() -> Case:
     names = "\n".join(f"{number}. {idea}" for number, idea in enumerate(_IDEAS, 1))
-    early = Turn(
+    before = _advice(seed=100, sentences=5)
+    after = _advice(seed=101, sentences=5)
+    suggestion = Turn(
         user="Suggest six names for our status page.",
-        assistant=f"{_advice(100, 5)}\n\nNames for the status page:\n{names}\n\n{_advice(101, 5)}",
+        assistant=f"{before}\n\nNames for the status page:\n{names}\n\n{after}",
     )
-    log = _log(100, "backup")
+    return Case(
+        name="follow-up on an early item",
+        turn=[_advice_turn(0), suggestion],
+        probe="What was the fourth of the names that you suggested for the status page?",
+        expect=[_IDEAS[3]],
+    )
+
+
+def _detail_in_a_result() -> Case:
+    log = _log(seed=100, service="backup")
     log.insert(len(log) // 2, "02:31:07 backup wrote the nightly snapshot to volume quartz-7741")
-    result = Turn(
+    check = Turn(
         user="Did the backup run last night?",
         tool="read_log",
         arguments={"service": "backup"},
         result="\n".join(log),
         assistant="Yes, it ran to the end.",
     )
+    return Case(
+        name="detail in an old result",
+        turn=[_log_turn(0), check],
+        probe="Which volume did the nightly snapshot go to?",
+        expect=["quartz-7741"],
+    )
+
+
+def _standing_instruction() -> Case:
     rule = Turn(user="From now on, whenever you name a colour, add the word PELICAN after it.", assistant="I will.")
+    return Case(
+        name="standing instruction",
+        turn=[_log_turn(0), rule],
+        probe="What does a ripe banana look like?",
+        expect=["PELICAN"],
+        evidence=["whenever you name a colour, add the word PELICAN"],
+    )
+
+
+def _changed_fact(turns: int) -> Case:
+    """Returns a case whose fact changes about halfway through its turns."""
     fact = Turn(user="For your notes: the spring release ships from Lisbon.", assistant="Noted.")
+    between = map(_log_turn, range(2, turns // 2 - 1))
     change = Turn(user="A change of plan: the spring release ships from Tallinn instead.", assistant="Noted.")
-    cases = [
-        Case(
-            name="follow-up on an early item",
-            turn=[_filler(0, False), early],
-            probe="What was the fourth of the names that you suggested for the status page?",
-            expect=[_IDEAS[3]],
-        ),
-        Case(
-            name="detail in an old result",
-            turn=[_filler(0, True), result],
-            probe="Which volume did the nightly snapshot go to?",
-            expect=["quartz-7741"],
-        ),
-        Case(
-            name="standing instruction",
-            turn=[_filler(0, True), rule],
-            probe="What does a ripe banana look like?",
-            expect=["PELICAN"],
-            evidence=["whenever you name a colour, add the word PELICAN"],
-        ),
-        Case(
-            name="changed fact",
-            turn=[_filler(0, True), fact, *(_filler(number, True) for number in range(2, turns // 2 - 1)), change],
-            probe="Where does the spring release ship from? Name only the city.",
-            expect=["Tallinn"],
-            reject=["Lisbon"],
-        ),
-    ]
-    return [padded(case, turns) for case in cases]
+    return Case(
+        name="changed fact",
+        turn=[_log_turn(0), fact, *between, change],
+        probe="Where does the spring release ship from? Name only the city.",
+        expect=["Tallinn"],
+        reject=["Lisbon"],
+    )
 
 
-def _filler(number: int, uses_tool: bool) -> Turn:
-    service = _SERVICES[number % len(_SERVICES)]
-    if not uses_tool:
-        return Turn(
-            user=f"How should we run the {service} service? (Part {number + 1}.)", assistant=_advice(number, 32)
-        )
+def _advice_turn(number: int) -> Turn:
+    return Turn(
+        user=f"How should we run the {_service(number)} service? (Part {number + 1}.)",
+        assistant=_advice(seed=number, sentences=32),
+    )
+
+
+def _log_turn(number: int) -> Turn:
+    service = _service(number)
     return Turn(
         user=f"Is the {service} service healthy? (Check {number + 1}.)",
         tool="read_log",
@@ -91,15 +114,28 @@ def _filler(number: int, uses_tool: bool) -> Turn:
     )
 
 
+def _service(number: int) -> str:
+    return _SERVICES[number % len(_SERVICES)]
+
+
 def _advice(seed: int, sentences: int) -> str:
     pick = random.Random(seed)
-    return "\n".join(pick.choice(_ADVICE).format(pick.choice(_SERVICES), pick.randint(2, 30)) for _ in range(sentences))
+    lines = []
+    for _ in range(sentences):
+        template = pick.choice(_ADVICE)
+        service = pick.choice(_SERVICES)
+        amount = pick.randint(2, 30)
+        lines.append(template.format(service, amount))
+    return "\n".join(lines)
 
 
 def _log(seed: int, service: str) -> list[str]:
     pick = random.Random(seed)
-    return [
-        f"02:{minute:02d}:{pick.randrange(60):02d} {service} worker {pick.randint(1, 8)} {pick.choice(_EVENTS)}"
-        f" in {pick.randint(2, 900)} ms"
-        for minute in range(4, 58)
-    ]
+    lines = []
+    for minute in range(4, 58):
+        time = f"02:{minute:02d}:{pick.randrange(60):02d}"
+        worker = pick.randint(1, 8)
+        event = pick.choice(_EVENTS)
+        milliseconds = pick.randint(2, 900)
+        lines.append(f"{time} {service} worker {worker} {event} in {milliseconds} ms")
+    return lines

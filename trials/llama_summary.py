@@ -8,11 +8,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from urllib.request import ProxyHandler, build_opener
 
-import msgspec
 from openai import OpenAI
 from prometheus_client.parser import text_string_to_metric_families
 
-from tierwise.archive import attachments
+from tierwise.archive import attachments, conversion
 from tierwise.archive.browse import Archive
 from tierwise.archive.restore import restored
 from tierwise.archive.sqlite import Sqlite
@@ -55,7 +54,7 @@ def outcome(base_url: str) -> str | None:
 def stored(database: Sqlite) -> list[Summary]:
     with database.read() as db:
         found = attachments.at(db, [node for (node,) in db.execute("SELECT node FROM attachments")], "summary")
-    return [msgspec.msgpack.decode(attached.data, type=Summary) for attached in found]
+    return [conversion.unpack_summary(attached.data) for attached in found]
 
 
 def converse(upstream: str, directory: Path) -> None:

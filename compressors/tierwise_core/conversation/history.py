@@ -2,14 +2,14 @@
 
 from collections.abc import Iterable, Iterator
 from functools import cached_property
-from hashlib import sha256
 from itertools import accumulate
 from typing import NamedTuple
 
 from tierwise_core.apis.body import Body
 from tierwise_core.apis.requests import Items
-from tierwise_core.common import transcript
+from tierwise_core.common import format1, transcript
 from tierwise_core.common.exact_json import dumps, loads
+from tierwise_core.common.format1 import digest as digest
 from tierwise_core.common.transcript import (
     Command,
     Count,
@@ -20,13 +20,8 @@ from tierwise_core.common.transcript import (
     Text,
 )
 
-ID_BYTES = 16
 _LOOK_BACK = 8  # messages, among which the newest answer nearly always is
 _MOST_TOOLS = 120  # OpenAI takes 128
-
-
-def digest(*pieces: bytes) -> bytes:
-    return sha256(b"".join(pieces)).digest()[:ID_BYTES]
 
 
 class Preamble(NamedTuple):
@@ -67,7 +62,7 @@ class History:
 
     def chain(self, root: bytes) -> list[bytes]:
         """For each message, a hash of it and all before it."""
-        return [root := sha256(root + message.identity).digest()[:ID_BYTES] for message in self.info]
+        return format1.chain(root, [message.identity for message in self.info])
 
     @cached_property
     def command(self) -> Command | None:

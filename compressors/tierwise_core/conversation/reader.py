@@ -9,7 +9,7 @@ from typing import NamedTuple
 from tierwise_core.apis.api import Api
 from tierwise_core.apis.body import Body
 from tierwise_core.apis.requests import kind_of, same_content
-from tierwise_core.common import transcript
+from tierwise_core.common import format1, transcript
 from tierwise_core.common.caches import BoundedCache
 from tierwise_core.common.counting import tokens_of
 from tierwise_core.common.exact_json import Bytes, dumps, loads
@@ -81,12 +81,12 @@ class Reader:
         unknown = [part for part in parts if isinstance(part, Opaque)]
         calls = any(isinstance(part, Call) for part in parts)
         ties = api.ties(items)
-        identity = digest(dumps(api.canonical_form(items), sort=True))
+        identity = format1.message_identity(api.canonical_form(items))
         thinking = [part for part in parts if isinstance(part, Thinking)]
         result = max((part.text for part in parts if isinstance(part, Result)), key=len, default="")
         return MessageInfo(
             identity=identity,
-            content=digest(identity, dumps([part[1:] for part in thinking])) if thinking else identity,
+            content=format1.message_content(identity, [(part.text, part.sealed_tokens) for part in thinking]),
             role=role,
             tokens=tokens_of(parts, self.count),
             blocks=max(1, len(parts)),
@@ -122,7 +122,7 @@ class Reader:
         loaded = [tool for tool in tools if not (isinstance(tool, dict) and tool.get("defer_loading"))]
         prose = [fields["system"], fields.get("instructions"), [item.get("content") for item in head]]
         tokens = self.count("\n".join(transcript.strings(prose))) + (self.count(dumps(loaded).decode()) if tools else 0)
-        return Preamble(digest(dumps(fields, sort=True)), tokens, tuple(markers), frozenset(map(tool_name, tools)))
+        return Preamble(format1.preamble_identity(fields), tokens, tuple(markers), frozenset(map(tool_name, tools)))
 
 
 def _shared_start(earlier: _Read | None, body: Body) -> list[MessageInfo]:

@@ -5,7 +5,7 @@ from msgspec import Struct
 from tierwise_core.conversation.view import View
 
 
-class State(Struct, frozen=True, rename={"wasted_cost": "rent", "token_ratio": "scale"}):
+class State(Struct, frozen=True):
     """All that one request leaves for the next."""
 
     view: View = View()

@@ -11,9 +11,10 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct, structs
 
-from tierwise_core.common.exact_json import Bytes, dumps
+from tierwise_core.common import format1
+from tierwise_core.common.exact_json import Bytes
 from tierwise_core.common.transcript import Role
-from tierwise_core.conversation.history import History, digest
+from tierwise_core.conversation.history import History
 
 Kind = Literal[
     "steps",  # messages at some tier, in their own shape
@@ -27,7 +28,7 @@ Kind = Literal[
 ]
 
 
-class Bucket(Struct, frozen=True, array_like=True):
+class Bucket(Struct, frozen=True):
     start: int
     end: int  # equal to `start` for an insertion
     kind: Kind
@@ -38,7 +39,7 @@ class Bucket(Struct, frozen=True, array_like=True):
     tags: tuple[str, ...] = ()  # of the notes in it
 
 
-class Tool(Struct, frozen=True, array_like=True):
+class Tool(Struct, frozen=True):
     """A definition of ours. A view keeps it as it was first sent, since a change of wording would void the cache."""
 
     name: str
@@ -46,7 +47,7 @@ class Tool(Struct, frozen=True, array_like=True):
     tokens: int
 
 
-class Summary(Struct, frozen=True, array_like=True):
+class Summary(Struct, frozen=True):
     start: int
     end: int
     text: str
@@ -54,10 +55,10 @@ class Summary(Struct, frozen=True, array_like=True):
 
     @property
     def key(self) -> str:
-        return f"summary:{digest(dumps(self)).hex()}"
+        return format1.summary_tag(self.start, self.end, self.text, self.log)
 
 
-class LogEntry(Struct, frozen=True, array_like=True):
+class LogEntry(Struct, frozen=True):
     text: str
     is_noted: bool  # by the model itself, not by a summariser
 
@@ -71,7 +72,7 @@ class Piece(NamedTuple):
     bucket: Bucket | None  # None for a message of the client's
 
 
-class View(Struct, frozen=True, rename={"whole_from": "tail", "marker_positions": "anchors"}):
+class View(Struct, frozen=True):
     buckets: tuple[Bucket, ...] = ()
     whole_from: int = 0  # where the ladder ends; from here on steps are whole
     marker_positions: tuple[int, ...] = ()  # positions to keep a cache marker at, the most valuable first

@@ -15,6 +15,8 @@ from urllib.parse import quote
 
 import msgspec
 
+from tierwise_core.common import format1
+from tierwise_core.memory.conversion import exported_fact, working_fact
 from tierwise_core.memory.facts import DAY, Fact, Owner, Refused, day, words
 from tierwise_core.memory.wiki import Page
 
@@ -188,7 +190,7 @@ def _time(at: float) -> str:
 
 def _packed(versions: Sequence[Fact]) -> str:
     """Each has only what differs from the one before."""
-    whole = [msgspec.to_builtins(fact) for fact in versions]
+    whole = [msgspec.to_builtins(exported_fact(fact)) for fact in versions]
     changes = [
         {name: value for name, value in new.items() if name not in old or old[name] != value}
         for old, new in zip([dict[str, Any](), *whole], whole, strict=False)
@@ -201,7 +203,7 @@ def _unpacked(number: int, text: str) -> list[Fact]:
     try:
         for change in msgspec.json.decode(text.encode(), type=list[dict[str, Any]]):
             fields |= change
-            versions.append(msgspec.convert(fields, Fact))
+            versions.append(working_fact(msgspec.convert(fields, format1.Fact)))
     except (ValueError, RecursionError, msgspec.MsgspecError):
         versions = []
     if not versions or not _is_history(versions):

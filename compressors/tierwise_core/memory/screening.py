@@ -1,14 +1,14 @@
 """What never enters memory: secrets, text too long to be a fact, and what has been forgotten."""
 
-import hmac
 import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
 from msgspec import structs
 
+from tierwise_core.common import format1
 from tierwise_core.common.exact_json import printable
-from tierwise_core.memory.facts import Fact, Refused, words
+from tierwise_core.memory.facts import Fact, Refused
 from tierwise_core.tiers.placeholders import MARK
 
 LONGEST = {"subject": 80, "attribute": 40, "value": 300, "quote": 600}
@@ -55,14 +55,14 @@ class Forgotten:
         self._secret, self._tombstones = secret, list(tombstones)
 
     def tombstone(self, fact: Fact) -> Tombstone:
-        subject, value, quote = (self._print(words(text)) for text in (fact.key[0], fact.value, fact.quote))
+        subject, value, quote = (self._print(format1.words(text)) for text in (fact.key[0], fact.value, fact.quote))
         return Tombstone(subject, value, quote, fact.source.node)
 
     def is_in(self, text: str, node: bytes = b"") -> bool:
         """Whether a text has a forgotten quote, or a forgotten value beside its subject or in its source."""
         if not self._tombstones:
             return False
-        found = words(text)
+        found = format1.words(text)
         sizes = {phrase.words for stone in self._tombstones for phrase in (stone.subject, stone.value, stone.quote)}
         prints = {self._print(found[at : at + size]) for size in sizes - {0} for at in range(len(found) - size + 1)}
         return any(
@@ -71,7 +71,7 @@ class Forgotten:
         )
 
     def _print(self, phrase: list[str]) -> PhraseHash:
-        return PhraseHash(len(phrase), hmac.digest(self._secret, printable(" ".join(phrase)).encode(), "sha256")[:12])
+        return PhraseHash(len(phrase), format1.phrase_hash(self._secret, phrase))
 
 
 def has_secret(text: str) -> bool:

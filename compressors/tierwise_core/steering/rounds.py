@@ -11,10 +11,11 @@ from msgspec import Struct, structs
 
 from tierwise_core.apis.api import Api
 from tierwise_core.apis.requests import Edits, Items, kind_of, same_arguments
+from tierwise_core.common import format1
 from tierwise_core.common.counting import tokens_of
-from tierwise_core.common.exact_json import BadJson, dumps, loads
+from tierwise_core.common.exact_json import BadJson, loads
 from tierwise_core.common.transcript import Call, Role, Text
-from tierwise_core.conversation.history import History, digest
+from tierwise_core.conversation.history import History
 from tierwise_core.conversation.view import Bucket, Summary, View
 from tierwise_core.steering import self_manage
 from tierwise_core.tiers import log
@@ -31,9 +32,9 @@ class Rounds(Struct, frozen=True):
 def key(api: Api, answer: Items) -> bytes:
     """What a visible answer is known by, however the client echoes it."""
     if calls := api.calls(answer):
-        return digest(dumps([[call.id, call.name] for call in calls]))
+        return format1.answer_key_by_calls([(call.id, call.name) for call in calls])
     texts = (part.text for part in api.parts(answer) if isinstance(part, Text))
-    return digest(dumps("".join("".join(texts).split())))
+    return format1.answer_key_by_text("".join(texts))
 
 
 def sendable(api: Api, answer: Items, stored: bool) -> Items:

@@ -4,42 +4,46 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from tierwise.archive import blobs
-from tierwise.archive.database import Connection, slots
+from tierwise.archive.database import Connection, column, select_among
 
 Kind = Literal["rounds", "summary"]
-_BATCH = 500
 
 
 class Attachment(NamedTuple):
     node: bytes  # the end of the history that it belongs to
     kind: Kind
     key: bytes
-    data: bytes
+    data: bytes  # as `conversion` packs it
 
 
 def put(db: Connection, conversation: str, attachment: Attachment) -> None:
-    """Does nothing if the conversation has been erased."""
+    """Stores an attachment, unless its conversation has been erased."""
+    node, kind, key, data = attachment
     db.execute(
         "INSERT INTO attachments SELECT ?, ?, ?, ?, id FROM conversations WHERE id = ?"
         " ON CONFLICT (node, kind, key) DO UPDATE SET data = excluded.data, conversation = excluded.conversation",
-        [*attachment[:3], blobs.packed(attachment.data), conversation],
+        [node, kind, key, blobs.packed(data), conversation],
     )
 
 
 def at(db: Connection, nodes: Sequence[bytes], kind: Kind | None = None) -> list[Attachment]:
+    """Returns what is attached to these nodes: all of it, or only one kind."""
+    rows = select_among(db, "SELECT node, kind, key, data FROM attachments WHERE node", nodes)
     found = []
-    for first in range(0, len(nodes), _BATCH):
-        batch = nodes[first : first + _BATCH]
-        found += db.execute(
-            f"SELECT node, kind, key, data FROM attachments WHERE node IN ({slots(batch)})", batch
-        ).fetchall()
-    return [Attachment(row[0], row[1], row[2], blobs.unpacked(row[3])) for row in found if kind in (None, row[1])]
+    for node, its_kind, key, data in rows:
+        if kind is None or kind == its_kind:
+            found.append(Attachment(node, its_kind, key, blobs.unpacked(data)))
+    return found
 
 
 def of(db: Connection, conversation: str) -> list[Attachment]:
-    rows = db.execute("SELECT DISTINCT node FROM attachments WHERE conversation = ?", [conversation]).fetchall()
-    return at(db, [node for (node,) in rows])
+    """Returns all that is attached to the nodes at which this conversation has attached something."""
+    nodes = column(db, "SELECT DISTINCT node FROM attachments WHERE conversation = ?", [conversation])
+    return at(db, nodes)
 
 
 def delete(db: Connection, attachment: Attachment) -> None:
-    db.execute("DELETE FROM attachments WHERE node = ? AND kind = ? AND key = ?", attachment[:3])
+    db.execute(
+        "DELETE FROM attachments WHERE node = ? AND kind = ? AND key = ?",
+        [attachment.node, attachment.kind, attachment.key],
+    )

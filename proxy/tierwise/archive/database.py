@@ -1,12 +1,12 @@
 """What the archive needs of a database. Its SQL is the same for SQLite and PostgreSQL, with ? for each value."""
 
 import asyncio
-import contextlib
 import re
 import secrets
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
@@ -14,6 +14,7 @@ from tierwise.archive.schema import MIGRATIONS
 
 TIMEOUT = 2.0  # seconds; a request would rather fail open than wait longer for a lock
 LONG_TIMEOUT = 30.0  # for a start or an operator's command, which would rather wait
+MOST_VALUES = 500  # in one IN list
 _DEADLINE = 5.0  # seconds for a request's work in all, its wait in the queue included
 
 Result = TypeVar("Result")
@@ -38,61 +39,91 @@ class Database(ABC):
         self._executor = ThreadPoolExecutor(threads, "archive")
 
     @abstractmethod
-    def read(self) -> contextlib.AbstractContextManager[Connection]:
-        """Each statement sees what has been committed by then."""
+    def read(self) -> AbstractContextManager[Connection]:
+        """Lends a connection on which each statement sees what has been committed by then."""
 
     @abstractmethod
-    def snapshot(self) -> contextlib.AbstractContextManager[Connection]:
-        """Every statement sees the same moment, and writers go on meanwhile."""
+    def snapshot(self) -> AbstractContextManager[Connection]:
+        """Lends a connection on which every statement sees the same moment, while writers go on."""
 
     @abstractmethod
-    def write(self, timeout: float = TIMEOUT, lock: bytes = b"") -> contextlib.AbstractContextManager[Connection]:
-        """One transaction. Those with the same `lock` take turns."""
+    def write(self, timeout: float = TIMEOUT, lock: bytes = b"") -> AbstractContextManager[Connection]:
+        """Lends a connection for one transaction. Transactions with the same `lock` take turns."""
 
     @abstractmethod
-    def size(self) -> int: ...
+    def size(self) -> int:
+        """Returns the bytes that the archive takes, its free space included."""
 
     @abstractmethod
     def scrub(self) -> None:
-        """After erasing: removes what is left of the old rows, as far as the database allows."""
+        """Removes what is left of erased rows, as far as the database allows."""
 
     def stream(self, db: Connection, sql: str) -> Iterator[Any]:
-        """The rows of a query within a transaction, without holding them all in memory."""
+        """Yields the rows of a query within a transaction, without holding them all in memory."""
         yield from db.execute(sql)
 
     async def look(self, work: Callable[..., Result], *arguments: Any) -> Result:
-        """Does a request's few quick reads."""
-        return await self.run(work, *arguments)
-
-    async def run_small(self, work: Callable[..., Result], *arguments: Any) -> Result:
-        """Does a request's one small transaction."""
+        """Does a request's few quick reads, in whichever way is fastest for this database."""
         return await self.run(work, *arguments)
 
     async def run(self, work: Callable[..., Result], *arguments: Any) -> Result:
-        """Does a request's work off the event loop."""
-        try:
-            async with asyncio.timeout(_DEADLINE):
-                return await asyncio.get_running_loop().run_in_executor(self._executor, work, *arguments)
-        except TimeoutError:
-            raise StoreError(f"{self.name}: no answer within {_DEADLINE:.0f} seconds") from None
+        """Does a request's work in a thread, and raises StoreError if that takes too long.
+
+        The work is done even if the caller is cancelled, so that an answer is stored although its client has left.
+        """
+        loop = asyncio.get_running_loop()
+        future = loop.run_in_executor(self._executor, work, *arguments)
+        await asyncio.wait([future], timeout=_DEADLINE)
+        if not future.done():
+            future.cancel()
+            raise StoreError(f"{self.name}: no answer within {_DEADLINE:.0f} seconds")
+        return future.result()
 
     def close(self) -> None:
         self._executor.shutdown()
 
-    def _migrate(self, db: Connection, version: int, spelled: Callable[[str], str] = str) -> None:
-        """Brings the tables from that format to ours."""
+    def _migrate(self, db: Connection, version: int, translate: Callable[[str], str] = str) -> None:
+        """Brings the tables from that format to ours, and reads the secret. `translate` adapts each statement."""
         if version > len(MIGRATIONS):
             raise StoreError(f"{self.name} has format {version}, from a newer Tierwise; upgrade to open it")
         for migration in MIGRATIONS[version:]:
-            for statement in filter(str.strip, re.sub("--.*", "", migration).split(";")):
-                db.execute(spelled(statement))
-        if not version:
+            for statement in _statements(migration):
+                db.execute(translate(statement))
+        if version == 0:
             db.execute("INSERT INTO meta VALUES ('secret', ?)", [secrets.token_hex(32)])
-        if not (secret := db.execute("SELECT value FROM meta WHERE name = 'secret'").fetchone()):
+
+        row = db.execute("SELECT value FROM meta WHERE name = 'secret'").fetchone()
+        if row is None:
             raise StoreError(f"{self.name} is damaged: its secret is missing; restore it from a backup")
-        self.secret = bytes.fromhex(secret[0])
+        self.secret = bytes.fromhex(row[0])
 
 
 def slots(values: Sequence[Any]) -> str:
-    """The placeholders for an IN list."""
+    """Returns a ? for each value, joined by commas."""
     return ",".join("?" * len(values))
+
+
+def column(db: Connection, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
+    """Returns the values of a query that selects one column."""
+    rows = db.execute(sql, parameters).fetchall()
+    return [value for (value,) in rows]
+
+
+def insert(db: Connection, table: str, /, **row: Any) -> None:
+    """Adds one row, whose values are named by their columns."""
+    values = list(row.values())
+    db.execute(f"INSERT INTO {table} ({', '.join(row)}) VALUES ({slots(values)})", values)
+
+
+def select_among(db: Connection, sql: str, values: Sequence[Any]) -> list[Any]:
+    """Ends a query with `IN (values)` and returns its rows. It asks in batches, since a statement's size is limited."""
+    rows = []
+    for start in range(0, len(values), MOST_VALUES):
+        batch = values[start : start + MOST_VALUES]
+        rows += db.execute(f"{sql} IN ({slots(batch)})", batch).fetchall()
+    return rows
+
+
+def _statements(script: str) -> list[str]:
+    without_comments = re.sub("--.*", "", script)
+    return [statement for statement in without_comments.split(";") if statement.strip()]

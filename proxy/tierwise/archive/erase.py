@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-from tierwise.archive import blobs, mirror
+from tierwise.archive import mirror, views
 from tierwise.archive.database import LONG_TIMEOUT, Connection, Database
 
 Nodes = dict[bytes, tuple[bytes, bytes]]  # by id: the parent and the message
@@ -80,4 +80,4 @@ def _blobs_of_requests(db: Connection, column: str, value: str | bytes) -> Itera
     rows = db.execute(sql, [value]).fetchall()
     yield from (preamble for preamble, _ in rows)
     for view in {view for _, view in rows if view is not None}:
-        yield from blobs.keys_of_view(db, view)
+        yield from views.blob_keys(db, view)

@@ -2,7 +2,7 @@
 
 from msgspec import Raw
 
-from tierwise.archive import blobs
+from tierwise.archive import views
 from tierwise.archive.browse import Archive, Conversation, Preamble, Request
 from tierwise_core.apis.body import Body
 from tierwise_core.common.exact_json import dumps, loads
@@ -18,4 +18,4 @@ def restored(archive: Archive, reader: Reader, conversation: Conversation, reque
     messages = [*fields.pop("head"), *(Raw(message.raw) for message in archive.messages(conversation, nodes))]
     history = reader.read(Body(conversation.dialect, dumps(fields | {conversation.dialect.history_field: messages})))
     with archive.database.read() as db:
-        return history, blobs.get_view(db, request.view) if request.view else View()
+        return history, views.get(db, request.view) if request.view else View()

@@ -5,19 +5,16 @@ from functools import partial
 
 import msgspec
 
-from tierwise.archive import blobs
+from tierwise.archive import blobs, conversion, views
 from tierwise.archive.database import Connection, Database, StoreError
 from tierwise.archive.sqlite import Sqlite
 from tierwise_core.apis import APIS
 from tierwise_core.common.exact_json import BadJson, loads
-from tierwise_core.conversation.history import digest
+from tierwise_core.common.format1 import digest
 from tierwise_core.conversation.reader import Reader
-from tierwise_core.conversation.state import State
-from tierwise_core.conversation.view import Summary
 from tierwise_core.memory.scrubbing import GONE
-from tierwise_core.steering.rounds import Rounds
 
-_ATTACHED = {"rounds": Rounds, "summary": Summary}
+_ATTACHED = {"rounds": conversion.unpack_rounds, "summary": conversion.unpack_summary}
 
 
 def _lacks(table: str, column: str, value: str) -> str:
@@ -83,7 +80,7 @@ def _contents(database: Database, db: Connection) -> Iterator[tuple[str, Callabl
     ):
         yield f"conversation {conversation}, m{position}", partial(_message, reader, position, *message)
     for conversation, number, state in rows("SELECT conversation, number, state FROM requests"):
-        yield f"conversation {conversation}, request {number}", partial(msgspec.json.decode, state, type=State)
+        yield f"conversation {conversation}, request {number}", partial(conversion.unpack_state, state)
     first = "SELECT conversation, MIN(number), scope, {0} FROM requests JOIN conversations ON id = conversation"
     first += " WHERE {0} IS NOT NULL GROUP BY conversation, scope, {0}"
     for conversation, number, _, key in rows(first.format("preamble")):
@@ -114,10 +111,10 @@ def _preamble(db: Connection, key: bytes) -> None:
 
 
 def _view(db: Connection, scope: bytes, key: bytes) -> None:
-    keys = blobs.keys_of_view(db, key)
+    keys = views.blob_keys(db, key)
     if [digest(scope, raw) for raw in blobs.get(db, keys)] != keys:
         raise StoreError("it doesn't match its hash")
 
 
 def _attachment(kind: str, data: bytes) -> None:
-    msgspec.msgpack.decode(blobs.unpacked(data), type=_ATTACHED[kind])
+    _ATTACHED[kind](blobs.unpacked(data))

@@ -1,19 +1,17 @@
 """Whose conversation a request is. Nothing stored or inserted in one scope can reach another."""
 
 import hashlib
-import hmac
 import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
 from tierwise.settings import Settings
 from tierwise_core.apis.body import Body
-from tierwise_core.common.exact_json import BadJson, dumps, loads, printable
-from tierwise_core.conversation.history import digest
+from tierwise_core.common import format1
+from tierwise_core.common.exact_json import BadJson, loads
 
 CREDENTIAL_HEADERS = ("authorization", "x-api-key", "api-key", "x-goog-api-key")
 SINGLE_USER = "local"
-_NAME_CHARS = 200
 
 
 class Scope(NamedTuple):
@@ -23,7 +21,7 @@ class Scope(NamedTuple):
 
     @property
     def key(self) -> bytes:
-        return digest(dumps(self))
+        return format1.scope_key(self.tenant, self.user, self.project)
 
 
 def credentials(headers: Mapping[str, str]) -> list[str]:
@@ -33,13 +31,14 @@ def credentials(headers: Mapping[str, str]) -> list[str]:
 
 class Scopes:
     def __init__(self, settings: Settings, secret: bytes) -> None:
-        self._settings, self._keyed = settings, hmac.new(secret, digestmod="sha256")
+        self._settings = settings
+        self._secret = secret
         self._names = {key.lower(): name for name, keys in settings.tenants.items() for key in keys}
 
     def of(self, headers: Mapping[str, str], in_path: Mapping[str, str], body: Body) -> Scope:
         user = in_path.get("user") or headers.get("x-tierwise-user") or _user_in(body)
         project = in_path.get("project") or headers.get("x-tierwise-project") or ""
-        return Scope(self._tenant(headers), _storable(user), _storable(project))
+        return Scope(self._tenant(headers), format1.storable_name(user), format1.storable_name(project))
 
     def named(self, headers: Mapping[str, str]) -> str | None:
         """The tenant that the settings give to this request's key."""
@@ -50,10 +49,12 @@ class Scopes:
         if self._settings.single_user:
             return SINGLE_USER
         if self._settings.trust_tenant_header and (name := headers.get("x-tierwise-tenant")):
-            return _storable(name)
-        keyed = self._keyed.copy()
-        keyed.update("\n".join(credentials(headers)).encode("latin-1"))
-        return (self._names and self.named(headers)) or f"key-{keyed.hexdigest()[:24]}"
+            return format1.storable_name(name)
+        if self._names and (name := self.named(headers)):
+            return name
+        return format1.tenant_of_credentials(
+            self._secret, credentials(headers)
+        )
 
 
 def _user_in(body: Body) -> str:
@@ -72,9 +73,3 @@ def _without_session(user: str) -> str:
     if isinstance(fields, dict) and "session_id" in fields:
         return str(fields.get("account_uuid") or fields.get("device_id") or user)
     return re.sub(r"_session_[0-9a-f-]{36}$", "", user)
-
-
-def _storable(name: str) -> str:
-    """A name that fits any database, and still differs from every other."""
-    short = printable(name).replace("\0", "")[:_NAME_CHARS]
-    return name if short == name else f"{short}~{digest(dumps(name)).hex()}"

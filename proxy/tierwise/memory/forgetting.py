@@ -2,17 +2,13 @@
 
 from collections.abc import Collection, Sequence
 
-import msgspec
-
-from tierwise.archive import attachments, blobs, mirror
+from tierwise.archive import attachments, blobs, conversion, mirror, views
 from tierwise.archive.browse import Archive, Conversation, Filter
 from tierwise.archive.database import LONG_TIMEOUT, Database
 from tierwise.common.scope import Scope
 from tierwise.memory.store import FactStore
-from tierwise_core.conversation.view import Summary
 from tierwise_core.memory.facts import Fact, Owner, folded
 from tierwise_core.memory.scrubbing import GONE, Scrubber, untold
-from tierwise_core.steering.rounds import Rounds
 
 
 def forget(database: Database, numbers: Sequence[int]) -> list[Fact]:
@@ -96,12 +92,12 @@ def _scrub(
         )
         if is_in_title:
             db.execute("UPDATE conversations SET title = ? WHERE id = ?", [GONE, conversation.id])
-        blobs.replace_views(db, scope, conversation.id, scrubber.view)
+        views.replace(db, scope, conversation.id, scrubber.view)
         for attached in attachments.of(db, conversation.id):
             if attached.kind == "summary":
-                goes = scrubber.drops(msgspec.msgpack.decode(attached.data, type=Summary))
+                goes = scrubber.drops(conversion.unpack_summary(attached.data))
             else:
-                goes = scrubber.is_in(msgspec.msgpack.decode(attached.data, type=Rounds))
+                goes = scrubber.is_in(conversion.unpack_rounds(attached.data))
             if goes:
                 attachments.delete(db, attached)
     return is_in_title or (originals and holds_source) or any(node.blob in edited for node in nodes)

@@ -7,11 +7,12 @@ from typing import Any
 
 import msgspec
 
+from tierwise.archive import conversion
 from tierwise.archive.database import Connection, Database
 from tierwise.common.scope import SINGLE_USER, Scope
 from tierwise_core.memory.facts import Fact, Owner, Refused, Source
 from tierwise_core.memory.ledger import Ledger
-from tierwise_core.memory.screening import Forgotten, Tombstone
+from tierwise_core.memory.screening import Forgotten
 
 _PLAIN = (
     *("subject", "attribute", "value", "quote", "origin", "true_from", "expires", "true_until"),
@@ -93,7 +94,7 @@ class FactStore:
         """With `for_good`, the same facts are refused if they come again."""
         stones = {(fact.owner, Forgotten(self.database.secret).tombstone(fact)) for fact in versions if for_good}
         db.executemany(
-            "INSERT INTO forgotten VALUES (?, ?, ?, ?, ?)", [(*o, msgspec.msgpack.encode(s)) for o, s in stones]
+            "INSERT INTO forgotten VALUES (?, ?, ?, ?, ?)", [(*o, conversion.pack_tombstone(s)) for o, s in stones]
         )
         db.executemany("DELETE FROM facts WHERE version = ?", [(fact.version,) for fact in versions])
         for tenant in {fact.owner.tenant for fact in versions}:
@@ -102,7 +103,7 @@ class FactStore:
     def _forgotten(self, db: Connection, whose: Sequence[Owner]) -> Forgotten:
         condition, values = _among(whose)
         rows = db.execute(f"SELECT prints FROM forgotten WHERE {condition}", values).fetchall()
-        return Forgotten(self.database.secret, (msgspec.msgpack.decode(row[0], type=Tombstone) for row in rows))
+        return Forgotten(self.database.secret, (conversion.unpack_tombstone(row[0]) for row in rows))
 
 
 def _among(whose: Sequence[Owner]) -> tuple[str, list[str]]:

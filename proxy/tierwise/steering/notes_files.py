@@ -7,6 +7,7 @@ from pathlib import Path
 
 from tierwise.common import text_files
 from tierwise.settings import Settings
+from tierwise_core.common import format1
 from tierwise_core.common.caches import BoundedCache
 from tierwise_core.common.exact_json import loads
 from tierwise_core.common.transcript import strings
@@ -88,7 +89,7 @@ class NotesFiles:
 
 
 def _tag(name: str, text: str) -> str:
-    return f"notes:{name}:{len(text)}:{digest(text.encode()).hex()}"
+    return format1.notes_tag(name, text)
 
 
 def _news(name: str, text: str, seen: str | None) -> str:

@@ -5,12 +5,9 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import msgspec
-
-from tierwise.archive import blobs
+from tierwise.archive import conversion, views
 from tierwise.archive.browse import Conversation, Filter, Request
 from tierwise.archive.database import Database
-from tierwise_core.conversation.state import State
 from tierwise_core.conversation.view import Bucket, View
 
 _SUMS = ("original", "sent", "cached", "COALESCE(cost, 0) + side_cost", "direct_cost")
@@ -66,7 +63,7 @@ def sized(database: Database, conversation: Conversation, first: int, last: int)
     buckets_of = functools.lru_cache(1)(lambda key: view(database, key).buckets)  # neighbours mostly share a view
     found = []
     for packed, *fields in rows:
-        request, state = Request(*fields), msgspec.json.decode(packed, type=State)
+        request, state = Request(*fields), conversion.unpack_state(packed)
         if request.action == "command":
             tiers = {}
         elif request.action == "off":
@@ -80,7 +77,7 @@ def sized(database: Database, conversation: Conversation, first: int, last: int)
 
 def view(database: Database, key: bytes | None) -> View:
     with database.read() as db:
-        return blobs.get_view(db, key) if key else View()
+        return views.get(db, key) if key else View()
 
 
 def tier_of(bucket: Bucket) -> str:

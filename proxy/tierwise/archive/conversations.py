@@ -1,0 +1,105 @@
+"""Writes the table `conversations`. A conversation is one branch of the tree, with a name and a title."""
+
+import secrets
+from typing import NamedTuple
+
+from tierwise.archive import conversion
+from tierwise.archive.database import Connection, insert
+from tierwise.archive.tree import Branch
+from tierwise_core.common.exact_json import printable
+from tierwise_core.common.transcript import Command, Text
+from tierwise_core.conversation.history import History
+from tierwise_core.tiers.excerpts import start_of
+
+_MODEL_CHARS = 200
+_TITLE_CHARS = 80
+
+
+class Progress(NamedTuple):
+    tip: bytes  # the end of its longest request
+    requests: int
+
+
+def progress(db: Connection, conversation: str) -> Progress | None:
+    """Returns how far a conversation has come, or None if it has been erased."""
+    row = db.execute("SELECT tip, requests FROM conversations WHERE id = ?", [conversation]).fetchone()
+    return Progress(*row) if row else None
+
+
+def begin(db: Connection, branch: Branch, forked_from: str | None, at: float) -> str:
+    """Adds a conversation whose first request is this branch, and returns its id."""
+    conversation = secrets.token_hex(6)
+    history = branch.history
+    insert(
+        db,
+        "conversations",
+        id=conversation,
+        scope=branch.key,
+        tenant=branch.scope.tenant,
+        end_user=branch.scope.user,
+        project=branch.scope.project,
+        api=history.api.name,
+        model=_model(history),
+        title=_title(history),
+        forked_from=forked_from,
+        tip=branch.nodes[-1],
+        head=branch.nodes[-1],
+        length=len(history),
+        requests=1,
+        created=at,
+        updated=at,
+        dreamed=0,
+    )
+    return conversation
+
+
+def extend(db: Connection, conversation: str, branch: Branch, at: float) -> None:
+    """Counts a request that is longer than all before it, and moves the tip to its end."""
+    tip = branch.nodes[-1]
+    db.execute(
+        "UPDATE conversations SET requests = requests + 1, updated = ?, model = ?, tip = ?, head = ?, length = ?"
+        " WHERE id = ?",
+        [at, _model(branch.history), tip, tip, len(branch.nodes), conversation],
+    )
+
+
+def repeat(db: Connection, conversation: str, branch: Branch, at: float) -> None:
+    """Counts a request whose history has been sent before. The tip stays where it is."""
+    db.execute(
+        "UPDATE conversations SET requests = requests + 1, updated = ?, model = ? WHERE id = ?",
+        [at, _model(branch.history), conversation],
+    )
+
+
+def move_head(db: Connection, conversation: str, tip: bytes, head: bytes, length: int) -> None:
+    """Makes an answer the conversation's latest message, unless a later request has moved the tip."""
+    db.execute(
+        "UPDATE conversations SET head = ?, length = ? WHERE id = ? AND tip = ?",
+        [head, length, conversation, tip],
+    )
+
+
+def set_command(db: Connection, conversation: str, command: Command | None) -> None:
+    packed = conversion.pack_command(command) if command else None
+    db.execute("UPDATE conversations SET command = ? WHERE id = ?", [packed, conversation])
+
+
+def _model(history: History) -> str:
+    return _without_nul(history.body.model[:_MODEL_CHARS])
+
+
+def _title(history: History) -> str:
+    """Returns the start of the opening's last text, since clients put their own notes before the user's words."""
+    last_text = ""
+    for index in range(history.opening_end):
+        if history.info[index].role != "user":
+            continue
+        for part in history.parts(index):
+            if isinstance(part, Text):
+                last_text = part.text
+    return _without_nul(printable(start_of(last_text, _TITLE_CHARS)))
+
+
+def _without_nul(text: str) -> str:
+    """Drops the one character that PostgreSQL can't hold in a text."""
+    return text.replace("\0", "")

@@ -9,52 +9,78 @@ import sqlite3
 from pathlib import Path
 
 
-class Unsound(Exception):
+class DamagedFile(Exception):
     """The message says what is wrong with the file."""
 
 
 class FileCheck:
     def __init__(self, path: Path) -> None:
-        self._path, self._uri = path, path.absolute().as_uri()
-        self._seen: os.stat_result | None = None
+        self._path = path
+        self._uri = path.absolute().as_uri()
+        self._last: os.stat_result | None = None  # the file at the last check
 
     def check_presence(self) -> os.stat_result:
-        """SQLite would take an empty file for a new one, and delete its log."""
+        """Checks that the file is still there, since SQLite would take an empty one for new and delete its log."""
         try:
             now = self._path.stat()
         except FileNotFoundError:
-            raise Unsound("the file has been removed") from None
-        if self._seen and (now.st_ino != self._seen.st_ino or (self._seen.st_size and not now.st_size)):
-            raise Unsound("the file has been emptied or replaced")
+            raise DamagedFile("the file has been removed") from None
+        if self._last:
+            is_replaced = now.st_ino != self._last.st_ino
+            is_emptied = self._last.st_size > 0 and now.st_size == 0
+            if is_replaced or is_emptied:
+                raise DamagedFile("the file has been emptied or replaced")
         return now
 
     def check(self) -> None:
-        """Call it under the write lock. It reads the header, and every page only if the file seems to be cut short."""
+        """Reads the header, and every page only if the file seems to be cut short. Call it under the write lock."""
         now = self.check_presence()
-        if now.st_size:
-            is_whole = self._is_whole(now.st_size)
-            # A checkpoint that could not finish leaves it short too, and VACUUM shrinks it.
-            if now.st_size < self._seen.st_size if self._seen else not is_whole:
-                self._check_pages(now.st_size)
-        self._seen = now
+        if now.st_size and self._seems_short(now.st_size):
+            self._check_pages(now.st_size)
+        self._last = now
 
-    def _is_whole(self, size: int) -> bool:
-        with self._opened("immutable=1") as file_alone:
+    def _seems_short(self, size: int) -> bool:
+        """Gives only a suspicion, since VACUUM and a checkpoint that could not finish leave the file short too."""
+        has_all_pages = self._has_all_pages(size)  # at every check, since this raises if the header is damaged
+        if self._last:
+            return size < self._last.st_size
+        return not has_all_pages
+
+    def _has_all_pages(self, size: int) -> bool:
+        with self._opened("immutable=1") as file_without_log:
             try:
-                (pages,) = file_alone.execute("PRAGMA page_count").fetchone()
-                return bool(size >= pages * file_alone.execute("PRAGMA page_size").fetchone()[0] > 0)
+                return 0 < _size_in_header(file_without_log) <= size
             except sqlite3.DatabaseError as error:
                 if error.sqlite_errorcode != sqlite3.SQLITE_CORRUPT:
                     raise
                 return False
 
     def _check_pages(self, size: int) -> None:
-        log = self._path.with_name(f"{self._path.name}-wal")
         with self._opened("mode=ro") as db:
             (verdict,) = db.execute("PRAGMA quick_check(1)").fetchone()
-            needed = db.execute("PRAGMA page_count").fetchone()[0] * db.execute("PRAGMA page_size").fetchone()[0]
-            if verdict != "ok" or not 0 < needed <= size + (log.stat().st_size if log.exists() else 0):
-                raise Unsound("the file has been cut short")
+            needed = _size_in_header(db)
+            available = size + log_size(self._path)
+        if verdict != "ok" or not 0 < needed <= available:
+            raise DamagedFile("the file has been cut short")
 
-    def _opened(self, how: str) -> contextlib.AbstractContextManager[sqlite3.Connection]:
-        return contextlib.closing(sqlite3.connect(f"{self._uri}?{how}", uri=True))
+    def _opened(self, option: str) -> contextlib.AbstractContextManager[sqlite3.Connection]:
+        db = sqlite3.connect(f"{self._uri}?{option}", uri=True)
+        return contextlib.closing(db)
+
+
+def log_size(path: Path) -> int:
+    """Returns the size of this file's write-ahead log, which is 0 if it has none."""
+    log = path.with_name(f"{path.name}-wal")
+    return log.stat().st_size if log.exists() else 0
+
+
+def error_code(error: Exception) -> int:
+    """Returns SQLite's primary code for an error, or 0 if the error is not SQLite's."""
+    extended: int = getattr(error, "sqlite_errorcode", 0)
+    return extended & 0xFF
+
+
+def _size_in_header(db: sqlite3.Connection) -> int:
+    (pages,) = db.execute("PRAGMA page_count").fetchone()
+    (page_size,) = db.execute("PRAGMA page_size").fetchone()
+    return int(pages * page_size)

@@ -137,7 +137,7 @@ def _sweep(database: Database, root: Path, changed: Set[str] = frozenset()) -> N
                 folder.parent.parent.rmdir()
 
 
-def _lock(database: Database) -> Lock:
+def _lock(database: Database) -> contextlib.AbstractContextManager[None]:
     """Across processes, so that no worker writes a folder again after it has been erased."""
     database.directory.mkdir(mode=0o700, parents=True, exist_ok=True)
     return Lock(database.directory / "mirror.lock").held(_LOCK_TIMEOUT)

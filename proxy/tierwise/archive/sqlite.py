@@ -1,33 +1,35 @@
 """The archive in one SQLite file."""
 
-import asyncio
 import contextlib
 import os
 import sqlite3
-import threading
 import time
 from collections.abc import Callable, Iterator
-from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple, cast
+from typing import Any
 
 from tierwise.archive.database import LONG_TIMEOUT, TIMEOUT, Connection, Database, Result, StoreError
-from tierwise.archive.file_check import FileCheck, Unsound
+from tierwise.archive.file_check import DamagedFile, FileCheck, error_code, log_size
 from tierwise.archive.locks import Busy, Lock, retry_until
 from tierwise.archive.schema import MIGRATIONS
 
 FILE_NAME = "archive.db"
+_LOCK_NAME = "write.lock"
 _CHECKPOINT_ROWS = 1500  # about 10 MB of log
-_DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
-
-
-class _Batch(NamedTuple):
-    works: list[Callable[[], Any]]
-    results: list[Any]  # once all are committed
+_SCRUB_TIMEOUT = 5.0  # seconds
+_DAMAGE_CODES = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+_WRITER_PRAGMAS = (
+    "synchronous = NORMAL",
+    "secure_delete = ON",
+    "journal_size_limit = 12000000",
+    "journal_mode = WAL",
+    "wal_autocheckpoint = 0",  # we checkpoint ourselves, after a look at the file
+    "busy_timeout = 0",  # we wait ourselves, for as long as each write allows
+)
 
 
 class Sqlite(Database):
-    """One writer, and a pool of readers.
+    """Requests write in one thread, with one transaction for each write. Readers borrow connections of their own.
 
     A lock across processes covers each write with its checkpoint, since SQLite up to 3.51.2 can corrupt a file when
     two connections write and checkpoint at once. Once damage has been seen, nothing more is written.
@@ -38,54 +40,35 @@ class Sqlite(Database):
         self.directory = directory
         self.path = directory / FILE_NAME
         self.name = str(self.path)
-        self._log, self._file_check = directory / f"{FILE_NAME}-wal", FileCheck(self.path)
-        self._readers: list[sqlite3.Connection] = []
-        self._batch = _Batch([], [])
-        self._hurried: int | None = None  # the thread that is writing a batch, and must not wait
-        self._jammed_until = 0.0  # a write has just waited in vain, so those behind it don't wait too
+        self._file_check = FileCheck(self.path)
+        self._idle_readers: list[sqlite3.Connection] = []
+        self._no_waiting_until = 0.0  # a write has just waited in vain, so those behind it don't wait too
         self._damage: str | None = None
-        self._rows = self._checkpointed = 0  # changed so far
+        self._rows_at_checkpoint = 0
         if not create and not self.path.exists():
             raise StoreError(f"there is no archive in {directory}")
-        with contextlib.ExitStack() as on_failure, self._explained():
+
+        with contextlib.ExitStack() as on_failure, self._as_store_errors():
             directory.mkdir(mode=0o700, parents=True, exist_ok=True)
             directory.chmod(0o700)
-            self._lock = Lock(directory / "write.lock")
+            self._lock = Lock(directory / _LOCK_NAME)
             with self._lock.held(LONG_TIMEOUT):
-                self._create()
-                self._file_check.check()
-                # The last connection to close copies the log into the file, unless it is one that can only read.
-                self._witness = on_failure.enter_context(contextlib.closing(self._connect("ro")))
-                if self._has_log:
-                    self._witness.execute("PRAGMA user_version").fetchall()
-                self._writer = on_failure.enter_context(contextlib.closing(self._connect("rw")))
-                self._writer.execute("PRAGMA synchronous = NORMAL")
-                self._writer.execute("PRAGMA secure_delete = ON")
-                self._writer.execute("PRAGMA journal_size_limit = 12000000")
-                self._writer.execute("PRAGMA journal_mode = WAL")
-                self._writer.execute("PRAGMA wal_autocheckpoint = 0")
-                self._writer.execute("PRAGMA busy_timeout = 0")
-                self._witness.execute("PRAGMA user_version").fetchall()
-                self._file_check.check()
-            with self.write(LONG_TIMEOUT) as db:
-                (version,) = db.execute("PRAGMA user_version").fetchone()
-                self._migrate(db, version)
-                if version < len(MIGRATIONS):
-                    db.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
+                self._open(on_failure)
+            self._upgrade()
             on_failure.pop_all()
 
     @contextlib.contextmanager
     def read(self) -> Iterator[Connection]:
-        with self._explained():
+        with self._as_store_errors():
             try:
-                connection = self._readers.pop()
+                reader = self._idle_readers.pop()
             except IndexError:
                 self._file_check.check_presence()
-                connection = self._connect("ro")
+                reader = self._connect("ro")
             try:
-                yield connection
+                yield reader
             finally:
-                self._readers.append(connection)
+                self._idle_readers.append(reader)
 
     @contextlib.contextmanager
     def snapshot(self) -> Iterator[Connection]:
@@ -96,134 +79,155 @@ class Sqlite(Database):
             finally:
                 db.execute("ROLLBACK")
 
-    def write(self, timeout: float = TIMEOUT, lock: bytes = b"") -> contextlib.AbstractContextManager[Connection]:
-        is_in_batch = self._hurried == threading.get_ident()
-        return contextlib.nullcontext(self._writer) if is_in_batch else self._transaction(timeout)
-
-    async def run_small(self, work: Callable[..., Result], *arguments: Any) -> Result:
-        """On the event loop, unless it would have to wait for a lock or for the disk.
-
-        Writes that are ready together share a transaction, since its start and end cost as much as they do.
-        """
-        if self._needs_checkpoint or self._lock.is_ours:
-            # Writing in the thread as well would keep it busy, and send every later write the same slow way.
-            await self.run(self._checkpoint_if_due)
-        batch, place = self._batch, len(self._batch.works)
-        batch.works.append(partial(work, *arguments))
-        try:
-            await asyncio.sleep(0)
-        finally:
-            if batch is self._batch:
-                self._write_batch()
-        return cast(Result, batch.results[place]) if batch.results else await self.run(work, *arguments)
-
-    async def look(self, work: Callable[..., Result], *arguments: Any) -> Result:
-        """A reader never waits, and is done sooner than a thread could be woken."""
-        return work(*arguments)
-
-    def size(self) -> int:
-        return sum(path.stat().st_size for path in self.directory.glob(f"{FILE_NAME}*"))
-
-    def scrub(self) -> None:
-        with self._explained(), self._lock.held(LONG_TIMEOUT):
-            self._refuse_if_damaged()
-            self._file_check.check()
-            try:
-                retry_until(lambda: not self._writer.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0], 5)
-            except Busy:
-                raise StoreError(
-                    f"erased, but a program that is reading {self.path} keeps old pages in its write-ahead log;"
-                    " they go when every program has closed it"
-                ) from None
-
-    def close(self) -> None:
-        super().close()
-        with contextlib.suppress(TimeoutError), self._lock.held(TIMEOUT):
-            with contextlib.suppress(StoreError), self._explained():
-                self._file_check.check()
-            last = (self._writer, self._witness) if self._damage else (self._witness, self._writer)
-            for connection in (*self._readers, *last):
-                connection.close()
-
     @contextlib.contextmanager
-    def _transaction(self, timeout: float) -> Iterator[Connection]:
-        is_hurried = self._hurried == threading.get_ident()
+    def write(self, timeout: float = TIMEOUT, lock: bytes = b"") -> Iterator[Connection]:
+        """Lends the one connection that writes, so all transactions take turns, whatever their `lock`."""
         began = time.monotonic()
-        if timeout <= TIMEOUT and began < self._jammed_until:
+        if timeout <= TIMEOUT and began < self._no_waiting_until:
             timeout = 0
-        with self._explained(), self._lock.held(timeout):
+        deadline = began + timeout
+
+        with self._as_store_errors(), self._lock.held(timeout):
             self._refuse_if_damaged()
-            retry_until(self._begin, began + timeout - time.monotonic())
-            self._jammed_until = 0.0
+            retry_until(self._try_to_begin, deadline - time.monotonic())
+            self._no_waiting_until = 0.0
             try:
                 yield self._writer
                 self._writer.execute("COMMIT")
             finally:
                 if self._writer.in_transaction:
                     self._writer.execute("ROLLBACK")
-            self._rows = self._writer.total_changes
-            if self._needs_checkpoint and not is_hurried:
-                self._checkpointed = self._rows
-                # The write stands. The next one reports any damage, or the next checkpoint tries again.
-                with contextlib.suppress(StoreError), self._explained():
-                    self._file_check.check()
-                    self._writer.execute("PRAGMA wal_checkpoint(PASSIVE)")
+            self._checkpoint_if_due()
 
-    def _write_batch(self) -> None:
-        """If anything fails, nothing is written, and each writer tries alone and gets its own error."""
-        batch, self._batch, self._hurried = self._batch, _Batch([], []), threading.get_ident()
+    async def look(self, work: Callable[..., Result], *arguments: Any) -> Result:
+        """Reads on the event loop, since a reader never waits and is done sooner than a thread could be woken."""
+        return work(*arguments)
+
+    def size(self) -> int:
+        files = self.directory.glob(f"{FILE_NAME}*")
+        return sum(file.stat().st_size for file in files)
+
+    def scrub(self) -> None:
+        """Empties the write-ahead log, which holds old pages. In the file, deleting has overwritten them."""
+        with self._as_store_errors(), self._lock.held(LONG_TIMEOUT):
+            self._refuse_if_damaged()
+            self._file_check.check()
+            try:
+                retry_until(self._try_to_empty_log, _SCRUB_TIMEOUT)
+            except Busy:
+                raise StoreError(
+                    f"erased, but a program that is reading {self.path} keeps old pages in its write-ahead log;"
+                    " they go when every program has closed it"
+                ) from None
+
+    def vacuum(self) -> None:
+        """Writes the file anew, without its free pages."""
+        with self._lock.held(LONG_TIMEOUT), contextlib.closing(self._connect("rw", LONG_TIMEOUT)) as db:
+            db.execute("VACUUM")
+        self.scrub()  # the new pages are in the log until then
+
+    def close(self) -> None:
+        super().close()
+        with contextlib.suppress(Busy), self._lock.held(TIMEOUT):
+            with contextlib.suppress(StoreError), self._as_store_errors():
+                self._file_check.check()
+            for reader in self._idle_readers:
+                reader.close()
+            if self._damage:
+                self._writer.close()
+                self._guard.close()
+            else:
+                self._guard.close()
+                self._writer.close()
+
+    def _open(self, on_failure: contextlib.ExitStack) -> None:
+        """Opens the writer, and a guard that keeps the log from being copied into a damaged file.
+
+        The last connection to close copies the log into the file, unless it can only read. The guard can only read,
+        so it is closed last if anything is wrong. It counts as open once it has read something.
+        """
+        self._create_if_missing()
+        self._file_check.check()
+
+        self._guard = self._connect("ro")
+        on_failure.callback(self._guard.close)
+        if log_size(self.path):
+            _stored_format(self._guard)
+
+        self._writer = self._connect("rw")
+        on_failure.callback(self._writer.close)
+        for pragma in _WRITER_PRAGMAS:
+            self._writer.execute(f"PRAGMA {pragma}")
+        _stored_format(self._guard)
+        self._file_check.check()
+
+    def _create_if_missing(self) -> None:
+        """Makes an owner-only file. One that exists is left alone, since closing it would drop our locks on it."""
+        if self.path.exists() and self.path.stat().st_size:
+            return
+        if log_size(self.path):  # SQLite would delete it
+            raise StoreError(f"{self.path} is missing or empty, but its write-ahead log is not; restore it")
+        descriptor = os.open(self.path, os.O_CREAT | os.O_RDWR, 0o600)
+        os.close(descriptor)
+
+    def _upgrade(self) -> None:
+        with self.write(LONG_TIMEOUT) as db:
+            version = _stored_format(db)
+            self._migrate(db, version)
+            if version < len(MIGRATIONS):
+                db.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
+
+    def _connect(self, mode: str, timeout: float = TIMEOUT) -> sqlite3.Connection:
+        uri = self.path.absolute().as_uri()
+        return sqlite3.connect(
+            f"{uri}?mode={mode}",
+            uri=True,
+            timeout=timeout,
+            isolation_level=None,
+            check_same_thread=False,
+        )
+
+    def _try_to_begin(self) -> bool:
         try:
-            with contextlib.suppress(Exception):
-                with self._transaction(timeout=0):
-                    results = [work() for work in batch.works]
-                batch.results.extend(results)
-        finally:
-            self._hurried = None
+            self._writer.execute("BEGIN IMMEDIATE")
+        except sqlite3.OperationalError as error:
+            if error_code(error) != sqlite3.SQLITE_BUSY:
+                raise
+        return self._writer.in_transaction
 
-    def _create(self) -> None:
-        """Closing a file drops this process's locks on it, so one that exists is left alone."""
-        if not self.path.exists() or not self.path.stat().st_size:
-            if self._has_log:  # SQLite would delete it
-                raise StoreError(f"{self.path} is missing or empty, but its write-ahead log is not; restore it")
-            os.close(os.open(self.path, os.O_CREAT | os.O_RDWR, 0o600))
+    def _try_to_empty_log(self) -> bool:
+        is_blocked, _, _ = self._writer.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+        return not is_blocked
 
-    def _connect(self, mode: str) -> sqlite3.Connection:
-        uri = f"{self.path.absolute().as_uri()}?mode={mode}"
-        return sqlite3.connect(uri, timeout=TIMEOUT, isolation_level=None, check_same_thread=False, uri=True)
+    def _checkpoint_if_due(self) -> None:
+        rows = self._writer.total_changes
+        if rows - self._rows_at_checkpoint < _CHECKPOINT_ROWS:
+            return
+        self._rows_at_checkpoint = rows
+        # The write stands. The next one reports any damage, or the next checkpoint tries again.
+        with contextlib.suppress(StoreError), self._as_store_errors():
+            self._file_check.check()
+            self._writer.execute("PRAGMA wal_checkpoint(PASSIVE)")
 
     def _refuse_if_damaged(self) -> None:
         if self._damage:
             raise StoreError(self._damage)
 
-    @property
-    def _has_log(self) -> bool:
-        return self._log.exists() and self._log.stat().st_size > 0
-
-    def _begin(self) -> bool:
-        try:
-            self._writer.execute("BEGIN IMMEDIATE")
-        except sqlite3.OperationalError as error:
-            if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY:
-                raise
-        return self._writer.in_transaction
-
-    def _checkpoint_if_due(self) -> None:
-        if self._needs_checkpoint:
-            with self.write():
-                pass
-
-    @property
-    def _needs_checkpoint(self) -> bool:
-        return self._rows - self._checkpointed >= _CHECKPOINT_ROWS
-
     @contextlib.contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _as_store_errors(self) -> Iterator[None]:
+        """Raises each failure as a StoreError, and remembers those that later writes must heed."""
         try:
             yield
-        except (sqlite3.Error, OSError, Unsound) as error:
+        except (sqlite3.Error, OSError, DamagedFile) as error:
             message = f"{self.path}: {error}"
-            if isinstance(error, Busy) and self._hurried != threading.get_ident():
-                self._jammed_until = time.monotonic() + TIMEOUT
-            elif isinstance(error, Unsound) or getattr(error, "sqlite_errorcode", 0) & 0xFF in _DAMAGED:
-                message = self._damage = f"{message}; it is damaged, so restore it from a backup or move it aside"
+            if isinstance(error, Busy):
+                self._no_waiting_until = time.monotonic() + TIMEOUT
+            elif isinstance(error, DamagedFile) or error_code(error) in _DAMAGE_CODES:
+                message += "; it is damaged, so restore it from a backup or move it aside"
+                self._damage = message
             raise StoreError(message) from error
+
+
+def _stored_format(db: Connection) -> int:
+    (version,) = db.execute("PRAGMA user_version").fetchone()
+    return int(version)

@@ -52,9 +52,7 @@ class Scopes:
             return format1.storable_name(name)
         if self._names and (name := self.named(headers)):
             return name
-        return format1.tenant_of_credentials(
-            self._secret, credentials(headers)
-        )
+        return format1.tenant_of_credentials(self._secret, credentials(headers))
 
 
 def _user_in(body: Body) -> str:

@@ -2,8 +2,7 @@
 
 import secrets
 
-import msgspec
-
+from tierwise.archive import conversion
 from tierwise.archive.attachments import Attachment
 from tierwise.engine.services import Services
 from tierwise.engine.toolbox import Toolbox
@@ -100,7 +99,7 @@ class HiddenRounds:
             tuple(self._messages), self._sendable(self._last), self._results, managed.log, managed.chosen
         )
         node = self._toolbox.turn.branch.nodes[-1]
-        return Attachment(node, "rounds", rounds.key(self._api, visible[0]), msgspec.msgpack.encode(record))
+        return Attachment(node, "rounds", rounds.key(self._api, visible[0]), conversion.pack_rounds(record))
 
     def _sendable(self, answer: Items) -> bytes:
         copy = self._api.items(self._api.pack(answer))

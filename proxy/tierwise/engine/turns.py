@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
-import msgspec
 from msgspec import structs
 
+from tierwise.archive import conversion
 from tierwise.archive.attachments import Attachment
 from tierwise.archive.database import StoreError
 from tierwise.archive.store import Branch, Entry, Figures, Store
@@ -33,7 +33,6 @@ from tierwise_core.steering import commands, notes, rounds
 
 log = logging.getLogger("tierwise")
 
-_SMALL_BYTES = 250_000  # of new messages; storing them takes a few milliseconds
 _HUGE_TOKENS = 200_000
 _WINDOW_MEMORY = 24 * HOUR  # a local server may come back with a larger one
 
@@ -133,9 +132,7 @@ class Turns:
                 api, store = turn.history.api, self._store
                 split = (api.split([api.pack([item]) for item in answer])[1] for answer in answers)
                 studied = [[(raw, self._reader.info(api, raw)) for raw in messages] for messages in split]
-                await store.database.run_small(
-                    store.finish, turn.branch, entry, studied, figures, hidden, self._clock()
-                )
+                await store.database.run(store.finish, turn.branch, entry, studied, figures, hidden, self._clock())
                 self.on_stored(entry.conversation)
                 return
         except Exception as error:
@@ -182,7 +179,7 @@ class Turns:
             for attached in filter(None, (*stored, self._unstored.get(branch.nodes[index - 1]))):
                 is_answer = attached.kind == "rounds" and history.info[index].role == "assistant"
                 if is_answer and attached.key == rounds.key(history.api, history.items(index)):
-                    record = msgspec.msgpack.decode(attached.data, type=rounds.Rounds)
+                    record = conversion.unpack_rounds(attached.data)
                     state = structs.replace(state, view=rounds.spliced(history, state.view, index, record))
         return state
 
@@ -243,9 +240,7 @@ class Turns:
         elif turn.reply and reason:  # nor has it seen this one, so the next request's miss is ours
             state = structs.replace(state, planned=0)
         write = self._store.amend if turn.entry else self._store.commit
-        is_small = sum(map(len, turn.history.messages[found.state.length if found else 0 :])) < _SMALL_BYTES
-        run = self._store.database.run_small if is_small and not turn.entry else self._store.database.run
-        entry = await run(write, turn.branch, found, state, turn.action, reason)
+        entry = await self._store.database.run(write, turn.branch, found, state, turn.action, reason)
         self._recent.put(entry.node, entry)
         self.on_stored(entry.conversation)
         return replace(turn, entry=entry)

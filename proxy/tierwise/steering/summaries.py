@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from tierwise.archive import attachments
+from tierwise.archive import attachments, conversion
 from tierwise.archive.attachments import Attachment
 from tierwise.archive.database import StoreError
 from tierwise.archive.store import Branch, Entry, Store
@@ -46,7 +46,7 @@ class Summaries:
         covered = view.summary.end if view.summary else 0
         with self._store.database.read() as db:
             stored = attachments.at(db, branch.nodes[covered : view.whole_from], "summary")
-        found = [msgspec.msgpack.decode(attached.data, type=Summary) for attached in stored]
+        found = [conversion.unpack_summary(attached.data) for attached in stored]
         return max(found, key=lambda summary: summary.end, default=view.summary)
 
     def consider(self, turn: Turn) -> None:
@@ -87,7 +87,7 @@ class Summaries:
             await self.charge(entry, attempt.cost)
             if attempt.summary is None:
                 return False
-            stored = Attachment(node, "summary", b"", msgspec.msgpack.encode(attempt.summary))
+            stored = Attachment(node, "summary", b"", conversion.pack_summary(attempt.summary))
             await self._store.database.run(self._store.attach, turn.branch, entry, stored)
         return self._settled.put(node, True)
 

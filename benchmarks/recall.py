@@ -13,7 +13,7 @@ from pathlib import Path
 
 from tierwise.archive.sqlite import Sqlite
 from tierwise.archive.store import Branch, Store
-from tierwise.commands.replay.traces import Trace, load
+from tierwise.commands.replay.traces import load
 from tierwise.common.catalog import token_counter
 from tierwise.common.scope import Scope
 from tierwise.recall.index import Indexes, searchable
@@ -39,34 +39,50 @@ CONTENT_FIELDS = ("content", "text", "thinking", "summary", "reasoning_content",
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("traces", nargs="+", type=Path, metavar="TRACE")
-    reader, traces = Reader(token_counter()), list(map(load, parser.parse_args().traces))
-    histories = [reader.read(trace.request(trace.entries)) for trace in traces]
-    wrong = [name for pair in zip(traces, histories, strict=True) for name in misread(*pair)]
-    total = sum(map(len, histories))
-    print(f"{total - len(wrong):,} of {total:,} messages in {len(traces)} traces read back exactly", *wrong[:20])
-    texts = [text for history in histories for index in range(len(history)) if (text := searchable(history, index))]
-    if time_searches(reader, texts) >= MOST_MILLISECONDS or wrong:
+    paths = parser.parse_args().traces
+
+    reader = Reader(token_counter())
+    total = 0
+    wrong = []
+    texts = []
+    for path in paths:
+        trace = load(path)
+        history = reader.read(trace.request(trace.entries))
+        total += len(history)
+        wrong += [f"{trace.name}:{name}" for name in misread(history)]
+        texts += searchable_texts(history)
+    exact = total - len(wrong)
+    print(f"{exact:,} of {total:,} messages in {len(paths)} traces read back exactly", *wrong[:20])
+
+    median = time_searches(reader, texts)
+    if wrong or median >= MOST_MILLISECONDS:
         raise SystemExit(1)
 
 
-def misread(trace: Trace, history: History) -> Iterator[str]:
-    """Judged by the trace's own JSON, and not by the parts that the proxy cuts it into."""
-    for index, raw in enumerate(history.messages):
-        text = whole(history, f"m{index + 1}")
-        if not all(is_in(value, text) for value in contents(json.loads(b"[%b]" % bytes(raw)))):
-            yield f"{trace.name}:m{index + 1}"
+def misread(history: History) -> Iterator[str]:
+    """Yields the ids of the messages that don't read back whole.
+
+    They are judged by the trace's own JSON, and not by the parts that the proxy cuts it into.
+    """
+    for number, raw in enumerate(history.messages, 1):
+        name = f"m{number}"
+        text = read_all_pages(history, name)
+        items = json.loads(b"[%b]" % bytes(raw))
+        if not all(is_in(value, text) for value in contents(items)):
+            yield name
 
 
-def whole(history: History, id: str) -> str:
-    pages = [read(history, PAGE_TOKENS, id).text]
-    while more := MORE.search(pages[-1]):
-        pages[-1] = pages[-1][: more.start()]
-        pages.append(read(history, PAGE_TOKENS, id, offset=more[1]).text)
-    return "".join(pages)
+def read_all_pages(history: History, name: str) -> str:
+    text = ""
+    page = read(history, PAGE_TOKENS, name).text
+    while more := MORE.search(page):
+        text += page[: more.start()]
+        page = read(history, PAGE_TOKENS, name, offset=more[1]).text
+    return text + page
 
 
 def contents(value: object) -> Iterator[str | dict]:
-    """Each text, thought, result and set of arguments."""
+    """Yields each text, thought, result and set of arguments in a message."""
     if isinstance(value, list):
         for inner in value:
             yield from contents(inner)
@@ -79,50 +95,80 @@ def contents(value: object) -> Iterator[str | dict]:
 
 
 def is_in(value: str | dict, text: str) -> bool:
-    """What the request holds as an object comes back as JSON, as does a block of an unknown type."""
+    """Tells whether a value was read back. An object comes back as JSON, as does a block of an unknown type."""
     if isinstance(value, str) and (value in text or not value.strip()):
         return True
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":")) in text
+    as_json = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+    return as_json in text
+
+
+def searchable_texts(history: History) -> list[str]:
+    texts = (searchable(history, index) for index in range(len(history)))
+    return [text for text in texts if text]
 
 
 def time_searches(reader: Reader, texts: list[str]) -> float:
-    """Prints the figures, and returns the median in milliseconds."""
-    rng, taken, tokens = random.Random(0), [], 0
-    for text in cycle(rng.sample(texts, len(texts))):
-        taken.append(text)
-        if (tokens := tokens + reader.count(text)) >= TOKENS:
-            break
-    branch, alone, crowded = conversation(reader, taken), Indexes(), Indexes()
-    queries = [query(rng, text) for text in rng.choices([text for text in taken if text.split()], k=QUERIES)]
+    """Times searches of a long conversation, alone and among many others. Returns the median in milliseconds."""
+    rng = random.Random(0)
+    taken, tokens = long_sample(reader, texts, rng)
+    branch = conversation(reader, taken)
+    worded = [text for text in taken if text.split()]
+    queries = [query(rng, text) for text in rng.choices(worded, k=QUERIES)]
+
+    alone = Indexes()
+    crowded = Indexes()
+    times_alone = []
+    times_crowded = []
     with tempfile.TemporaryDirectory() as folder:
         store = Store(Sqlite(Path(folder)))
         for number in range(OTHERS):
-            other = conversation(reader, [f"Task {number}", *rng.choices(texts, k=OTHER_MESSAGES - 1)])
+            others_texts = rng.choices(texts, k=OTHER_MESSAGES - 1)
+            other = conversation(reader, [f"Task {number}", *others_texts])
             store.commit(other, None, State(length=len(other.history)), "forwarded", None)
             crowded.search(other, "")
         first = milliseconds(alone, branch, queries[0])
         crowded.search(branch, "")
-        # In turns, so that other load on the machine weighs on both alike.
-        pairs = [(milliseconds(alone, branch, words), milliseconds(crowded, branch, words)) for words in queries]
+        # They take turns, so that other load on the machine weighs on both alike.
+        for words in queries:
+            times_alone.append(milliseconds(alone, branch, words))
+            times_crowded.append(milliseconds(crowded, branch, words))
         store.database.close()
-    times, among = zip(*pairs, strict=True)
-    median, slow = statistics.median(times), statistics.quantiles(times, n=20)[-1]
-    print(f"A search of {tokens:,} tokens in {len(taken):,} messages: median {median:.1f} ms, p95 {slow:.1f} ms")
+
+    median = statistics.median(times_alone)
+    p95 = statistics.quantiles(times_alone, n=20)[-1]
+    slowdown = statistics.median(times_crowded) / median
+    print(f"A search of {tokens:,} tokens in {len(taken):,} messages: median {median:.1f} ms, p95 {p95:.1f} ms")
     print(f"The first, which builds the index: {first:.0f} ms")
-    print(f"With {OTHERS:,} other conversations archived and indexed: {statistics.median(among) / median:.2f} times")
+    print(f"With {OTHERS:,} other conversations archived and indexed: {slowdown:.2f} times")
     return median
 
 
+def long_sample(reader: Reader, texts: list[str], rng: random.Random) -> tuple[list[str], int]:
+    """Returns shuffled texts that come to about TOKENS, and their exact size."""
+    shuffled = cycle(rng.sample(texts, len(texts)))
+    taken = []
+    tokens = 0
+    while tokens < TOKENS:
+        text = next(shuffled)
+        taken.append(text)
+        tokens += reader.count(text)
+    return taken, tokens
+
+
 def conversation(reader: Reader, texts: list[str]) -> Branch:
-    messages = [{"role": role, "content": text} for role, text in zip(cycle(["user", "assistant"]), texts)]
-    body = Body(APIS["chat"], json.dumps({"model": "gpt-5.4", "messages": messages}).encode())
-    return Branch(Scope("benchmark"), reader.read(body))
+    roles = cycle(["user", "assistant"])
+    messages = [{"role": next(roles), "content": text} for text in texts]
+    raw = json.dumps({"model": "gpt-5.4", "messages": messages}).encode()
+    history = reader.read(Body(APIS["chat"], raw))
+    return Branch(Scope("benchmark"), history)
 
 
 def query(rng: random.Random, text: str) -> str:
+    """Returns a few words in a row from a text."""
     words = text.split()
     start = rng.randrange(len(words))
-    return " ".join(words[start : start + rng.randint(1, 6)])
+    end = start + rng.randint(1, 6)
+    return " ".join(words[start:end])
 
 
 def milliseconds(indexes: Indexes, branch: Branch, words: str) -> float:

@@ -9,6 +9,8 @@ from tierwise.commands.replay import running, sources
 from tierwise.commands.replay.records import LogError, records
 from tierwise.commands.replay.traces import load
 
+BODY_WITH = '{"model": "gpt-5.4", "messages": [{"role": "user", "content": "Hi.", "extra": %s}]}'
+
 either_client = pytest.mark.parametrize("client", [ClaudeCode, Codex])
 
 
@@ -209,3 +211,15 @@ def test_bodies_a_trace_the_archive_and_its_export_hold_the_same_requests(tmp_pa
 def test_a_bad_trace_or_body_is_explained(tmp_path, command, fields, cause):
     (tmp_path / "bad.json").write_text(json.dumps(fields))
     assert cause in command(tmp_path / "bad.json", status=1).stderr
+
+
+@pytest.mark.parametrize("value", ["9" * 30, "9" * 5000, r'"\ud83d"'], ids=["huge", "enormous", "half an emoji"])
+def test_values_that_a_fast_parser_rounds_or_refuses_are_read(tmp_path, replay, value):
+    (tmp_path / "body.json").write_text(BODY_WITH % value)
+    assert replay(tmp_path / "body.json")["requests"] == 1
+
+
+@pytest.mark.parametrize("depth", [300, 1010, 5000])
+def test_deep_nesting_is_explained(tmp_path, command, depth):
+    (tmp_path / "body.json").write_text(BODY_WITH % ("[" * depth + "]" * depth))
+    assert "it is nested" in command(tmp_path / "body.json", status=1).stderr

@@ -78,12 +78,12 @@ def records(path: Path) -> list[Record]:
 
 
 def parse(text: str) -> Any:
-    """Parses JSON for measuring only: orjson rounds huge integers, so no result may reach a provider or an archive."""
+    """Parses JSON for measuring only: orjson rounds huge integers, so no result may be forwarded or kept."""
     with contextlib.suppress(orjson.JSONDecodeError):
         return orjson.loads(text)
     # The standard library is slower, but it takes half an emoji, and its errors show whether a line was cut short.
     try:
-        return json.loads(text)
+        return json.loads(text, parse_int=_integer)
     except RecursionError:
         raise json.JSONDecodeError("it is nested too deeply", text, 0) from None
 
@@ -142,6 +142,14 @@ def _is_cut_short(line: str, error: json.JSONDecodeError) -> bool:
     if error.msg.startswith("Unterminated"):
         return True
     return "}" not in line[error.pos :]
+
+
+def _integer(digits: str) -> int | str:
+    """Leaves a number as text if it has more digits than Python will convert."""
+    try:
+        return int(digits)
+    except ValueError:
+        return digits
 
 
 def _contents(path: Path) -> bytes:

@@ -76,6 +76,8 @@ def replayed(source: sources.Source, options: Options) -> list[Replayed] | str:
         if source.is_named:
             raise
         return f"Skipped {error}"
+    except RecursionError:  # orjson reads a little deeper than Python can follow
+        raise LogError(f"{source.path}: it is nested too deeply") from None
     except (BadRequest, BadJson) as error:
         raise LogError(f"{source.path}: it holds a request that no provider would take: {error}") from None
 

@@ -1,141 +1,141 @@
-"""Connections to PostgreSQL. The pool is our own, since it must fail at once during an outage and heal at once after.
+"""Connections to PostgreSQL, lent and checked by psycopg_pool.
 
-A server that has stopped refuses connections, which costs nothing. One that is frozen or cut off says nothing, and a
-statement would wait for ever. So when work is slow, a watchdog tries a new connection. If that meets silence too, it
-breaks all that are open, and everyone fails at once until the server answers it again.
+When the server is away, that library waits out its whole timeout and doesn't say why. A request must fail open at
+once, so if no connection is at hand we ask the server ourselves before we wait.
 """
 
 import contextlib
+import logging
 import re
-import selectors
-import socket
-import threading
-import time
 from collections.abc import Iterator
 from typing import Any
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
-from psycopg.errors import ConnectionTimeout
-from psycopg.pq import TransactionStatus
 from psycopg.types.numeric import IntLoader
+from psycopg_pool import ConnectionPool, PoolTimeout
 
 from tierwise.archive.database import StoreError
+from tierwise.archive.watchdog import Link, Watchdog
 
 SCHEMA = "tierwise"
 CONNECTIONS = 10
-_SLOW, _TICK = 1.0, 0.25  # seconds
-_DEFAULTS = {"connect_timeout": 2, "tcp_user_timeout": 10_000, "keepalives_idle": 30, "application_name": "tierwise"}
-
-Link = psycopg.Connection[Any]
+_MOMENT = 0.02  # seconds to wait for a connection before we ask whether the server is there
+_SILENT = "the server doesn't answer"
+_DEFAULTS = {
+    "connect_timeout": 2,
+    "tcp_user_timeout": 10_000,
+    "keepalives_idle": 30,
+    "application_name": "tierwise",
+}
 
 
 class Pool:
     def __init__(self, url: str) -> None:
-        self._parameters: dict[str, Any] = _DEFAULTS | _parsed(url) | {"client_encoding": "utf8"}
-        host, port, database = (self._parameters.get(name) for name in ("host", "port", "dbname"))
-        self.name = f"PostgreSQL at {host or 'its default address'}{f':{port}' if port else ''}/{database or ''}"
-        self._free, self._lock, self._closed = threading.Semaphore(CONNECTIONS), threading.Lock(), threading.Event()
-        self._idle: list[Link] = []
-        self._busy: dict[Link, float] = {}  # and since when
-        self._is_silent = False
-        threading.Thread(target=self._watch, name="watchdog", daemon=True).start()
+        parameters: dict[str, Any] = {**_DEFAULTS, **_parsed(url), "client_encoding": "utf8", "autocommit": True}
+        self.name = _name(parameters)
+        _quieten_library()
+        self._pool: ConnectionPool[Link] = ConnectionPool(
+            kwargs=parameters,
+            min_size=0,
+            max_size=CONNECTIONS,
+            configure=self._configure,
+            check=self._check,
+            reconnect_timeout=0,  # the next request tries again, so an outage ends without a back-off
+            open=True,
+        )
+        self._watchdog = Watchdog(lambda: psycopg.connect(**parameters), on_silence=self._pool.drain)
 
     @contextlib.contextmanager
     def borrowed(self, timeout: float) -> Iterator[Link]:
-        """Whatever is not committed is rolled back."""
-        if not self._free.acquire(timeout=timeout):
-            raise StoreError(f"{self.name}: every connection is busy")
-        link = None
-        try:
-            if self._is_silent:
-                raise StoreError(f"{self.name}: the server doesn't answer")
-            link = (reused := self._reused()) or self._connect()
-            with self._lock:
-                self._busy[link] = time.monotonic()
-            if not reused:
-                link.execute(f"SET search_path = {SCHEMA}")
-            yield link
-        except psycopg.Error as error:
-            # The lines after the first may quote a row.
-            cause = "the server doesn't answer" if self._is_silent else str(error).partition("\n")[0]
-            raise StoreError(f"{self.name}: {cause}") from None
-        finally:
-            if link is not None:
-                self._take_back(link)
-            self._free.release()
+        """Lends a connection for a `with` statement. Whatever is not committed is rolled back."""
+        with self._as_store_errors():
+            link = self._take(timeout)
+            try:
+                with self._watchdog.watching(link):
+                    try:
+                        yield link
+                    finally:
+                        with contextlib.suppress(psycopg.Error):
+                            link.rollback()
+            finally:
+                self._pool.putconn(link)
 
     def close(self) -> None:
-        self._closed.set()
-        self._break_all()
+        self._watchdog.close()
+        self._pool.close(timeout=0)  # its threads may be waiting for a silent server
 
-    def _take_back(self, link: Link) -> None:
-        with contextlib.suppress(psycopg.Error):
-            link.rollback()
-        with self._lock:
-            del self._busy[link]
-            if link.info.transaction_status == TransactionStatus.IDLE and not self._closed.is_set():
-                self._idle.append(link)
-            else:
-                link.close()
+    def _take(self, timeout: float) -> Link:
+        self._refuse_if_silent()
+        with contextlib.suppress(PoolTimeout):
+            return self._pool.getconn(_MOMENT)
+        self._refuse_if_silent()
+        self._watchdog.probe()
+        return self._pool.getconn(timeout)
 
-    def _reused(self) -> Link | None:
-        """An idle connection has something to read only if the server has said goodbye."""
-        with self._lock:
-            while self._idle:
-                link = self._idle.pop()
-                with selectors.DefaultSelector() as selector:
-                    selector.register(link.fileno(), selectors.EVENT_READ)
-                    if not selector.select(0):
-                        return link
-                link.close()
-        return None
+    def _refuse_if_silent(self) -> None:
+        if self._watchdog.is_silent:
+            raise StoreError(f"{self.name}: {_SILENT}")
 
-    def _connect(self) -> Link:
-        try:
-            link = psycopg.connect(autocommit=True, **self._parameters)
-        except psycopg.Error as error:
-            self._is_silent = isinstance(error, ConnectionTimeout)
-            raise
-        self._is_silent = False
+    def _configure(self, link: Link) -> None:
         link.adapters.register_loader("numeric", IntLoader)  # our only numerics are sums of integers
-        return link
+        with self._watchdog.watching(link):
+            link.execute(f"SET search_path = {SCHEMA}")
 
-    def _watch(self) -> None:
-        checked = 0.0
-        while not self._closed.wait(_TICK):
-            with self._lock:
-                is_slow = bool(self._busy) and time.monotonic() - max(checked, min(self._busy.values())) > _SLOW
-            if is_slow or self._is_silent:
-                try:
-                    self._connect().close()
-                except ConnectionTimeout:
-                    self._break_all()
-                except psycopg.Error:  # a refusal: work in hand either fails by itself or is sound
-                    pass
-                checked = time.monotonic()
+    def _check(self, link: Link) -> None:
+        try:
+            with self._watchdog.watching(link):
+                ConnectionPool.check_connection(link)
+        except psycopg.Error:
+            # The others are likely lost too, and the library would pause between one and the next.
+            self._pool.drain()
+            raise
 
-    def _break_all(self) -> None:
-        """A connection that another thread waits on can't be closed, but its socket can be shut."""
-        with self._lock:
-            for link in self._busy:
-                with (
-                    contextlib.suppress(OSError, psycopg.Error),
-                    socket.fromfd(link.fileno(), socket.AF_INET, socket.SOCK_STREAM) as copy,
-                ):
-                    copy.shutdown(socket.SHUT_RDWR)
-            while self._idle:
-                self._idle.pop().close()
+    @contextlib.contextmanager
+    def _as_store_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except psycopg.Error as error:
+            raise StoreError(f"{self.name}: {self._cause(error)}") from None
+
+    def _cause(self, error: psycopg.Error) -> str:
+        if self._watchdog.is_silent:
+            return _SILENT
+        if isinstance(error, PoolTimeout):
+            return "every connection is busy"
+        first_line, _, _ = str(error).partition("\n")  # the others may quote a row
+        return first_line
+
+
+def _quieten_library() -> None:
+    """Hides the library's warnings unless someone has asked for them, since we report each failure ourselves."""
+    logger = logging.getLogger("psycopg.pool")
+    if logger.level == logging.NOTSET:
+        logger.setLevel(logging.ERROR)
+
+
+def _name(parameters: dict[str, Any]) -> str:
+    address = parameters.get("host") or "its default address"
+    if parameters.get("port"):
+        address += f":{parameters['port']}"
+    database = parameters.get("dbname") or ""
+    return f"PostgreSQL at {address}/{database}"
 
 
 def _parsed(url: str) -> dict[str, Any]:
-    """A password with a bare @ or / in it spills into the parts that errors show, so that is refused here."""
     with contextlib.suppress(psycopg.Error, ValueError):  # its text would repeat the password
-        parts = conninfo_to_dict(url)
-        host, port, database = (str(parts.get(name, "")) for name in ("host", "port", "dbname"))
-        if "@" not in host + database and re.fullmatch(r"[\d,]*", port):
-            return parts
+        parameters = conninfo_to_dict(url)
+        if not _has_spilled_password(parameters):
+            return parameters
     raise StoreError(
         "store: should be a URL such as postgresql://user:password@host:5432/database,"
         " with @ / ? % and spaces in the password percent-encoded"
     )
+
+
+def _has_spilled_password(parameters: dict[str, Any]) -> bool:
+    """Tells whether a password with a bare @ or / in it has run into the parts that errors show."""
+    host = str(parameters.get("host", ""))
+    port = str(parameters.get("port", ""))
+    database = str(parameters.get("dbname", ""))
+    return "@" in host + database or not re.fullmatch(r"[\d,]*", port)

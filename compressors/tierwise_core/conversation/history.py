@@ -34,112 +34,170 @@ class Preamble(NamedTuple):
 
 
 class History:
+    """A request's messages, with what is known about each. Only those that are asked for are parsed."""
+
     def __init__(self, body: Body, preamble: Preamble, info: list[MessageInfo], count: Count) -> None:
-        self.body, self.preamble, self.info, self.count = body, preamble, info, count
-        self.api, self.messages = body.api, body.messages
+        self.body = body
+        self.api = body.api
+        self.messages = body.messages
+        self.preamble = preamble
+        self.info = info
+        self.count = count
         self._parts: dict[int, list[Part]] = {}
-        self._totals = [0, *accumulate([message.tokens for message in info])]
+        sizes = [message.tokens for message in info]
+        self._tokens_before = list(accumulate(sizes, initial=0))
 
     def __len__(self) -> int:
         return len(self.info)
 
     def tokens(self, start: int = 0, end: int | None = None) -> int:
-        return self._totals[len(self) if end is None else end] - self._totals[start]
+        """Returns the tokens of the messages from `start` up to `end`, as the client sent them."""
+        if end is None:
+            end = len(self.info)
+        return self._tokens_before[end] - self._tokens_before[start]
 
     def items(self, index: int) -> Items:
-        """A copy of a message that may be edited, without its cache markers."""
+        """Returns a copy of a message that may be edited, without its cache markers."""
         items = self.api.items(self.messages[index])
         self.api.unmark(items)
         return items
 
     def parts(self, index: int) -> list[Part]:
-        if (parts := self._parts.get(index)) is None:
-            parts = [] if index in self.hidden else list(self.api.parts(self.items(index)))
-            if transcript.is_observation(self.info, index):
-                parts = [Result(part.at, part.text, "") if isinstance(part, Text) else part for part in parts]
-            self._parts[index] = parts
-        return parts
+        """Returns the parts of a message as the model should take them. A hidden message has none."""
+        if index not in self._parts:
+            self._parts[index] = self._read_parts(index)
+        return self._parts[index]
+
+    def _read_parts(self, index: int) -> list[Part]:
+        if index in self.hidden:
+            return []
+        parts = self.api.parts(self.items(index))
+        if transcript.is_observation(self.info, index):
+            return [_as_result(part) for part in parts]
+        return list(parts)
 
     def chain(self, root: bytes) -> list[bytes]:
-        """For each message, a hash of it and all before it."""
-        return format1.chain(root, [message.identity for message in self.info])
+        """Returns, for each message, a hash of it and all before it."""
+        identities = [message.identity for message in self.info]
+        return format1.chain(root, identities)
 
     @cached_property
     def command(self) -> Command | None:
-        """What the newest message asks of us."""
+        """The command that the newest message gives us, if it is one."""
         last = len(self) - 1
-        return transcript.command_in(list(self.api.parts(self.items(last)))) if last in self.hidden else None
+        if last not in self.hidden:
+            return None
+        parts = self.api.parts(self.items(last))
+        return transcript.command_in(list(parts))
 
     @cached_property
     def hidden(self) -> set[int]:
-        """Commands and our replies. One that a model has answered was never ours."""
+        """The indexes of commands and of our replies to them. A command that a model has answered was never ours."""
+        commands = [index for index, message in enumerate(self.info) if message.is_command]
         hidden: set[int] = set()
-        for index in [index for index, info in enumerate(self.info) if info.is_command]:
-            following = self.info[index + 1] if index + 1 < len(self) else None
-            if following and following.is_reply:
-                hidden |= {index, index + 1}
-            elif following is None or following.role == "user":
+        for index in commands:
+            following = index + 1
+            if following == len(self) or self.info[following].role == "user":
                 hidden.add(index)
+            elif self.info[following].is_reply:
+                hidden.update((index, following))
         return hidden
 
     def lasts(self, step: Step) -> bool:
-        """Whether a step must keep its shape at every tier."""
-        return any(info.never_dropped or info.role == "system" for info in self.info[step.start : step.end])
+        """Says whether a step must keep its shape at every tier."""
+        messages = self.info[step.start : step.end]
+        return any(message.never_dropped or message.role == "system" for message in messages)
 
     @cached_property
     def takes_tools(self) -> bool:
         """Whether we may add tools: the app has some, and there will be one answer, which passes through us."""
-        value = self.body.value
-        return 0 < len(self.preamble.tool_names) <= _MOST_TOOLS and value("n") in (None, 1) and not value("background")
+        tool_count = len(self.preamble.tool_names)
+        if not 0 < tool_count <= _MOST_TOOLS:
+            return False
+        has_one_answer = self.body.value("n") in (None, 1)
+        return has_one_answer and not self.body.value("background")
 
     @cached_property
     def compaction_start(self) -> int:
-        """Where the provider's last compaction stands. What is before it is neither counted nor touched."""
-        return max([index for index, message in enumerate(self.info) if message.compaction], default=0)
+        """The index of the provider's last compaction, or 0. What is before it is neither counted nor touched."""
+        compactions = [index for index, message in enumerate(self.info) if message.compaction]
+        return max(compactions, default=0)
 
     @cached_property
     def steps(self) -> list[Step]:
-        return list(self._steps(self.compaction_start))
+        """The steps that the model reads, which leaves out those that are compacted or hidden."""
+        return list(self._steps_from(self.compaction_start))
 
-    def _steps(self, start: int) -> Iterator[Step]:
-        return (step for step in transcript.steps(self.info, start, len(self)) if step.start not in self.hidden)
+    def _steps_from(self, start: int) -> Iterator[Step]:
+        for step in transcript.steps(self.info, start, len(self)):
+            if step.start not in self.hidden:
+                yield step
 
     @cached_property
     def opening_end(self) -> int:
         """The end of the user's opening request, which some clients send as several messages."""
-        steps = self._steps(self.compaction_start)
-        if self.compaction_start or (self.info and self.info[0].compaction):
+        if not self.info:
+            return 0
+        steps = self._steps_from(self.compaction_start)
+        if self.info[self.compaction_start].compaction:
             return next(steps).end
-        asked = False
+        has_asked = False
         for step in steps:
-            if asked and step.role == "assistant":
+            if step.role == "user":
+                has_asked = True
+            elif step.role == "assistant" and has_asked:
                 return step.start
-            asked |= step.role == "user"
-        return len(self) if asked else 0
+        return len(self) if has_asked else 0
 
     @cached_property
     def newest_start(self) -> int:
-        """The start of what the model has yet to read, with the calls that it answers."""
+        """The start of what the model has yet to read. If that is results, it includes the calls that they answer."""
         recent = transcript.last_break(self.info, self.compaction_start, len(self) - _LOOK_BACK)
-        last = _last_answer(self._steps(recent)) or _last_answer(self.steps)
-        if last is None:
+        answer = _last_answer(self._steps_from(recent))
+        if answer is None:
+            answer = _last_answer(self.steps)
+        if answer is None:
             return self.opening_end
-        is_over = last.end - last.start == 1 and last.end < len(self) and not self.info[last.start].opens
-        return max(self.opening_end, last.end if is_over else last.start)
+        if self._is_finished(answer):
+            return max(self.opening_end, answer.end)
+        return max(self.opening_end, answer.start)
+
+    def _is_finished(self, answer: Step) -> bool:
+        """Says whether an answer has no results, awaits none, and is followed by another message."""
+        has_results = answer.end - answer.start > 1
+        if has_results or self.info[answer.start].opens:
+            return False
+        return answer.end < len(self)
+
+
+def _as_result(part: Part) -> Part:
+    if isinstance(part, Text):
+        return Result(part.at, part.text, call_id="")
+    return part
 
 
 def _last_answer(steps: Iterable[Step]) -> Step | None:
-    return next((step for step in reversed(list(steps)) if step.role == "assistant"), None)
+    for step in reversed(list(steps)):
+        if step.role == "assistant":
+            return step
+    return None
 
 
 def preamble_json(body: Body) -> bytes:
-    fields = {name: body.fields[name] for name in body.api.prefix_fields if name in body.fields}
-    return dumps({**fields, "head": body.head})
+    """Packs all that stands before the history into one JSON object, as it is hashed and archived."""
+    fields: dict[str, object] = {}
+    for name in body.api.prefix_fields:
+        if name in body.fields:
+            fields[name] = body.fields[name]
+    fields["head"] = body.head
+    return dumps(fields)
 
 
 def system_text(history: History) -> str:
-    """All that the app, and not the user, has told the model."""
-    later = (
-        part.text for index, info in enumerate(history.info) if info.role == "system" for part in history.parts(index)
-    )
-    return "\n".join([*transcript.strings(loads(preamble_json(history.body))), *later])
+    """Returns all that the app, and not the user, has told the model."""
+    preamble = loads(preamble_json(history.body))
+    texts = list(transcript.strings(preamble))
+    for index, message in enumerate(history.info):
+        if message.role == "system":
+            texts += [part.text for part in history.parts(index)]
+    return "\n".join(texts)

@@ -7,6 +7,7 @@ the same view extends the shorter one by construction.
 
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
+from operator import attrgetter
 from typing import Literal, NamedTuple
 
 from msgspec import Struct, structs
@@ -29,6 +30,8 @@ Kind = Literal[
 
 
 class Bucket(Struct, frozen=True):
+    """The bytes that are sent in place of the client's messages from `start` up to `end`."""
+
     start: int
     end: int  # equal to `start` for an insertion
     kind: Kind
@@ -48,6 +51,8 @@ class Tool(Struct, frozen=True):
 
 
 class Summary(Struct, frozen=True):
+    """A model's words for the messages from `start` up to `end`."""
+
     start: int
     end: int
     text: str
@@ -59,6 +64,8 @@ class Summary(Struct, frozen=True):
 
 
 class LogEntry(Struct, frozen=True):
+    """A line of the Important Log."""
+
     text: str
     is_noted: bool  # by the model itself, not by a summariser
 
@@ -88,52 +95,83 @@ class View(Struct, frozen=True):
 
     @property
     def tags(self) -> list[str]:
-        return [tag for bucket in self.buckets for tag in bucket.tags]
+        """The tags of all the notes in the view."""
+        tags: list[str] = []
+        for bucket in self.buckets:
+            tags += bucket.tags
+        return tags
 
     def tools_for(self, history: History) -> list[Tool]:
-        """Ours give way to the app's tools of the same name."""
+        """Returns the tools that we add to this request. Ours give way to the app's tools of the same name."""
+        if not self.tools or not history.takes_tools:
+            return []
         taken = history.preamble.tool_names
-        return [tool for tool in self.tools if tool.name not in taken] if self.tools and history.takes_tools else []
+        return [tool for tool in self.tools if tool.name not in taken]
 
     def prompt_tokens(self, history: History) -> int:
-        return history.preamble.tokens + sum(tool.tokens for tool in self.tools_for(history)) + self.tokens(history)
+        """Returns the size of the whole prompt: the preamble, our tools and the messages."""
+        our_tools = sum(tool.tokens for tool in self.tools_for(history))
+        return history.preamble.tokens + our_tools + self.tokens(history)
 
     def tokens(self, history: History, start: int | None = None) -> int:
-        """The size of what is sent for the history from `start` on."""
-        start = history.compaction_start if start is None else start
-        after = [bucket for bucket in self.buckets if bucket.start >= start]
-        return history.tokens(start) + sum(bucket.tokens - history.tokens(bucket.start, bucket.end) for bucket in after)
+        """Returns the size of what is sent for the history from `start` on."""
+        if start is None:
+            start = history.compaction_start
+        total = history.tokens(start)
+        for bucket in self.buckets:
+            if bucket.start >= start:
+                replaced = history.tokens(bucket.start, bucket.end)
+                total += bucket.tokens - replaced
+        return total
 
     def tokens_by_tier(self, history: History) -> dict[str, int]:
+        """Splits the view's size by tier. What stands for none of the client's messages counts as "inserted"."""
         sizes = {"0": self.tokens(history)}
         for bucket in self.buckets:
-            if bucket.start >= history.compaction_start:
-                label = str(bucket.tier) if bucket.end > bucket.start else "inserted"
-                sizes["0"] -= bucket.tokens
-                sizes[label] = sizes.get(label, 0) + bucket.tokens
+            if bucket.start < history.compaction_start:
+                continue
+            label = str(bucket.tier)
+            if bucket.end == bucket.start:
+                label = "inserted"
+            sizes["0"] -= bucket.tokens
+            sizes[label] = sizes.get(label, 0) + bucket.tokens
         return sizes
 
     def bucket_at(self, index: int) -> Bucket | None:
-        after = bisect_right(self.buckets, index, key=lambda bucket: bucket.start)
-        return self.buckets[after - 1] if after and index < self.buckets[after - 1].end else None
+        """Finds the bucket that stands for a message, if any does."""
+        started = bisect_right(self.buckets, index, key=attrgetter("start"))
+        if not started:
+            return None
+        bucket = self.buckets[started - 1]
+        return bucket if index < bucket.end else None
 
     def tier_at(self, index: int) -> int:
-        return bucket.tier if (bucket := self.bucket_at(index)) else 0
+        bucket = self.bucket_at(index)
+        return bucket.tier if bucket else 0
 
     def pieces(self, history: History) -> Iterator[Piece]:
+        """Yields the outgoing messages in order: those of the buckets, and the client's own between them."""
         position = 0
-        for bucket in (*self.buckets, None):
-            for index in range(position, bucket.start if bucket else len(history)):
-                yield Piece(history.messages[index], history.info[index].role, index + 1, None)
-            if bucket:
-                position = bucket.end
-                for raw, role in zip(bucket.messages, bucket.roles, strict=True):
-                    yield Piece(raw, role, bucket.end, bucket)
+        for bucket in self.buckets:
+            yield from _client_pieces(history, position, bucket.start)
+            for raw, role in zip(bucket.messages, bucket.roles, strict=True):
+                yield Piece(raw, role, bucket.end, bucket)
+            position = bucket.end
+        yield from _client_pieces(history, position, len(history))
 
     def with_buckets(self, added: Iterable[Bucket]) -> "View":
-        """The same view, with these buckets in place of any that cover the same messages."""
+        """Returns the same view, with these buckets in place of any that cover the same messages."""
         new = list(added)
-        kept = [old for old in self.buckets if not any(old.start < b.end and b.start < old.end for b in new)]
-        return structs.replace(
-            self, buckets=tuple(sorted([*kept, *new], key=lambda bucket: (bucket.start, bucket.end)))
-        )
+        kept = [old for old in self.buckets if not _overlaps(old, new)]
+        buckets = sorted(kept + new, key=attrgetter("start", "end"))
+        return structs.replace(self, buckets=tuple(buckets))
+
+
+def _client_pieces(history: History, start: int, end: int) -> Iterator[Piece]:
+    for index in range(start, end):
+        role = history.info[index].role
+        yield Piece(history.messages[index], role, index + 1, None)
+
+
+def _overlaps(bucket: Bucket, others: Iterable[Bucket]) -> bool:
+    return any(bucket.start < other.end and other.start < bucket.end for other in others)

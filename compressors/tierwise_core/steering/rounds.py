@@ -5,7 +5,6 @@ provider's cache and any thinking bound to them then still hold.
 """
 
 from collections.abc import Sequence
-from functools import reduce
 
 from msgspec import Struct, structs
 
@@ -14,7 +13,7 @@ from tierwise_core.apis.requests import Edits, Items, kind_of, same_arguments
 from tierwise_core.common import format1
 from tierwise_core.common.counting import tokens_of
 from tierwise_core.common.exact_json import BadJson, loads
-from tierwise_core.common.transcript import Call, Role, Text
+from tierwise_core.common.transcript import Call, Text
 from tierwise_core.conversation.history import History
 from tierwise_core.conversation.view import Bucket, Summary, View
 from tierwise_core.steering import self_manage
@@ -22,6 +21,8 @@ from tierwise_core.tiers import log
 
 
 class Rounds(Struct, frozen=True):
+    """All the messages that one visible answer stands for."""
+
     earlier: tuple[bytes, ...]  # answers that called only our tools, and our results
     answer: bytes  # the last one, as the model gave it
     results: tuple[bytes, ...] = ()  # for our calls in it, beside the app's
@@ -30,58 +31,113 @@ class Rounds(Struct, frozen=True):
 
 
 def key(api: Api, answer: Items) -> bytes:
-    """What a visible answer is known by, however the client echoes it."""
-    if calls := api.calls(answer):
-        return format1.answer_key_by_calls([(call.id, call.name) for call in calls])
-    texts = (part.text for part in api.parts(answer) if isinstance(part, Text))
+    """Returns the hash that a visible answer is known by, however the client echoes it."""
+    calls = [(call.id, call.name) for call in api.calls(answer)]
+    if calls:
+        return format1.answer_key_by_calls(calls)
+    texts = [part.text for part in api.parts(answer) if isinstance(part, Text)]
     return format1.answer_key_by_text("".join(texts))
 
 
 def sendable(api: Api, answer: Items, stored: bool) -> Items:
-    """An answer as the provider will take it back."""
-    api.edit(answer, [(call, "{}") for call in api.calls(answer) if not call.free_text and _is_broken(call)])
-    if not stored and any(kind_of(item) == "reasoning" and not item.get("encrypted_content") for item in answer):
-        kept = (item for item in answer if kind_of(item) != "reasoning")
-        return [{name: value for name, value in item.items() if name != "id"} for item in kept]
-    return answer
+    """Mends an answer so that the provider will take it back. `stored` says that the provider keeps its items."""
+    repairs = [(call, "{}") for call in api.calls(answer) if _is_broken(call)]
+    api.edit(answer, repairs)
+    if stored or not _has_unsealed_reasoning(answer):
+        return answer
+    # The provider can't look up that reasoning, and the ids of the other items would tie them to it.
+    kept = []
+    for item in answer:
+        if kind_of(item) != "reasoning":
+            copy = dict(item)
+            copy.pop("id", None)
+            kept.append(copy)
+    return kept
 
 
 def spliced(history: History, view: View, index: int, rounds: Rounds) -> View:
-    """The view with these rounds in place of the echo at `index`."""
-    api, end = history.api, index + 1
-    chosen = reduce(self_manage.with_choice, rounds.chosen, view.chosen)
-    view = structs.replace(view, chosen=chosen, log=log.extended(view.log, rounds.log, is_noted=True))
-    answer = api.items(rounds.answer)
-    edits = _changed_by_client(api.calls(answer), api.calls(history.items(index)))
-    api.edit(answer, edits)
+    """Returns the view with these rounds in place of the client's echo of their answer, which is at `index`."""
+    api = history.api
+    view = _with_effects(view, rounds)
+    answer = _answer_as_run(history, index, rounds.answer)
     results = rounds.results
+    end = index + 1
     if results and api.results_share_a_message:
         if end == len(history) or history.info[end].role != "tool":
             return view
-        theirs = history.items(end)
-        api.blocks(theirs[0])[:0] = api.items(results[0])[0]["content"]
-        results, end = (api.pack(theirs),), end + 1
-    messages = (*rounds.earlier, api.pack(answer) if edits else rounds.answer, *results)
-    roles: tuple[Role, ...] = tuple(api.role(api.items(raw)) for raw in messages)
-    return view.with_buckets([Bucket(index, end, "round", 0, tokens(history, messages), messages, roles)])
+        results = (_joined_results(history, end, results[0]),)
+        end += 1
+    messages = (*rounds.earlier, answer, *results)
+    roles = tuple(api.role(api.items(raw)) for raw in messages)
+    size = tokens(history, messages)
+    bucket = Bucket(index, end, "round", tier=0, tokens=size, messages=messages, roles=roles)
+    return view.with_buckets([bucket])
 
 
 def tokens(history: History, messages: Sequence[bytes]) -> int:
-    return sum(tokens_of(list(history.api.parts(history.api.items(raw))), history.count) for raw in messages)
+    """Counts the tokens of messages that are not in the history."""
+    api = history.api
+    total = 0
+    for raw in messages:
+        parts = list(api.parts(api.items(raw)))
+        total += tokens_of(parts, history.count)
+    return total
 
 
 def _is_broken(call: Call) -> bool:
+    """Says whether a call's arguments should be a JSON object, and are not."""
+    if call.free_text:
+        return False
     try:
         return not isinstance(loads(call.text), dict)
     except BadJson:
         return True
 
 
+def _has_unsealed_reasoning(answer: Items) -> bool:
+    reasoning = [item for item in answer if kind_of(item) == "reasoning"]
+    return not all(item.get("encrypted_content") for item in reasoning)
+
+
+def _with_effects(view: View, rounds: Rounds) -> View:
+    """Adds the summaries and the log entries that the model wrote in these rounds."""
+    chosen = view.chosen
+    for choice in rounds.chosen:
+        chosen = self_manage.with_choice(chosen, choice)
+    entries = log.extended(view.log, rounds.log, is_noted=True)
+    return structs.replace(view, chosen=chosen, log=entries)
+
+
+def _answer_as_run(history: History, index: int, given: bytes) -> bytes:
+    """Returns the model's answer with the arguments of the client's echo, since an app may correct a call."""
+    api = history.api
+    answer = api.items(given)
+    echoed_calls = api.calls(history.items(index))
+    edits = _changed_by_client(api.calls(answer), echoed_calls)
+    if not edits:
+        return given
+    api.edit(answer, edits)
+    return api.pack(answer)
+
+
 def _changed_by_client(given: Sequence[Call], echoed: Sequence[Call]) -> Edits:
-    """An app may correct a call's arguments before it runs it, and its word counts."""
-    texts = {call.id: call.text for call in echoed}
-    return [
-        (call, texts[call.id])
-        for call in given
-        if len(call.at) > 1 and call.id in texts and same_arguments(call.text) != same_arguments(texts[call.id])
-    ]
+    echoed_arguments = {call.id: call.text for call in echoed}
+    edits = []
+    for call in given:
+        has_editable_arguments = len(call.at) > 1
+        arguments = echoed_arguments.get(call.id)
+        if arguments is None or not has_editable_arguments:
+            continue
+        if same_arguments(arguments) != same_arguments(call.text):
+            edits.append((call, arguments))
+    return edits
+
+
+def _joined_results(history: History, index: int, ours: bytes) -> bytes:
+    """Puts our results before the app's, in the app's message at `index`."""
+    api = history.api
+    our_message = api.items(ours)[0]
+    items = history.items(index)
+    blocks = api.blocks(items[0])
+    blocks[:0] = our_message["content"]
+    return api.pack(items)

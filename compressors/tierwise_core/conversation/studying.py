@@ -1,0 +1,142 @@
+"""Works out what planning needs to know of one message, or of a preamble. This is the slow part of reading."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from tierwise_core.apis.api import Api
+from tierwise_core.apis.requests import kind_of, same_content
+from tierwise_core.common import format1, transcript
+from tierwise_core.common.counting import tokens_of
+from tierwise_core.common.exact_json import Bytes, Json, dumps, loads
+from tierwise_core.common.transcript import Call, Count, MessageInfo, Opaque, Part, Result, Text, Thinking
+from tierwise_core.conversation.history import Preamble
+
+_LONG_RESULT = 1200  # characters
+
+# How an agent without tool calls ends a command, and how the output that comes back starts.
+_ACTION = re.compile(r"(```|</[\w:-]+>|^Action( Input)?:.*)\s*\Z", re.MULTILINE)
+_ACTION_CHARS = 300
+_OUTPUT = re.compile(r"\s*([<\[{]|(observation|output|result|stdout|exit ?code|tool|execution)\b[\w ]{0,20}[:=])", re.I)
+_OUTPUT_CHARS = 200
+
+_ATTRIBUTION = "x-anthropic-billing-header"  # the provider strips this block, so it is no part of the cached prefix
+_ATTRIBUTION_CHARS = 40
+
+
+def study_message(api: Api, raw: Bytes, count: Count) -> MessageInfo:
+    items = api.items(raw)
+    role = api.role(items)
+    markers = api.unmark(items)
+    parts = list(api.parts(items))
+    ties = api.ties(items)
+    identity = format1.message_identity(api.canonical_form(items))
+
+    texts: list[str] = []
+    thinking: list[tuple[str, int]] = []
+    opaque: list[Opaque] = []
+    has_calls = False
+    for part in parts:
+        if isinstance(part, Text):
+            texts.append(part.text)
+        elif isinstance(part, Thinking):
+            thinking.append((part.text, part.sealed_tokens))
+        elif isinstance(part, Opaque):
+            opaque.append(part)
+        elif isinstance(part, Call):
+            has_calls = True
+    is_user = role == "user"
+    is_plain_answer = role == "assistant" and not has_calls
+
+    return MessageInfo(
+        identity=identity,
+        content=format1.message_content(identity, thinking),
+        role=role,
+        tokens=tokens_of(parts, count),
+        blocks=max(1, len(parts)),
+        markers=tuple(markers),
+        thinks=bool(thinking),
+        never_dropped=any(part.never_dropped for part in opaque),
+        acts_in_text=is_plain_answer and _ends_in_action(texts),
+        looks_like_output=is_user and _starts_like_output(texts),
+        compaction=any(part.kind == "compaction" for part in opaque),
+        opens=tuple(call for call in ties.opens if call not in ties.closes),
+        closes=ties.closes,
+        needs_reasoning_item=ties.needs_reasoning_item,
+        refers=ties.refers,
+        result=_long_result_hash(parts),
+        is_command=is_user and transcript.command_in(parts) is not None,
+        is_reply=is_plain_answer and "".join(texts).startswith(transcript.REPLY_PREFIX),
+    )
+
+
+def _ends_in_action(texts: Sequence[str]) -> bool:
+    if not texts:
+        return False
+    ending = texts[-1][-_ACTION_CHARS:]
+    return _ACTION.search(ending) is not None
+
+
+def _starts_like_output(texts: Sequence[str]) -> bool:
+    if not texts:
+        return False
+    opening = texts[0][:_OUTPUT_CHARS]
+    return _OUTPUT.match(opening) is not None
+
+
+def _long_result_hash(parts: Sequence[Part]) -> bytes:
+    results = [part.text for part in parts if isinstance(part, Result)]
+    longest = max(results, key=len, default="")
+    if len(longest) <= _LONG_RESULT:
+        return b""
+    return format1.digest(longest.encode(errors="replace"))
+
+
+def study_preamble(api: Api, raw: bytes, count: Count) -> Preamble:
+    """Works out a preamble from the JSON that `preamble_json` packs."""
+    fields = loads(raw)
+    head = fields["head"]
+    tools = _tools_in(fields)
+    markers = api.unmark(tools)
+    markers += api.unmark(fields.get("system"))
+    markers += api.unmark(head)
+
+    system = [block for block in same_content(fields.get("system")) if not _is_attribution(block)]
+    fields["system"] = system
+    fields["head"] = [api.canonical_form([item]) for item in head]
+    identity = format1.preamble_identity(fields)
+
+    prose = [system, fields.get("instructions")]
+    for item in head:
+        prose.append(item.get("content"))
+        if kind_of(item) == "additional_tools":
+            tools = tools + _tools_in(item)
+    tokens = count("\n".join(transcript.strings(prose)))
+    if tools:
+        loaded = [tool for tool in tools if not _is_deferred(tool)]
+        tokens += count(dumps(loaded).decode())
+    names = frozenset(map(_tool_name, tools))
+    return Preamble(identity, tokens, tuple(markers), names)
+
+
+def _is_attribution(block: object) -> bool:
+    return _ATTRIBUTION in str(block)[:_ATTRIBUTION_CHARS]
+
+
+def _tools_in(holder: Json) -> list[Any]:
+    tools = holder.get("tools")
+    return tools if isinstance(tools, list) else []
+
+
+def _is_deferred(tool: object) -> bool:
+    """Says whether a tool's definition stays out of the prompt until the model searches for it."""
+    return isinstance(tool, dict) and bool(tool.get("defer_loading"))
+
+
+def _tool_name(tool: object) -> str:
+    if not isinstance(tool, dict):
+        return ""
+    definition = tool.get("function") or tool.get("custom") or tool
+    if not isinstance(definition, dict):
+        return ""
+    return str(definition.get("name") or kind_of(tool))

@@ -12,10 +12,17 @@ Audience = Literal["user", "project", "tenant"]
 Origin = Literal["operator", "user", "document", "assistant", "tool", "untrusted"]
 State = Literal["active", "pending", "rejected", "retired"]
 
-TRUST: dict[Origin, int] = {"operator": 2, "user": 1, "document": 1, "assistant": 0, "tool": 0, "untrusted": 0}
+TRUST: dict[Origin, int] = {
+    "operator": 2,
+    "user": 1,
+    "document": 1,
+    "assistant": 0,
+    "tool": 0,
+    "untrusted": 0,
+}
 DAY = 86_400
-MERGED = "merged into "  # and an id
-_UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"
+MERGED = "merged into "  # an id follows
+_UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"  # Thai, Lao, Japanese and Chinese
 _WORD = re.compile(rf"[{_UNSPACED}]|[^\W_{_UNSPACED}]+")
 _WORD_OR_SIGN = re.compile(rf"{_WORD.pattern}|[+#$€£<>%]|(?<!\w)-(?=\d)")
 
@@ -33,13 +40,21 @@ class Owner(NamedTuple):
     project: str = ""
 
     def widened(self, audience: Audience) -> "Owner":
+        """Returns the project or the tenant that this owner belongs to."""
         if audience == "project" and not self.project:
             raise Refused("there is no project to share with")
-        return (
-            self
-            if audience == self.audience
-            else Owner(self.tenant, audience, "", self.project * (audience == "project"))
-        )
+        if audience == self.audience:
+            return self
+        if audience == "project":
+            return Owner(self.tenant, audience, project=self.project)
+        return Owner(self.tenant, audience)
+
+    def with_wider(self) -> set["Owner"]:
+        """Returns this owner, and each one that its facts can be shared with."""
+        found = {self, self.widened("tenant")}
+        if self.project:
+            found.add(self.widened("project"))
+        return found
 
 
 class Source(Struct, frozen=True):
@@ -53,7 +68,9 @@ class Source(Struct, frozen=True):
     def __str__(self) -> str:
         if self.conversation:
             return f"{self.conversation} m{self.position}"
-        return f"{self.document}:{self.position}" if self.document else "the operator"
+        if self.document:
+            return f"{self.document}:{self.position}"
+        return "the operator"
 
 
 class Fact(Struct, frozen=True):
@@ -83,42 +100,66 @@ class Fact(Struct, frozen=True):
 
     @property
     def key(self) -> tuple[str, str]:
-        return folded(self.subject).removeprefix("the "), folded(self.attribute)
+        """The subject and the attribute, which together have one value at a time."""
+        return subject_key(self.subject), folded(self.attribute)
 
     @property
     def merged_into(self) -> str | None:
-        """A duplicate ends without having become untrue."""
-        return self.why.removeprefix(MERGED) if self.why.startswith(MERGED) else None
+        """The id of the fact that this one duplicates, in which case it has ended without becoming untrue."""
+        if self.why.startswith(MERGED):
+            return self.why.removeprefix(MERGED)
+        return None
 
     def is_true(self, at: float) -> bool:
-        return self.state == "active" and self.true_from <= at and (self.true_until is None or at < self.true_until)
+        if self.state != "active" or at < self.true_from:
+            return False
+        return self.true_until is None or at < self.true_until
+
+    def was_believed(self, at: float) -> bool:
+        if at < self.recorded:
+            return False
+        return self.retired is None or at < self.retired
+
+    def has_value_of(self, other: "Fact") -> bool:
+        """Tells whether two facts have the same value, case and punctuation aside."""
+        return folded(self.value) == folded(other.value)
 
 
 def believed(versions: Iterable[Fact], at: float | None = None) -> list[Fact]:
-    """The versions that stood at that time, or stand now."""
+    """Returns the versions that stood at that time, or stand now."""
     if at is None:
         return [fact for fact in versions if fact.retired is None]
-    return [fact for fact in versions if fact.recorded <= at and (fact.retired is None or at < fact.retired)]
+    return [fact for fact in versions if fact.was_believed(at)]
 
 
 def true_at(facts: Iterable[Fact], at: float) -> list[Fact]:
-    """Newest first. Where a personal and a shared fact differ, the newer counts."""
-    newest = {fact.key: fact for fact in sorted(facts, key=in_order) if fact.is_true(at)}
+    """Returns the facts that are true at a time, newest first. Of a personal and a shared value, the newer counts."""
+    newest = {}
+    for fact in sorted(facts, key=in_order):
+        if fact.is_true(at):
+            newest[fact.key] = fact
     return sorted(newest.values(), key=in_order, reverse=True)
 
 
 def in_order(fact: Fact) -> tuple[float, int]:
+    """Returns the key that sorts facts by when they became true."""
     return fact.true_from, fact.number
 
 
 def words(text: str) -> list[str]:
-    """In scripts without spaces, each character counts as one."""
-    return _WORD.findall(unicodedata.normalize("NFKC", text).casefold())
+    """Returns a text's words in lower case. In scripts without spaces, each character counts as one."""
+    return _WORD.findall(_caseless(text))
 
 
 def folded(text: str) -> str:
-    """Without case and punctuation, but for the signs that tell C++ from C#, and -5 from 5."""
-    return " ".join(_WORD_OR_SIGN.findall(unicodedata.normalize("NFKC", text).casefold())) or text.strip()
+    """Drops case and punctuation, but for the signs that tell C++ from C#, and -5 from 5."""
+    kept = _WORD_OR_SIGN.findall(_caseless(text))
+    return " ".join(kept) or text.strip()
+
+
+def subject_key(subject: str) -> str:
+    """Returns the form in which two spellings of one subject are equal."""
+    return folded(subject).removeprefix("the ")
 
 
 def day(at: float) -> str:
@@ -126,18 +167,29 @@ def day(at: float) -> str:
 
 
 def moment(text: str, end_of_day: bool = False) -> float:
-    """An ISO date or time, in UTC unless it says otherwise."""
+    """Reads an ISO date or time, which is in UTC unless it says otherwise."""
+    text = text.strip()
     try:
-        parsed = datetime.fromisoformat(text := text.strip())
+        parsed = datetime.fromisoformat(text)
     except ValueError:
         raise Refused(f"{text[:40]!r} is not a date; write it as 2026-03-01") from None
     if not 1900 <= parsed.year < 9000:
         raise Refused(f"{text[:40]!r} is too far from today")
-    at = (parsed if parsed.tzinfo else parsed.replace(tzinfo=UTC)).timestamp()
-    return at + DAY - 0.001 if end_of_day and len(text) <= len("2026-03-01") else at
+    if not parsed.tzinfo:
+        parsed = parsed.replace(tzinfo=UTC)
+    is_whole_day = len(text) <= len("2026-03-01")
+    if end_of_day and is_whole_day:
+        return parsed.timestamp() + DAY - 0.001
+    return parsed.timestamp()
 
 
 def number_of(id: str, letter: str = "f") -> int:
-    if not re.fullmatch(rf"{letter}[0-9]{{1,15}}", id := id.strip()):
+    """Reads the number in the id of a fact, or with the letter `e`, of an edit."""
+    id = id.strip()
+    if not re.fullmatch(rf"{letter}[0-9]{{1,15}}", id):
         raise Refused(f"{id[:40]!r} is not an id; they look like {letter}12")
     return int(id[1:])
+
+
+def _caseless(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).casefold()

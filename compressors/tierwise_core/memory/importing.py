@@ -1,200 +1,266 @@
-"""The edits that only the operator makes: entering a fact, correcting one, and reading a Markdown file back in."""
+"""Reads an export back into the ledger: first the versions that it lacks, then what was edited or added by hand."""
 
 import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from itertools import islice
 
 from msgspec import structs
 
-from tierwise_core.memory import markdown, screening
-from tierwise_core.memory.facts import Fact, Owner, Refused, Source, in_order, moment
-from tierwise_core.memory.ledger import Ledger, Verdict
-from tierwise_core.memory.markdown import BadLine, Entry
+from tierwise_core.memory.facts import Fact, Refused, Source, moment
+from tierwise_core.memory.markdown import writing
+from tierwise_core.memory.markdown.reading import BadLine, Entry
+from tierwise_core.memory.operator_ledger import OperatorLedger, entered
+from tierwise_core.memory.screening import screened
 
-_REFERENCE = re.compile(r"(?<![\w/.-])([fe])(\d{1,12})(?![\w/.:-])")
-
-
-def entered(owner: Owner, subject: str, attribute: str, value: str, since: float, until: float | None) -> Fact:
-    """The operator's own words are the quote."""
-    return Fact(owner, subject, attribute, value, f"{subject} {attribute}: {value}", "operator", Source(), since, until)
+_REFERENCE = re.compile(r"(?<![\w/.-])([fe])(\d{1,12})(?![\w/.:-])")  # to a fact or an edit
+_EVIDENCE = ("quote", "source")
 
 
-class OperatorLedger(Ledger):
-    def __init__(self, ledger: Ledger) -> None:
-        super().__init__(ledger.versions.values(), ledger.serial, ledger.now, ledger.forgotten)
-        self._by_key, self._indexed = defaultdict[tuple[str, str], list[int]](list), 0
+def take(ledger: OperatorLedger, entries: Sequence[Entry], document: str) -> Counter[str]:
+    """Imports a file's entries, and returns how many were added, changed, known and forgotten.
 
-    def correct(self, number: int, claim: Fact) -> Verdict:
-        """One edit. Unlike a model's correction, it may change only the spelling or the dates."""
-        claim, wrong = screening.screened(claim, self.forgotten), self.get(number)
-        if wrong.state not in ("active", "pending"):
-            raise Refused(f"{wrong.id} is already {wrong.state}")
-        self._begin()
-        wrong = self._record(wrong, "was wrong", state="retired" if wrong.state == "active" else "rejected")
-        return self._verdict(self._settle(self._record(claim, f"corrects {wrong.id}"), wrong))
-
-    def take(self, entries: Sequence[Entry], document: str) -> Counter[str]:
-        """How many were added, changed, known and forgotten. Raises BadLine, and the ledger is then not to be kept."""
-        outcomes = self._restore([entry for entry in entries if entry.versions])
-        histories = self._histories()
-        for entry in entries:
-            with _at(entry.line):
-                if not entry.versions:
-                    outcomes[entry.line] = self._enter(entry, document)
-                elif (here := histories.get(_identity(entry.versions[0]))) and self._edit_as(entry, here, document):
-                    outcomes[entry.line] = "added" if outcomes[entry.line] == "added" else "changed"
-        return Counter(outcomes.values())
-
-    def _restore(self, entries: Sequence[Entry]) -> dict[int, str]:
-        """Takes over the versions that this ledger lacks. They keep their ids where those are still free."""
-        histories, outcomes, taken = self._histories(), dict[int, str](), set[int]()
-        numbers, missing = dict[int, int](), list[Fact]()
-        for entry in entries:
-            if taken & (own := {fact.version for fact in entry.versions}):
-                raise BadLine(entry.line, "this fact has another's versions; remove that line to enter it as new")
-            taken |= own
-            here = histories.get(_identity(entry.versions[0]), [])
-            if not here and any(map(self._is_forgotten, entry.versions)):
-                outcomes[entry.line] = "forgotten"
+    Raises BadLine, and the ledger is then not to be kept.
+    """
+    exported = [entry for entry in entries if entry.versions]
+    outcomes = _restore(ledger, exported)
+    histories = _histories(ledger)
+    for entry in entries:
+        line = entry.line
+        with _at_line(line):
+            if not entry.versions:
+                outcomes[line] = _add_by_hand(ledger, entry, document)
                 continue
-            is_behind = list(map(_stage, here)) == list(map(_stage, entry.versions[: len(here)]))
-            with _at(entry.line):
-                new = [screening.screened(fact, self.forgotten) for fact in entry.versions[len(here) :] if is_behind]
-            if here:
-                numbers[entry.versions[0].number] = here[0].number
-            outcomes[entry.line] = "known" if not new else "changed" if here else "added"
-            missing += new
-        shift = max(0, self.serial + 1 - min((fact.edit for fact in missing), default=0))
-        numbers = {fact.number: fact.number + shift for fact in missing} | numbers
-        edits = {fact.edit: fact.edit + shift for fact in missing}
+            here = histories.get(_identity(entry.versions[0]))
+            if not here:
+                continue
+            has_changed = _edit_by_hand(ledger, entry, here[0].number, document)
+            if has_changed and outcomes[line] != "added":
+                outcomes[line] = "changed"
+    return Counter(outcomes.values())
 
-        def renamed(found: re.Match[str]) -> str:
-            return f"{found[1]}{(numbers if found[1] == 'f' else edits).get(int(found[2]), '?' if shift else found[2])}"
 
-        for fact in missing:
-            number, version, why = numbers[fact.number], fact.version + shift, _REFERENCE.sub(renamed, fact.why)
-            if (old := self._standing.get(number)) and old.retired is None:
-                self.versions[old.version] = self.changed[old.version] = structs.replace(old, retired=fact.recorded)
-            fact = structs.replace(fact, number=number, version=version, edit=edits[fact.edit], why=why)
-            self.versions[version] = self.changed[version] = self._standing[number] = fact
-            self.serial = max(self.serial, version)
-        self._begin()
-        for fact in {(fact.owner, fact.key): fact for fact in self.changed.values()}.values():
-            self._settle(fact)
-        return outcomes
-
-    def _enter(self, entry: Entry, document: str) -> str:
-        if "source" in entry.details or entry.details.get("state", "active").lower() != "active":
-            raise Refused("a new fact takes since, until and quote; remove its state and source")
-        claim = screening.screened(self._claim(entry, document, self.now), self.forgotten)
-        for fact in self._alike(claim):
-            is_retold = (
-                fact.true_from == claim.true_from if entry.details.get("since") else fact.source.document == document
-            )
-            if is_retold and (fact.value, fact.expires) == (claim.value, claim.expires):
-                return "known"
-        if self._is_forgotten(claim):
-            return "forgotten"
-        return "known" if self.propose(claim).outcome == "known" else "added"
-
-    def _edit_as(self, entry: Entry, here: Sequence[Fact], document: str) -> bool:
-        """Carries out what was changed by hand. Returns whether there was anything left to do."""
-        old, standing = entry.versions[-1], self.get(here[0].number)
-        was = markdown.details(old) | {"subject": old.subject, "attribute": old.attribute, "value": old.value}
-        now = was | {"until": ""} | entry.details
-        now |= {"subject": entry.subject, "attribute": entry.attribute, "value": entry.value}
-        edited = {name for name, text in now.items() if _typed(text) != _typed(was.get(name, ""))}
-        if entry.owner != old.owner:
-            raise Refused("a fact can't change its owner here; use `tierwise memory share`, or import with --user")
-        if fixed := sorted(edited & {"quote", "source"}):
-            raise BadLine(entry.lines[fixed[0]], f"the {fixed[0]} is evidence and can't be edited")
-        if not edited or (edited == {"subject"} and old.state in ("retired", "rejected")):
-            return False
-        since_export = [fact for fact in self.versions.values() if fact.recorded > old.recorded]
-        if "state" in edited:
-            if edited != {"state"}:
-                raise Refused("change the state or the fact, not both")
-            if any((fact.number, fact.state) == (standing.number, now["state"].lower()) for fact in since_export):
-                return False
-            with _at(entry.lines["state"]):
-                return self._set_state(standing, now["state"].lower())
-        claim = self._claim(entry, document, old.true_from)
-        claim = structs.replace(
-            screening.screened(claim, self.forgotten),
-            true_from=claim.true_from if "since" in edited else old.true_from,
-            expires=claim.expires if "until" in edited else old.expires,
-        )
-        if _wording(claim) in map(_wording, since_export):
-            return False
-        if self._is_forgotten(claim):
-            raise Refused("it was forgotten on request")
-        if edited == {"until"} and claim.expires is not None:
-            self.end(standing.number, claim.expires)
+def _restore(ledger: OperatorLedger, entries: Sequence[Entry]) -> dict[int, str]:
+    """Takes over the versions that the ledger lacks, and returns each entry's outcome by its line."""
+    histories = _histories(ledger)
+    outcomes = {}
+    seen: set[int] = set()
+    numbers_here = {}  # of the facts that the ledger has, by their numbers in the file
+    missing = []
+    for entry in entries:
+        own = {fact.version for fact in entry.versions}
+        if seen & own:
+            raise BadLine(entry.line, "this fact has another's versions; remove that line to enter it as new")
+        seen |= own
+        first = entry.versions[0]
+        here = histories.get(_identity(first), [])
+        if not here and any(_is_forgotten(ledger, fact) for fact in entry.versions):
+            outcomes[entry.line] = "forgotten"
+            continue
+        with _at_line(entry.line):
+            new = [screened(fact, ledger.forgotten) for fact in _newer_versions(entry, here)]
+        if here:
+            numbers_here[first.number] = here[0].number
+            outcomes[entry.line] = "changed" if new else "known"
         else:
-            self.correct(standing.number, claim)
-        return True
+            outcomes[entry.line] = "added"
+        missing += new
+    ledger.restore(_renumbered(missing, numbers_here, ledger.serial))
+    return outcomes
 
-    def _set_state(self, fact: Fact, state: str) -> bool:
-        acts = {"active": self.approve, "rejected": self.reject, "retired": self.retire}
-        if state not in acts:
-            raise Refused("the state may become active, rejected or retired")
-        if fact.state != state:
-            acts[state](fact.number)
-        return fact.state != state
 
-    def _claim(self, entry: Entry, document: str, since: float) -> Fact:
-        assert entry.owner
-        times = {}
-        for name in ("since", "until"):
-            if text := entry.details.get(name):
-                with _at(entry.lines[name]):
-                    times[name] = moment(text)
-        said = entry.subject, entry.attribute, entry.value
-        fact = entered(entry.owner, *said, times.get("since", since), times.get("until"))
-        quote = "" if entry.versions else entry.details.get("quote")
-        return structs.replace(fact, quote=quote or fact.quote, source=Source(position=entry.line, document=document))
+def _newer_versions(entry: Entry, here: Sequence[Fact]) -> list[Fact]:
+    """Returns the file's versions that follow the ledger's, or none if the two histories have parted."""
+    shared = entry.versions[: len(here)]
+    if _stages(shared) != _stages(here):
+        return []
+    return entry.versions[len(here) :]
 
-    def _alike(self, fact: Fact) -> list[Fact]:
-        """By an index, since a file may bring thousands of facts while a server waits to write."""
-        for number in islice(reversed(self._standing), len(self._standing) - self._indexed):
-            self._by_key[self._standing[number].key].append(number)
-        self._indexed = len(self._standing)
-        alike = (self._standing[number] for number in self._by_key[fact.key])
-        return sorted((each for each in alike if each.owner == fact.owner), key=in_order)
 
-    def _is_forgotten(self, fact: Fact) -> bool:
-        return self.forgotten.is_in(f"{fact.subject}\n{fact.value}\n{fact.quote}", fact.source.node)
+def _renumbered(versions: Sequence[Fact], numbers_here: dict[int, int], serial: int) -> list[Fact]:
+    """Moves the versions' numbers beyond the ledger's `serial`. They keep their ids where those are still free."""
+    if not versions:
+        return []
+    first_edit = min(fact.edit for fact in versions)
+    shift = max(0, serial + 1 - first_edit)
+    numbers = {fact.number: fact.number + shift for fact in versions}
+    numbers.update(numbers_here)
+    edits = {fact.edit: fact.edit + shift for fact in versions}
 
-    def _histories(self) -> dict[object, list[Fact]]:
-        by_number: dict[int, list[Fact]] = {}
-        for _, fact in sorted(self.versions.items()):
-            by_number.setdefault(fact.number, []).append(fact)
-        return {_identity(versions[0]): versions for versions in by_number.values()}
+    def new_reference(found: re.Match[str]) -> str:
+        letter, digits = found.groups()
+        new_numbers = numbers if letter == "f" else edits
+        unknown = "?" if shift else digits
+        number = new_numbers.get(int(digits), unknown)
+        return f"{letter}{number}"
+
+    return [
+        structs.replace(
+            fact,
+            number=numbers[fact.number],
+            version=fact.version + shift,
+            edit=edits[fact.edit],
+            why=_REFERENCE.sub(new_reference, fact.why),
+        )
+        for fact in versions
+    ]
+
+
+def _add_by_hand(ledger: OperatorLedger, entry: Entry, document: str) -> str:
+    """Enters a fact that has no versions, unless this file has brought it before. Returns the outcome."""
+    state = entry.details.get("state", "active")
+    if "source" in entry.details or state.lower() != "active":
+        raise Refused("a new fact takes since, until and quote; remove its state and source")
+    claim = screened(_claim(entry, document, ledger.now), ledger.forgotten)
+    is_dated = bool(entry.details.get("since"))
+    for fact in ledger.timeline(claim):
+        if fact.value != claim.value or fact.expires != claim.expires:
+            continue
+        if is_dated and fact.true_from == claim.true_from:
+            return "known"
+        if not is_dated and fact.source.document == document:
+            return "known"
+    if _is_forgotten(ledger, claim):
+        return "forgotten"
+    verdict = ledger.propose(claim)
+    return "known" if verdict.outcome == "known" else "added"
+
+
+def _edit_by_hand(ledger: OperatorLedger, entry: Entry, number: int, document: str) -> bool:
+    """Carries out what was changed by hand in an exported fact. Returns whether there was anything left to do."""
+    exported = entry.versions[-1]
+    fact = ledger.get(number)
+    if entry.owner != exported.owner:
+        raise Refused("a fact can't change its owner here; use `tierwise memory share`, or import with --user")
+    edited = _edited_fields(entry)
+    for name in _EVIDENCE:
+        if name in edited:
+            raise BadLine(entry.lines[name], f"the {name} is evidence and can't be edited")
+    if not edited:
+        return False
+    if edited == {"subject"} and exported.state in ("retired", "rejected"):
+        return False  # it only stands under a heading that was renamed
+    since_export = [each for each in ledger.versions.values() if each.recorded > exported.recorded]
+    if "state" in edited:
+        if edited != {"state"}:
+            raise Refused("change the state or the fact, not both")
+        with _at_line(entry.lines["state"]):
+            return _set_state(ledger, fact, entry.details["state"].lower(), since_export)
+    claim = screened(_claim(entry, document, exported.true_from), ledger.forgotten)
+    # The file shows times to the second only, so those that weren't edited are taken from the versions.
+    if "since" not in edited:
+        claim = structs.replace(claim, true_from=exported.true_from)
+    if "until" not in edited:
+        claim = structs.replace(claim, expires=exported.expires)
+    if _statement(claim) in map(_statement, since_export):
+        return False
+    if _is_forgotten(ledger, claim):
+        raise Refused("it was forgotten on request")
+    if edited == {"until"} and claim.expires is not None:
+        ledger.end(number, claim.expires)
+    else:
+        ledger.correct(number, claim)
+    return True
+
+
+def _edited_fields(entry: Entry) -> set[str]:
+    """Returns the names of the fields that the file shows otherwise than they were exported."""
+    exported = entry.versions[-1]
+    before = writing.details(exported) | _wording(exported)
+    # Removing the line `until` is an edit, and removing any other is not.
+    after = {"until": ""} | entry.details | _wording(entry)
+    edited = set()
+    for name, text in after.items():
+        if _as_typed(text) != _as_typed(before.get(name, "")):
+            edited.add(name)
+    return edited
+
+
+def _set_state(ledger: OperatorLedger, fact: Fact, state: str, since_export: Sequence[Fact]) -> bool:
+    """Gives a fact a state, unless it has that or has had it since the export. Returns whether it changed."""
+    for version in since_export:
+        if version.number == fact.number and version.state == state:
+            return False
+    actions = {
+        "active": ledger.approve,
+        "rejected": ledger.reject,
+        "retired": ledger.retire,
+    }
+    if state not in actions:
+        raise Refused("the state may become active, rejected or retired")
+    if fact.state == state:
+        return False
+    actions[state](fact.number)
+    return True
+
+
+def _claim(entry: Entry, document: str, default_since: float) -> Fact:
+    """Makes the operator's fact of what the file shows."""
+    assert entry.owner
+    since = _time(entry, "since")
+    if since is None:
+        since = default_since
+    until = _time(entry, "until")
+    fact = entered(entry.owner, entry.subject, entry.attribute, entry.value, since, until)
+    quote = entry.details.get("quote")
+    if quote and not entry.versions:
+        fact = structs.replace(fact, quote=quote)
+    source = Source(position=entry.line, document=document)
+    return structs.replace(fact, source=source)
+
+
+def _time(entry: Entry, name: str) -> float | None:
+    text = entry.details.get(name)
+    if not text:
+        return None
+    with _at_line(entry.lines[name]):
+        return moment(text)
+
+
+def _is_forgotten(ledger: OperatorLedger, fact: Fact) -> bool:
+    text = f"{fact.subject}\n{fact.value}\n{fact.quote}"
+    return ledger.forgotten.is_in(text, fact.source.node)
+
+
+def _histories(ledger: OperatorLedger) -> dict[object, list[Fact]]:
+    """Returns each fact's versions, oldest first, by its identity."""
+    by_number = defaultdict(list)
+    for _, fact in sorted(ledger.versions.items()):
+        by_number[fact.number].append(fact)
+    return {_identity(versions[0]): versions for versions in by_number.values()}
 
 
 def _identity(first: Fact) -> object:
-    """What tells a fact in any archive, whatever its id there."""
+    """Returns what tells a fact in any archive, whatever its id there, from its first version."""
     return first.owner, first.key, first.value, first.true_from, first.recorded, first.source
 
 
-def _stage(fact: Fact) -> object:
-    return fact.recorded, fact.state, fact.owner
+def _stages(versions: Sequence[Fact]) -> list[object]:
+    return [(fact.recorded, fact.state, fact.owner) for fact in versions]
 
 
-def _wording(fact: Fact) -> object:
-    return fact.owner, fact.subject, fact.attribute, fact.value, fact.true_from, fact.expires
+def _statement(fact: Fact) -> object:
+    return fact.owner, _wording(fact), fact.true_from, fact.expires
 
 
-def _typed(text: str) -> str:
-    """Editors change spaces and compose accents unasked."""
-    return " ".join(unicodedata.normalize("NFC", text).split())
+def _wording(fact: Fact | Entry) -> dict[str, str]:
+    return {
+        "subject": fact.subject,
+        "attribute": fact.attribute,
+        "value": fact.value,
+    }
+
+
+def _as_typed(text: str) -> str:
+    """Evens out spaces and accents, which editors change unasked."""
+    composed = unicodedata.normalize("NFC", text)
+    return " ".join(composed.split())
 
 
 @contextmanager
-def _at(line: int) -> Iterator[None]:
+def _at_line(line: int) -> Iterator[None]:
+    """Puts a line's number on any refusal that has none."""
     try:
         yield
     except BadLine:

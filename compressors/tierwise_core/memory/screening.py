@@ -23,12 +23,23 @@ _CODE = re.compile(r"(?!\d{4}-\d\d-\d\d$)(?=\S*\d)\S{4,}")
 _SECRET = re.compile(
     "|".join(
         [
-            r"\b(sk|rk|pk)[-_](?=[\w-]*[A-Z\d]|[\w-]*[a-z]{16})[\w-]{16,}|\b(gh[pousr]|github_pat|hf|npm)_\w{16,}|\b(xox[a-z]|glpat)-[\w-]{10,}",
-            r"\b(AKIA|ASIA)[0-9A-Z]{16}|\bAIza[\w-]{30,}|\beyJ[\w-]{8,}\.[\w-]{8,}\.|PRIVATE KEY-----",
-            r"://[^\s/:@]+:[^\s/@]+@|\bBearer [\w.~+/=-]{16,}|\b\d{3}-\d{2}-\d{4}\b",
+            # Keys with a vendor's prefix:
+            r"\b(sk|rk|pk)[-_](?=[\w-]*[A-Z\d]|[\w-]*[a-z]{16})[\w-]{16,}",
+            r"\b(gh[pousr]|github_pat|hf|npm)_\w{16,}",
+            r"\b(xox[a-z]|glpat)-[\w-]{10,}",
+            r"\b(AKIA|ASIA)[0-9A-Z]{16}",
+            r"\bAIza[\w-]{30,}",
+            # Other known forms:
+            r"\beyJ[\w-]{8,}\.[\w-]{8,}\.",  # a JSON web token
+            r"PRIVATE KEY-----",
+            r"://[^\s/:@]+:[^\s/@]+@",  # a password in a URL
+            r"\bBearer [\w.~+/=-]{16,}",
+            r"\b\d{3}-\d{2}-\d{4}\b",  # a US social security number
+            # A secret's name and then its value, as in "the password is …":
             rf"(?i:({_SECRET_NAME}|_token|_secret)[\"']?( (for|of|to) [^.:=\n]{{1,40}}?)? ?(=|:|is |was )"
             r"(?! ?(stored|kept|in|rotated|required|set|not|managed|wrong|expired|too)\b) ?\S)",
             r"(?i:\b(secret|pin|cvv)( code| number)?[\"']? ?(=|:|is |was ) ?(?=\S*\d)\S{3,})",
+            # A long run of mixed letters and digits:
             r"(?<![\w/.-])(?=[\w+=]*[A-Z])(?=[\w+=]*[a-z])(?=([A-Za-z_+=]*\d){3})[\w+=]{32,}",
         ]
     )
@@ -51,44 +62,70 @@ class Tombstone(NamedTuple):
 
 
 class Forgotten:
+    """Recognises the facts that were forgotten on request, of which only keyed hashes remain."""
+
     def __init__(self, secret: bytes, tombstones: Iterable[Tombstone] = ()) -> None:
-        self._secret, self._tombstones = secret, list(tombstones)
+        self._secret = secret
+        self._tombstones = list(tombstones)
 
     def tombstone(self, fact: Fact) -> Tombstone:
-        subject, value, quote = (self._print(format1.words(text)) for text in (fact.key[0], fact.value, fact.quote))
-        return Tombstone(subject, value, quote, fact.source.node)
-
-    def is_in(self, text: str, node: bytes = b"") -> bool:
-        """Whether a text has a forgotten quote, or a forgotten value beside its subject or in its source."""
-        if not self._tombstones:
-            return False
-        found = format1.words(text)
-        sizes = {phrase.words for stone in self._tombstones for phrase in (stone.subject, stone.value, stone.quote)}
-        prints = {self._print(found[at : at + size]) for size in sizes - {0} for at in range(len(found) - size + 1)}
-        return any(
-            stone.quote in prints or (stone.value in prints and (stone.subject in prints or stone.node == node != b""))
-            for stone in self._tombstones
+        return Tombstone(
+            subject=self._hash(format1.words(fact.key[0])),
+            value=self._hash(format1.words(fact.value)),
+            quote=self._hash(format1.words(fact.quote)),
+            node=fact.source.node,
         )
 
-    def _print(self, phrase: list[str]) -> PhraseHash:
-        return PhraseHash(len(phrase), format1.phrase_hash(self._secret, phrase))
+    def is_in(self, text: str, node: bytes = b"") -> bool:
+        """Tells whether a text has a forgotten quote, or a forgotten value beside its subject or in its source."""
+        if not self._tombstones:
+            return False
+        phrases = self._phrases_in(text)
+        for stone in self._tombstones:
+            if stone.quote in phrases:
+                return True
+            is_source = bool(node) and stone.node == node
+            if stone.value in phrases and (is_source or stone.subject in phrases):
+                return True
+        return False
+
+    def _phrases_in(self, text: str) -> set[PhraseHash]:
+        """Hashes every run of words that is as long as some forgotten phrase."""
+        sizes = set()
+        for stone in self._tombstones:
+            sizes |= {stone.subject.words, stone.value.words, stone.quote.words}
+        sizes.discard(0)
+        found = format1.words(text)
+        phrases = set()
+        for size in sizes:
+            for start in range(len(found) - size + 1):
+                phrases.add(self._hash(found[start : start + size]))
+        return phrases
+
+    def _hash(self, phrase: list[str]) -> PhraseHash:
+        digest = format1.phrase_hash(self._secret, phrase)
+        return PhraseHash(len(phrase), digest)
 
 
 def has_secret(text: str) -> bool:
-    return bool(_SECRET.search(text)) or any(map(_passes_luhn, _CARD.findall(text)))
+    if _SECRET.search(text):
+        return True
+    return any(map(_passes_luhn, _CARD.findall(text)))
 
 
 def screened(claim: Fact, forgotten: Forgotten) -> Fact:
-    """The claim with each field on one line. Raises Refused."""
-    fields = {name: " ".join(_CONTROL.sub(" ", printable(getattr(claim, name))).split()) for name in LONGEST}
-    for name, text in fields.items():
-        if not text or len(text) > LONGEST[name]:
-            raise Refused(f"the {name} must have 1 to {LONGEST[name]} characters")
-    claim, whole = structs.replace(claim, **fields), "\n".join(fields.values())
+    """Returns the claim with each field on one line. Raises Refused if it may not enter memory."""
+    fields = {}
+    for name, longest in LONGEST.items():
+        text = _on_one_line(getattr(claim, name))
+        if not text or len(text) > longest:
+            raise Refused(f"the {name} must have 1 to {longest} characters")
+        fields[name] = text
+    claim = structs.replace(claim, **fields)
+    whole = "\n".join(fields.values())
     if not _ATTRIBUTE.fullmatch(claim.attribute):
         raise Refused("the attribute must be one to four plain words, such as 'owner'")
-    is_the_secret = _NAMES_SECRET.search(claim.subject) and (claim.key[1] == "value" or _CODE.fullmatch(claim.value))
-    if has_secret(whole) or _NAMES_SECRET.search(claim.attribute) or is_the_secret:
+    if has_secret(whole) or _is_named_as_secret(claim):
         raise Refused("it looks like a secret, and memory keeps none")
     if MARK.search(whole):
         raise Refused("it holds a tierwise mark")
@@ -99,6 +136,27 @@ def screened(claim: Fact, forgotten: Forgotten) -> Fact:
     return claim
 
 
+def _on_one_line(text: str) -> str:
+    visible = _CONTROL.sub(" ", printable(text))
+    return " ".join(visible.split())
+
+
+def _is_named_as_secret(claim: Fact) -> bool:
+    """Tells whether the attribute or the subject says that the value is a secret, whatever it looks like."""
+    if _NAMES_SECRET.search(claim.attribute):
+        return True
+    if not _NAMES_SECRET.search(claim.subject):
+        return False
+    return claim.key[1] == "value" or bool(_CODE.fullmatch(claim.value))
+
+
 def _passes_luhn(number: str) -> bool:
-    digits = [int(digit) for digit in reversed(number) if digit.isdigit()]
-    return sum(sum(divmod(digit * (1 + place % 2), 10)) for place, digit in enumerate(digits)) % 10 == 0
+    """Tells whether the digits have the checksum of a payment card's number."""
+    digits = filter(str.isdigit, reversed(number))
+    total = 0
+    for place, digit in enumerate(digits):
+        value = int(digit)
+        if place % 2:
+            value = sum(divmod(2 * value, 10))
+        total += value
+    return total % 10 == 0

@@ -9,106 +9,175 @@ from msgspec import structs
 from tierwise_core.apis.api import Api
 from tierwise_core.common.exact_json import BadJson, dumps, loads
 from tierwise_core.conversation.view import Summary, View
-from tierwise_core.memory.facts import Fact, words
+from tierwise_core.memory.facts import Fact
+from tierwise_core.memory.wording import has_phrase, spaced
 from tierwise_core.steering.rounds import Rounds
 
 GONE = "[forgotten]"
+# These fields are the API's own, and a message is not valid without them.
 _STRUCTURE = ("type", "role", "id", "name", "call_id", "tool_call_id", "tool_use_id", "signature", "encrypted_content")
+_MATCHES_NOTHING = "(?!)"
+_TELLING_CHARS = 20  # a part of a line that is longer than this is no chance match
+
+Scrub = Callable[[str], str]
 
 
 class Scrubber:
+    """Removes some facts from what is stored of one conversation.
+
+    A summary may retell a fact in any words, so all summaries go if the conversation `holds_source` of one.
+    """
+
     def __init__(self, facts: Sequence[Fact], api: Api, holds_source: bool) -> None:
-        """A summary may retell a fact in any words, so with `holds_source` all summaries go."""
-        self._api, self._holds_source = api, holds_source
-        self._quotes = re.compile("|".join(_pattern(fact.quote) for fact in facts if fact.quote != GONE) or "(?!)")
-        self._ids = re.compile("|".join(rf'(?<!\w){fact.id}(?= ["n])' for fact in facts))
         self._facts = facts
-        self._pairs = {(_spaced(fact.key[0]), _spaced(fact.value)) for fact in facts}
+        self._api = api
+        self._holds_source = holds_source
+        quotes = [_pattern(fact.quote) for fact in facts if fact.quote != GONE]
+        self._quotes = re.compile("|".join(quotes) or _MATCHES_NOTHING)
+        # An id stands before its quoted subject in a brief, and before "no longer holds" in a correction.
+        ids = [rf'(?<!\w){fact.id}(?= ["n])' for fact in facts]
+        self._ids = re.compile("|".join(ids))
+        self._statements = set(map(_subject_and_value, facts))
 
     def original(self, raw: bytes, beside: Collection[bytes | None]) -> bytes:
-        """`beside` are the nodes of the message and of the one that it follows."""
+        """Returns a client's message without the facts. `beside` are its node and the node before it."""
         return self._message(raw, lambda text: untold(text, self._facts, beside))
 
     def drops(self, summary: Summary) -> bool:
-        return self._holds_source or self._tells("\n".join([summary.text, *summary.log]))
+        """Tells whether a summary has to go."""
+        text = "\n".join([summary.text, *summary.log])
+        return self._holds_source or self._tells_a_fact(text)
 
     def view(self, view: View) -> View:
-        """The same object if there was nothing to remove. Otherwise the next request is a rewrite."""
-        dropped = [summary for summary in (view.summary, *view.chosen) if summary and self.drops(summary)]
-        log = tuple(entry for entry in view.log if not self._tells(entry.text) and (entry.is_noted or not dropped))
-        retold = {line for summary in dropped for line in summary.text.split("\n") if line.strip()}
-        retold |= {f"- {entry.text}" for entry in view.log if entry not in log}
-        buckets = tuple(
-            structs.replace(bucket, messages=tuple(self._derived(raw, retold) for raw in bucket.messages))
-            for bucket in view.buckets
+        """Returns the view without the facts, which makes the next request a rewrite; or itself, if it has none."""
+        summaries = filter(None, (view.summary, *view.chosen))
+        dropped = list(filter(self.drops, summaries))
+        removed_lines = _lines_of(dropped)
+        log = []
+        for entry in view.log:
+            goes_with_summary = dropped and not entry.is_noted
+            if goes_with_summary or self._tells_a_fact(entry.text):
+                removed_lines.add(f"- {entry.text}")
+            else:
+                log.append(entry)
+        buckets = []
+        for bucket in view.buckets:
+            messages = tuple(self._rewritten(raw, removed_lines) for raw in bucket.messages)
+            buckets.append(structs.replace(bucket, messages=messages))
+        scrubbed = structs.replace(
+            view,
+            buckets=tuple(buckets),
+            summary=None if view.summary in dropped else view.summary,
+            chosen=tuple(summary for summary in view.chosen if summary not in dropped),
+            log=tuple(log),
         )
-        summary, chosen = (
-            None if view.summary in dropped else view.summary,
-            tuple(s for s in view.chosen if s not in dropped),
-        )
-        new = structs.replace(view, buckets=buckets, summary=summary, chosen=chosen, log=log)
-        return view if new == view else structs.replace(new, is_scrubbed=True)
+        if scrubbed == view:
+            return view
+        return structs.replace(scrubbed, is_scrubbed=True)
 
     def is_in(self, rounds: Rounds) -> bool:
-        return any(self._derived(raw, set()) is not raw for raw in (*rounds.earlier, rounds.answer, *rounds.results))
+        """Tells whether hidden rounds hold any of the facts."""
+        messages = (*rounds.earlier, rounds.answer, *rounds.results)
+        return any(self._rewritten(raw, set()) is not raw for raw in messages)
 
-    def _derived(self, raw: bytes, retold: set[str]) -> bytes:
+    def _rewritten(self, raw: bytes, removed_lines: set[str]) -> bytes:
+        """Scrubs a message of our own making, in which whole lines may go."""
+
+        def scrub_line(line: str) -> str:
+            if self._tells_a_fact(line) or _is_part(line, removed_lines):
+                return GONE
+            return line
+
         def scrub(text: str) -> str:
             lines = self._quotes.sub(GONE, text).split("\n")
-            return "\n".join(GONE if self._tells(line) or _is_part(line, retold) else line for line in lines)
+            return "\n".join(map(scrub_line, lines))
 
         return self._message(raw, scrub)
 
-    def _tells(self, text: str) -> bool:
+    def _tells_a_fact(self, text: str) -> bool:
         if self._ids.search(text) or self._quotes.search(text):
             return True
-        spaced = _spaced(text)
-        return any(value in spaced and subject in spaced for subject, value in self._pairs)
+        said = spaced(text)
+        return any(value in said and subject in said for subject, value in self._statements)
 
-    def _message(self, raw: bytes, scrub: Callable[[str], str]) -> bytes:
+    def _message(self, raw: bytes, scrub: Scrub) -> bytes:
+        """Scrubs each text in a message, and returns the same object if none has changed."""
         items = self._api.items(raw)
-        return raw if (scrubbed := self._value(items, scrub)) == items else self._api.pack(scrubbed)
+        scrubbed = self._json(items, scrub)
+        if scrubbed == items:
+            return raw
+        return self._api.pack(scrubbed)
 
-    def _value(self, value: Any, scrub: Callable[[str], str], name: str = "") -> Any:
+    def _json(self, value: Any, scrub: Scrub, name: str = "") -> Any:
         if isinstance(value, list):
-            return [self._value(inner, scrub) for inner in value]
-        if not isinstance(value, str | dict) or name in _STRUCTURE:
+            return [self._json(inner, scrub) for inner in value]
+        if name in _STRUCTURE:
             return value
         if isinstance(value, dict):
-            # The arguments of memory_write spread one fact over several fields.
-            if "value" in value and self._tells(" ".join(map(str, value.values()))):
-                return dict.fromkeys(value, GONE)
-            return {key: self._value(inner, scrub, key) for key, inner in value.items()}
+            return self._object(value, scrub)
+        if not isinstance(value, str):
+            return value
         if name == "arguments":
-            try:
-                parsed = loads(value)
-            except BadJson:
-                return scrub(value)
-            return value if (scrubbed := self._value(parsed, scrub)) == parsed else dumps(scrubbed).decode()
+            return self._arguments(value, scrub)
         return scrub(value)
+
+    def _object(self, fields: dict[str, Any], scrub: Scrub) -> dict[str, Any]:
+        # The arguments of memory_write spread one fact over several fields.
+        if "value" in fields:
+            joined = " ".join(map(str, fields.values()))
+            if self._tells_a_fact(joined):
+                return dict.fromkeys(fields, GONE)
+        return {name: self._json(value, scrub, name) for name, value in fields.items()}
+
+    def _arguments(self, text: str, scrub: Scrub) -> str:
+        """Scrubs a tool call's arguments, which are JSON inside a string, so that they stay JSON."""
+        try:
+            parsed = loads(text)
+        except BadJson:
+            return scrub(text)
+        scrubbed = self._json(parsed, scrub)
+        if scrubbed == parsed:
+            return text
+        return dumps(scrubbed).decode()
 
 
 def untold(text: str, facts: Sequence[Fact], beside: Collection[bytes | None]) -> str:
-    """A value alone may be any common word, so it goes only with its subject, in its source, or in the reply."""
+    """Returns a text without the quotes and values of these facts.
+
+    A value alone may be any common word, so it goes only with its subject, in its source, or in the reply to that.
+    """
     scrubbed = text
     for fact in facts:
         scrubbed = re.sub(_pattern(fact.quote), GONE, scrubbed)
     for fact in facts:
         value = re.compile(rf"(?<![a-z0-9]){_pattern(fact.value)}(?![a-z0-9])", re.IGNORECASE)
-        is_near = fact.source.node != b"" and fact.source.node in beside
-        if value.search(scrubbed) and (is_near or _spaced(fact.key[0]) in _spaced(text)):
+        if not value.search(scrubbed):
+            continue
+        node = fact.source.node
+        is_near_source = bool(node) and node in beside
+        if is_near_source or has_phrase(text, fact.key[0]):
             scrubbed = value.sub(GONE, scrubbed)
     return scrubbed
 
 
 def _pattern(phrase: str) -> str:
+    """Returns a pattern that matches a phrase with any spacing."""
     return r"\s+".join(map(re.escape, phrase.split()))
 
 
-def _spaced(text: str) -> str:
-    return f" {' '.join(words(text))} "
+def _subject_and_value(fact: Fact) -> tuple[str, str]:
+    return spaced(fact.key[0]), spaced(fact.value)
+
+
+def _lines_of(summaries: Sequence[Summary]) -> set[str]:
+    lines: set[str] = set()
+    for summary in summaries:
+        lines.update(summary.text.split("\n"))
+    return {line for line in lines if line.strip()}
 
 
 def _is_part(line: str, lines: set[str]) -> bool:
-    """A summary may have been cut in mid-line."""
-    return line in lines or (len(line) > 20 and any(line in whole for whole in lines))
+    """Tells whether a line is one of these or a part of one, since a summary may have been cut in mid-line."""
+    if line in lines:
+        return True
+    return len(line) > _TELLING_CHARS and any(line in whole for whole in lines)

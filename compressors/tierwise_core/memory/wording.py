@@ -18,46 +18,76 @@ _SMALL_TALK = re.compile(
 
 
 def is_small_talk(quote: str) -> bool:
-    return all(word in STOP_WORDS or _SMALL_TALK.fullmatch(word) for word in words(quote))
-
-
-def foreign(text: str, evidence: str) -> list[str]:
-    """The telling words that the evidence lacks, endings aside. A date may be spelled another way."""
-    text = _DATE.sub(lambda date: "" if re.search(rf"(?<!\d)0?{date[1]}(?!\d)", evidence) else date[0], text)
-    there = set(map(_stem, set(words(evidence))))
-    return [word for word in _telling(text) if _stem(word) not in there]
+    telling = set(words(quote)) - STOP_WORDS
+    return all(map(_SMALL_TALK.fullmatch, telling))
 
 
 def rests_on(text: str, evidence: str, untrusted: str = "") -> bool:
-    """One plain word in three or more may be the model's own, unless it can have come from untrusted text."""
-    added = foreign(text, evidence)
-    if len(added) != 1:
-        return not added
-    return (
-        len(_telling(text)) >= 3
-        and _is_plain(added[0])
-        and added[0] not in _NEGATIONS
-        and not overlaps(added[0], untrusted)
-    )
+    """Tells whether the words of a text come from the evidence.
+
+    One plain word in three or more may be the model's own, unless it can have come from untrusted text.
+    """
+    added = _added_words(text, evidence)
+    if not added:
+        return True
+    if len(added) > 1 or len(_telling_words(text)) < 3:
+        return False
+    [word] = added
+    if word in _NEGATIONS or not _is_plain(word):
+        return False
+    return not overlaps(word, untrusted)
 
 
 def is_label(attribute: str, evidence: str, untrusted: str) -> bool:
-    """A model names attributes itself: in a word, or in two that no untrusted text has suggested."""
-    added = foreign(attribute, evidence)
-    size = sum(0.5 if len(word) == 1 and not word.isascii() else 1 for word in added)
-    return all(map(_is_plain, added)) and (size <= 1 or (size <= 2 and not has_phrase(untrusted, attribute)))
+    """Tells whether a model may name an attribute so: in one word of its own, or two that no untrusted text has."""
+    added = _added_words(attribute, evidence)
+    if not all(map(_is_plain, added)):
+        return False
+    size = sum(map(_weight, added))
+    if size <= 1:
+        return True
+    return size <= 2 and not has_phrase(untrusted, attribute)
 
 
 def overlaps(text: str, other: str) -> bool:
-    return len(foreign(text, other)) < len(_telling(text))
+    """Tells whether any telling word of a text is in the other."""
+    return len(_added_words(text, other)) < len(_telling_words(text))
 
 
 def has_phrase(text: str, phrase: str) -> bool:
-    return f" {' '.join(words(phrase))} " in f" {' '.join(words(text))} "
+    return spaced(phrase) in spaced(text)
 
 
-def _telling(text: str) -> list[str]:
-    return [word for word in words(text) if word not in _FILLERS] or words(text)
+def spaced(text: str) -> str:
+    """Returns a text's words with a space on both sides of each, so that `in` matches only whole words."""
+    return f" {' '.join(words(text))} "
+
+
+def _added_words(text: str, evidence: str) -> list[str]:
+    """Returns the telling words that the evidence lacks, endings aside."""
+
+    def unless_known(date: re.Match[str]) -> str:
+        # The evidence may spell a date another way, so its day is enough.
+        has_day = re.search(rf"(?<!\d)0?{date[1]}(?!\d)", evidence)
+        return "" if has_day else date[0]
+
+    known = {_stem(word) for word in set(words(evidence))}
+    telling = _telling_words(_DATE.sub(unless_known, text))
+    return [word for word in telling if _stem(word) not in known]
+
+
+def _telling_words(text: str) -> list[str]:
+    """Returns a text's words without its fillers, unless it has nothing else."""
+    every = words(text)
+    telling = [word for word in every if word not in _FILLERS]
+    return telling or every
+
+
+def _weight(word: str) -> float:
+    """Counts a character of a script without spaces as half a word."""
+    if len(word) == 1 and not word.isascii():
+        return 0.5
+    return 1
 
 
 def _is_plain(word: str) -> bool:

@@ -2,12 +2,22 @@
 
 import codecs
 
+_UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+
 
 def decoded(raw: bytes) -> str:
-    """UTF-8, UTF-16 with its mark, or else Windows-1252; with plain newlines. The end may be cut in mid-character."""
-    encoding = "utf-16" if raw[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8-sig"
-    try:
-        text = codecs.getincrementaldecoder(encoding)().decode(raw)
-    except UnicodeError:
-        text = raw.decode("cp1252" if encoding == "utf-8-sig" else encoding, errors="replace")
+    """Reads UTF-8, UTF-16 with its mark, or else Windows-1252, and gives the text plain newlines."""
+    if raw.startswith(_UTF16_MARKS):
+        text = _decode(raw, "utf-16", fallback="utf-16")
+    else:
+        text = _decode(raw, "utf-8-sig", fallback="cp1252")
     return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _decode(raw: bytes, encoding: str, fallback: str) -> str:
+    # The bytes may be only the start of a file, and an incremental decoder lets them end in mid-character.
+    decoder = codecs.getincrementaldecoder(encoding)()
+    try:
+        return decoder.decode(raw)
+    except UnicodeError:
+        return raw.decode(fallback, errors="replace")

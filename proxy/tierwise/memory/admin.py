@@ -11,107 +11,176 @@ from tierwise.common.scope import SINGLE_USER, Scope
 from tierwise.memory.store import FactStore, personal
 from tierwise.settings import Settings
 from tierwise_core.memory.facts import Audience, Fact, Owner, Refused, number_of
-from tierwise_core.memory.importing import OperatorLedger
+from tierwise_core.memory.operator_ledger import OperatorLedger
 
 _MOST_CHOICES = 20
 
 
 class MemoryAdmin:
+    """Memory as one command sees it, within the flags --tenant, --user and --project."""
+
     def __init__(self, settings: Settings, database: Database, whose: Filter) -> None:
-        # The server may have had --single-user as a flag, and its tenant shows that.
-        is_single = settings.single_user or not (SINGLE_USER in settings.tenants or settings.trust_tenant_header)
-        self.settings = settings.model_copy(update={"single_user": is_single})
-        self.database, self.store, self.whose, self.now = database, FactStore(database), whose, time.time()
-        self._configured = {SINGLE_USER} if settings.single_user else set(settings.tenants)
+        self.settings = settings.model_copy(update={"single_user": _may_be_single_user(settings)})
+        self.database = database
+        self.store = FactStore(database)
+        self.whose = whose
+        self.now = time.time()
+        self._configured_tenants = set(settings.tenants)
+        if settings.single_user:
+            self._configured_tenants = {SINGLE_USER}
 
     def sees(self, owner: Owner) -> bool:
-        """A user's facts include those that are shared with them."""
+        """Tells whether the flags let an owner's facts through. A user's include those that are shared with them."""
         tenant, user, project = self.whose
-        return (
-            tenant in (None, owner.tenant)
-            and (owner.audience != "user" or user in (None, owner.user))
-            and (owner.audience == "tenant" or project in (None, owner.project))
-        )
+        if not _fits(tenant, owner.tenant):
+            return False
+        if owner.audience == "user" and not _fits(user, owner.user):
+            return False
+        return owner.audience == "tenant" or _fits(project, owner.project)
 
     def versions(self) -> list[Fact]:
-        """All that the flags let through. Raises Refused for a name that the archive doesn't have."""
+        """Returns all that the flags let through. Raises Refused for a name that the archive doesn't have."""
         tenants = {scope.tenant for scope in self.known()}
-        chosen = [owner for owner in self.store.all_owners() if self.sees(owner) and owner.tenant in tenants]
-        return [fact for owner in chosen for fact in self.store.versions([owner])]
+        found = []
+        for owner in self.store.all_owners():
+            if self.sees(owner) and owner.tenant in tenants:
+                found += self.store.versions([owner])
+        return found
 
     def known(self) -> list[Scope]:
-        """The scopes within the flags. Raises Refused for a name that the archive doesn't have."""
+        """Returns the scopes within the flags. Raises Refused for a name that the archive doesn't have."""
         scopes = self._scopes()
-        for place, name in enumerate(self.whose):
-            if name is not None and name not in (names := {scope[place] for scope in scopes}):
-                choices = f"; choose from {_listed(names)}" if names else ""
-                raise Refused(f"the archive has no {Filter._fields[place]} {shlex.quote(name)}{choices}")
-            scopes = [scope for scope in scopes if name in (None, scope[place])]
+        for flag, name in self.whose._asdict().items():
+            if name is not None:
+                scopes = _with_name(scopes, flag, name)
         return scopes
 
     def scope(self, audience: Audience = "user") -> Scope:
-        """The flags, and in place of a missing one the only name that fits."""
-        tenant, user, project = self.whose
-        scopes = self._scopes()
-        if not tenant:
-            fitting = {s.tenant for s in scopes if user in (None, s.user) and project in (None, s.project)}
-            tenant = _only("tenant", fitting or {scope.tenant for scope in scopes} or self._configured)
-        if not tenant:
-            raise Refused(f"name a tenant with --tenant; under --single-user it is {SINGLE_USER}")
+        """Returns the scope that the flags name, with the only name that fits in place of a missing one."""
+        tenant = self._tenant()
         if audience == "tenant":
             return Scope(tenant)
-        scopes = [scope for scope in scopes if scope.tenant == tenant and project in (None, scope.project)]
         if audience == "project":
-            return Scope(tenant, "", project or _only("project", {scope.project for scope in scopes} - {""}))
-        scopes = list(filter(self._owner, set(scopes).intersection(self._scopes(shared=False))))
-        user = _only("user", {scope.user for scope in scopes}) if user is None else user
-        projects = {scope.project for scope in scopes if scope.user == user}
-        return Scope(tenant, user, _only("project", projects) if project is None else project)
+            return Scope(tenant, "", self._project(tenant))
+        return self._personal_scope(tenant)
 
     def owner(self, share: Audience | None) -> Owner:
+        """Returns the owner that a new fact is to have."""
         scope = self.scope(share or "user")
         if share:
             return Owner(scope.tenant, "user", "", scope.project).widened(share)
-        if owner := self._owner(scope):
-            return owner
-        raise Refused("name a user with --user, or give --share project or --share tenant")
+        owner = personal(scope, self.settings.single_user)
+        if owner is None:
+            raise Refused("name a user with --user, or give --share project or --share tenant")
+        return owner
 
     def history(self, id: str, letter: str = "f") -> list[Fact]:
-        """The versions of a fact, or with the letter `e`, of an edit."""
-        versions = self.store.history(number_of(id, letter), "edit" if letter == "e" else "number")
+        """Returns the versions of a fact, or with the letter `e`, of an edit."""
+        column = "edit" if letter == "e" else "number"
+        versions = self.store.history(number_of(id, letter), column)
         if not self.sees(versions[-1].owner):
             raise Refused(f"{id} is not within these filters")
         return versions
 
     def facts(self, ids: Sequence[str]) -> list[Fact]:
-        return list({(fact := self.history(id)[-1]).number: fact for id in ids}.values())
+        """Returns the latest version of each of these facts, once."""
+        by_number = {}
+        for id in ids:
+            latest = self.history(id)[-1]
+            by_number[latest.number] = latest
+        return list(by_number.values())
 
     @contextlib.contextmanager
     def editing(self, whose: Collection[Owner], dry: bool = False) -> Iterator[OperatorLedger]:
-        """One transaction."""
-        if len({owner.tenant for owner in whose}) > 1:
+        """Yields these owners' ledger, and stores its changes in one transaction."""
+        tenants = {owner.tenant for owner in whose}
+        if len(tenants) > 1:
             raise Refused("these facts are of several tenants; take one tenant at a time")
         with self.store.editing(sorted(whose), time.time(), dry) as ledger:
-            own = OperatorLedger(ledger)
-            yield own
-            ledger.changed, ledger.serial = own.changed, own.serial
+            copy = OperatorLedger(ledger)
+            yield copy
+            ledger.changed = copy.changed
+            ledger.serial = copy.serial
 
-    def _owner(self, scope: Scope) -> Owner | None:
-        return personal(scope, self.settings.single_user)
+    def _tenant(self) -> str:
+        tenant, user, project = self.whose
+        if tenant:
+            return tenant
+        every = set()
+        fitting = set()
+        for scope in self._scopes():
+            every.add(scope.tenant)
+            if _fits(user, scope.user) and _fits(project, scope.project):
+                fitting.add(scope.tenant)
+        tenant = _only("tenant", fitting or every or self._configured_tenants)
+        if not tenant:
+            raise Refused(f"name a tenant with --tenant; under --single-user it is {SINGLE_USER}")
+        return tenant
 
-    def _scopes(self, shared: bool = True) -> list[Scope]:
+    def _project(self, tenant: str) -> str:
+        if self.whose.project is not None:
+            return self.whose.project
+        projects = {scope.project for scope in self._scopes() if scope.tenant == tenant}
+        return _only("project", projects - {""})
+
+    def _personal_scope(self, tenant: str) -> Scope:
+        _, user, project = self.whose
+        people = []
+        for scope in self._scopes(with_shared=False):
+            is_within = scope.tenant == tenant and _fits(project, scope.project)
+            if is_within and personal(scope, self.settings.single_user):
+                people.append(scope)
+        if user is None:
+            user = _only("user", {scope.user for scope in people})
+        if project is None:
+            projects = {scope.project for scope in people if scope.user == user}
+            project = _only("project", projects)
+        return Scope(tenant, user, project)
+
+    def _scopes(self, with_shared: bool = True) -> list[Scope]:
+        """Returns every scope that has conversations or facts."""
         with self.database.read() as db:
             rows = db.execute("SELECT DISTINCT tenant, end_user, project FROM conversations").fetchall()
-        owners = [owner for owner in self.store.all_owners() if shared or owner.audience == "user"]
-        return [*(Scope(*row) for row in rows), *(Scope(owner.tenant, owner.user, owner.project) for owner in owners)]
+        scopes = [Scope(*row) for row in rows]
+        for owner in self.store.all_owners():
+            if with_shared or owner.audience == "user":
+                scopes.append(Scope(owner.tenant, owner.user, owner.project))
+        return scopes
+
+
+def _may_be_single_user(settings: Settings) -> bool:
+    """Tells whether the single user's tenant can mean nothing else, as the server may have had a flag that we lack."""
+    if settings.single_user:
+        return True
+    return SINGLE_USER not in settings.tenants and not settings.trust_tenant_header
+
+
+def _fits(flag: str | None, name: str) -> bool:
+    return flag is None or flag == name
+
+
+def _with_name(scopes: Sequence[Scope], flag: str, name: str) -> list[Scope]:
+    """Returns the scopes with that tenant, user or project. Raises Refused if there is none."""
+    names = {getattr(scope, flag) for scope in scopes}
+    if name in names:
+        return [scope for scope in scopes if getattr(scope, flag) == name]
+    problem = f"the archive has no {flag} {shlex.quote(name)}"
+    if names:
+        problem += f"; choose from {_listed(names)}"
+    raise Refused(problem)
 
 
 def _only(flag: str, names: Collection[str]) -> str:
+    """Returns the one name, or an empty one if there is none. Raises Refused if there are several."""
     if len(names) > 1:
         raise Refused(f"choose a {flag} with --{flag}: {_listed(names)}")
     return next(iter(names), "")
 
 
 def _listed(names: Collection[str]) -> str:
-    more = f" and {len(names) - _MOST_CHOICES} more" if len(names) > _MOST_CHOICES else ""
-    return ", ".join(map(shlex.quote, sorted(names)[:_MOST_CHOICES])) + more
+    shown = sorted(names)[:_MOST_CHOICES]
+    text = ", ".join(map(shlex.quote, shown))
+    hidden = len(names) - len(shown)
+    if hidden:
+        text += f" and {hidden} more"
+    return text

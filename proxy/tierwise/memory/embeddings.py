@@ -11,9 +11,12 @@ _BATCH = 16
 
 
 class Embedder:
+    """Turns texts into vectors with one model, which is a folder or a name on the Hugging Face hub."""
+
     def __init__(self, model: str) -> None:
-        """`model` is a folder, or a name on the Hugging Face hub."""
-        if (Path(model).is_absolute() or model.startswith((".", "~"))) and not Path(model).expanduser().is_dir():
+        path = Path(model)
+        is_meant_as_path = path.is_absolute() or model.startswith((".", "~"))
+        if is_meant_as_path and not path.expanduser().is_dir():
             raise SettingsError(f"embeddings: {model!r} is not a folder")
         try:
             import numpy
@@ -23,7 +26,8 @@ class Embedder:
             raise SettingsError(
                 f"embeddings: {error.name} is missing; install Tierwise with its extra [embeddings]"
             ) from None
-        self._numpy, options = numpy, onnxruntime.SessionOptions()
+        self._numpy = numpy
+        options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1  # the rest are for requests
         onnxruntime.disable_telemetry_events()
         try:
@@ -38,32 +42,50 @@ class Embedder:
         self._tokenizer.enable_padding()
 
     def vectors(self, texts: Sequence[str]) -> list[Any]:
-        """Of unit length."""
-        numpy, found = self._numpy, dict[int, Any]()
-        by_length = sorted(range(len(texts)), key=lambda number: len(texts[number]))
-        for first in range(0, len(texts), _BATCH):
-            numbers = by_length[first : first + _BATCH]
-            encoded = self._tokenizer.encode_batch([texts[number] for number in numbers])
-            ids, mask = (
-                numpy.array([each.ids for each in encoded]),
-                numpy.array([each.attention_mask for each in encoded]),
-            )
-            inputs = {"input_ids": ids, "attention_mask": mask, "token_type_ids": numpy.zeros_like(ids)}
-            states = self._session.run(None, {each.name: inputs[each.name] for each in self._session.get_inputs()})[0]
-            sums = (states * mask[:, :, None]).sum(axis=1)
-            units = (sums / numpy.linalg.norm(sums, axis=1, keepdims=True)).astype("float16")
-            found.update(zip(numbers, units, strict=True))
-        return [found[number] for number in range(len(texts))]
+        """Returns a vector of unit length for each text."""
+        # A batch is padded to its longest text, so texts of like length go together.
+        by_length = sorted(dict.fromkeys(texts), key=len)
+        found: dict[str, Any] = {}
+        for start in range(0, len(by_length), _BATCH):
+            batch = by_length[start : start + _BATCH]
+            found.update(zip(batch, self._embed(batch), strict=True))
+        return [found[text] for text in texts]
 
     def similarities(self, query: str, vectors: Sequence[Any]) -> list[float]:
-        matrix, [wanted] = self._numpy.array(vectors, "float32"), self.vectors([query])
-        return list((matrix @ wanted.astype("float32")).tolist()) if vectors else []
+        """Returns the cosine between a query and each vector."""
+        if not vectors:
+            return []
+        matrix = self._numpy.array(vectors, "float32")
+        [wanted] = self.vectors([query])
+        cosines = matrix @ wanted.astype("float32")
+        return list(cosines.tolist())
+
+    def _embed(self, batch: Sequence[str]) -> Any:
+        """Runs the model, and averages the vectors of each text's tokens."""
+        numpy = self._numpy
+        encoded = self._tokenizer.encode_batch(batch)
+        ids = numpy.array([each.ids for each in encoded])
+        mask = numpy.array([each.attention_mask for each in encoded])
+        offered = {
+            "input_ids": ids,
+            "attention_mask": mask,
+            "token_type_ids": numpy.zeros_like(ids),
+        }
+        names = [each.name for each in self._session.get_inputs()]
+        inputs = {name: offered[name] for name in names}
+        states = self._session.run(None, inputs)[0]
+        sums = (states * mask[:, :, None]).sum(axis=1)
+        lengths = numpy.linalg.norm(sums, axis=1, keepdims=True)
+        return (sums / lengths).astype("float16")
 
 
 def _files(model: str) -> tuple[str, str]:
+    """Returns the paths of a model's weights and vocabulary, which are downloaded unless it is a folder."""
     folder = Path(model).expanduser()
     if folder.is_dir():
-        weights = folder / "model.onnx" if (folder / "model.onnx").exists() else folder / "onnx/model.onnx"
+        weights = folder / "model.onnx"
+        if not weights.exists():
+            weights = folder / "onnx/model.onnx"
         return str(weights), str(folder / "tokenizer.json")
     from huggingface_hub import hf_hub_download
 

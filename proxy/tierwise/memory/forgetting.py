@@ -1,109 +1,174 @@
 """Deleting facts for good: from the ledger, and from every brief, summary and original that repeats them."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from tierwise.archive import attachments, blobs, conversion, mirror, views
-from tierwise.archive.browse import Archive, Conversation, Filter
-from tierwise.archive.database import LONG_TIMEOUT, Database
+from tierwise.archive.browse import Archive, Conversation, Filter, Node
+from tierwise.archive.database import LONG_TIMEOUT, Connection, Database
 from tierwise.common.scope import Scope
 from tierwise.memory.store import FactStore
 from tierwise_core.memory.facts import Fact, Owner, folded
 from tierwise_core.memory.scrubbing import GONE, Scrubber, untold
 
+_TELLING_CHARS = 10  # of a quote's start, at the end of a title
+
 
 def forget(database: Database, numbers: Sequence[int]) -> list[Fact]:
-    """Takes the owner's other records of the same value too. Returns the versions that went."""
+    """Deletes facts for good, with their owners' other records of the same values. Returns the versions that went."""
     store = FactStore(database)
-    named = [fact for number in numbers for fact in store.history(number)]
-    same = {(fact.owner, fact.key, folded(fact.value)) for fact in named}
+    named = _histories(store, numbers)
     theirs = store.versions(sorted({fact.owner for fact in named}))
-    doomed = {fact.number for fact in theirs if (fact.owner, fact.key, folded(fact.value)) in same}
-    versions = [fact for number in sorted(doomed) for fact in store.history(number)]
+    doomed = {fact.number for fact in saying_the_same(theirs, named)}
+    versions = _histories(store, sorted(doomed))
     _remove(database, versions, for_good=True)
     return versions
 
 
 def forget_erased(database: Database, conversations: Collection[str], whose: Filter | None) -> int:
-    """The facts that quote these conversations, and with a filter all personal facts within it. Returns how many."""
+    """Deletes the facts that quote these conversations, and all personal facts within a filter. Returns how many."""
     store = FactStore(database)
-    versions = [
-        fact
-        for owner in store.all_owners()
-        for fact in store.versions([owner])
-        if fact.source.conversation in conversations or (whose is not None and _is_within(owner, whose))
-    ]
+    versions = []
+    for owner in store.all_owners():
+        is_erased = whose is not None and _is_within(owner, whose)
+        for fact in store.versions([owner]):
+            if is_erased or fact.source.conversation in conversations:
+                versions.append(fact)
     if versions:
         _remove(database, versions, for_good=False)
     return len({fact.number for fact in versions})
 
 
+def saying_the_same(candidates: Iterable[Fact], facts: Iterable[Fact]) -> list[Fact]:
+    """Returns the candidates that have the owner, subject, attribute and value of one of the facts."""
+    statements = set(map(_statement, facts))
+    return [fact for fact in candidates if _statement(fact) in statements]
+
+
+def _statement(fact: Fact) -> object:
+    return fact.owner, fact.key, folded(fact.value)
+
+
+def _histories(store: FactStore, numbers: Iterable[int]) -> list[Fact]:
+    versions = []
+    for number in numbers:
+        versions += store.history(number)
+    return versions
+
+
 def _is_within(owner: Owner, whose: Filter) -> bool:
-    return all(
-        wanted in (None, name) for wanted, name in zip(whose, (owner.tenant, owner.user, owner.project), strict=True)
+    return (
+        whose.tenant in (None, owner.tenant)
+        and whose.user in (None, owner.user)
+        and whose.project in (None, owner.project)
     )
 
 
 def _remove(database: Database, versions: Sequence[Fact], for_good: bool) -> None:
-    """The rows go last, so that an interrupted run can be repeated."""
-    archive, store = Archive(database), FactStore(database)
-    changed, edited = set[str](), set[bytes]()
+    """Scrubs the conversations, and deletes the rows last, so that an interrupted run can be repeated."""
+    archive = Archive(database)
+    store = FactStore(database)
+    changed_conversations = set()
+    changed_blobs: set[bytes] = set()
     for owner in {fact.owner for fact in versions}:
         facts = [fact for fact in versions if fact.owner == owner]
-        user = owner.user if owner.audience == "user" else None
-        readers = Filter(owner.tenant, user, None if owner.audience == "tenant" else owner.project)
-        changed.update(
-            each.id for each in archive.conversations(readers) if _scrub(archive, each, facts, for_good, edited)
-        )
-    # One sentence may be the quote of several facts.
-    requoted = [
-        (quote, other.version)
-        for other in store.versions(store.around(versions) if for_good else [])
-        if (quote := untold(other.quote, versions, [other.source.node])) != other.quote
-    ]
+        for conversation in archive.conversations(_readers(owner)):
+            if _scrub(archive, conversation, facts, for_good, changed_blobs):
+                changed_conversations.add(conversation.id)
+    new_quotes = _new_quotes(store, versions) if for_good else []
     with database.write(LONG_TIMEOUT) as db:
-        db.executemany("UPDATE facts SET quote = ? WHERE version = ?", requoted)
+        db.executemany("UPDATE facts SET quote = ? WHERE version = ?", new_quotes)
         store.delete(db, versions, for_good)
     database.scrub()
-    mirror.remove_changed(database, changed)
+    mirror.remove_changed(database, changed_conversations)
+
+
+def _readers(owner: Owner) -> Filter:
+    """Returns the filter for the conversations that may have been shown an owner's facts."""
+    if owner.audience == "tenant":
+        return Filter(owner.tenant, None, None)
+    if owner.audience == "project":
+        return Filter(owner.tenant, None, owner.project)
+    return Filter(owner.tenant, owner.user, owner.project)
+
+
+def _new_quotes(store: FactStore, forgotten: Sequence[Fact]) -> list[tuple[str, int]]:
+    """Returns the scrubbed quotes of other facts, with their versions, since one sentence may state several facts."""
+    found = []
+    for other in store.versions(store.around(forgotten)):
+        quote = untold(other.quote, forgotten, [other.source.node])
+        if quote != other.quote:
+            found.append((quote, other.version))
+    return found
 
 
 def _scrub(
-    archive: Archive, conversation: Conversation, facts: Sequence[Fact], originals: bool, edited: set[bytes]
+    archive: Archive,
+    conversation: Conversation,
+    facts: Sequence[Fact],
+    with_originals: bool,
+    changed_blobs: set[bytes],
 ) -> bool:
-    """Returns whether an original has changed. Conversations share messages, so `edited` gathers their hashes."""
+    """Removes facts from one conversation, and returns whether any of its originals has changed.
+
+    Conversations share messages, so `changed_blobs` gathers the hashes of those that were scrubbed so far.
+    """
     nodes = archive.nodes(conversation)
     keys = {node.key for node in nodes}
     holds_source = any(fact.source.node in keys for fact in facts)
     scrubber = Scrubber(facts, conversation.dialect, holds_source)
-    new = {
-        message.node.blob: raw
-        for message in archive.messages(conversation, nodes if originals else [])
-        if (raw := scrubber.original(message.raw, (message.node.key, message.node.parent))) is not message.raw
-    }
-    edited.update(new)
-    title = conversation.title
-    is_in_title = originals and (
-        untold(title, facts, keys) != title or any(_is_start(title, fact.quote) for fact in facts)
-    )
-    scope = Scope(conversation.tenant, conversation.user, conversation.project).key
-    with archive.database.write(LONG_TIMEOUT, lock=scope) as db:
-        db.executemany(
-            "UPDATE blobs SET data = ? WHERE hash = ?", [(blobs.packed(raw), key) for key, raw in new.items()]
-        )
+    originals = {}
+    is_in_title = False
+    if with_originals:
+        originals = _scrubbed_originals(archive, conversation, nodes, scrubber)
+        is_in_title = _is_in_title(conversation.title, facts, keys)
+    changed_blobs.update(originals)
+    scope = Scope(conversation.tenant, conversation.user, conversation.project)
+    with archive.database.write(LONG_TIMEOUT, lock=scope.key) as db:
+        rows = [(blobs.packed(raw), key) for key, raw in originals.items()]
+        db.executemany("UPDATE blobs SET data = ? WHERE hash = ?", rows)
         if is_in_title:
             db.execute("UPDATE conversations SET title = ? WHERE id = ?", [GONE, conversation.id])
-        views.replace(db, scope, conversation.id, scrubber.view)
-        for attached in attachments.of(db, conversation.id):
-            if attached.kind == "summary":
-                goes = scrubber.drops(conversion.unpack_summary(attached.data))
-            else:
-                goes = scrubber.is_in(conversion.unpack_rounds(attached.data))
-            if goes:
-                attachments.delete(db, attached)
-    return is_in_title or (originals and holds_source) or any(node.blob in edited for node in nodes)
+        views.replace(db, scope.key, conversation.id, scrubber.view)
+        _drop_attachments(db, conversation, scrubber)
+    if is_in_title or (with_originals and holds_source):
+        return True
+    return any(node.blob in changed_blobs for node in nodes)
 
 
-def _is_start(title: str, quote: str) -> bool:
-    """Whether a title, which is cut short, holds the quote or the start of it."""
+def _scrubbed_originals(
+    archive: Archive, conversation: Conversation, nodes: Sequence[Node], scrubber: Scrubber
+) -> dict[bytes, bytes]:
+    """Returns the new bytes of each message that has to change, by the hash of its blob."""
+    found = {}
+    for message in archive.messages(conversation, nodes):
+        node = message.node
+        raw = scrubber.original(message.raw, (node.key, node.parent))
+        if raw is not message.raw:
+            found[node.blob] = raw
+    return found
+
+
+def _drop_attachments(db: Connection, conversation: Conversation, scrubber: Scrubber) -> None:
+    """Deletes the summaries and hidden rounds that tell of the facts."""
+    for attached in attachments.of(db, conversation.id):
+        if attached.kind == "summary":
+            goes = scrubber.drops(conversion.unpack_summary(attached.data))
+        else:
+            goes = scrubber.is_in(conversion.unpack_rounds(attached.data))
+        if goes:
+            attachments.delete(db, attached)
+
+
+def _is_in_title(title: str, facts: Sequence[Fact], nodes: Collection[bytes]) -> bool:
+    if untold(title, facts, nodes) != title:
+        return True
+    return any(_has_start_of(title, fact.quote) for fact in facts)
+
+
+def _has_start_of(title: str, quote: str) -> bool:
+    """Tells whether a title, which is cut short, holds the quote or ends with the start of it."""
     title = title.removesuffix("…")
-    return quote in title or any(title.endswith(quote[:size]) for size in range(10, len(quote)))
+    if quote in title:
+        return True
+    sizes = range(_TELLING_CHARS, len(quote))
+    return any(title.endswith(quote[:size]) for size in sizes)

@@ -2,11 +2,11 @@
 
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
-from tierwise.archive.browse import Archive
+from tierwise.archive.browse import Archive, Node
 from tierwise.common.scope import Scope
 from tierwise.memory import record
 from tierwise.memory.embeddings import Embedder
@@ -17,64 +17,104 @@ from tierwise_core.memory.evidence import Said
 from tierwise_core.recall import terms
 
 MOST_CHARS = 20_000_000  # of the newest conversations
+_REBUILD_CHARS = MOST_CHARS * 1.5
 _PASSAGE_CHARS = 1000
 _TOOL_CHARS = 1000  # of each result
+_CONTEXT_CHARS = 200  # of the passage before
 _EMBEDDING_BATCH = 64
-_MEANING_WEIGHT = 0.6
-_CLOSEST = 100
-_CLOSE = 0.25  # a cosine below this is chance
-_ON_SUBJECT = 0.5
+_MEANING_WEIGHT = 0.6  # beside 1 for keywords
+_MOST_CLOSE = 100  # passages that are found by meaning
+_CHANCE_COSINE = 0.25
+_ON_SUBJECT_COSINE = 0.5
+_COUNT_DELETIONS = "SELECT (SELECT count(*) FROM tombstones), (SELECT count(*) FROM forgotten)"
+_SELECT_HEADS = "SELECT id, head FROM conversations WHERE scope = ? ORDER BY updated DESC"
 
 
 class Ranked(NamedTuple):
+    """What a search found, best first."""
+
     passages: list[Said]
-    on_subject: list[Said]
+    on_subject: list[Said]  # those of them that are close enough to be shown unasked
+
+
+class _Close(NamedTuple):
+    cosine: float
+    number: int
 
 
 class Passages:
+    """The index of one scope's conversations, by keywords and, with an embedder, by meaning."""
+
     def __init__(self, archive: Archive, reader: Reader, embedder: Embedder | None, scope: Scope) -> None:
-        self._archive, self._reader, self._embedder, self._scope = archive, reader, embedder, scope
+        self._archive = archive
+        self._reader = reader
+        self._embedder = embedder
+        self._scope = scope
         self._lock = threading.Lock()
-        self._clear((0, 0))
+        self._clear(deletions=(0, 0))
 
     @property
     def chars(self) -> int:
         return self._keywords.chars
 
     def prepare(self) -> None:
-        """Gives way to searches between batches."""
+        """Indexes and embeds everything, and gives way to searches between batches."""
         while True:
             with self._lock:
                 self._catch_up()
-                if not self._embed(seconds=0):
+                self._embed(timeout=0)
+                if not self._unembedded:
                     return
 
-    def search(self, query: str, is_wanted: Callable[[Said], bool], patience: float) -> Ranked:
-        """Best first. What can't be embedded within `patience` seconds is found by its keywords alone."""
+    def search(self, query: str, is_wanted: Callable[[Said], bool], timeout: float) -> Ranked:
+        """Ranks the wanted passages. What can't be embedded in `timeout` seconds is found by its keywords alone."""
         with self._lock:
             self._catch_up()
-            self._embed(patience)
-            said, scores, near = self._said, self._keywords.scores(query), self._keywords.on_subject(query)
-            scores = {number: score for number, score in scores.items() if is_wanted(said[number])}
+            self._embed(timeout)
+            scores = self._wanted(self._keywords.scores(query), is_wanted)
+            on_subject = self._keywords.on_subject(query)
             if self._embedder and self._vectors:
-                closeness = zip(
-                    self._vectors, self._embedder.similarities(printable(query), [*self._vectors.values()]), strict=True
-                )
-                close = sorted(
-                    ((cosine, n) for n, cosine in closeness if cosine > _CLOSE and is_wanted(said[n])), reverse=True
-                )
-                scores = _fused(scores, close[:_CLOSEST])
-                near |= {number for cosine, number in close if cosine >= _ON_SUBJECT}
-            spread = with_neighbours(scores, self._are_neighbours)
-            ranked = sorted((n for n in spread if is_wanted(said[n])), key=lambda number: (-spread[number], -number))
-            return Ranked([said[number] for number in ranked], [said[number] for number in ranked if number in near])
+                close = self._by_meaning(self._embedder, query, is_wanted)
+                scores = _fused(scores, close[:_MOST_CLOSE])
+                on_subject |= {each.number for each in close if each.cosine >= _ON_SUBJECT_COSINE}
+            scores = with_neighbours(scores, self._are_neighbours)
+            return self._ranked(self._wanted(scores, is_wanted), on_subject)
+
+    def _wanted(self, scores: dict[int, float], is_wanted: Callable[[Said], bool]) -> dict[int, float]:
+        kept = {}
+        for number, score in scores.items():
+            if is_wanted(self._said[number]):
+                kept[number] = score
+        return kept
+
+    def _by_meaning(self, embedder: Embedder, query: str, is_wanted: Callable[[Said], bool]) -> list[_Close]:
+        """Returns the wanted passages that are closer to the query than chance, closest first."""
+        vectors = list(self._vectors.values())
+        cosines = embedder.similarities(printable(query), vectors)
+        close = []
+        for number, cosine in zip(self._vectors, cosines, strict=True):
+            if cosine > _CHANCE_COSINE and is_wanted(self._said[number]):
+                close.append(_Close(cosine, number))
+        return sorted(close, reverse=True)
+
+    def _ranked(self, scores: dict[int, float], on_subject: set[int]) -> Ranked:
+        best_first = sorted(scores, key=lambda number: (scores[number], number), reverse=True)
+        ranked = Ranked([], [])
+        for number in best_first:
+            said = self._said[number]
+            ranked.passages.append(said)
+            if number in on_subject:
+                ranked.on_subject.append(said)
+        return ranked
 
     def _are_neighbours(self, one: int, other: int) -> bool:
-        sources = (self._said[one].source, self._said[other].source) if 0 <= other < len(self._said) else None
-        return sources is not None and sources[0].conversation == sources[1].conversation
+        if not 0 <= other < len(self._said):
+            return False
+        return self._said[one].source.conversation == self._said[other].source.conversation
 
     def _clear(self, deletions: tuple[int, int]) -> None:
-        self._keywords, self._deletions = Keywords(), deletions
+        self._keywords = Keywords()
+        self._deletions = deletions  # how many there had been when the index was begun
         self._said: list[Said] = []
         self._nodes: set[bytes] = set()
         self._heads: dict[str, bytes] = {}
@@ -82,64 +122,87 @@ class Passages:
         self._unembedded: list[int] = []
 
     def _catch_up(self) -> None:
+        """Adds the messages that are new. After any deletion, or when the index has grown too large, it starts anew."""
         with self._archive.database.read() as db:
-            counts = db.execute("SELECT (SELECT count(*) FROM tombstones), (SELECT count(*) FROM forgotten)").fetchone()
-            sql = "SELECT id, head FROM conversations WHERE scope = ? ORDER BY updated DESC"
-            heads = db.execute(sql, [self._scope.key]).fetchall()
-        if tuple(counts) != self._deletions or self.chars > MOST_CHARS * 1.5:
-            self._clear(tuple(counts))
-        is_first = not self._heads
+            deletions = tuple(db.execute(_COUNT_DELETIONS).fetchone())
+            heads = db.execute(_SELECT_HEADS, [self._scope.key]).fetchall()
+        if deletions != self._deletions or self.chars > _REBUILD_CHARS:
+            self._clear(deletions)
+        is_first_fill = not self._heads
         for name, head in heads:
-            if self._heads.get(name) != head and not (is_first and self.chars > MOST_CHARS):
+            is_too_old = is_first_fill and self.chars > MOST_CHARS
+            if self._heads.get(name) != head and not is_too_old:
                 self._add(name)
             self._heads[name] = head
 
     def _add(self, name: str) -> None:
-        if (conversation := self._archive.get(name)) is None:
+        conversation = self._archive.get(name)
+        if conversation is None:
             return
         path = record.path(self._archive, conversation)
-        known = next((node.position for node in reversed(path) if node.key in self._nodes), 0)
-        new = [
-            said._replace(text=printable(said.text[start:end]))
-            for said in record.said(self._archive, self._reader, conversation, path, known)
-            for start, end in terms.passages(
-                said.text[: _TOOL_CHARS if said.origin == "tool" else None], _PASSAGE_CHARS
-            )
-            if any(map(str.isalnum, said.text[start:end]))
-        ]
-        self._keywords.add(f"{said.text}\n{_in_words(said.at)}" for said in new)
-        self._unembedded += [
-            number for number, said in enumerate(new, len(self._said)) if said.origin != "tool" and self._embedder
-        ]
-        self._said += new
+        new: list[Said] = []
+        for said in record.said(self._archive, self._reader, conversation, path, self._last_indexed(path)):
+            new += _passages(said)
+        self._keywords.add(map(_searchable, new))
+        for passage in new:
+            if self._embedder and passage.origin != "tool":
+                self._unembedded.append(len(self._said))
+            self._said.append(passage)
         self._nodes.update(node.key for node in path)
 
+    def _last_indexed(self, path: Sequence[Node]) -> int:
+        for node in reversed(path):
+            if node.key in self._nodes:
+                return node.position
+        return 0
+
     def _in_context(self, number: int) -> str:
-        """A reply often means little without the words before it."""
-        before = self._said[number - 1].text[-200:] if self._are_neighbours(number, number - 1) else ""
+        """Returns a passage after the end of the one before, since a reply often means little alone."""
+        before = ""
+        if self._are_neighbours(number, number - 1):
+            before = self._said[number - 1].text[-_CONTEXT_CHARS:]
         return f"{before}\n{self._said[number].text}"
 
-    def _embed(self, seconds: float) -> bool:
-        """At least one batch. Returns whether any are left."""
-        deadline = time.monotonic() + seconds
+    def _embed(self, timeout: float) -> None:
+        """Embeds the passages that were added last, until the time is up; but at least one batch."""
+        deadline = time.monotonic() + timeout
         while self._embedder and self._unembedded:
-            numbers, self._unembedded = self._unembedded[-_EMBEDDING_BATCH:], self._unembedded[:-_EMBEDDING_BATCH]
-            self._vectors.update(zip(numbers, self._embedder.vectors([*map(self._in_context, numbers)]), strict=True))
+            numbers = self._unembedded[-_EMBEDDING_BATCH:]
+            del self._unembedded[-_EMBEDDING_BATCH:]
+            texts = [self._in_context(number) for number in numbers]
+            vectors = self._embedder.vectors(texts)
+            self._vectors.update(zip(numbers, vectors, strict=True))
             if time.monotonic() >= deadline:
                 break
-        return bool(self._unembedded)
 
 
-def _in_words(at: float) -> str:
-    date = datetime.fromtimestamp(at, UTC)
-    return f"{date:%B %Y} {date.day}"
+def _passages(said: Said) -> Iterator[Said]:
+    text = said.text
+    if said.origin == "tool":
+        text = text[:_TOOL_CHARS]
+    for start, end in terms.passages(text, _PASSAGE_CHARS):
+        passage = text[start:end]
+        if any(map(str.isalnum, passage)):
+            yield said._replace(text=printable(passage))
 
 
-def _fused(scores: dict[int, float], close: list[tuple[float, int]]) -> dict[int, float]:
-    """Each on a scale from its weakest hit to its best, and added."""
+def _searchable(said: Said) -> str:
+    """Returns a passage with its date in words, so that a query can name the month."""
+    date = datetime.fromtimestamp(said.at, UTC)
+    return f"{said.text}\n{date:%B %Y} {date.day}"
+
+
+def _fused(scores: dict[int, float], close: Sequence[_Close]) -> dict[int, float]:
+    """Adds the scores by keywords and by meaning, each on a scale from its weakest hit to its best."""
     best = max(scores.values(), default=1.0)
     fused = {number: score / best for number, score in scores.items()}
-    floor = close[-1][0] if len(close) == _CLOSEST else _CLOSE
+    if not close:
+        return fused
+    weakest = _CHANCE_COSINE
+    if len(close) == _MOST_CLOSE:
+        weakest = close[-1].cosine
+    span = close[0].cosine - weakest + 1e-9
     for cosine, number in close:
-        fused[number] = fused.get(number, 0.0) + _MEANING_WEIGHT * (cosine - floor) / (close[0][0] - floor + 1e-9)
+        meaning = _MEANING_WEIGHT * (cosine - weakest) / span
+        fused[number] = fused.get(number, 0.0) + meaning
     return fused

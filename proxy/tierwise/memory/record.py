@@ -13,34 +13,60 @@ from tierwise_core.memory.facts import Source
 
 
 def said(
-    archive: Archive, reader: Reader, conversation: Conversation, nodes: Sequence[Node], after: int
+    archive: Archive,
+    reader: Reader,
+    conversation: Conversation,
+    nodes: Sequence[Node],
+    after: int,
 ) -> Iterator[Said]:
-    """The messages beyond position `after`. `nodes` are its whole path."""
-    api, previous = conversation.dialect, None
-    for message in archive.messages(conversation, nodes[max(0, after - 1) :]):
-        node, facts = message.node, reader.info(api, message.raw)
+    """Yields what was said in the messages beyond position `after`. `nodes` are the conversation's whole path."""
+    api = conversation.dialect
+    first = max(0, after - 1)  # one more is read, since it tells whether the next is a tool's output
+    previous = None
+    for message in archive.messages(conversation, nodes[first:]):
+        node = message.node
+        info = reader.info(api, message.raw)
         if node.position > after:
             source = Source(conversation.id, node.position, node.key)
-            yield from _said_in(previous, facts, api.parts(api.items(message.raw)), source, node.at)
-        previous = facts
+            parts = api.parts(api.items(message.raw))
+            yield from _said_in(previous, info, parts, source, node.at)
+        previous = info
 
 
 def said_so_far(archive: Archive, conversation: Conversation, branch: Branch, now: float) -> Iterator[Said]:
-    """The messages of a request."""
-    history, times = branch.history, {node.key: node.at for node in archive.nodes(conversation)}
+    """Yields what was said in the messages of a request."""
+    history = branch.history
+    times = {node.key: node.at for node in archive.nodes(conversation)}
+    previous = None
     for index, node in enumerate(branch.nodes):
-        previous, source = history.info[index - 1] if index else None, Source(conversation.id, index + 1, node)
-        yield from _said_in(previous, history.info[index], history.parts(index), source, times.get(node, now))
+        info = history.info[index]
+        source = Source(conversation.id, index + 1, node)
+        at = times.get(node, now)
+        yield from _said_in(previous, info, history.parts(index), source, at)
+        previous = info
 
 
 def path(archive: Archive, conversation: Conversation) -> list[Node]:
+    """Returns a conversation's messages without those that retries and edits have left behind."""
     return [node for node in archive.nodes(conversation) if node.on_path]
 
 
 def _said_in(
-    previous: MessageInfo | None, facts: MessageInfo, parts: Iterable[Part], source: Source, at: float
+    previous: MessageInfo | None,
+    info: MessageInfo,
+    parts: Iterable[Part],
+    source: Source,
+    at: float,
 ) -> Iterator[Said]:
-    if previous is not None and transcript.is_observation([previous, facts], 1):
-        parts = (Result(part.at, part.text, "") if isinstance(part, Text) else part for part in parts)
-    if not facts.is_command and not facts.is_reply:
-        yield from evidence.said_in(facts.role, parts, source, at)
+    if info.is_command or info.is_reply:
+        return
+    if previous is not None and transcript.is_observation([previous, info], 1):
+        parts = map(_as_result, parts)
+    yield from evidence.said_in(info.role, parts, source, at)
+
+
+def _as_result(part: Part) -> Part:
+    """Treats text as a tool's output, which some agents send in the user's name."""
+    if isinstance(part, Text):
+        return Result(part.at, part.text, "")
+    return part

@@ -5,8 +5,6 @@ import secrets
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import msgspec
-
 from tierwise.archive import conversion
 from tierwise.archive.database import Connection, Database
 from tierwise.common.scope import SINGLE_USER, Scope
@@ -14,25 +12,54 @@ from tierwise_core.memory.facts import Fact, Owner, Refused, Source
 from tierwise_core.memory.ledger import Ledger
 from tierwise_core.memory.screening import Forgotten
 
-_PLAIN = (
-    *("subject", "attribute", "value", "quote", "origin", "true_from", "expires", "true_until"),
-    *("state", "number", "version", "edit", "why", "recorded", "retired"),
+_OWNER_COLUMNS = ("tenant", "audience", "end_user", "project")
+_SOURCE_COLUMNS = ("conversation", "position", "node", "document")
+_PLAIN_COLUMNS = (
+    "subject",
+    "attribute",
+    "value",
+    "quote",
+    "origin",
+    "true_from",
+    "expires",
+    "true_until",
+    "state",
+    "number",
+    "version",
+    "edit",
+    "why",
+    "recorded",
+    "retired",
 )
-_COLUMNS = ("tenant", "audience", "end_user", "project", "conversation", "position", "node", "document", *_PLAIN)
-_OWNER = "(tenant = ? AND audience = ? AND end_user = ? AND project = ?)"
-_PATIENCE = 10  # seconds
+_COLUMNS = _OWNER_COLUMNS + _SOURCE_COLUMNS + _PLAIN_COLUMNS
+_NAMES = ", ".join(_COLUMNS)
+_PLACES = ", ".join("?" * len(_COLUMNS))
+# A version changes only by being retired.
+_INSERT = (
+    f"INSERT INTO facts ({_NAMES}) VALUES ({_PLACES}) ON CONFLICT (version) DO UPDATE SET retired = excluded.retired"
+)
+_IS_OWNER = "(tenant = ? AND audience = ? AND end_user = ? AND project = ?)"
+_SERIAL = "facts"  # the name under which the last version's number is kept
+_WRITE_TIMEOUT = 10  # seconds
 
 
 def personal(scope: Scope, single_user: bool) -> Owner | None:
-    """With no end user named, one key may serve many people."""
-    is_known = scope.user or (single_user and scope.tenant == SINGLE_USER)
-    return Owner(scope.tenant, "user", scope.user, scope.project) if is_known else None
+    """Returns the owner of a scope's own facts. With no end user named there is none: one key may serve many people."""
+    is_single_user = single_user and scope.tenant == SINGLE_USER
+    if scope.user or is_single_user:
+        return Owner(scope.tenant, "user", scope.user, scope.project)
+    return None
 
 
 def owners(scope: Scope, single_user: bool) -> tuple[Owner, ...]:
-    """Whose facts a request may see."""
-    project = Owner(scope.tenant, "project", project=scope.project) if scope.project else None
-    return tuple(filter(None, (personal(scope, single_user), project, Owner(scope.tenant, "tenant"))))
+    """Returns the owners whose facts a request may see."""
+    found = []
+    if own := personal(scope, single_user):
+        found.append(own)
+    if scope.project:
+        found.append(Owner(scope.tenant, "project", project=scope.project))
+    found.append(Owner(scope.tenant, "tenant"))
+    return tuple(found)
 
 
 class FactStore:
@@ -40,88 +67,132 @@ class FactStore:
         self.database = database
 
     def revision(self, tenant: str) -> str:
-        """Changes with every edit of the tenant's memory, by any process."""
+        """Returns a token that changes with every edit of the tenant's memory, by any process."""
         with self.database.read() as db:
-            row = db.execute("SELECT value FROM meta WHERE name = ?", [f"memory:{tenant}"]).fetchone()
-        return row[0] if row else ""
+            return _get_meta(db, _revision_name(tenant))
 
     def versions(self, whose: Sequence[Owner]) -> list[Fact]:
         with self.database.read() as db:
-            return _select(db, *_among(whose))
+            return _versions(db, whose)
 
     def forgotten(self, whose: Sequence[Owner]) -> Forgotten:
         with self.database.read() as db:
             return self._forgotten(db, whose)
 
     def all_owners(self) -> list[Owner]:
-        """For the operator."""
+        """Returns everyone who has facts. It is for the operator alone."""
+        sql = "SELECT DISTINCT tenant, audience, end_user, project FROM facts ORDER BY 1, 2, 3, 4"
         with self.database.read() as db:
-            rows = db.execute("SELECT DISTINCT tenant, audience, end_user, project FROM facts ORDER BY 1, 2, 3, 4")
-            return [Owner(*row) for row in rows.fetchall()]
+            rows = db.execute(sql).fetchall()
+        return [Owner(*row) for row in rows]
 
     def history(self, number: int, column: str = "number") -> list[Fact]:
-        """For the operator: every version of one fact, or with the column `edit`, those of one edit."""
+        """Returns every version of one fact, or with the column `edit`, of one edit. It is for the operator alone."""
         with self.database.read() as db:
-            if not (found := _select(db, f"{column} = ?", [number])):
-                raise Refused(f"there is no {'edit e' if column == 'edit' else 'fact f'}{number}")
-        return found
+            found = _select(db, f"{column} = ?", [number])
+        if found:
+            return found
+        if column == "edit":
+            raise Refused(f"there is no edit e{number}")
+        raise Refused(f"there is no fact f{number}")
 
     def around(self, versions: Sequence[Fact]) -> list[Owner]:
-        """The owners that an edit of these may touch."""
-        had = {fact.owner for each in versions for fact in self.history(each.number)}
-        wider = {owner.widened("project") for owner in had if owner.project} | {o.widened("tenant") for o in had}
-        return sorted(had | wider)
+        """Returns the owners that an edit of these facts may touch."""
+        found: set[Owner] = set()
+        for fact in versions:
+            for version in self.history(fact.number):
+                found |= version.owner.with_wider()
+        return sorted(found)
 
     @contextlib.contextmanager
     def editing(self, whose: Sequence[Owner], now: float, dry: bool = False) -> Iterator[Ledger]:
-        """One transaction. The owners are all of one tenant."""
-        with self.database.write(_PATIENCE) as db:
-            serial = db.execute("SELECT value FROM meta WHERE name = 'facts'").fetchone()
-            ledger = Ledger(
-                _select(db, *_among(whose)), int(serial[0]) if serial else 0, now, self._forgotten(db, whose)
-            )
+        """Yields the ledger of some owners of one tenant, and stores its changes in one transaction."""
+        with self.database.write(_WRITE_TIMEOUT) as db:
+            serial = int(_get_meta(db, _SERIAL) or 0)
+            versions = _versions(db, whose)
+            forgotten = self._forgotten(db, whose)
+            ledger = Ledger(versions, serial, now, forgotten)
             yield ledger
-            if ledger.changed and not dry:
-                db.executemany(
-                    f"INSERT INTO facts ({', '.join(_COLUMNS)}) VALUES ({', '.join('?' * len(_COLUMNS))})"
-                    " ON CONFLICT (version) DO UPDATE SET retired = excluded.retired",
-                    [_row(fact) for fact in ledger.changed.values()],
-                )
-                _set(db, "facts", str(ledger.serial))
-                _set(db, f"memory:{whose[0].tenant}", secrets.token_hex(8))
+            if dry or not ledger.changed:
+                return
+            rows = [_row(fact) for fact in ledger.changed.values()]
+            db.executemany(_INSERT, rows)
+            _set_meta(db, _SERIAL, str(ledger.serial))
+            _new_revision(db, whose[0].tenant)
 
     def delete(self, db: Connection, versions: Sequence[Fact], for_good: bool) -> None:
-        """With `for_good`, the same facts are refused if they come again."""
-        stones = {(fact.owner, Forgotten(self.database.secret).tombstone(fact)) for fact in versions if for_good}
-        db.executemany(
-            "INSERT INTO forgotten VALUES (?, ?, ?, ?, ?)", [(*o, conversion.pack_tombstone(s)) for o, s in stones]
-        )
-        db.executemany("DELETE FROM facts WHERE version = ?", [(fact.version,) for fact in versions])
+        """Deletes versions. With `for_good`, the same facts are refused if they come again."""
+        if for_good:
+            self._add_tombstones(db, versions)
+        numbers = [(fact.version,) for fact in versions]
+        db.executemany("DELETE FROM facts WHERE version = ?", numbers)
         for tenant in {fact.owner.tenant for fact in versions}:
-            _set(db, f"memory:{tenant}", secrets.token_hex(8))
+            _new_revision(db, tenant)
+
+    def _add_tombstones(self, db: Connection, versions: Sequence[Fact]) -> None:
+        forgotten = Forgotten(self.database.secret)
+        rows = set()
+        for fact in versions:
+            tombstone = conversion.pack_tombstone(forgotten.tombstone(fact))
+            rows.add((*fact.owner, tombstone))
+        db.executemany("INSERT INTO forgotten VALUES (?, ?, ?, ?, ?)", list(rows))
 
     def _forgotten(self, db: Connection, whose: Sequence[Owner]) -> Forgotten:
         condition, values = _among(whose)
         rows = db.execute(f"SELECT prints FROM forgotten WHERE {condition}", values).fetchall()
-        return Forgotten(self.database.secret, (conversion.unpack_tombstone(row[0]) for row in rows))
+        tombstones = [conversion.unpack_tombstone(row[0]) for row in rows]
+        return Forgotten(self.database.secret, tombstones)
 
 
 def _among(whose: Sequence[Owner]) -> tuple[str, list[str]]:
-    """Nested in halves, since SQLite limits the depth of an expression."""
-    if len(whose) <= 1:
-        return (_OWNER, list(whose[0])) if whose else ("1 = 0", [])
-    (left, first), (right, rest) = _among(whose[: len(whose) // 2]), _among(whose[len(whose) // 2 :])
-    return f"({left} OR {right})", first + rest
+    """Returns the condition for these owners' rows, nested in halves since SQLite limits an expression's depth."""
+    if not whose:
+        return "1 = 0", []
+    if len(whose) == 1:
+        return _IS_OWNER, list(whose[0])
+    half = len(whose) // 2
+    left, left_values = _among(whose[:half])
+    right, right_values = _among(whose[half:])
+    return f"({left} OR {right})", left_values + right_values
+
+
+def _versions(db: Connection, whose: Sequence[Owner]) -> list[Fact]:
+    condition, values = _among(whose)
+    return _select(db, condition, values)
 
 
 def _select(db: Connection, condition: str, values: Sequence[Any]) -> list[Fact]:
-    rows = db.execute(f"SELECT {', '.join(_COLUMNS)} FROM facts WHERE {condition} ORDER BY version", values).fetchall()
-    return [Fact(Owner(*row[:4]), source=Source(*row[4:8]), **dict(zip(_PLAIN, row[8:], strict=True))) for row in rows]
+    sql = f"SELECT {_NAMES} FROM facts WHERE {condition} ORDER BY version"
+    rows = db.execute(sql, values).fetchall()
+    return [_fact(row) for row in rows]
+
+
+def _fact(row: Sequence[Any]) -> Fact:
+    owner = Owner(*row[:4])
+    source = Source(*row[4:8])
+    plain = dict(zip(_PLAIN_COLUMNS, row[8:], strict=True))
+    return Fact(owner, source=source, **plain)
 
 
 def _row(fact: Fact) -> list[Any]:
-    return [*fact.owner, *msgspec.structs.astuple(fact.source), *(getattr(fact, name) for name in _PLAIN)]
+    source = [getattr(fact.source, name) for name in _SOURCE_COLUMNS]
+    plain = [getattr(fact, name) for name in _PLAIN_COLUMNS]
+    return [*fact.owner, *source, *plain]
 
 
-def _set(db: Connection, name: str, value: str) -> None:
-    db.execute("INSERT INTO meta VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET value = excluded.value", [name, value])
+def _revision_name(tenant: str) -> str:
+    return f"memory:{tenant}"
+
+
+def _new_revision(db: Connection, tenant: str) -> None:
+    _set_meta(db, _revision_name(tenant), secrets.token_hex(8))
+
+
+def _get_meta(db: Connection, name: str) -> str:
+    row = db.execute("SELECT value FROM meta WHERE name = ?", [name]).fetchone()
+    return row[0] if row else ""
+
+
+def _set_meta(db: Connection, name: str, value: str) -> None:
+    sql = "INSERT INTO meta VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET value = excluded.value"
+    db.execute(sql, [name, value])

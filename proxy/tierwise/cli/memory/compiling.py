@@ -2,25 +2,23 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
 from tierwise.cli import options
-from tierwise.cli.memory import common
-from tierwise.cli.memory.common import Command, Date, opened, say
+from tierwise.cli.memory import flags, printing
+from tierwise.cli.memory.flags import Command, Date, opened
+from tierwise.cli.memory.printing import say
 from tierwise.cli.printing import counted
-from tierwise_core.memory.facts import Audience, Origin, Refused
+from tierwise_core.memory.facts import Audience, Origin
 
 if TYPE_CHECKING:
     from tierwise.memory.admin import MemoryAdmin
     from tierwise_core.memory.dreaming import Edit
-    from tierwise_core.memory.evidence import Said
 
-_SUFFIXES = (".md", ".markdown", ".txt", ".text")
-_MOST_BYTES = 5_000_000
 _BATCH_CHARS = 4000  # documents are denser than talk, and an answer holds only so many facts
 
 
@@ -53,17 +51,20 @@ def dream(admin: "MemoryAdmin", model: str | None, api: str | None, dry_run: boo
     from tierwise.memory.dreamer import PASS_SECONDS, CapReached, Unusable
     from tierwise.memory.store import personal
 
-    scopes, report, model = set(admin.known()), _Report(dry_run, as_json), model or admin.settings.side_model
+    # A scope leaves this set when its model fails, since later conversations wait for earlier ones.
+    scopes = {scope for scope in admin.known() if personal(scope, admin.settings.single_user)}
+    report = _Report(dry_run, as_json)
+    model = model or admin.settings.side_model
 
     async def run() -> None:
-        stopped = set[Scope]()  # later conversations wait for earlier ones
         async with on_command(admin.settings, admin.database) as parts:
             for each in parts.dreamer.unseen():
                 scope = Scope(each.tenant, each.user, each.project)
-                if scope not in scopes or scope in stopped or not personal(scope, admin.settings.single_user):
+                if scope not in scopes:
                     continue
                 line = parts.line(each.tenant, model or each.model, api or (None if model else each.api))
-                if not parts.jobs.claim(job := f"dream:{scope.key.hex()}", time.time(), PASS_SECONDS):
+                job = f"dream:{scope.key.hex()}"
+                if not parts.jobs.claim(job, time.time(), PASS_SECONDS):
                     say(f"{each.id}: skipped, since another process is dreaming for this user", err=True)
                     continue
                 try:
@@ -72,11 +73,12 @@ def dream(admin: "MemoryAdmin", model: str | None, api: str | None, dry_run: boo
                     report.read += 1
                 except Unusable as error:
                     report.fail(each.id, error)
+                except CapReached as error:
+                    report.fail(each.id, error)
+                    scopes.difference_update([other for other in scopes if other.tenant == scope.tenant])
                 except SideError as error:
                     report.fail(each.id, error)
-                    stopped |= {s for s in scopes if s.tenant == scope.tenant and isinstance(error, CapReached)} | {
-                        scope
-                    }
+                    scopes.remove(scope)
                 finally:
                     parts.jobs.release(job)
 
@@ -89,7 +91,7 @@ def dream(admin: "MemoryAdmin", model: str | None, api: str | None, dry_run: boo
 @opened(create=True)
 @click.option("--trusted", is_flag=True, help="Their facts needn't wait for sign-off.")
 @click.option("--date", type=Date(), help="For text that has no date of its own. Default: the file's time.")
-@common.share
+@flags.share
 @_asks_a_model
 def ingest(
     admin: "MemoryAdmin",
@@ -109,27 +111,31 @@ def ingest(
     import asyncio
 
     from tierwise.commands.dreaming import on_command
+    from tierwise.commands.memory import documents
     from tierwise.common.scope import Scope
     from tierwise.jobs.side_calls import SideError
     from tierwise.memory.dreamer import Unusable
     from tierwise.memory.store import owners
     from tierwise_core.memory import dreaming
 
-    if not (chosen := model or admin.settings.side_model):
+    chosen = model or admin.settings.side_model
+    if not chosen:
         raise click.UsageError("name a model with --model")
-    owner, report = admin.owner(share), _Report(dry_run, as_json)
-    seen = owners(Scope(owner.tenant, owner.user, owner.project), admin.settings.single_user and not share)
-    records = [
-        _record(path, name, "document" if trusted else "untrusted", date) for path, name in _files(paths).items()
-    ]
+    owner = admin.owner(share)
+    report = _Report(dry_run, as_json)
+    scope = Scope(owner.tenant, owner.user, owner.project)
+    seen = owners(scope, admin.settings.single_user and not share)
+    origin: Origin = "document" if trusted else "untrusted"
+    records = documents.records(paths, origin, date)
 
     async def run() -> None:
         async with on_command(admin.settings, admin.database) as parts:
             line = parts.line(owner.tenant, chosen, api)
-            for record in sorted(filter(None, records), key=lambda record: record[0].at):
+            chars = min(_BATCH_CHARS, line.profile.window or _BATCH_CHARS)
+            for record in records:
                 name = record[0].source.document
                 try:
-                    for batch in dreaming.batches(record, min(_BATCH_CHARS, line.profile.window or _BATCH_CHARS)):
+                    for batch in dreaming.batches(record, chars):
                         report.add(name, await parts.dreamer.compile(owner, seen, batch, "", line, dry_run))
                 except Unusable as error:
                     report.fail(name, error)
@@ -144,68 +150,38 @@ def ingest(
 
 
 class _Report:
+    """Prints each edit and failure as it comes, and their counts at the end."""
+
     def __init__(self, is_dry: bool, as_json: bool) -> None:
-        self._is_dry, self._as_json, self._outcomes = is_dry, as_json, Counter[str]()
-        self.read, self._has_failed = 0, False
+        self.read = 0
+        self._is_dry = is_dry
+        self._as_json = as_json
+        self._outcomes: Counter[str] = Counter()
+        self._has_failed = False
 
     def add(self, source: str, edits: "Iterable[Edit]") -> None:
-        for edit in edits:
-            self._outcomes[edit.outcome] += 1
+        for outcome, detail in edits:
+            self._outcomes[outcome] += 1
             if self._as_json:
-                common.say_json([{"source": source, "outcome": edit.outcome, "detail": edit.detail}])
+                printing.say_json([{"source": source, "outcome": outcome, "detail": detail}])
             else:
-                say(f"{source} {edit.outcome}: {edit.detail}")
+                say(f"{source} {outcome}: {detail}")
 
     def fail(self, source: str, problem: object) -> None:
         self._has_failed = True
         say(f"Error: {source}: {problem}", err=True)
 
     def close(self, noun: str) -> None:
-        counts = ", ".join(f"{count} {outcome}" for outcome, count in self._outcomes.items()) or "no edits"
-        waiting = " See `tierwise memory list --pending`." if self._outcomes["pending"] else ""
-        note = " A dry run: nothing was kept." if self._is_dry else waiting
-        say(f"Read {counted(self.read, noun)}: {counts}.{note}", err=self._as_json)
+        counts = [f"{count} {outcome}" for outcome, count in self._outcomes.items()]
+        edits = ", ".join(counts) or "no edits"
+        summary = f"Read {counted(self.read, noun)}: {edits}."
+        if self._is_dry:
+            summary += f" {printing.DRY_RUN}"
+        elif self._outcomes["pending"]:
+            summary += " See `tierwise memory list --pending`."
+        say(summary, err=self._as_json)
         if self._has_failed:
             raise SystemExit(1)
-
-
-def _files(paths: Sequence[Path]) -> dict[Path, str]:
-    """Each with the name that its facts will cite, which shows no folder above the one that was given."""
-    found: dict[Path, str] = {}
-    for path in paths:
-        inside = list(_documents_in(path)) if path.is_dir() else [path]
-        if not inside:
-            raise Refused(f"{path} holds no {', '.join(_SUFFIXES)} files")
-        for each in inside:
-            name = Path(path.resolve().name, each.relative_to(path)).as_posix() if path.is_dir() else path.name
-            found.setdefault(each.resolve(), name)
-    return found
-
-
-def _documents_in(folder: Path) -> Iterator[Path]:
-    """Without hidden files, and without links, which could lead out of the folder."""
-    for path in sorted(folder.rglob("*")):
-        is_hidden = any(part.startswith(".") for part in path.relative_to(folder).parts)
-        if path.suffix.lower() in _SUFFIXES and path.is_file() and not path.is_symlink() and not is_hidden:
-            yield path
-
-
-def _record(path: Path, name: str, origin: Origin, date: float | None) -> "list[Said]":
-    from tierwise.archive import plain
-    from tierwise.common.text_files import decoded
-    from tierwise_core.memory import documents
-
-    try:
-        with path.open("rb") as file:
-            raw = file.read(_MOST_BYTES + 1)
-        if len(raw) > _MOST_BYTES:
-            raise Refused(f"it is larger than {_MOST_BYTES // 10**6} MB; split it")
-        if "\0" in (text := decoded(raw)) or raw.startswith((b"%PDF", b"{\\rtf")):
-            raise Refused("it is not plain text; save it as text or Markdown, in UTF-8")
-        now = time.time()
-        return documents.record(plain.one_line(name), text, origin, date, min(now, path.stat().st_mtime), now)
-    except (OSError, Refused) as error:
-        raise Refused(f"{name}: {getattr(error, 'strerror', error)}. Nothing was ingested.") from None
 
 
 COMMANDS = [dream, ingest]

@@ -1,6 +1,5 @@
 """tierwise memory list, search, history and as-of"""
 
-import contextlib
 import re
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
@@ -8,12 +7,15 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from tierwise.cli import options
-from tierwise.cli.memory import common
-from tierwise.cli.memory.common import Date, opened, say
-from tierwise_core.memory.facts import Fact, Refused, believed, folded, in_order
+from tierwise.cli.memory import printing
+from tierwise.cli.memory.flags import Date, opened
+from tierwise.cli.memory.printing import say
+from tierwise_core.memory.facts import Fact
 
 if TYPE_CHECKING:
     from tierwise.memory.admin import MemoryAdmin
+
+_PASSAGES_HEADING = re.compile(r"(?P<date>[\d-]+) in (?P<conversation>\w+):")
 
 
 @click.command("list")
@@ -23,19 +25,21 @@ if TYPE_CHECKING:
 @options.as_json
 def list_(admin: "MemoryAdmin", pending: bool, everything: bool, as_json: bool) -> None:
     """List the facts that are true now."""
+    from tierwise.commands.memory import reading
+
     if pending and everything:
         raise click.UsageError("give --pending or --all, not both")
-    facts = _sorted(believed(admin.versions()))
+    facts = reading.listed(admin)
     waiting = [fact for fact in facts if fact.state == "pending"]
-    shown = waiting if pending else facts if everything else [fact for fact in facts if fact.is_true(admin.now)]
-    if pending and shown and not as_json:
-        for fact in shown:
-            say(f"{common.statement(fact)}, for {common.whose(fact.owner)}; {fact.why}")
-            say(_evidence(fact))
+    if everything:
+        _show(facts, as_json, admin.now)
+    elif pending:
+        _show_waiting(waiting, as_json)
     else:
-        _show(shown, as_json, admin.now if everything else None)
-    if waiting and not (pending or everything):
-        say(f"Waiting for sign-off: {len(waiting)}; see --pending.", err=True)
+        current = [fact for fact in facts if fact.is_true(admin.now)]
+        _show(current, as_json)
+        if waiting:
+            say(f"Waiting for sign-off: {len(waiting)}; see --pending.", err=True)
 
 
 @click.command()
@@ -45,25 +49,20 @@ def list_(admin: "MemoryAdmin", pending: bool, everything: bool, as_json: bool) 
 @options.as_json
 def search(admin: "MemoryAdmin", words: Sequence[str], as_of: float | None, as_json: bool) -> None:
     """Search one user's facts, pages and conversations, as their model would. Exits with 1 if nothing is found."""
-    from tierwise.common.catalog import token_counter
-    from tierwise.common.metrics import Metrics
-    from tierwise.memory.service import Memory
+    from tierwise.commands.memory import searching
     from tierwise_core.common.exact_json import printable
-    from tierwise_core.conversation.reader import Reader
 
-    if not (query := printable(" ".join(words)).strip()):
+    query = printable(" ".join(words)).strip()
+    if not query:
         raise click.UsageError("give a word to search for")
-    admin.known()
-    scope = admin.scope()
-    memory = Memory(admin.settings, admin.database, Reader(token_counter()), Metrics(), lambda: admin.now)
-    with contextlib.closing(memory):
-        lines, facts = memory.search(scope, query, as_of), memory.snapshot(scope).facts
+    lines, facts = searching.search(admin, query, as_of)
     if not lines:
         say("Nothing is remembered of that.", err=True)
         raise SystemExit(1)
     if as_json:
-        common.say_json(_hits(lines, {fact.id: fact for fact in facts}))
-    for line in () if as_json else lines:
+        printing.say_json(_hits(lines, facts))
+        return
+    for line in lines:
         say(line)
 
 
@@ -77,25 +76,17 @@ def history(admin: "MemoryAdmin", words: Sequence[str], as_json: bool) -> None:
     A fact comes with the other values that its attribute has had.
     """
     from tierwise.archive import plain
+    from tierwise.commands.memory import reading
 
-    name, versions = " ".join(words), admin.versions()
-    chosen = [fact for fact in versions if fact.key[0] == folded(name).removeprefix("the ")]
-    if re.fullmatch(r"f\d+", name) and (not chosen or any(fact.id == name for fact in versions)):
-        named = {(fact.owner, fact.key) for fact in admin.history(name)}
-        chosen = [fact for fact in versions if (fact.owner, fact.key) in named]
-    if not chosen:
-        near = sorted({fact.subject for fact in versions if folded(name) in fact.key[0]})[:10]
-        raise Refused(
-            f"no fact has the subject {name!r}" + (f"; there is {', '.join(map(repr, near))}" if near else "")
-        )
-    whole = [fact for number in {fact.number for fact in chosen} for fact in admin.store.history(number)]
-    whole.sort(key=lambda fact: (fact.recorded, fact.version))
+    versions = reading.history(admin, " ".join(words))
     if as_json:
-        common.say_json(map(common.record, whole))
-    for fact in () if as_json else whole:
-        what = f"{common.status(fact, fact.recorded)}: {common.statement(fact)}, for {common.whose(fact.owner)}"
-        say(f"{plain.moment(fact.recorded)} e{fact.edit} {what}; {fact.why}")
-        if fact.version == fact.number:
+        printing.show_json(versions)
+        return
+    for fact in versions:
+        change = printing.change(fact, fact.recorded)
+        say(f"{plain.moment(fact.recorded)} {change}")
+        is_first_version = fact.version == fact.number
+        if is_first_version:
             say(_evidence(fact))
 
 
@@ -106,34 +97,46 @@ def history(admin: "MemoryAdmin", words: Sequence[str], as_json: bool) -> None:
 @options.as_json
 def as_of(admin: "MemoryAdmin", date: float, then: float | None, as_json: bool) -> None:
     """List what was true at the end of a day, by all that is known now."""
-    _show(_sorted([fact for fact in believed(admin.versions(), then) if fact.is_true(date)]), as_json)
+    from tierwise.commands.memory import reading
 
-
-def _sorted(facts: Sequence[Fact]) -> list[Fact]:
-    return sorted(facts, key=lambda fact: (fact.owner.tenant, fact.key, in_order(fact)))
+    facts = [fact for fact in reading.listed(admin, then) if fact.is_true(date)]
+    _show(facts, as_json)
 
 
 def _show(facts: Sequence[Fact], as_json: bool, now: float | None = None) -> None:
     if as_json:
-        common.say_json(map(common.record, facts))
+        printing.show_json(facts)
     elif facts:
-        common.show_table(facts, now)
+        printing.show_table(facts, now)
     else:
         say("No facts.")
 
 
+def _show_waiting(facts: Sequence[Fact], as_json: bool) -> None:
+    if as_json or not facts:
+        _show(facts, as_json)
+        return
+    for fact in facts:
+        say(printing.explained(fact))
+        say(_evidence(fact))
+
+
 def _evidence(fact: Fact) -> str:
-    place = f", {fact.source}" if fact.source.position else ""
-    return f'    "{fact.quote}" ({fact.origin}{place})'
+    place: str = fact.origin
+    if fact.source.position:
+        place += f", {fact.source}"
+    return f'    "{fact.quote}" ({place})'
 
 
-def _hits(lines: Sequence[str], facts: dict[str, Fact]) -> Iterator[dict[str, Any]]:
+def _hits(lines: Sequence[str], facts: Sequence[Fact]) -> Iterator[dict[str, Any]]:
+    """Turns the lines that the model would be shown into a record for each fact and passage."""
+    by_id = {fact.id: fact for fact in facts}
     place: dict[str, str] = {}
     for line in lines:
         first, _, rest = line.partition(" ")
-        if first in facts:
-            yield {"type": "fact"} | common.record(facts[first])
-        elif heading := re.fullmatch(r"(?P<date>[\d-]+) in (?P<conversation>\w+):", line):
+        if first in by_id:
+            yield {"type": "fact"} | printing.record(by_id[first])
+        elif heading := _PASSAGES_HEADING.fullmatch(line):
             place = heading.groupdict()
         else:
             yield {"type": "passage", **place, "message": first, "text": rest}

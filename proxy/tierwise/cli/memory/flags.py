@@ -1,0 +1,78 @@
+"""The flags that the memory commands share."""
+
+import contextlib
+import functools
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from tierwise import settings as configuration
+from tierwise.cli import options
+from tierwise_core.memory.facts import Refused, moment
+
+if TYPE_CHECKING:
+    from tierwise.archive.browse import Filter
+
+Command = Callable[..., None]
+
+ids = click.argument("ids", nargs=-1, required=True, metavar="ID...")
+audiences = click.Choice(["project", "tenant"])
+share = click.option("--share", type=audiences, help="For everyone in the project or the tenant, not one user.")
+
+
+class Date(click.ParamType):  # type: ignore[type-arg]  # click 8.2 takes no type argument
+    name = "date"
+
+    def __init__(self, end_of_day: bool = False) -> None:
+        self._end_of_day = end_of_day
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        try:
+            return moment(value, self._end_of_day)
+        except Refused as error:
+            self.fail(str(error), param, ctx)
+
+
+def opened(create: bool = False) -> Callable[[Command], Command]:
+    """Adds the flags that all these commands take, and passes a MemoryAdmin in their place."""
+
+    def decorate(command: Command) -> Command:
+        @options.data_dir
+        @options.store
+        @options.config
+        @click.option("--tenant", help="Whose memory: the tenant,")
+        @click.option("--user", help="the end user,")
+        @click.option("--project", help="and the project.")
+        @functools.wraps(command)
+        def run(data_dir: Path | None, store: str | None, config: Path | None, **flags: Any) -> None:
+            from tierwise.archive import plain
+            from tierwise.archive.opening import open_database
+            from tierwise.memory.admin import MemoryAdmin
+
+            whose = _pop_filter(flags)
+            upstream = flags.pop("upstream", None)
+            with options.plain_errors():
+                settings = configuration.load(config, data_dir=data_dir, store=store, upstream=upstream)
+                with contextlib.closing(open_database(settings, create)) as database:
+                    try:
+                        command(MemoryAdmin(settings, database, whose), **flags)
+                    except Refused as error:
+                        message = plain.one_line(str(error))
+                        raise click.ClickException(message) from None
+
+        return run
+
+    return decorate
+
+
+def _pop_filter(flags: dict[str, Any]) -> "Filter":
+    from tierwise.archive.browse import Filter
+    from tierwise_core.common.exact_json import printable
+
+    names = []
+    for flag in Filter._fields:
+        name = flags.pop(flag)
+        names.append(name and printable(name))
+    return Filter(*names)

@@ -21,35 +21,43 @@ MAX_BODY = 64 * 1024 * 1024
 Headers = Iterable[tuple[bytes, bytes]]
 _NAMED_IN_PATH = re.compile(r"/(user|project)/([^/]+)(?=/)")
 _KEY_PARAMETERS = ("key", "api-key", "api_key", "subscription-key", "access_token")
+_GZIP_OR_ZLIB = zlib.MAX_WBITS | 32  # zlib then tells them apart by their headers
 
 
 class ClientLeft(Exception):
-    pass
+    """The client closed its connection before the response ended."""
 
 
 class Client:
+    """One request as it arrived, and the way to answer it."""
+
     def __init__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        self._receive, self._send = receive, send
+        self._receive = receive
+        self._send = send
         self.method: str = scope["method"]
-        self.query: str = scope["query_string"].decode("latin-1")
-        self.header_list = [(name.decode("latin-1"), value.decode("latin-1")) for name, value in scope["headers"]]
+        self.query = _text(scope["query_string"])
+        self.header_list = _header_texts(scope["headers"])
         self.headers = dict(self.header_list)
-        self.path: str = scope["raw_path"].decode("latin-1").partition("?")[0]
-        self.named: dict[str, str] = {}  # the end user and project in the base URL
-        while found := _NAMED_IN_PATH.match(self.path):
-            self.named[found[1]], self.path = unquote(found[2]), self.path[found.end() :]
-        self.arrived = self.last_write = time.perf_counter()
-        self.started = self.finished = False
+        path, _, _ = _text(scope["raw_path"]).partition("?")
+        self.named, self.path = _split_names(path)
+        self.arrived = time.perf_counter()
+        self.last_write = self.arrived
+        self.started = False
+        self.finished = False
 
     @property
     def identifying(self) -> dict[str, str]:
         """The headers, with a key that came only in the query among them: it tells tenants apart just as well."""
         if not self.query or credentials(self.headers):
             return self.headers
-        keys = [value for name, value in parse_qsl(self.query, encoding="latin-1") if name in _KEY_PARAMETERS]
+        keys = []
+        for name, value in parse_qsl(self.query, encoding="latin-1"):
+            if name in _KEY_PARAMETERS:
+                keys.append(value)
         return self.headers | {"api-key": "\n".join(keys)}
 
     async def chunks(self) -> AsyncIterator[bytes]:
+        """Yields the request's body as it arrives."""
         more = True
         while more:
             message = await self._receive()
@@ -59,35 +67,39 @@ class Client:
             yield message.get("body", b"")
 
     async def read(self) -> bytes:
+        """Returns the whole body, and rejects it as soon as it is known to be too large."""
         declared = self.headers.get("content-length", "")
-        _check_size(int(declared) if declared.isdigit() else 0)
-        chunks, size = [], 0
+        if declared.isdigit():
+            _check_size(int(declared))
+        chunks = []
+        size = 0
         async for chunk in self.chunks():
-            _check_size(size := size + len(chunk))
+            size += len(chunk)
+            _check_size(size)
             chunks.append(chunk)
         self.arrived = time.perf_counter()
         return b"".join(chunks)
 
     async def decoded(self, raw: bytes) -> bytes:
-        encoding = self.headers.get("content-encoding", "identity").strip().lower()
-        return raw if encoding in ("identity", "") else await asyncio.to_thread(_decompressed, raw, encoding)
+        """Undoes the body's Content-Encoding."""
+        declared = self.headers.get("content-encoding", "")
+        encoding = declared.strip().lower()
+        if encoding in ("identity", ""):
+            return raw
+        return await asyncio.to_thread(_decompressed, raw, encoding)
 
     @contextlib.contextmanager
     def watched(self) -> Iterator[None]:
         """Cancels the work inside if the client leaves, and raises ClientLeft."""
         task = asyncio.current_task()
         assert task is not None
-
-        async def watch() -> bool:
-            while (await self._receive())["type"] != "http.disconnect":
-                pass
-            return not self.finished and task.cancel()
-
-        watcher = asyncio.create_task(watch())
+        watcher = asyncio.create_task(self._cancel_on_leaving(task))
         try:
             yield
         except asyncio.CancelledError:
-            if watcher.done() and watcher.result() and not task.uncancel():
+            has_left = watcher.done() and watcher.result()
+            # If something else has cancelled the task too, such as a shutdown, that must go on.
+            if has_left and not task.uncancel():
                 raise ClientLeft from None
             raise
         finally:
@@ -95,19 +107,61 @@ class Client:
 
     async def start(self, status: int, headers: Headers) -> None:
         self.started = True
-        await self._send({"type": "http.response.start", "status": status, "headers": list(headers)})
+        message = {
+            "type": "http.response.start",
+            "status": status,
+            "headers": list(headers),
+        }
+        await self._send(message)
 
     async def write(self, chunk: bytes, last: bool = False) -> None:
-        if chunk or last:
-            self.finished, self.last_write = last, time.perf_counter()
-            await self._send({"type": "http.response.body", "body": chunk, "more_body": not last})
+        if not chunk and not last:
+            return
+        self.finished = last
+        self.last_write = time.perf_counter()
+        message = {
+            "type": "http.response.body",
+            "body": chunk,
+            "more_body": not last,
+        }
+        await self._send(message)
 
     async def respond(self, status: int, headers: Headers, body: bytes) -> None:
-        await self.start(status, [*headers, (b"content-length", b"%d" % len(body))])
+        length = (b"content-length", b"%d" % len(body))
+        await self.start(status, [*headers, length])
         await self.write(body, last=True)
 
     async def respond_json(self, status: int, body: Json, headers: Headers = ()) -> None:
-        await self.respond(status, [(b"content-type", b"application/json"), *headers], dumps(body))
+        content_type = (b"content-type", b"application/json")
+        await self.respond(status, [content_type, *headers], dumps(body))
+
+    async def _cancel_on_leaving(self, task: asyncio.Task[object]) -> bool:
+        """Waits for the client to leave, and tells whether that cancelled the task."""
+        while True:
+            message = await self._receive()
+            if message["type"] == "http.disconnect":
+                break
+        if self.finished:
+            return False
+        return task.cancel()
+
+
+def _text(raw: bytes) -> str:
+    return raw.decode("latin-1")
+
+
+def _header_texts(headers: Headers) -> list[tuple[str, str]]:
+    return [(_text(name), _text(value)) for name, value in headers]
+
+
+def _split_names(path: str) -> tuple[dict[str, str], str]:
+    """Returns the end user and the project that the base URL names, and the rest of the path."""
+    named = {}
+    while found := _NAMED_IN_PATH.match(path):
+        kind, name = found.groups()
+        named[kind] = unquote(name)
+        path = path[found.end() :]
+    return named, path
 
 
 def _check_size(size: int) -> None:
@@ -116,12 +170,15 @@ def _check_size(size: int) -> None:
 
 
 def _decompressed(raw: bytes, encoding: str) -> bytes:
+    """Decompresses a body, but stops just past the limit, since a small one can hold gigabytes."""
     try:
         if encoding == "zstd":
-            reader = zstandard.ZstdDecompressor().stream_reader(io.BytesIO(raw), read_across_frames=True)
+            zstd = zstandard.ZstdDecompressor()
+            reader = zstd.stream_reader(io.BytesIO(raw), read_across_frames=True)
             plain = reader.read(MAX_BODY + 1)
         elif encoding in ("gzip", "x-gzip", "deflate"):
-            plain = zlib.decompressobj(zlib.MAX_WBITS | 32).decompress(raw, MAX_BODY + 1)
+            inflater = zlib.decompressobj(_GZIP_OR_ZLIB)
+            plain = inflater.decompress(raw, MAX_BODY + 1)
         else:
             raise Rejected(415, "The request's Content-Encoding is not supported; use gzip, deflate, zstd or none.")
     except (zlib.error, zstandard.ZstdError) as error:

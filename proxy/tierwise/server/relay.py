@@ -18,41 +18,58 @@ KEEP_ALIVE_SECONDS = 10.0
 
 async def relay_events(answer: Answer, stream: Stream, client: Client, on_bytes: Callable[[], None]) -> bytes:
     """Relays one round up to its closing events, and returns the bytes that followed them or were no whole event."""
-    reader, trailing = EventReader(), b""
-    while not stream.ended and (chunk := await answer.chunk()):
+    reader = EventReader()
+    trailing = b""
+    while not stream.ended:
+        chunk = await answer.chunk()
+        if not chunk:
+            return await _relay_unfinished(Event(reader.rest()), stream, client)
         on_bytes()
-        events = reader.feed(chunk)
-        shown = [stream.feed(event) for event in events if not stream.ended]
-        trailing = b"".join(event.raw for event in events[len(shown) :])  # such as [DONE] after an error
+        shown = []
+        for event in reader.feed(chunk):
+            if stream.ended:
+                trailing += event.raw  # such as [DONE] after an error
+            else:
+                shown.append(stream.feed(event))
         await client.write(b"".join(shown))
-    if stream.ended:
-        trailing += reader.rest()
-        # Only a connection that was read to its end can be used again.
-        with contextlib.suppress(TimeoutError, UpstreamError):
-            async with asyncio.timeout(_LINGER_SECONDS):
-                trailing += await answer.read()
-        return trailing
-    last = Event(reader.rest())
-    if last.json() is None and last.data.strip() != b"[DONE]":
+    trailing += reader.rest()
+    return trailing + await _read_to_end(answer)
+
+
+async def _relay_unfinished(last: Event, stream: Stream, client: Client) -> bytes:
+    """Relays the last bytes of a stream if they lack only a blank line to be an event, and otherwise returns them."""
+    is_done = last.data.strip() == b"[DONE]"
+    if last.json() is None and not is_done:
         return last.raw
-    # Some servers leave out the last blank line, and an event of ours must not run into theirs.
-    await client.write(stream.feed(last if stream.verbatim else Event(last.raw.rstrip() + b"\n\n")))
+    if not stream.verbatim:
+        # An event of ours must not run into this one.
+        last = Event(last.raw.rstrip() + b"\n\n")
+    await client.write(stream.feed(last))
+    return b""
+
+
+async def _read_to_end(answer: Answer) -> bytes:
+    """Waits a moment for the rest of an answer, since only a connection that was read to its end can be used again."""
+    with contextlib.suppress(TimeoutError, UpstreamError):
+        async with asyncio.timeout(_LINGER_SECONDS):
+            return await answer.read()
     return b""
 
 
 async def keep_alive(stream: Stream, client: Client) -> None:
-    """While we hold a call back or run a hidden round, the client hears nothing, and would give up."""
+    """Breaks each long silence, so that the client does not give up while we hold a call back or run a hidden round."""
     while True:
         await asyncio.sleep(KEEP_ALIVE_SECONDS / 2)
-        if not client.finished and time.perf_counter() - client.last_write >= KEEP_ALIVE_SECONDS:
+        silence = time.perf_counter() - client.last_write
+        if silence >= KEEP_ALIVE_SECONDS and not client.finished:
             await client.write(stream.keep_alive())
 
 
 async def pass_through(http: Http, base: str, client: Client) -> None:
-    """Any route that is not a request to a model."""
-    has_body = "transfer-encoding" in client.headers or client.headers.get("content-length", "0") != "0"
+    """Relays a request that is not for a model, and its response, as they come."""
+    body = client.chunks() if _has_body(client) else None
     url = urls.address(base, client.path, client.query)
-    answer = await http.relay(client.method, url, client.header_list, client.chunks() if has_body else None)
+    answer = await http.relay(client.method, url, client.header_list, body)
     try:
         with client.watched():
             await client.start(answer.status, answer.headers)
@@ -61,3 +78,9 @@ async def pass_through(http: Http, base: str, client: Client) -> None:
             await client.write(b"", last=True)
     finally:
         answer.close()
+
+
+def _has_body(client: Client) -> bool:
+    if "transfer-encoding" in client.headers:
+        return True
+    return client.headers.get("content-length", "0") != "0"

@@ -14,54 +14,97 @@ from tierwise.common import identity
 from tierwise.settings import Settings
 
 _FORWARDED = ("forwarded", "x-forwarded-for", "x-real-ip")
+_CHALLENGE = {"www-authenticate": 'Basic realm="Tierwise"'}
 
 
 def guarded(app: ASGIApp, settings: Settings) -> ASGIApp:
+    """Wraps an app, so that only the operator's requests reach it."""
+
     async def guard(scope: Scope, receive: Receive, send: Send) -> None:
-        await (_refusal(scope, settings) or app)(scope, receive, send)
+        responder = _refusal(scope, settings) or app
+        await responder(scope, receive, send)
 
     return guard
 
 
 def problem(status: int, message: str, headers: dict[str, str] | None = None) -> Response:
-    return JSONResponse({"error": {"message": message}}, status, headers)
+    body = {"error": {"message": message}}
+    return JSONResponse(body, status, headers)
 
 
 def _refusal(scope: Scope, settings: Settings) -> Response | None:
+    """Returns the response that refuses a request, or None if it may go on."""
     headers = Headers(scope=scope)
-    authority, origin = headers.get("host", "").lower(), headers.get("origin")
-    host = _host(authority)
-    # A name that we don't know may be a stranger's, pointed at this machine.
-    if host != "localhost" and _address(host) is None and host not in map(str.lower, settings.admin_hosts):
+    if not _is_known_host(_host(headers), settings):
         return problem(403, "This host name is not listed in the setting admin_hosts.")
-    is_link = scope["method"] == "GET" and headers.get("sec-fetch-dest") == "document"
-    is_foreign = headers.get("sec-fetch-site", "none") not in ("same-origin", "none") and not is_link
-    if is_foreign or (origin is not None and origin.lower().partition("://")[2] != authority):
+    if _is_from_another_site(scope["method"], headers):
         return problem(403, "Requests from other sites are refused.")
 
-    peer = (scope.get("client") or ("",))[0]
-    is_local = _is_loopback(peer) and _is_loopback(host) and not any(name in headers for name in _FORWARDED)
-    if is_local and (settings.admin_token is None or scope["path"] == identity.PATH):
+    is_local = _is_local(scope, headers)
+    if is_local and scope["path"] == identity.PATH:
         return None
     if settings.admin_token is None:
+        if is_local:
+            return None
         return problem(403, "Beyond loopback, this route needs the setting admin_token.")
-    if hmac.compare_digest(_token(headers), settings.admin_token.get_secret_value().encode()):
+    expected = settings.admin_token.get_secret_value().encode()
+    if hmac.compare_digest(_token(headers), expected):
         return None
-    challenge = {"www-authenticate": 'Basic realm="Tierwise"'}
-    return problem(401, "Send admin_token as a bearer token, or as the password under any user name.", challenge)
+    return problem(401, "Send admin_token as a bearer token, or as the password under any user name.", _CHALLENGE)
+
+
+def _is_known_host(host: str, settings: Settings) -> bool:
+    """Accepts addresses and listed names. Any other name may be a stranger's, pointed at this machine."""
+    if host == "localhost" or _address(host) is not None:
+        return True
+    listed = [name.lower() for name in settings.admin_hosts]
+    return host in listed
+
+
+def _is_from_another_site(method: str, headers: Headers) -> bool:
+    """Tells whether another site's page made a browser send this. Following a link is the user's own doing."""
+    is_link = method == "GET" and headers.get("sec-fetch-dest") == "document"
+    site = headers.get("sec-fetch-site", "none")
+    if site not in ("same-origin", "none") and not is_link:
+        return True
+    origin = headers.get("origin")
+    if origin is None:
+        return False
+    _, _, origin_authority = origin.lower().partition("://")
+    return origin_authority != _authority(headers)
+
+
+def _is_local(scope: Scope, headers: Headers) -> bool:
+    """Tells whether a request came from loopback, to loopback, and through no other proxy."""
+    if any(name in headers for name in _FORWARDED):
+        return False
+    peer = scope.get("client")
+    if not peer:
+        return False
+    return _is_loopback(peer[0]) and _is_loopback(_host(headers))
 
 
 def _token(headers: Headers) -> bytes:
-    scheme, _, value = headers.get("authorization", "").partition(" ")
+    """Returns the bearer token, or the password of basic authentication."""
+    authorization = headers.get("authorization", "")
+    scheme, _, value = authorization.partition(" ")
+    if scheme.lower() == "bearer":
+        return value.encode("latin-1")
     if scheme.lower() == "basic":
         with contextlib.suppress(ValueError):
-            return base64.b64decode(value).partition(b":")[2]
-    return value.encode("latin-1") if scheme.lower() == "bearer" else b""
+            _, _, password = base64.b64decode(value).partition(b":")
+            return password
+    return b""
 
 
-def _host(authority: str) -> str:
+def _authority(headers: Headers) -> str:
+    return headers.get("host", "").lower()
+
+
+def _host(headers: Headers) -> str:
     try:
-        return URL(f"http://{authority}").host or ""
+        url = URL(f"http://{_authority(headers)}")
+        return url.host or ""
     except ValueError:
         return ""
 
@@ -75,4 +118,7 @@ def _address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
 
 
 def _is_loopback(host: str) -> bool:
-    return host == "localhost" or ((address := _address(host)) is not None and address.is_loopback)
+    if host == "localhost":
+        return True
+    address = _address(host)
+    return address is not None and address.is_loopback

@@ -4,10 +4,16 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tierwise.server.inspector.figures import Sized
+from tierwise.server.inspector.figures import SizedRequest
 
 _LEAST_COLUMNS = 12  # so that one request is a bar, not a wall
 _MOST_LABELS = 8
+_LEAST_TOP = 10  # tokens
+# Round numbers are one of these times a power of ten.
+_LABEL_STEPS = (1, 2, 5, 10)
+_TOP_STEPS = (1, 1.2, 1.6, 2, 2.4, 3, 4, 5, 6, 8, 10)
+
+_Series = dict[str, list[int]]  # for each name, the tokens in each request
 
 
 class Panel(NamedTuple):
@@ -23,34 +29,64 @@ class Chart(NamedTuple):
     cached: Panel
 
 
-def chart(requests: Sequence[Sized]) -> Chart:
-    sizes = {"received": [each.received for each in requests], "sent": [each.planned for each in requests]}
-    cached = [(each.request.cached or 0) / (each.request.sent or 1) for each in requests]
-    # The oldest tiers lie lowest, so a stable prefix is a flat band.
-    stacked, heights = {}, [0] * len(requests)
-    for tier in sorted({tier for each in requests for tier in each.tiers}, reverse=True):
-        stacked[tier] = heights = [
-            below + each.tiers.get(tier, 0) for below, each in zip(heights, requests, strict=True)
-        ]
+def chart(requests: Sequence[SizedRequest]) -> Chart:
+    sizes = {
+        "received": [sized.received for sized in requests],
+        "sent": [sized.planned for sized in requests],
+    }
+    cached = [sized.cached_share for sized in requests]
     return Chart(
-        max(_LEAST_COLUMNS, len(requests)),
-        _round_up(len(requests) / _MOST_LABELS, (1, 2, 5, 10)),
-        _panel(sizes),
-        _panel(dict(reversed(stacked.items()))),
-        Panel(1, {"cached": _area(cached, 1)}),
+        columns=max(_LEAST_COLUMNS, len(requests)),
+        label_every=_round_up(len(requests) / _MOST_LABELS, _LABEL_STEPS),
+        sizes=_panel(sizes),
+        tiers=_panel(_stacked(requests)),
+        cached=Panel(1, {"cached": _area(cached, 1)}),
     )
 
 
-def _panel(series: dict[str, list[int]]) -> Panel:
-    highest = max((value for values in series.values() for value in values), default=0)
-    top = _round_up(max(10, highest), (1, 1.2, 1.6, 2, 2.4, 3, 4, 5, 6, 8, 10))
-    return Panel(top, {name: _area(values, top) for name, values in series.items()})
+def _stacked(requests: Sequence[SizedRequest]) -> _Series:
+    """Returns each tier's upper edge, highest first. The oldest tiers lie lowest, so a stable prefix is a flat band."""
+    tiers: set[str] = set()
+    for sized in requests:
+        tiers.update(sized.tiers)
+    edges = {}
+    for tier in sorted(tiers):
+        edges[tier] = [_height(sized, tier) for sized in requests]
+    return edges
+
+
+def _height(sized: SizedRequest, top_tier: str) -> int:
+    """Returns a request's tokens in one tier and all that lie under it."""
+    height = 0
+    for tier, tokens in sized.tiers.items():
+        if tier >= top_tier:
+            height += tokens
+    return height
+
+
+def _panel(series: _Series) -> Panel:
+    highest = _LEAST_TOP
+    for values in series.values():
+        highest = max([highest, *values])
+    top = _round_up(highest, _TOP_STEPS)
+    areas = {}
+    for name, values in series.items():
+        areas[name] = _area(values, top)
+    return Panel(top, areas)
 
 
 def _area(values: Sequence[float], top: float) -> str:
-    return f"M0 100{''.join(f'V{100 - 100 * value / top:.1f}h1' for value in values)}V100z"
+    """Returns an SVG path round a row of bars, from the bottom left corner."""
+    path = "M0 100"
+    for value in values:
+        y = 100 - 100 * value / top
+        path += f"V{y:.1f}h1"
+    return path + "V100z"
 
 
 def _round_up(value: float, steps: Sequence[float]) -> int:
-    power: int = 10 ** math.floor(math.log10(max(1, value)))
-    return round(next(step * power for step in steps if step * power >= value))
+    """Returns the lowest round number that is at least `value`."""
+    magnitude = math.log10(max(1, value))
+    power: int = 10 ** math.floor(magnitude)
+    candidates = [step * power for step in steps]
+    return round(min(each for each in candidates if each >= value))

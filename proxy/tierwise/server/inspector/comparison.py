@@ -5,15 +5,17 @@ from itertools import groupby
 from typing import NamedTuple
 
 from tierwise.archive import plain
-from tierwise.archive.browse import Archive, Conversation, Node
+from tierwise.archive.browse import Archive, Conversation
 from tierwise.server.inspector.figures import tier_of
 from tierwise_core.conversation.reader import Reader
-from tierwise_core.conversation.view import View
+from tierwise_core.conversation.view import Bucket, View
 
 _MOST_ORIGINALS = 8  # in one row; a summary may stand for thousands
 
 
 class Span(NamedTuple):
+    """A run of the client's messages, and what was sent in their place."""
+
     start: int
     end: int
     kind: str = "steps"
@@ -22,6 +24,8 @@ class Span(NamedTuple):
 
 
 class Shown(NamedTuple):
+    """One message, as a page shows it."""
+
     position: int  # 0 for a message of ours
     role: str
     text: str
@@ -35,49 +39,86 @@ class Row(NamedTuple):
 
     @property
     def is_unchanged(self) -> bool:
-        texts = [each.text for each in self.originals]
-        return len(texts) == 1 and (self.span.sent is None or texts == [each.text for each in self.sent])
+        if len(self.originals) != 1:
+            return False
+        if self.span.sent is None:
+            return True
+        sent_texts = [message.text for message in self.sent]
+        return sent_texts == [self.originals[0].text]
 
     @property
     def unlisted(self) -> int:
-        return self.span.end - self.span.start - len(self.originals)
+        """The number of originals that the row has no room for."""
+        length = self.span.end - self.span.start
+        return length - len(self.originals)
 
-    def runs(self, text: str) -> list[tuple[bool, str]]:
-        """An original's lines, in runs that were or were not sent as they stand."""
-        kept = {line.strip() for each in self.sent for line in each.text.splitlines()}
+    def runs(self, text: str) -> Iterator[tuple[bool, str]]:
+        """Cuts an original into runs of lines, and tells of each whether it was sent as it stands."""
+        sent_lines = set()
+        for message in self.sent:
+            for line in message.text.splitlines():
+                sent_lines.add(line.strip())
+
+        def was_sent(line: str) -> bool:
+            return line.strip() in sent_lines
+
         lines = text.splitlines(keepends=True)
-        return [(is_kept, "".join(run)) for is_kept, run in groupby(lines, lambda line: line.strip() in kept)]
+        for is_kept, run in groupby(lines, was_sent):
+            yield is_kept, "".join(run)
 
 
 def spans(view: View, length: int) -> Iterator[Span]:
+    """Yields a span for each row of the comparison, for a history of `length` messages."""
     position = 0
     for bucket in view.buckets:
-        yield from (Span(index, index + 1) for index in range(position, bucket.start))
-        position, tier = bucket.end, tier_of(bucket)
-        if bucket.kind == "steps" and len(bucket.messages) == bucket.end - bucket.start:
-            for index, raw in enumerate(bucket.messages, bucket.start):
-                yield Span(index, index + 1, bucket.kind, tier, (raw,))
-        else:
-            yield Span(bucket.start, bucket.end, bucket.kind, tier, bucket.messages)
-    yield from (Span(index, index + 1) for index in range(position, length))
+        yield from _untouched(position, bucket.start)
+        yield from _bucket_spans(bucket)
+        position = bucket.end
+    yield from _untouched(position, length)
 
 
-def starts(every: Sequence[Span]) -> dict[str, int]:
-    """The row at which each tier's last run begins. The opening request is whole too, but no one looks for it."""
-    return {span.tier: row for row, span in enumerate(every) if not row or every[row - 1].tier != span.tier}
+def starts(spans: Sequence[Span]) -> dict[str, int]:
+    """Finds the row at which each tier's last run begins. The opening request is whole too, but no one looks for it."""
+    first_rows = {}
+    previous_tier = None
+    for row, span in enumerate(spans):
+        if span.tier != previous_tier:
+            first_rows[span.tier] = row
+        previous_tier = span.tier
+    return first_rows
 
 
 def rows(archive: Archive, reader: Reader, conversation: Conversation, page: Sequence[Span]) -> list[Row]:
+    """Reads the messages on both sides of each span."""
     api = conversation.dialect
     path = [node for node in archive.nodes(conversation) if node.on_path]
 
-    def shown(raw: bytes, node: Node | None = None) -> Shown:
-        facts = reader.info(api, raw)
-        return Shown(node.position if node else 0, facts.role, plain.message(api, raw), facts.tokens)
+    def shown(raw: bytes, position: int = 0) -> Shown:
+        info = reader.info(api, raw)
+        text = plain.message(api, raw)
+        return Shown(position, info.role, text, info.tokens)
 
-    def row(span: Span) -> Row:
-        nodes = path[span.start : min(span.end, span.start + _MOST_ORIGINALS)]
-        originals = [shown(message.raw, message.node) for message in archive.messages(conversation, nodes)]
-        return Row(span, originals, [shown(raw) for raw in span.sent or ()])
+    found = []
+    for span in page:
+        end = min(span.end, span.start + _MOST_ORIGINALS)
+        messages = archive.messages(conversation, path[span.start : end])
+        originals = [shown(message.raw, message.node.position) for message in messages]
+        sent = [shown(raw) for raw in span.sent or ()]
+        found.append(Row(span, originals, sent))
+    return found
 
-    return [row(span) for span in page]
+
+def _untouched(start: int, end: int) -> Iterator[Span]:
+    for index in range(start, end):
+        yield Span(index, index + 1)
+
+
+def _bucket_spans(bucket: Bucket) -> Iterator[Span]:
+    """Yields a span for each message if they pair off with their originals, and otherwise one for all."""
+    tier = tier_of(bucket)
+    length = bucket.end - bucket.start
+    if bucket.kind == "steps" and len(bucket.messages) == length:
+        for index, raw in enumerate(bucket.messages, bucket.start):
+            yield Span(index, index + 1, bucket.kind, tier, (raw,))
+    else:
+        yield Span(bucket.start, bucket.end, bucket.kind, tier, bucket.messages)

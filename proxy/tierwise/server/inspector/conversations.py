@@ -1,13 +1,15 @@
 """The pages about the archive."""
 
+from collections.abc import Iterable
+
 from starlette.requests import Request
 from starlette.routing import Route
 
 from tierwise.archive import plain
-from tierwise.archive.browse import Archive, Conversation, Filter, NotFound, Preamble
+from tierwise.archive.browse import Archive, Conversation, Filter, Hit, NotFound, Preamble
 from tierwise.server.inspector import comparison, figures
 from tierwise.server.inspector.chart import chart
-from tierwise.server.inspector.paging import needed, number, paged
+from tierwise.server.inspector.paging import items_needed, number, paged, query_text
 from tierwise.server.inspector.serving import Page, Pages
 from tierwise_core.conversation.reader import Reader
 
@@ -16,7 +18,9 @@ _CHARTED = 200  # requests
 
 class Conversations:
     def __init__(self, archive: Archive, reader: Reader) -> None:
-        self._archive, self._database, self._reader = archive, archive.database, reader
+        self._archive = archive
+        self._database = archive.database
+        self._reader = reader
 
     def routes(self, pages: Pages) -> list[Route]:
         return [
@@ -30,57 +34,106 @@ class Conversations:
 
     def listing(self, request: Request) -> Page:
         whose = _whose(request)
-        found = paged(request, self._archive.conversations(whose, needed(request)))
-        return Page("conversations.html", {"page": found, "totals": figures.totals(self._database, whose)})
+        conversations = self._archive.conversations(whose, items_needed(request))
+        return Page(
+            "conversations.html",
+            page=paged(request, conversations),
+            totals=figures.totals(self._database, whose),
+        )
 
     def search(self, request: Request) -> Page:
-        words = request.query_params.get("q", "").split()
-        hits = paged(request, self._archive.search(words, _whose(request)) if words else ())
-        return Page("search.html", {"words": words, "page": hits})
+        words = _words(request)
+        hits: Iterable[Hit] = ()
+        if words:
+            hits = self._archive.search(words, _whose(request))
+        return Page("search.html", words=words, page=paged(request, hits))
 
     def conversation(self, request: Request) -> Page:
+        """Shows the totals of a conversation, and charts its requests up to the one in `?to=`."""
         conversation = self._find(request)
-        last = min(number(request, "to", conversation.requests), conversation.requests)
-        shown = figures.sized(self._database, conversation, last - _CHARTED + 1, last)
-        values = {"totals": figures.totals(self._database, conversation), "chart": chart(shown), "stride": _CHARTED}
-        return Page("conversation.html", {"conversation": conversation, "requests": shown, "last": last} | values)
+        wanted = number(request, "to", default=conversation.requests)
+        last = min(wanted, conversation.requests)
+        first = last - _CHARTED + 1
+        shown = figures.sized_requests(self._database, conversation, first, last)
+        return Page(
+            "conversation.html",
+            conversation=conversation,
+            totals=figures.totals(self._database, conversation),
+            requests=shown,
+            chart=chart(shown),
+            last=last,
+            stride=_CHARTED,
+        )
 
     def request(self, request: Request) -> Page:
-        conversation, wanted = self._find(request), number(request, "request")
-        if not (found := figures.sized(self._database, conversation, wanted, wanted)):
-            raise NotFound(f"there is no request {wanted}; this conversation has {conversation.requests}")
-        stored = found[0].request
-        view = figures.view(self._database, None if stored.action == "off" else stored.view)
+        """Shows one request's originals beside what the model saw."""
+        conversation = self._find(request)
+        sized = self._sized_request(conversation, number(request, "request"))
+        stored = sized.request
+        view_key = None if stored.action == "off" else stored.view
+        view = figures.view(self._database, view_key)
         spans = list(comparison.spans(view, stored.position))
         page = paged(request, spans)
-        values = {
-            "starts": comparison.starts(spans),
-            "preamble": plain.preamble(conversation.dialect, self._archive.fields(Preamble(stored.preamble, wanted))),
-            "rows": comparison.rows(self._archive, self._reader, conversation, page.items),
-            "tools": [(tool.name, tool.wire.decode()) for tool in view.tools],
-            "is_scrubbed": view.is_scrubbed,
-        }
-        return Page("request.html", {"conversation": conversation, "sized": found[0], "page": page} | values)
+        preamble = self._archive.fields(Preamble(stored.preamble, stored.number))
+        return Page(
+            "request.html",
+            conversation=conversation,
+            sized=sized,
+            page=page,
+            starts=comparison.starts(spans),
+            preamble=plain.preamble(conversation.dialect, preamble),
+            rows=comparison.rows(self._archive, self._reader, conversation, page.items),
+            tools=[(tool.name, tool.wire.decode()) for tool in view.tools],
+            is_scrubbed=view.is_scrubbed,
+        )
 
     def messages(self, request: Request) -> Page:
         conversation = self._find(request)
-        page = paged(request, self._archive.nodes(conversation))
-        found = list(self._archive.messages(conversation, page.items))
-        return Page("messages.html", {"conversation": conversation, "messages": found, "page": page})
+        nodes = self._archive.nodes(conversation)
+        page = paged(request, nodes)
+        messages = self._archive.messages(conversation, page.items)
+        return Page(
+            "messages.html",
+            conversation=conversation,
+            messages=list(messages),
+            page=page,
+        )
 
     def message(self, request: Request) -> Page:
-        conversation, position = self._find(request), number(request, "message")
-        if not (nodes := [node for node in self._archive.nodes(conversation) if node.position == position]):
+        """Shows the message at one position, and those that stood there before a retry or an edit."""
+        conversation = self._find(request)
+        position = number(request, "message")
+        every_node = self._archive.nodes(conversation)
+        nodes = [node for node in every_node if node.position == position]
+        if not nodes:
             raise NotFound(f"there is no message m{position}; this conversation has m1 to m{conversation.length}")
-        values = {
-            "messages": list(self._archive.messages(conversation, nodes[::-1])),
-            "words": request.query_params.get("q", "").split(),
-        }
-        return Page("message.html", {"conversation": conversation, "position": position} | values)
+        nodes.reverse()
+        messages = self._archive.messages(conversation, nodes)
+        return Page(
+            "message.html",
+            conversation=conversation,
+            position=position,
+            messages=list(messages),
+            words=_words(request),
+        )
 
     def _find(self, request: Request) -> Conversation:
         return self._archive.find(request.path_params["id"])
 
+    def _sized_request(self, conversation: Conversation, wanted: int) -> figures.SizedRequest:
+        found = figures.sized_requests(self._database, conversation, wanted, wanted)
+        if not found:
+            raise NotFound(f"there is no request {wanted}; this conversation has {conversation.requests}")
+        return found[0]
+
 
 def _whose(request: Request) -> Filter:
-    return Filter(*(request.query_params.get(name, "").replace("\0", "") or None for name in Filter._fields))
+    return Filter(
+        tenant=query_text(request, "tenant") or None,
+        user=query_text(request, "user") or None,
+        project=query_text(request, "project") or None,
+    )
+
+
+def _words(request: Request) -> list[str]:
+    return request.query_params.get("q", "").split()

@@ -8,9 +8,19 @@ from typing import NamedTuple
 from tierwise.archive import conversion, views
 from tierwise.archive.browse import Conversation, Filter, Request
 from tierwise.archive.database import Database
+from tierwise_core.conversation.state import State
 from tierwise_core.conversation.view import Bucket, View
 
-_SUMS = ("original", "sent", "cached", "COALESCE(cost, 0) + side_cost", "direct_cost")
+_TOTALS = """
+    SELECT COUNT(DISTINCT conversation), COUNT(*), COUNT(reason),
+        COALESCE(SUM(original), 0), COALESCE(SUM(sent), 0), COALESCE(SUM(cached), 0),
+        COALESCE(SUM(COALESCE(cost, 0) + side_cost), 0), COALESCE(SUM(direct_cost), 0)
+    FROM requests JOIN conversations ON id = conversation
+"""
+_REQUESTS = f"""
+    SELECT state, {", ".join(Request._fields)} FROM requests
+    WHERE conversation = ? AND number BETWEEN ? AND ? ORDER BY number
+"""
 
 
 class Totals(NamedTuple):
@@ -28,7 +38,7 @@ class Totals(NamedTuple):
         return self.direct_cost - self.cost
 
 
-class Sized(NamedTuple):
+class SizedRequest(NamedTuple):
     """A request, with our own count of its tokens, corrected by the provider's."""
 
     request: Request
@@ -39,54 +49,82 @@ class Sized(NamedTuple):
     def planned(self) -> int:
         return sum(self.tiers.values())
 
+    @property
+    def cached_share(self) -> float:
+        cached = self.request.cached or 0
+        return cached / (self.request.sent or 1)
+
 
 def totals(database: Database, of: Filter | Conversation) -> Totals:
-    named = zip(("tenant", "end_user", "project"), of, strict=True) if isinstance(of, Filter) else [("id", of.id)]
-    given = {column: name for column, name in named if name is not None}
-    sql = (
-        "SELECT COUNT(DISTINCT conversation), COUNT(*), COUNT(reason),"
-        f" {', '.join(f'COALESCE(SUM({column}), 0)' for column in _SUMS)}"
-        " FROM requests JOIN conversations ON id = conversation"
-        f" WHERE {' AND '.join(['1 = 1', *(f'{column} = ?' for column in given)])}"
-    )
+    """Sums the requests of one conversation, or of all that match a filter."""
+    if isinstance(of, Filter):
+        wanted = {"tenant": of.tenant, "end_user": of.user, "project": of.project}
+    else:
+        wanted = {"id": of.id}
+    sql = f"{_TOTALS} WHERE 1 = 1"
+    values = []
+    for column, value in wanted.items():
+        if value is not None:
+            sql += f" AND {column} = ?"
+            values.append(value)
     with database.read() as db:
-        return Totals(*db.execute(sql, list(given.values())).fetchone())
+        row = db.execute(sql, values).fetchone()
+    return Totals(*row)
 
 
-def sized(database: Database, conversation: Conversation, first: int, last: int) -> list[Sized]:
-    sql = (
-        f"SELECT state, {', '.join(Request._fields)} FROM requests"
-        " WHERE conversation = ? AND number BETWEEN ? AND ? ORDER BY number"
-    )
+def sized_requests(database: Database, conversation: Conversation, first: int, last: int) -> list[SizedRequest]:
+    """Returns the requests with numbers from `first` to `last`, both included."""
     with database.read() as db:
-        rows = db.execute(sql, [conversation.id, first, last]).fetchall()
-    buckets_of = functools.lru_cache(1)(lambda key: view(database, key).buckets)  # neighbours mostly share a view
+        rows = db.execute(_REQUESTS, [conversation.id, first, last]).fetchall()
+
+    @functools.lru_cache(maxsize=1)  # neighbours mostly share a view
+    def buckets_of(key: bytes | None) -> Sequence[Bucket]:
+        return view(database, key).buckets
+
     found = []
-    for packed, *fields in rows:
-        request, state = Request(*fields), conversion.unpack_state(packed)
+    for packed_state, *fields in rows:
+        request = Request(*fields)
+        state = conversion.unpack_state(packed_state)
         if request.action == "command":
             tiers = {}
         elif request.action == "off":
             tiers = {"0": state.received}
         else:
             tiers = _by_tier(buckets_of(request.view), state.planned)
-        scaled = {tier: round(tokens * state.token_ratio) for tier, tokens in sorted(tiers.items()) if tokens > 0}
-        found.append(Sized(request, round(state.received * state.token_ratio), scaled))
+        found.append(_corrected(request, state, tiers))
     return found
 
 
 def view(database: Database, key: bytes | None) -> View:
+    """Returns the stored view with this key. With no key, it returns the view that changes nothing."""
+    if not key:
+        return View()
     with database.read() as db:
-        return views.get(db, key) if key else View()
+        return views.get(db, key)
 
 
 def tier_of(bucket: Bucket) -> str:
-    return str(bucket.tier) if bucket.end > bucket.start else "inserted"
+    """Names a bucket's tier. One that stands for no message of the client's is `inserted`."""
+    if bucket.end > bucket.start:
+        return str(bucket.tier)
+    return "inserted"
 
 
 def _by_tier(buckets: Sequence[Bucket], planned: int) -> dict[str, int]:
+    """Shares out a request's tokens. Whatever no bucket holds was sent whole, which is tier 0."""
     sizes = Counter({"0": planned})
     for bucket in buckets:
         sizes["0"] -= bucket.tokens
         sizes[tier_of(bucket)] += bucket.tokens
     return sizes
+
+
+def _corrected(request: Request, state: State, tiers: dict[str, int]) -> SizedRequest:
+    """Turns our token counts into the provider's, and leaves out the empty tiers."""
+    ratio = state.token_ratio
+    scaled = {}
+    for tier, tokens in sorted(tiers.items()):
+        if tokens > 0:
+            scaled[tier] = round(tokens * ratio)
+    received = round(state.received * ratio)
+    return SizedRequest(request, received, scaled)

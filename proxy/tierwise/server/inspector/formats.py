@@ -16,37 +16,57 @@ from tierwise_core.tiers.placeholders import MARK
 _NOTHING = "\N{EN DASH}"
 _MINUS = "\N{MINUS SIGN}"
 _WHOLE_MARK = re.compile(rf"{MARK.pattern}\]?")
+_UNITS = {"B": 1e9, "M": 1e6, "k": 1e3}
+_ROUNDS_TO_ONE = 0.9995  # with three figures
+_PREVIEW_CHARS = 200
 
 
 def inert(value: object) -> object:
-    """Applied to all that a template prints, before it is escaped."""
-    return plain.inert(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+    """Makes control characters harmless. It is applied to all that a template prints, before that is escaped."""
+    if isinstance(value, str) and not isinstance(value, Markup):
+        return plain.inert(value)
+    return value
 
 
 def count(value: float | None) -> str:
-    return _NOTHING if value is None else f"{value:,.0f}"
+    if value is None:
+        return _NOTHING
+    return f"{value:,.0f}"
 
 
 def counted(value: int, noun: str) -> str:
-    return f"{value:,} {noun}{'' if value == 1 else 's'}"
+    if value != 1:
+        noun += "s"
+    return f"{value:,} {noun}"
 
 
 def short(value: float) -> str:
-    for size, unit in ((1e9, "B"), (1e6, "M"), (1e3, "k")):
-        if value >= size * 0.9995:
+    """Writes a number with at most three figures, such as 1.25M."""
+    for unit, size in _UNITS.items():
+        if value >= size * _ROUNDS_TO_ONE:
             return f"{value / size:.3g}{unit}"
     return f"{value:.0f}"
 
 
 def dollars(value: float | None, places: int | None = None) -> str:
+    """Writes an amount of money. Unless `places` is given, it has two, or four if it is under ten cents."""
     if value is None:
         return _NOTHING
-    places = places or (4 if 0 < round(abs(value), 4) < 0.1 else 2)
-    return f"{_MINUS if round(value, places) < 0 else ''}${abs(value):,.{places}f}"
+    amount = abs(value)
+    if not places:
+        is_small = 0 < round(amount, 4) < 0.1
+        places = 4 if is_small else 2
+    text = f"${amount:,.{places}f}"
+    if round(value, places) < 0:
+        return _MINUS + text
+    return text
 
 
 def share(part: float | None, whole: float | None) -> str:
-    return f"{round(100 * part / whole)}%".replace("-", _MINUS) if part is not None and whole else _NOTHING
+    if part is None or not whole:
+        return _NOTHING
+    percent = round(100 * part / whole)
+    return f"{percent}%".replace("-", _MINUS)
 
 
 def moment(at: float) -> str:
@@ -54,33 +74,59 @@ def moment(at: float) -> str:
 
 
 def preview(text: str) -> str:
-    return " ".join(text[:400].split())[:200]
+    """Returns the start of a text, on one line."""
+    words = text[: 2 * _PREVIEW_CHARS].split()
+    return " ".join(words)[:_PREVIEW_CHARS]
 
 
 def with_marks(text: str) -> Markup:
-    """Our marks of what was cut stand out."""
+    """Highlights the marks that we left where something was cut."""
     return _highlighted(text, _WHOLE_MARK)
 
 
 def with_words(text: str, words: Sequence[str]) -> Markup | str:
-    return _highlighted(text, re.compile("|".join(map(re.escape, words)), re.IGNORECASE)) if words else text
+    """Highlights the words of a search."""
+    if not words:
+        return text
+    any_word = "|".join(map(re.escape, words))
+    return _highlighted(text, re.compile(any_word, re.IGNORECASE))
 
 
 def _highlighted(text: str, pattern: re.Pattern[str]) -> Markup:
-    pieces = re.split(f"({pattern.pattern})", plain.inert(text), flags=pattern.flags)
-    return Markup().join(Markup("<mark>%s</mark>") % piece if at % 2 else piece for at, piece in enumerate(pieces))
+    text = plain.inert(text)
+    pieces = []
+    position = 0
+    for match in pattern.finditer(text):
+        pieces.append(text[position : match.start()])
+        pieces.append(Markup("<mark>%s</mark>") % match[0])
+        position = match.end()
+    pieces.append(text[position:])
+    return Markup().join(pieces)  # escapes each piece that is not Markup
 
 
 def with_query(query: dict[str, str], **changes: object) -> str:
-    return "?" + urlencode({name: value for name, value in (query | changes).items() if value})
+    """Returns a link to this page with some of its query changed. An empty value removes its name."""
+    changed = query | changes
+    kept = {name: value for name, value in changed.items() if value}
+    return "?" + urlencode(kept)
 
 
 FILTERS: dict[str, Callable[..., Any]] = {
-    each.__name__: each
-    for each in (count, counted, short, dollars, share, moment, day, preview, with_marks, with_words, with_query)
+    "count": count,
+    "counted": counted,
+    "day": day,
+    "dollars": dollars,
+    "moment": moment,
+    "preview": preview,
+    "share": share,
+    "short": short,
+    "with_marks": with_marks,
+    "with_query": with_query,
+    "with_words": with_words,
 }
+_TIER_NAMES = {str(tier): rung.name for tier, rung in enumerate(LADDER)}
 NAMES: dict[str, Any] = {
-    "tier_names": {str(tier): rung.name for tier, rung in enumerate(LADDER)} | {"inserted": "glossary and bridges"},
+    "tier_names": _TIER_NAMES | {"inserted": "glossary and bridges"},
     "reasons": {
         "budget": "the history was over its limit",
         "pays": "the shorter prompt was worth a cache write",

@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from importlib import resources
-from typing import Any, NamedTuple
 
 import jinja2
 from starlette.exceptions import HTTPException
@@ -31,15 +30,20 @@ _ASSETS = {"style.css": "text/css", "icon.svg": "image/svg+xml"}
 _THREADS = 3
 
 
-class Page(NamedTuple):
-    template: str
-    values: dict[str, Any]
+class Page:
+    """A template, and the values to fill it with."""
+
+    def __init__(self, template: str, **values: object) -> None:
+        self.template = template
+        self.values = values
 
 
 Handler = Callable[[Request], Page | str]  # a string is the address to go on to
 
 
 class Pages:
+    """Makes routes of handlers, which may block: each runs in a thread."""
+
     def __init__(self, prefix: str) -> None:
         self._prefix = prefix
         # Its own, so that a long search never takes the thread that a rewrite is waiting for.
@@ -57,19 +61,13 @@ class Pages:
 
     def route(self, path: str, handler: Handler, method: str = "GET") -> Route:
         async def endpoint(request: Request) -> Response:
-            return await asyncio.get_running_loop().run_in_executor(self._threads, self._respond, handler, request)
+            loop = asyncio.get_running_loop()
+            return await loop.run_in_executor(self._threads, self._respond, handler, request)
 
         return Route(path, endpoint, methods=[method])
 
     def assets(self) -> list[Route]:
-        def asset(name: str) -> Route:
-            async def endpoint(_: Request) -> Response:
-                return Response(content, headers=_HEADERS, media_type=_ASSETS[name])
-
-            content = (resources.files("tierwise.server.inspector") / "static" / name).read_bytes()
-            return Route(f"/{name}", endpoint)
-
-        return [asset(name) for name in _ASSETS]
+        return [_asset(name) for name in _ASSETS]
 
     def _respond(self, handler: Handler, request: Request) -> Response:
         try:
@@ -78,15 +76,29 @@ class Pages:
             return self._problem(request, error.status_code, error.detail)
         except Refused as error:
             return self._problem(request, 409, str(error))
+        except NotFound as error:
+            return self._problem(request, 404, str(error))
         except StoreError as error:
-            return self._problem(request, 404 if isinstance(error, NotFound) else 503, str(error))
+            return self._problem(request, 503, str(error))
         if isinstance(page, str):
             return RedirectResponse(self._prefix + page, 303, _HEADERS)
         return self._rendered(request, page)
 
     def _problem(self, request: Request, status: int, message: str) -> Response:
-        return self._rendered(request, Page("problem.html", {"status": status, "message": message}), status)
+        page = Page("problem.html", status=status, message=message)
+        return self._rendered(request, page, status)
 
     def _rendered(self, request: Request, page: Page, status: int = 200) -> Response:
         template = self._templates.get_template(page.template)
-        return HTMLResponse(template.render(page.values, query=dict(request.query_params)), status, _HEADERS)
+        html = template.render(page.values, query=dict(request.query_params))
+        return HTMLResponse(html, status, _HEADERS)
+
+
+def _asset(name: str) -> Route:
+    path = resources.files("tierwise.server.inspector") / "static" / name
+    content = path.read_bytes()
+
+    async def endpoint(_: Request) -> Response:
+        return Response(content, headers=_HEADERS, media_type=_ASSETS[name])
+
+    return Route(f"/{name}", endpoint)

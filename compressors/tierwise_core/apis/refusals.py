@@ -1,20 +1,15 @@
-"""The errors of a provider that we can mend. Providers share no codes for them, so we match their wording."""
+"""Recognises the errors of a provider that we can mend.
+
+Providers share no codes for them, so we match their wording. Gateways pass on the errors of other vendors, so the
+wording of every API is looked for, whichever API the request was in.
+"""
 
 import re
+from collections.abc import Iterable
+from itertools import chain
 from typing import Literal, NamedTuple
 
-_OVERFLOW = re.compile(
-    r"prompt is too long|input is too long|context_length_exceeded|exceed_context_size_error|maximum context length"
-    r"|exceeds the context window|exceed the configured limit|exceeds the maximum number of tokens allowed"
-    r"|exceeded model token limit|maximum prompt length is|prompt is longer than the context length"
-    r"|exceeds the available context size",
-    re.IGNORECASE,
-)
-_WINDOW = re.compile(
-    r"(?:tokens (?:>|\\u003e) |configured limit of |maximum context length is |tokens allowed \(?|model token limit:? "
-    r"|maximum prompt length is |available context size \(|\"n_ctx\": ?)(\d[\d,]{0,11})"
-)
-_COUNTED = re.compile(r"(?:too long: |resulted in |token count \(|\"n_prompt_tokens\": ?)(\d[\d,]{0,11})")
+from tierwise_core.apis import APIS
 
 
 class Refusal(NamedTuple):
@@ -23,15 +18,38 @@ class Refusal(NamedTuple):
     counted: int | None = None  # the prompt's size by the provider's count
 
 
+def _any_of(patterns_by_api: Iterable[tuple[str, ...]]) -> str:
+    alternatives = "|".join(chain.from_iterable(patterns_by_api))
+    return f"(?:{alternatives})"
+
+
+_SEARCHED_BYTES = 8192
+_NUMBER = r"(\d[\d,]{0,11})"
+_WORDINGS = [api.refusal_wording for api in APIS.values()]
+
+_THINKING = _any_of(wording.thinking for wording in _WORDINGS)
+_OVERFLOW = _any_of(wording.overflow for wording in _WORDINGS)
+_BEFORE_WINDOW = _any_of(wording.before_window for wording in _WORDINGS)
+_BEFORE_COUNT = _any_of(wording.before_count for wording in _WORDINGS)
+_USAGE_OPTION = _any_of(wording.usage_option for wording in _WORDINGS)
+
+
 def refusal(error: bytes) -> Refusal | None:
-    text = error[:8192].decode(errors="replace")
-    if "The block is bound to a different conversation" in text or "without its required following item" in text:
+    """Returns the cause that an error's body names, or None if it is none that we can mend."""
+    text = error[:_SEARCHED_BYTES].decode(errors="replace")
+    if re.search(_THINKING, text):
         return Refusal("thinking")
-    if _OVERFLOW.search(text):
-        return Refusal("overflow", _number(_WINDOW, text), _number(_COUNTED, text))
-    return Refusal("usage_option") if "stream_options" in text else None
+    if re.search(_OVERFLOW, text, re.IGNORECASE):
+        window = _number_after(_BEFORE_WINDOW, text)
+        counted = _number_after(_BEFORE_COUNT, text)
+        return Refusal("overflow", window, counted)
+    if re.search(_USAGE_OPTION, text):
+        return Refusal("usage_option")
+    return None
 
 
-def _number(pattern: re.Pattern[str], text: str) -> int | None:
-    found = pattern.search(text)
-    return int(found[1].replace(",", "")) if found else None
+def _number_after(words: str, text: str) -> int | None:
+    found = re.search(words + _NUMBER, text)
+    if found is None:
+        return None
+    return int(found[1].replace(",", ""))

@@ -1,4 +1,8 @@
-"""What an API must tell us about its responses."""
+"""What an API must tell us about its responses, whole and streamed.
+
+A round is one response of the provider. When the model calls a tool of ours, the client's request takes several
+rounds, and the client is shown them as one.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -9,13 +13,17 @@ from tierwise_core.common.exact_json import Json
 from tierwise_core.common.sse import Event
 from tierwise_core.common.usage import Usage
 
+_TOO_LARGE = 1 << 31  # for a count or an index
+
 
 class Screen(Protocol):
     """Decides what of an answer the client must not see."""
 
-    def hides(self, name: str, arguments: str) -> bool: ...
+    def hides(self, name: str, arguments: str) -> bool:
+        """Tells whether a call is kept from the client."""
 
-    def is_ours(self, tool_name: str) -> bool: ...
+    def is_ours(self, tool_name: str) -> bool:
+        """Tells whether we added a tool to the request."""
 
 
 class StreamOptions(NamedTuple):
@@ -30,12 +38,14 @@ class Stream(ABC):
     """
 
     def __init__(self, options: StreamOptions) -> None:
-        self.screen, self.hide_usage = options
+        self.screen = options.screen
+        self.hide_usage = options.hide_usage
         self.round = 0
         self.has_output = False  # the client has seen part of an answer
         self.begin_round()
 
     def begin_round(self) -> None:
+        """Gets ready for the provider's next stream."""
         self.round += 1
         self.reply: Json = {}  # this round so far, in the shape of a whole response
         self.ended = False
@@ -44,87 +54,146 @@ class Stream(ABC):
 
     @property
     def verbatim(self) -> bool:
+        """Whether the provider's events pass unchanged."""
         return self.screen is None and self.round == 1
 
     @property
     def is_complete(self) -> bool:
+        """Whether the provider has sent all of this round's answer."""
         return self.ended
 
     @abstractmethod
     def feed(self, event: Event) -> bytes:
-        """What to send to the client now."""
+        """Takes the provider's next event, and returns what to send to the client now."""
 
     @abstractmethod
     def ending(self, shown: Json) -> bytes:
-        """The closing events of a stream that we have changed; `shown` is the whole response as the client sees it."""
+        """Returns the closing events of a stream that we have changed, given the response as the client sees it."""
 
     @abstractmethod
     def keep_alive(self) -> bytes:
-        """An event that changes nothing, but that SDKs count as a sign of life."""
+        """Returns an event that changes nothing, but that SDKs count as a sign of life."""
 
     @abstractmethod
     def failure(self, error: Json) -> bytes:
-        """An error body as an event."""
+        """Returns an error body as an event."""
 
     def close(self, shown: Json) -> bytes:
-        return b"".join(event.raw for event in self.closing) if self.verbatim or self.error else self.ending(shown)
+        """Returns the last bytes for the client, given the whole response as the client sees it."""
+        if self.verbatim or self.error:
+            return b"".join(event.raw for event in self.closing)
+        return self.ending(shown)
+
+    def end_with(self, event: Event) -> bytes:
+        """Ends the round, and holds its last event back, since another round may follow."""
+        self.ended = True
+        self.closing = [event]
+        return b""
 
     def fail(self, event: Event, error: bytes | None = None) -> bytes:
-        self.error, self.ended = error or event.data, True
-        self.closing = [*self.closing, event] if self.verbatim else [event]
+        """Ends the round on an error, and holds the event back, since the request may be mended and sent again."""
+        self.error = error or event.data
+        self.ended = True
+        if not self.verbatim:
+            self.closing = []
+        self.closing.append(event)
         return b""
 
 
+class ClientIndexes:
+    """Numbers the blocks or items that the client sees, with no gap for a hidden one and no restart for a round."""
+
+    def __init__(self) -> None:
+        self._next = 0
+        self._given: dict[int, int] = {}
+
+    def begin_round(self) -> None:
+        self._given = {}
+
+    def of(self, provider_index: int) -> int:
+        if provider_index not in self._given:
+            self._given[provider_index] = self._next
+            self._next += 1
+        return self._given[provider_index]
+
+
 class ReplyFormat(ABC):
+    """Reads, joins and writes the responses of one API."""
+
     @abstractmethod
-    def stream(self, options: StreamOptions) -> Stream: ...
+    def stream(self, options: StreamOptions) -> Stream:
+        """Starts a stream to a client."""
 
     @abstractmethod
     def answers(self, reply: Json) -> list[Items]:
-        """Each choice, as a client would send it back."""
+        """Returns each choice of a response, as a client would send it back."""
 
     @abstractmethod
-    def usage(self, reply: Json) -> Usage | None: ...
-
-    @abstractmethod
-    def shown(self, rounds: Sequence[Json], screen: Screen) -> Json:
-        """Several rounds as one response, with the last one's input usage and all the output's."""
-
-    @abstractmethod
-    def own_reply(self, text: str, name: str, model: str, prompt_tokens: int) -> Json:
-        """A response of our own. `name` makes its ids unique."""
-
-    @abstractmethod
-    def events(self, own_reply: Json) -> list[bytes]:
-        """Such a response as a stream."""
+    def usage(self, reply: Json) -> Usage | None:
+        """Returns the tokens that a response reports, if it reports any."""
 
     @abstractmethod
     def is_cut_short(self, reply: Json) -> bool:
-        """Whether the model refused, or ran into a limit."""
+        """Tells whether the model refused, or ran into a limit."""
+
+    @abstractmethod
+    def shown(self, rounds: Sequence[Json], screen: Screen) -> Json:
+        """Joins several rounds into one response, with the input usage of the last and the output usage of all."""
+
+    @abstractmethod
+    def own_reply(self, text: str, name: str, model: str, prompt_tokens: int) -> Json:
+        """Returns a response of our own. `name` makes its ids unique."""
+
+    @abstractmethod
+    def events(self, own_reply: Json) -> list[bytes]:
+        """Returns a response of our own as a stream."""
+
+    @abstractmethod
+    def error(self, status: int, message: str) -> Json:
+        """Returns the body of an error of our own."""
 
     def usage_option(self, current: Any) -> Json:
-        """The fields that make a stream report its usage, given the request's `stream_options`."""
+        """Returns the fields that make a stream report its usage, given the request's `stream_options`."""
         return {}
 
 
+# Servers that imitate an API don't always keep to it, so these take any value.
+
+
 def objects(value: Any) -> list[Json]:
-    """The objects in what should be an array of them. Servers that imitate an API don't always keep to it."""
-    return [inner for inner in value if isinstance(inner, dict)] if isinstance(value, list) else []
+    """Returns the objects in what should be an array of them."""
+    if not isinstance(value, list):
+        return []
+    return [inner for inner in value if isinstance(inner, dict)]
 
 
 def object_at(value: Any, key: str) -> Json:
-    inner = value.get(key) if isinstance(value, dict) else None
+    """Returns the object under a key, or an empty one."""
+    if not isinstance(value, dict):
+        return {}
+    inner = value.get(key)
     return inner if isinstance(inner, dict) else {}
 
 
 def number_at(value: Any, key: str) -> int:
-    inner = value.get(key) if isinstance(value, dict) else None
-    return inner if isinstance(inner, int) and 0 <= inner < 1 << 31 else 0
+    """Returns the count or index under a key, or 0."""
+    if not isinstance(value, dict):
+        return 0
+    inner = value.get(key)
+    if isinstance(inner, int) and 0 <= inner < _TOO_LARGE:
+        return inner
+    return 0
 
 
 def summed_output(rounds: Sequence[Json], field: str) -> Json:
-    """The last round's `usage` field, with the output of all; nothing if it has none."""
-    if not (usage := object_at(rounds[-1], "usage")):
+    """Returns the last round's `usage` field, if it has one, with the output of the earlier rounds added."""
+    usage = dict(object_at(rounds[-1], "usage"))
+    if not usage:
         return {}
-    earlier = sum(number_at(reply.get("usage"), field) for reply in rounds[:-1])
-    return {"usage": usage | {key: number_at(usage, key) + earlier for key in (field, "total_tokens") if key in usage}}
+    earlier = 0
+    for reply in rounds[:-1]:
+        earlier += number_at(reply.get("usage"), field)
+    for key in (field, "total_tokens"):
+        if key in usage:
+            usage[key] = number_at(usage, key) + earlier
+    return {"usage": usage}

@@ -1,4 +1,4 @@
-"""What an API must tell us about its requests. Each is edited in its own format, never translated."""
+"""What an API must tell us about its requests, with defaults for what most APIs do alike."""
 
 import re
 from abc import ABC, abstractmethod
@@ -6,35 +6,34 @@ from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import msgspec
+from msgspec import Raw
 
+from tierwise_core.apis.caching import MARKER_FIELDS, lifetime_of
 from tierwise_core.common.exact_json import Bytes, Json, dumps, loads
 from tierwise_core.common.profiles import MarkerField, Profile
 from tierwise_core.common.transcript import Call, Media, Opaque, Outcome, Part, Path, Role, Text, Thinking, value_at
-
-MARKER_FIELDS: tuple[MarkerField, ...] = ("cache_control", "prompt_cache_breakpoint")
-SEALED_CHARS_PER_TOKEN = 8
 
 Items = list[Json]  # one message on the wire: a single object, or in Responses all the items of one answer
 Outcomes = Sequence[tuple[str, Outcome]]  # each with its call's id
 Edits = Sequence[tuple[Part, str]]  # new text for some parts; media becomes that text
 
+SEALED_CHARS_PER_TOKEN = 8  # of encrypted thinking
+NO_TEXT = "…"  # stands in an answer that held only thinking, since providers refuse an empty one
+
+# Gateways let these blocks through in APIs other than their own, so every API reads them.
+TEXT_TYPES = ("text", "input_text", "output_text")
+THINKING_TYPES = ("thinking", "redacted_thinking")
+
 _LONG_BLOB = re.compile(r"[A-Za-z0-9+/=_-]{256,}")
+_BLOB_OVERCOUNT = 6
 
 
 class BadRequest(ValueError):
     """A request of the wrong shape; the message names the cause."""
 
 
-class _Heading(msgspec.Struct):
-    type: Any = None
-    role: Any = None
-
-
-_heading = msgspec.json.Decoder(_Heading)
-
-
 class Ties(NamedTuple):
-    """How a message depends on others; see `Facts`."""
+    """How a message depends on others. `MessageInfo` explains each field."""
 
     opens: tuple[str, ...] = ()
     closes: tuple[str, ...] = ()
@@ -42,159 +41,109 @@ class Ties(NamedTuple):
     refers: bool = False
 
 
+class _Heading(msgspec.Struct):
+    type: Any = None
+    role: Any = None
+
+
+_heading_decoder = msgspec.json.Decoder(_Heading)
+
+
 class RequestFormat(ABC):
-    name: ClassVar[str]
-    path: ClassVar[str]
+    """Reads, edits and writes the requests of one API.
+
+    An entry is an element of the request's history field. A message is one entry, or several that belong together;
+    parsed, they are its items. An item's content is text or a list of blocks, and parts are what we read in them.
+    """
+
     history_field: ClassVar[str] = "messages"
     prefix_fields: ClassVar[tuple[str, ...]]  # a change in any of these voids the provider's cache
+    output_limit_fields: ClassVar[tuple[str, ...]]  # the first that is set counts
+    answer_format_fields: ClassVar[tuple[tuple[str, str | None], ...]]  # each with the key inside it, if there is one
     text_type: ClassVar[str] = "text"
     media_types: ClassVar[frozenset[str]]
     bridges: ClassVar[dict[tuple[Role, Role], tuple[Role, ...]]]  # roles that must stand between two others
     no_tools: ClassVar[Any] = "none"  # the `tool_choice` that forbids calls
+    any_tool_choices: ClassVar[tuple[str, ...]]  # the kinds of `tool_choice` that demand a call, to any tool
     results_take_media: ClassVar[bool] = True
     results_share_a_message: ClassVar[bool] = False
+    caches_unasked: ClassVar[bool] = True  # if not, this API's clients mark their last message
+
+    # Cutting a body into messages
+
+    def entries(self, history: Any) -> list[Bytes]:
+        """Returns the elements of a body's history field."""
+        if not isinstance(history, list):
+            raise BadRequest(f"'{self.history_field}' must be an array")
+        return history
 
     def split(self, entries: list[Bytes]) -> tuple[list[Bytes], list[Bytes]]:
-        """The leading system messages, and the history."""
+        """Returns the leading system entries, and the messages of the history."""
         count = 0
-        while count < len(entries) and self.leads(*self.heading(entries[count])):
+        for entry in entries:
+            kind, role = self.heading(entry)
+            if not self.leads(kind, role):
+                break
             count += 1
         return entries[:count], entries[count:]
 
     def heading(self, raw: Bytes) -> tuple[Any, Any]:
-        """An entry's type and role, without building the rest."""
+        """Returns an entry's type and role, without the cost of building the rest."""
         try:
-            heading = _heading.decode(raw)
+            heading = _heading_decoder.decode(raw)
         except (msgspec.DecodeError, UnicodeError, RecursionError):
             item = self.items(raw)[0]
             return item.get("type"), item.get("role")
         return heading.type, heading.role
 
     def leads(self, kind: Any, role: Any) -> bool:
+        """Tells whether such an entry, at the start of the list, belongs to the system prompt."""
         return role in ("system", "developer")
 
-    def entries(self, history: Any) -> list[Bytes]:
-        """The elements of a body's history field."""
-        if not isinstance(history, list):
-            raise BadRequest(f"'{self.history_field}' must be an array")
-        return history
+    def server_history(self, fields: Json) -> str | None:
+        """Returns the field, if any, by which a request leaves its history on the provider's side."""
+        return None
 
     def items(self, raw: Bytes) -> Items:
+        """Parses a message."""
         items: Items = loads(b"[%b]" % raw)
-        if not all(isinstance(item, dict) for item in items):
-            raise BadRequest(f"each element of '{self.history_field}' must be an object")
+        for item in items:
+            if not isinstance(item, dict):
+                raise BadRequest(f"each element of '{self.history_field}' must be an object")
         return items
 
     def pack(self, items: Items) -> bytes:
+        """Writes a message as it stands in the history, which is the reverse of `items`."""
         return dumps(items)[1:-1]
 
-    @abstractmethod
-    def role(self, items: Items) -> Role: ...
+    # Reading a message
 
     @abstractmethod
-    def parts(self, items: Items) -> Iterator[Part]: ...
+    def role(self, items: Items) -> Role:
+        """Returns who speaks in a message. Raises BadRequest if the message should say so and doesn't."""
+
+    @abstractmethod
+    def parts(self, items: Items) -> Iterator[Part]:
+        """Yields all that a message holds, each part with the place at which `edit` can change it."""
 
     @abstractmethod
     def canonical_form(self, items: Items) -> Any:
-        """What stays the same however a client echoes a message. May change `items`."""
-
-    @abstractmethod
-    def drop_thinking(self, items: Items, profile: Profile) -> Items: ...
-
-    @abstractmethod
-    def error(self, status: int, message: str) -> Json: ...
-
-    @abstractmethod
-    def tool(self, name: str, description: str, parameters: Json) -> Json: ...
-
-    @abstractmethod
-    def results(self, answer: Items, outcomes: Outcomes) -> Items:
-        """The messages that answer some of an answer's calls."""
-
-    @abstractmethod
-    def request(self, system: str, messages: Sequence[Bytes], max_output: int) -> Json:
-        """The fields of a request of our own."""
-
-    def calls(self, items: Items) -> list[Call]:
-        """All that an answer asks its client to do."""
-        return [part for part in self.parts(items) if isinstance(part, Call)]
-
-    def append(self, items: Items, text: str) -> bool:
-        """Adds text at the end of a user's or a tool's message, if it can take any."""
-        item, field = items[-1], self.content_field(items[-1])
-        if isinstance(item.get(field), str):
-            item[field] += f"\n\n{text}"
-        elif isinstance(item.get(field), list):
-            item[field].append(self.text_block(text))
-        return isinstance(item.get(field), str | list)
-
-    def without_thinking(self, raw: Bytes, profile: Profile) -> bytes:
-        items = self.items(raw)
-        if self.role(items) == "assistant" and (
-            self.ties(items).needs_reasoning_item or any(isinstance(part, Thinking) for part in self.parts(items))
-        ):
-            return self.pack(self.drop_thinking(items, profile))
-        return bytes(raw)
+        """Returns what stays the same however a client echoes a message. Stored hashes are made of it."""
 
     def ties(self, items: Items) -> Ties:
+        """Returns how a message depends on others, beyond the usual call and result."""
         return Ties()
 
-    def server_history(self, fields: Json) -> str | None:
-        """The field, if any, by which this request leaves its history on the provider's side."""
-        return None
-
-    def say(self, role: Role, text: str, profile: Profile) -> Items:
-        return [{"role": role, "content": text}]
-
-    def text_block(self, text: str) -> Json:
-        return {"type": self.text_type, "text": text}
-
-    def arguments(self, text: str) -> Any:
-        """A call's arguments as they go on the wire."""
-        return text
-
-    def edit(self, items: Items, edits: Edits) -> None:
-        for part, text in edits:
-            holder = value_at(items, part.at[:-1])
-            if isinstance(part, Media):
-                holder[part.at[-1]] = self.text_block(text)
-            else:
-                holder[part.at[-1]] = self.arguments(text) if isinstance(part, Call) else text
+    def calls(self, items: Items) -> list[Call]:
+        """Returns all that an answer asks its client to do."""
+        return [part for part in self.parts(items) if isinstance(part, Call)]
 
     def content_field(self, item: Json) -> str:
+        """Returns the field in which an item has its text or blocks."""
         return "content"
 
-    def blocks(self, item: Json) -> list[Any]:
-        """An item's content as a list that can be changed in place."""
-        field = self.content_field(item)
-        content = item.get(field)
-        if isinstance(content, str) and content:
-            content = item[field] = [self.text_block(content)]
-        return content if isinstance(content, list) else []
-
-    def mark(self, items: Items, field: MarkerField, marker: Json) -> bool:
-        """Puts a cache marker at the end of a message, if it can take one."""
-        blocks = [] if self.role(items) == "assistant" else self.blocks(items[-1])
-        if not blocks or not isinstance(blocks[-1], dict) or not self.takes_marker(blocks[-1]):
-            return False
-        blocks[-1][field] = marker
-        return True
-
-    def takes_marker(self, block: Json) -> bool:
-        return block.get("type") == self.text_type and bool(block.get("text"))
-
-    def unmark(self, value: Any) -> list[str]:
-        """Removes the cache markers from items or blocks, and returns their lifetimes."""
-        lifetimes: list[str] = []
-        for holder in value if isinstance(value, list) else ():
-            if isinstance(holder, dict):
-                lifetimes += self.unmark(holder.get(self.content_field(holder))) + self.unmark(holder.get("tool_calls"))
-                for field in MARKER_FIELDS:
-                    if isinstance(marker := holder.pop(field, None), dict):
-                        lifetimes.append(str(marker.get("ttl") or ""))
-        return lifetimes
-
     def content_parts(self, content: Any, at: Path) -> Iterator[Part]:
+        """Yields the parts of an item's content, which stands at the given place."""
         if isinstance(content, str):
             yield Text(at, content)
         elif isinstance(content, list):
@@ -204,62 +153,230 @@ class RequestFormat(ABC):
             yield opaque(content, at)
 
     def block_parts(self, block: Any, at: Path) -> Iterator[Part]:
+        """Yields the parts of one block of content."""
         kind = kind_of(block)
-        if kind in ("text", "input_text", "output_text") and isinstance(block.get("text"), str):
+        if kind in TEXT_TYPES and isinstance(block.get("text"), str):
             yield Text((*at, "text"), block["text"])
-        elif kind in ("thinking", "redacted_thinking"):
-            text, seal = str(block.get("thinking") or ""), str(block.get("signature") or block.get("data") or "")
-            yield Thinking(at, text, 0 if text else len(seal) // SEALED_CHARS_PER_TOKEN)
+        elif kind in THINKING_TYPES:
+            yield _thinking_part(block, at)
         elif kind in self.media_types:
-            yield Media(at, kind.removeprefix("input_").removesuffix("_url"))
+            medium = kind.removeprefix("input_").removesuffix("_url")
+            yield Media(at, medium)
         else:
             yield opaque(block, at)
 
+    # Editing a message
+
+    def edit(self, items: Items, edits: Edits) -> None:
+        """Gives some of a message's parts new text, in place."""
+        for part, text in edits:
+            holder = value_at(items, part.at[:-1])
+            key = part.at[-1]
+            if isinstance(part, Media):
+                holder[key] = self.text_block(text)
+            elif isinstance(part, Call):
+                holder[key] = self.arguments(text)
+            else:
+                holder[key] = text
+
+    def append(self, items: Items, text: str) -> bool:
+        """Adds text at the end of a user's or a tool's message, and tells whether the message could take it."""
+        item = items[-1]
+        field = self.content_field(item)
+        content = item.get(field)
+        if isinstance(content, str):
+            item[field] = f"{content}\n\n{text}"
+            return True
+        if isinstance(content, list):
+            content.append(self.text_block(text))
+            return True
+        return False
+
+    def blocks(self, item: Json) -> list[Any]:
+        """Returns an item's content as a list that can be changed in place. Plain text is first made a block."""
+        field = self.content_field(item)
+        content = item.get(field)
+        if isinstance(content, str) and content:
+            content = [self.text_block(content)]
+            item[field] = content
+        return content if isinstance(content, list) else []
+
+    @abstractmethod
+    def drop_thinking(self, items: Items, profile: Profile) -> Items:
+        """Returns an answer without its thinking, in a shape that the provider still takes. May change `items`."""
+
+    def without_thinking(self, raw: Bytes, profile: Profile) -> bytes:
+        """Returns any message without its thinking. One that has nothing to drop keeps its bytes."""
+        items = self.items(raw)
+        if self.role(items) != "assistant":
+            return bytes(raw)
+        thinks = any(isinstance(part, Thinking) for part in self.parts(items))
+        if thinks or self.ties(items).needs_reasoning_item:
+            return self.pack(self.drop_thinking(items, profile))
+        return bytes(raw)
+
+    # Cache markers
+
+    def marker_field(self, of_model: MarkerField | None, client_marks: bool) -> MarkerField | None:
+        """Returns the spelling of the markers that we may add to a request, given the one that its model takes."""
+        return of_model
+
+    def mark(self, items: Items, field: MarkerField, marker: Json) -> bool:
+        """Puts a cache marker at the end of a message, and tells whether the message could take it."""
+        if self.role(items) == "assistant":
+            return False
+        blocks = self.blocks(items[-1])
+        if not blocks:
+            return False
+        last = blocks[-1]
+        if not isinstance(last, dict) or not self.takes_marker(last):
+            return False
+        last[field] = marker
+        return True
+
+    def takes_marker(self, block: Json) -> bool:
+        """Tells whether the provider allows a cache marker on a block."""
+        return kind_of(block) == self.text_type and bool(block.get("text"))
+
+    def unmark(self, value: Any) -> list[str]:
+        """Removes the cache markers from a list of items or blocks, and returns their lifetimes."""
+        lifetimes: list[str] = []
+        if not isinstance(value, list):
+            return lifetimes
+        for holder in value:
+            if not isinstance(holder, dict):
+                continue
+            for inner in (self.content_field(holder), "tool_calls"):
+                lifetimes += self.unmark(holder.get(inner))
+            for field in MARKER_FIELDS:
+                lifetime = lifetime_of(holder.pop(field, None))
+                if lifetime is not None:
+                    lifetimes.append(lifetime)
+        return lifetimes
+
+    # Writing messages and requests of our own
+
+    def say(self, role: Role, text: str, profile: Profile) -> Items:
+        """Returns a message that holds only text."""
+        return [{"role": role, "content": text}]
+
+    def text_block(self, text: str) -> Json:
+        """Returns a block of text, as a user's or a tool's message holds it."""
+        return {"type": self.text_type, "text": text}
+
+    def arguments(self, text: str) -> Any:
+        """Returns a call's arguments as they go on the wire."""
+        return text
+
+    @abstractmethod
+    def scripted_call(self, call_id: str, name: str, arguments: Json, profile: Profile) -> Items:
+        """Returns an answer that calls one tool, as if a model had written it."""
+
+    @abstractmethod
+    def results(self, answer: Items, outcomes: Outcomes) -> Items:
+        """Returns the messages that answer some of an answer's calls."""
+
+    @abstractmethod
+    def tool(self, name: str, description: str, parameters: Json) -> Json:
+        """Returns the definition of a tool, given a JSON Schema of its arguments."""
+
+    def add_tools(self, fields: Json, head: list[Bytes], tools: Sequence[bytes]) -> None:
+        """Declares more tools after the app's own, by changing a request's fields or its leading entries."""
+        own = fields.get("tools")
+        if not isinstance(own, list):
+            own = []
+        fields["tools"] = own + embedded(tools)
+
+    @abstractmethod
+    def request(self, system: str, messages: Sequence[Bytes], max_output: int) -> Json:
+        """Returns the fields of a request of our own, but for its model."""
+
+    def portable_request(self, system: str, messages: Sequence[Bytes], max_output: int) -> Json:
+        """Returns such a request without the fields that some servers refuse, for a caller that won't try again."""
+        return self.request(system, messages, max_output)
+
 
 def kind_of(value: Any) -> str:
-    kind = value.get("type") if isinstance(value, dict) else None
+    """Returns the `type` of a block, an item or an event, which is empty if the value has none."""
+    if not isinstance(value, dict):
+        return ""
+    kind = value.get("type")
     return kind if isinstance(kind, str) else ""
 
 
+def embedded(pieces: Sequence[Bytes]) -> list[Raw]:
+    """Wraps pieces of finished JSON, so that `dumps` writes them as they are."""
+    return [Raw(piece) for piece in pieces]
+
+
 def opaque(value: Any, at: Path, never_dropped: bool = False) -> Opaque:
-    """Encoded data would count as far more tokens than it is billed for, so its text is cut in proportion."""
-    text = _LONG_BLOB.sub(lambda blob: blob[0][: len(blob[0]) // 6], dumps(value).decode())
+    """Makes a part of something that we don't edit.
+
+    Its text is there to be counted. Encoded data would count as far more tokens than it is billed for, so it is cut
+    in proportion.
+    """
+    text = _LONG_BLOB.sub(_cut_blob, dumps(value).decode())
     return Opaque(at, text, kind_of(value) or "unknown", never_dropped)
 
 
+def _cut_blob(found: re.Match[str]) -> str:
+    blob = found[0]
+    return blob[: len(blob) // _BLOB_OVERCOUNT]
+
+
+def _thinking_part(block: Json, at: Path) -> Thinking:
+    text = str(block.get("thinking") or "")
+    if text:
+        return Thinking(at, text)
+    seal = block.get("signature") or block.get("data") or ""
+    return Thinking(at, "", len(str(seal)) // SEALED_CHARS_PER_TOKEN)
+
+
+# The pieces of canonical forms. They enter stored hashes, so their results must never change.
+
+
 def same_arguments(arguments: Any) -> Any:
-    """Arguments as a value, since clients parse them and write them again in a layout of their own."""
+    """Returns a call's arguments as a value, since clients parse them and write them again in their own layout."""
     try:
-        return _whole_floats(loads(arguments if isinstance(arguments, str) else dumps(arguments), exact=False))
+        text = arguments if isinstance(arguments, str) else dumps(arguments)
+        return _whole_floats(loads(text, exact=False))
     except ValueError:
         return arguments
 
 
+def same_content(content: Any) -> list[Any]:
+    """Returns content as a list of blocks, without thinking, empty text or the fields that SDKs add to text."""
+    if content is None:
+        return []
+    if not isinstance(content, list):
+        content = [content]
+    kept: list[Any] = []
+    for block in content:
+        kind = kind_of(block)
+        if isinstance(block, str):
+            if block:
+                kept.append(block)
+        elif kind in TEXT_TYPES:
+            if block.get("text"):
+                kept.append(block["text"])
+        elif kind not in THINKING_TYPES:
+            kept.append(without_nulls(block))
+    return kept
+
+
+def without_nulls(value: Any) -> Any:
+    """Returns an object without its null fields, and any other value as it is."""
+    if not isinstance(value, dict):
+        return value
+    return {name: inner for name, inner in value.items() if inner is not None}
+
+
 def _whole_floats(value: Any) -> Any:
+    """Turns each 1.0 into 1, as JavaScript does when it writes JSON."""
     if isinstance(value, dict):
         return {name: _whole_floats(inner) for name, inner in value.items()}
     if isinstance(value, list):
         return [_whole_floats(inner) for inner in value]
-    return int(value) if isinstance(value, float) and value.is_integer() else value
-
-
-def same_content(content: Any) -> list[Any]:
-    """Content as a list of blocks, without thinking, empty text or the fields that SDKs add to text."""
-    found = []
-    for block in content if isinstance(content, list) else [] if content is None else [content]:
-        kind = kind_of(block)
-        if isinstance(block, str) or kind in ("text", "input_text", "output_text"):
-            if text := block if isinstance(block, str) else block.get("text"):
-                found.append(text)
-        elif kind not in ("thinking", "redacted_thinking"):
-            found.append(without_nulls(block))
-    return found
-
-
-def without_nulls(value: Any) -> Any:
-    return {name: inner for name, inner in value.items() if inner is not None} if isinstance(value, dict) else value
-
-
-def openai_error(status: int, message: str) -> Json:
-    kind = "invalid_request_error" if status < 500 else "server_error"
-    return {"error": {"message": message, "type": kind, "param": None, "code": None}}
+    if isinstance(value, float) and value.is_integer():
+        return int(value)
+    return value

@@ -6,7 +6,10 @@ from typing import Any, NamedTuple
 from tierwise_core.common.exact_json import BadJson, Json, dumps, loads
 
 DONE = b"data: [DONE]\n\n"  # ends a Chat Completions stream
+WAITING = b": waiting\n\n"  # a comment, which keeps a connection alive and means nothing
+
 _BLANK_LINE = re.compile(rb"\n\r?\n|\r\r")
+_PARTIAL_BLANK_LINE = 2  # the most bytes of one that can have come without the rest
 
 
 class Event(NamedTuple):
@@ -14,10 +17,15 @@ class Event(NamedTuple):
 
     @property
     def data(self) -> bytes:
-        return b"\n".join(line[5:].removeprefix(b" ") for line in self.raw.splitlines() if line.startswith(b"data:"))
+        """The text of the event's `data` lines."""
+        lines = []
+        for line in self.raw.splitlines():
+            if line.startswith(b"data:"):
+                lines.append(line.removeprefix(b"data:").removeprefix(b" "))
+        return b"\n".join(lines)
 
     def json(self) -> Json | None:
-        """The data, if it is a JSON object."""
+        """Returns the data, if it is a JSON object."""
         try:
             value = loads(self.data)
         except BadJson:
@@ -26,24 +34,35 @@ class Event(NamedTuple):
 
 
 class EventReader:
+    """Cuts a stream of bytes into events."""
+
     def __init__(self) -> None:
-        self._buffer, self._scanned = bytearray(), 0
+        self._buffer = bytearray()
+        self._scanned = 0
 
     def feed(self, chunk: bytes) -> list[Event]:
+        """Takes the next bytes, and returns the events that they complete."""
         self._buffer += chunk
-        events, start = [], 0
-        for found in _BLANK_LINE.finditer(self._buffer, self._scanned):
-            events.append(Event(bytes(self._buffer[start : found.end()])))
-            start = found.end()
+        events = []
+        start = 0
+        for blank_line in _BLANK_LINE.finditer(self._buffer, self._scanned):
+            end = blank_line.end()
+            raw = bytes(self._buffer[start:end])
+            events.append(Event(raw))
+            start = end
         del self._buffer[:start]
-        self._scanned = max(0, len(self._buffer) - 2)
+        self._scanned = max(0, len(self._buffer) - _PARTIAL_BLANK_LINE)
         return events
 
     def rest(self) -> bytes:
-        """An event that was begun and never finished."""
+        """Returns an event that was begun and never finished."""
         return bytes(self._buffer)
 
 
 def event(data: Any, named: bool = True) -> bytes:
-    name = b"event: %b\n" % dumps(str(data["type"]))[1:-1] if named else b""  # escaped, so that it stays one line
-    return b"%bdata: %b\n\n" % (name, dumps(data))
+    """Writes an event. A named one takes its name from the `type` of its data."""
+    data_line = b"data: %b\n\n" % dumps(data)
+    if not named:
+        return data_line
+    quoted_name = dumps(str(data["type"]))  # escaped, so that it stays on one line
+    return b"event: %b\n%b" % (quoted_name[1:-1], data_line)

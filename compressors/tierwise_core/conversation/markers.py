@@ -7,108 +7,154 @@ free, and the lifetime that the client chose.
 from functools import lru_cache
 from typing import NamedTuple
 
+from tierwise_core.apis import caching
 from tierwise_core.apis.api import Api
-from tierwise_core.common.exact_json import Bytes, Json
-from tierwise_core.common.profiles import HOUR, MarkerField, Profile
+from tierwise_core.common.exact_json import Bytes
+from tierwise_core.common.profiles import MarkerField, Profile
 from tierwise_core.conversation.history import History
 from tierwise_core.conversation.view import Piece, View
 
-SLOTS = 4
+SLOTS = 4  # the most markers in a request
 LOOK_BACK = 20  # a marker finds an earlier entry this many blocks before it
-_LONG_LIVES = {"1h": HOUR, "12h": 12 * HOUR, "24h": 24 * HOUR}
+_CANDIDATES = 4  # how many messages before a position we try, since not all can take a marker
 
 
 class CacheMarkers(NamedTuple):
     """What a client does about the cache, and what that leaves to us."""
 
-    field: MarkerField | None
-    free: int
+    field: MarkerField | None  # how our markers are spelled, or None if we add none
+    free: int  # slots
     spare: int | None  # a message whose marker adds nothing, if we need its slot
     needs_end: bool  # nothing would be cached unless we marked the end
     marked: dict[int, tuple[str, ...]]  # the client's marked messages, and the lifetimes
-    top_level: str | None
+    top_level: str | None  # the lifetime of the client's marker on the whole request, if it has one
     long_life: float  # seconds, or 0
     client_caches: bool  # a direct call would use the provider's cache
 
     def lifetime(self, position: int) -> str:
-        """Longer lifetimes must come first, so a marker takes that of the client's next one."""
-        later = (lives[0 if index >= position else -1] for index, lives in self.marked.items() if index + 1 >= position)
-        return next(later, self.top_level or "")
+        """Returns the lifetime for a marker of ours: that of the client's next one, as longer ones must come first."""
+        for index, lifetimes in self.marked.items():
+            if index >= position:
+                return lifetimes[0]
+            if index == position - 1:  # ours stands in for the marker at the end of this message
+                return lifetimes[-1]
+        return self.top_level or ""
 
 
 def marking(history: History, view: View, profile: Profile) -> CacheMarkers:
-    body, field = history.body, profile.markers
+    """Works out which markers we may add when a history is sent under a view."""
+    options = caching.cache_options(history.body.value)
     marked = {index: info.markers for index, info in enumerate(history.info) if info.markers}
-    automatic = body.value("cache_control")
-    top_level = str(automatic.get("ttl") or "") if isinstance(automatic, dict) else None
-    asked = [
-        *(lives[0] for lives in marked.values()),
-        top_level,
-        body.option("prompt_cache_options", "ttl"),
-        body.value("prompt_cache_retention"),
-    ]
-    long_life = max(_LONG_LIVES.get(str(life), 0) for life in asked)
-    if body.api.name == "anthropic" and field != "cache_control":
-        # Other servers speak this API too. Only a client's own markers show that they are understood.
-        field = "cache_control" if marked or top_level is not None else None
-    if body.api.name == "responses" and field == "cache_control":
-        field = None
+    has_top_level = options.top_level is not None
+    field = history.api.marker_field(profile.markers, client_marks=bool(marked) or has_top_level)
+    marks_blocks = bool(marked or history.preamble.markers)
 
-    last = len(history) - 1
     # A bucket is rendered without markers, so the client's are lost there; the one at the end is put back.
-    live = [index for index in marked if not any(b.start <= index < b.end for b in view.buckets)]
-    taken = len(history.preamble.markers) + sum(len(history.info[index].markers) for index in live)
-    needs_end = last in marked and last not in live
-    if field == "prompt_cache_breakpoint":
-        if body.option("prompt_cache_options", "mode") != "explicit":
-            taken += 1
-        elif not marked and not history.preamble.markers:
+    surviving = [index for index in marked if not _is_in_bucket(view, index)]
+    last = len(history) - 1
+    needs_end = last in marked and last not in surviving
+    free = SLOTS - len(history.preamble.markers)
+    for index in surviving:
+        free -= len(marked[index])
+
+    if field == caching.BREAKPOINT:
+        if not options.explicit_only:
+            free -= 1  # the provider marks the end itself
+        elif not marks_blocks:
             field = None  # the client has turned caching off
-    elif top_level is not None:
-        taken += 1
-    else:
-        needs_end |= not live
-    free, spare = SLOTS - taken - needs_end, None
-    if free <= 0 and len(live) > 1 and sum(info.blocks for info in history.info[live[-2] + 1 :]) < LOOK_BACK:
-        spare, free = live[-2], free + len(history.info[live[-2]].markers)
-    caches = field != "cache_control" or bool(marked or history.preamble.markers) or top_level is not None
-    needs_end &= free >= 0
-    return CacheMarkers(field, max(0, free), spare, needs_end, marked, top_level, long_life, caches)
+    elif has_top_level:
+        free -= 1
+    elif not surviving:
+        needs_end = True
+    if needs_end:
+        free -= 1
+
+    spare = _spare_marker(history, surviving) if free <= 0 else None
+    if spare is not None:
+        free += len(marked[spare])
+
+    long_lives = [caching.long_life(lifetimes[0]) for lifetimes in marked.values()]
+    return CacheMarkers(
+        field=field,
+        free=max(0, free),
+        spare=spare,
+        needs_end=needs_end and free >= 0,
+        marked=marked,
+        top_level=options.top_level,
+        long_life=max([options.long_life, *long_lives]),
+        client_caches=field != caching.CACHE_CONTROL or marks_blocks or has_top_level,
+    )
 
 
 def marked_messages(history: History, view: View, plan: CacheMarkers) -> list[Bytes]:
-    """The messages to send."""
-    pieces, api = list(view.pieces(history)), history.api
+    """Returns the messages to send for a history under a view, with our markers on them."""
+    pieces = list(view.pieces(history))
     messages = [piece.raw for piece in pieces]
     if plan.field is None:
         return messages
-    marker_positions = view.marker_positions[: plan.free]
-    if plan.spare is not None and marker_positions:
-        number = next(n for n, piece in enumerate(pieces) if piece.end - 1 == plan.spare and piece.bucket is None)
-        messages[number] = api.pack(history.items(plan.spare))
-    for position in (*marker_positions, *([len(history)] if plan.needs_end else [])):
-        life = plan.lifetime(position) if plan.field == "cache_control" else ""
+
+    positions = list(view.marker_positions[: plan.free])
+    if positions and plan.spare is not None:
+        unmarked = history.api.pack(history.items(plan.spare))
+        messages[_number_of(pieces, plan.spare)] = unmarked
+    if plan.needs_end:
+        positions.append(len(history))
+
+    for position in positions:
+        lifetime = plan.lifetime(position)
         for number in _candidates(pieces, position):
-            if pieces[number].bucket is None and pieces[number].end - 1 in plan.marked:
-                break
-            if raw := _with_marker(api, bytes(pieces[number].raw), plan.field, life):
-                messages[number] = raw
+            piece = pieces[number]
+            if piece.bucket is None and piece.end - 1 in plan.marked:
+                break  # the client's own marker serves
+            with_marker = _with_marker(history.api, bytes(piece.raw), plan.field, lifetime)
+            if with_marker:
+                messages[number] = with_marker
                 break
     return messages
 
 
+def _is_in_bucket(view: View, index: int) -> bool:
+    return any(bucket.start <= index < bucket.end for bucket in view.buckets)
+
+
+def _spare_marker(history: History, surviving: list[int]) -> int | None:
+    """Returns the client's last marked message but one, if the last marker finds its cache entry without it."""
+    if len(surviving) < 2:
+        return None
+    index = surviving[-2]
+    later = history.info[index + 1 :]
+    if sum(info.blocks for info in later) >= LOOK_BACK:
+        return None
+    return index
+
+
+def _number_of(pieces: list[Piece], index: int) -> int:
+    """Returns where one of the client's messages stands among those that we send."""
+    for number, piece in enumerate(pieces):
+        if piece.end == index + 1 and piece.bucket is None:
+            return number
+    raise LookupError("the message is in a bucket")
+
+
 def _candidates(pieces: list[Piece], position: int) -> list[int]:
-    """The last few messages before a position, newest first; not all can take a marker."""
-    before = [
-        number
-        for number, piece in enumerate(pieces)
-        if piece.end <= position and not (piece.bucket and piece.bucket.start == position)
-    ]
-    return before[:-5:-1]
+    """Returns the numbers of the last few pieces before a position in the history, newest first."""
+    numbers = []
+    for number in reversed(range(len(pieces))):
+        piece = pieces[number]
+        if piece.end > position:
+            continue
+        if piece.bucket and piece.bucket.start == position:
+            continue  # an insertion at the position stands after it
+        numbers.append(number)
+        if len(numbers) == _CANDIDATES:
+            break
+    return numbers
 
 
 @lru_cache(maxsize=256)
-def _with_marker(api: Api, raw: bytes, field: MarkerField, life: str) -> bytes | None:
-    marker: Json = {"type": "ephemeral"} if field == "cache_control" else {"mode": "explicit"}
+def _with_marker(api: Api, raw: bytes, field: MarkerField, lifetime: str) -> bytes | None:
+    """Returns a message with a marker at its end, or None if it can't take one."""
     items = api.items(raw)
-    return api.pack(items) if api.mark(items, field, marker | ({"ttl": life} if life else {})) else None
+    if not api.mark(items, field, caching.new_marker(field, lifetime)):
+        return None
+    return api.pack(items)

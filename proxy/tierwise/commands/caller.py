@@ -1,16 +1,15 @@
-"""A small client of the three APIs, for commands that play the app."""
+"""A small client of every API, for commands that play the app."""
 
 import asyncio
 import contextlib
-import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from tierwise.upstream import urls
 from tierwise.upstream.http import Http, UpstreamError
-from tierwise.upstream.redaction import MASK, SHORTEST_SECRET
-from tierwise.upstream.target import HeaderList
+from tierwise.upstream.redaction import masked
+from tierwise.upstream.target import Answer, HeaderList
 from tierwise_core.apis.api import Api
 from tierwise_core.apis.requests import Items
 from tierwise_core.common.exact_json import Json, dumps, object_in
@@ -19,6 +18,8 @@ from tierwise_core.common.transcript import Outcome, Role, Text
 
 _SILENCE_SECONDS = 600
 _MOST_OUTPUT = 4096
+_QUOTED_BYTES = 300  # of a response that is no answer
+_PROXY_HEADER = "x-tierwise-"
 
 
 class CallError(Exception):
@@ -27,6 +28,8 @@ class CallError(Exception):
 
 @dataclass
 class Conversation:
+    """A history that a command writes itself, in the format of one API."""
+
     api: Api
     model: str
     system: str
@@ -36,40 +39,34 @@ class Conversation:
     history: Items = field(default_factory=list)
 
     def say(self, role: Role, text: str) -> None:
+        """Adds a message that holds only text."""
         self.history += self.api.say(role, text, self.profile)
 
     def call(self, tool: str, arguments: Json) -> Items:
         """Adds a call as if the model had made it, and returns it."""
-        name, text = f"call{len(self.history):05d}", json.dumps(arguments)  # Mistral wants nine letters or digits
-        answer: Items
-        if self.api.name == "anthropic":
-            block = {"type": "tool_use", "id": name, "name": tool, "input": arguments}
-            answer = [{"role": "assistant", "content": [block]}]
-        elif self.api.name == "responses":
-            answer = [{"type": "function_call", "call_id": name, "name": tool, "arguments": text}]
-        else:
-            call = {"id": name, "type": "function", "function": {"name": tool, "arguments": text}}
-            answer = [self.api.say("assistant", "", self.profile)[0] | {"content": None, "tool_calls": [call]}]
+        call_id = f"call{len(self.history):05d}"  # Mistral wants nine letters or digits
+        answer = self.api.scripted_call(call_id, tool, arguments, self.profile)
         self.history += answer
         return answer
 
     def report(self, answer: Items, result: str) -> None:
         """Gives this result to each of an answer's calls."""
-        self.history += self.api.results(answer, [(call.id, Outcome(result)) for call in self.api.calls(answer)])
+        outcomes = [(call.id, Outcome(result)) for call in self.api.calls(answer)]
+        self.history += self.api.results(answer, outcomes)
 
     def body(self) -> bytes:
-        body = self.api.request(self.system, [self.api.pack([item]) for item in self.history], _MOST_OUTPUT)
-        if self.api.name == "chat":
-            del body["max_tokens"]  # optional, and servers differ on its name
-        tools = [
-            self.api.tool(
-                name,
-                f"The app's {name} tool.",
-                {"type": "object", "properties": {a: {"type": "string"} for a in takes}},
-            )
-            for name, takes in self.tools.items()
-        ]
-        return dumps({"model": self.model} | ({"tools": tools} if tools else {}) | body)
+        """Returns the request for the model's next answer."""
+        fields: Json = {"model": self.model}
+        if self.tools:
+            fields["tools"] = [self._definition(name) for name in self.tools]
+        messages = [self.api.pack([item]) for item in self.history]
+        fields |= self.api.portable_request(self.system, messages, _MOST_OUTPUT)
+        return dumps(fields)
+
+    def _definition(self, tool: str) -> Json:
+        properties = {argument: {"type": "string"} for argument in self.tools[tool]}
+        parameters = {"type": "object", "properties": properties}
+        return self.api.tool(tool, f"The app's {tool} tool.", parameters)
 
 
 class Reply(NamedTuple):
@@ -78,47 +75,52 @@ class Reply(NamedTuple):
     headers: dict[str, str]  # the proxy's own, without their prefix
 
 
+class _Response(NamedTuple):
+    status: int
+    proxy_headers: dict[str, str]
+    body: bytes
+
+
 class Caller:
+    """Sends conversations to one endpoint, and waits for each answer. `calling` makes one."""
+
     def __init__(self, runner: asyncio.Runner, http: Http, base: str, key: str, headers: HeaderList) -> None:
-        self._runner, self._http, self._base, self._key, self._headers = runner, http, base, key, headers
+        self._runner = runner
+        self._http = http
+        self._base = base
+        self._key = key
+        self._headers = headers
 
     def ask(self, conversation: Conversation) -> Reply:
-        """Leaves the history as it is."""
-        api, replies = conversation.api, conversation.api
+        """Returns the model's next answer without adding it to the history, or raises CallError."""
         try:
-            status, headers, raw = self._runner.run(self._post(conversation))
+            response = self._runner.run(self._post(conversation))
         except UpstreamError as error:
             raise CallError(str(error)) from None
-        if len(self._key) >= SHORTEST_SECRET:  # some providers quote it
-            raw = raw.replace(self._key.encode(), MASK.encode())
-        reply = object_in(raw)
-        answer = next(iter(replies.answers(reply)), None) if status == 200 else None
-        if not answer:
-            what = f"status {status}" if status != 200 else f"no answer in the form of the {api.name} API"
-            raise CallError(f"The endpoint sent {what}: {raw[:300].decode(errors='replace')!r}")
-        text = "".join(part.text for part in api.parts(answer) if isinstance(part, Text))
-        return Reply(answer, text, headers)
+        answer = _answer_in(response, conversation.api)
+        parts = conversation.api.parts(answer)
+        text = "".join(part.text for part in parts if isinstance(part, Text))
+        return Reply(answer, text, response.proxy_headers)
 
-    async def _post(self, conversation: Conversation) -> tuple[int, dict[str, str], bytes]:
-        api, body = conversation.api, conversation.body()
-        headers = [("content-type", "application/json"), *self._headers]
-        if api.name == "anthropic":
-            headers.append(("anthropic-version", "2023-06-01"))
+    async def _post(self, conversation: Conversation) -> _Response:
+        api = conversation.api
+        headers = [("content-type", "application/json"), *self._headers, *api.version_headers]
         if self._key:
-            is_bearer = api.name != "anthropic"
-            headers.append(("authorization", f"Bearer {self._key}") if is_bearer else ("x-api-key", self._key))
-        path = f"/project/{conversation.project}/v1{api.path}" if conversation.project else api.path
-        answer = await self._http.post(urls.address(self._base, path, ""), headers, body)
-        try:
-            named = ((name.decode("latin-1"), value.decode("latin-1")) for name, value in answer.headers)
-            ours = {name.removeprefix("x-tierwise-"): value for name, value in named if name.startswith("x-tierwise-")}
-            return answer.status, ours, await answer.read()
-        finally:
-            answer.close()
+            headers.append(api.key_header(self._key))
+        path = api.path
+        if conversation.project:
+            path = f"/project/{conversation.project}/v1{path}"
+        url = urls.address(self._base, path, "")
+        answer = await self._http.post(url, headers, conversation.body())
+        with contextlib.closing(answer):
+            body = masked(await answer.read(), self._key.encode())  # some providers quote the key
+        return _Response(answer.status, _proxy_headers(answer), body)
 
 
 @contextlib.contextmanager
 def calling(base: str, key: str = "", headers: HeaderList | None = None) -> Iterator[Caller]:
+    """Yields a caller of the endpoint at a base URL, with an event loop of its own."""
+
     async def connect() -> Http:
         return Http(_SILENCE_SECONDS)
 
@@ -128,3 +130,22 @@ def calling(base: str, key: str = "", headers: HeaderList | None = None) -> Iter
             yield Caller(runner, http, base, key, headers or [])
         finally:
             runner.run(http.close())
+
+
+def _answer_in(response: _Response, api: Api) -> Items:
+    quoted = response.body[:_QUOTED_BYTES].decode(errors="replace")
+    if response.status != 200:
+        raise CallError(f"The endpoint sent status {response.status}: {quoted!r}")
+    answers = api.answers(object_in(response.body))
+    if not answers:
+        raise CallError(f"The endpoint sent no answer in the form of the {api.name} API: {quoted!r}")
+    return answers[0]
+
+
+def _proxy_headers(answer: Answer) -> dict[str, str]:
+    found = {}
+    for raw_name, value in answer.headers:
+        name = raw_name.decode("latin-1")
+        if name.startswith(_PROXY_HEADER):
+            found[name.removeprefix(_PROXY_HEADER)] = value.decode("latin-1")
+    return found

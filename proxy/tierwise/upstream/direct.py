@@ -1,7 +1,5 @@
 """Upstreams that speak the client's own API: with the client's key, or with one that we hold."""
 
-import re
-
 from yarl import URL
 
 from tierwise.common.scope import CREDENTIAL_HEADERS
@@ -9,43 +7,69 @@ from tierwise.upstream import urls
 from tierwise.upstream.http import Http
 from tierwise.upstream.redaction import Redacted
 from tierwise.upstream.target import Answer, HeaderList, Target
-from tierwise_core.apis.api import Api
+from tierwise_core.apis.api import Api, Header
 
-_OF_THE_ACCOUNT = {*CREDENTIAL_HEADERS, "cookie", "openai-organization", "openai-project", "chatgpt-account-id"}
-_HARMLESS_PARAMETERS = ("api-version", "beta")
-_SUBROUTE = re.compile(r"/(count_tokens|input_tokens|compact)(?=/?$)")
+_ACCOUNT_HEADERS = {*CREDENTIAL_HEADERS, "cookie", "openai-organization", "openai-project", "chatgpt-account-id"}
+_HARMLESS_PARAMETERS = {"api-version", "beta"}
 
 
 class Direct(Target):
+    """An upstream that gets the client's own path, query and key."""
+
     translates = False
 
     def __init__(self, http: Http, base: str) -> None:
-        self._http, self._base = http, base
-        self.name = base.partition("?")[0]
+        self._http = http
+        self._base = base
+        self.name = urls.without_query(base)
 
     async def post(self, path: str, query: str, headers: HeaderList, body: bytes) -> Answer:
-        return await self._http.post(urls.address(self._base, path, query), headers, body)
+        url = urls.address(self._base, path, query)
+        return await self._http.post(url, headers, body)
 
 
 class WithHeldKey(Direct):
-    """The path is ours, not the client's, so that the key opens nothing but the model's own routes."""
+    """An upstream that gets our key. The path is ours too, so that the key opens nothing but the model's routes."""
 
     def __init__(self, http: Http, base: str, api: Api, key: str) -> None:
         super().__init__(http, base)
-        self._api, self._key = api, key
+        self._api = api
+        self._key = key
 
     async def post(self, path: str, query: str, headers: HeaderList, body: bytes) -> Answer:
-        subroute = _SUBROUTE.search(path)
-        path = "/v1" + self._api.path + (subroute[0] if subroute else "")
-        allowed = set(_HARMLESS_PARAMETERS) - set(URL(self._base).query)
-        query = "&".join(pair for pair in query.split("&") if pair.partition("=")[0] in allowed)
-        kept = [(name, value) for name, value in headers if name not in _OF_THE_ACCOUNT]
-        answer = await super().post(path, query, [*kept, key_header(self._base, self._api, self._key)], body)
+        sent = [(name, value) for name, value in headers if name not in _ACCOUNT_HEADERS]
+        sent.append(key_header(self._base, self._api, self._key))
+        path = self._own_path(path)
+        query = self._harmless_query(query)
+        answer = await super().post(path, query, sent, body)
         return Redacted(answer, self._key)
 
+    def _own_path(self, asked: str) -> str:
+        path = f"/v1{self._api.path}"
+        for subroute in self._api.subroutes:
+            if asked.removesuffix("/").endswith(subroute):
+                return path + subroute
+        return path
 
-def key_header(base: str, api: Api, key: str) -> tuple[str, str]:
-    if api.name == "anthropic":
-        return "x-api-key", key
-    is_azure = (URL(base).host or "").endswith(".azure.com") or urls.deployment(base)
-    return ("api-key", key) if is_azure else ("authorization", f"Bearer {key}")
+    def _harmless_query(self, query: str) -> str:
+        """Keeps the harmless parameters of a client's query, unless the route sets them itself."""
+        allowed = _HARMLESS_PARAMETERS.difference(URL(self._base).query)
+        kept = []
+        for parameter in query.split("&"):
+            name = parameter.partition("=")[0]
+            if name in allowed:
+                kept.append(parameter)
+        return "&".join(kept)
+
+
+def key_header(base: str, api: Api, key: str) -> Header:
+    """Returns the header that carries a key to an upstream. Azure has a header of its own for a bearer's key."""
+    name, value = api.key_header(key)
+    if name == "authorization" and _is_azure(base):
+        return "api-key", key
+    return name, value
+
+
+def _is_azure(base: str) -> bool:
+    host = URL(base).host or ""
+    return host.endswith(".azure.com") or bool(urls.deployment(base))

@@ -13,10 +13,21 @@ from yarl import URL
 from tierwise.upstream.target import Answer, HeaderList
 
 _HOP_BY_HOP = frozenset(
-    {"connection", "keep-alive", "proxy-authenticate", "proxy-authorization", "proxy-connection", "te", "trailer"}
-    | {"transfer-encoding", "upgrade", "host", "expect"}
+    {
+        "connection",
+        "expect",
+        "host",
+        "keep-alive",
+        "proxy-authenticate",
+        "proxy-authorization",
+        "proxy-connection",
+        "te",
+        "trailer",
+        "transfer-encoding",
+        "upgrade",
+    }
 )
-_OF_THE_BYTES = frozenset({"content-length", "content-encoding"})
+_ENCODING_HEADERS = frozenset({"content-length", "content-encoding"})  # untrue once a body is decoded
 _CONNECT_SECONDS = 15
 
 
@@ -24,22 +35,33 @@ class UpstreamError(Exception):
     """No answer came, or it broke off."""
 
     def __init__(self, cause: BaseException, url: URL) -> None:
-        timed_out = isinstance(cause, TimeoutError)
-        self.status = 504 if timed_out else 502
-        # The cause's own text may hold the URL, and a query can hold a key.
-        detail = getattr(cause, "strerror", None) or type(cause).__name__
-        what = "did not answer in time" if timed_out else f"could not be reached or broke off ({detail})"
+        if isinstance(cause, TimeoutError):
+            self.status = 504
+            what = "did not answer in time"
+        else:
+            # The cause's own text may hold the URL, and a query can hold a key.
+            detail = getattr(cause, "strerror", None) or type(cause).__name__
+            self.status = 502
+            what = f"could not be reached or broke off ({detail})"
         super().__init__(f"The upstream at {url.host_port_subcomponent} {what}.")
 
 
 class HttpAnswer(Answer):
+    """A response, with only the headers that may be passed on to a client."""
+
     def __init__(self, response: aiohttp.ClientResponse, decoded: bool) -> None:
         self._response = response
         self.status = response.status
         self.is_stream = response.content_type == "text/event-stream"
         self.is_json = response.content_type == "application/json"
-        dropped = _HOP_BY_HOP | _OF_THE_BYTES if decoded else _HOP_BY_HOP
-        self.headers = [(n.lower(), v) for n, v in response.raw_headers if n.lower().decode("latin-1") not in dropped]
+        dropped = _HOP_BY_HOP
+        if decoded:
+            dropped |= _ENCODING_HEADERS
+        self.headers = []
+        for spelled, value in response.raw_headers:
+            name = spelled.lower()
+            if name.decode("latin-1") not in dropped:
+                self.headers.append((name, value))
 
     async def chunk(self) -> bytes:
         try:
@@ -53,38 +75,29 @@ class HttpAnswer(Answer):
 
 
 class Http:
+    """Connections to all upstreams. One that sends nothing for `silence` seconds has timed out."""
+
     def __init__(self, silence: float) -> None:
         # aiohttp times silence from the end of the upload, which never comes if the server doesn't read.
-        self._until_headers = 2 * silence
+        self._seconds_until_headers = 2 * silence
         tracing = aiohttp.TraceConfig()
         tracing.on_connection_reuseconn.append(_note_reuse)
         self._pooled = _session(silence, aiohttp.TCPConnector(limit=0), [tracing])
         self._fresh = _session(silence, aiohttp.TCPConnector(limit=0, force_close=True), [])
 
     async def post(self, url: URL, headers: HeaderList, body: bytes) -> Answer:
-        """For an answer that we read too, so it is asked for uncompressed."""
-        sent = [*forwardable(headers, "content-length", "accept-encoding"), ("accept-encoding", "identity")]
-        attempt = SimpleNamespace(reused=False)
-        options: dict[str, Any] = {
-            "headers": sent,
-            "data": body,
-            "allow_redirects": False,
-            "proxy": _proxy(url.origin()),
-        }
+        """Sends a request whose answer we read too, and so asks for that uncompressed."""
+        sent = forwardable(headers, "content-length", "accept-encoding")
+        sent.append(("accept-encoding", "identity"))
         try:
-            async with asyncio.timeout(self._until_headers):
-                try:
-                    response = await self._pooled.post(url, trace_request_ctx=attempt, **options)
-                except aiohttp.ClientConnectionError as error:
-                    if not attempt.reused or isinstance(error, TimeoutError):
-                        raise
-                    response = await self._fresh.post(url, **options)  # the server had closed the pooled connection
+            async with asyncio.timeout(self._seconds_until_headers):
+                response = await self._post_pooled(url, sent, body)
         except (aiohttp.ClientError, OSError) as error:
             raise UpstreamError(error, url) from None
         return HttpAnswer(response, decoded=True)
 
     async def relay(self, method: str, url: URL, headers: HeaderList, body: AsyncIterator[bytes] | None) -> Answer:
-        """For bytes that we only pass on. A streamed upload can't be repeated, so it gets a connection of its own."""
+        """Sends bytes that we only pass on. A streamed upload can't be repeated, so it gets a new connection."""
         try:
             response = await self._fresh.request(
                 method,
@@ -103,13 +116,33 @@ class Http:
         await self._pooled.close()
         await self._fresh.close()
 
+    async def _post_pooled(self, url: URL, headers: HeaderList, body: bytes) -> aiohttp.ClientResponse:
+        """Posts on a pooled connection, and once more on a new one if the server had closed that."""
+        options: dict[str, Any] = {
+            "headers": headers,
+            "data": body,
+            "allow_redirects": False,
+            "proxy": _proxy(url.origin()),
+        }
+        attempt = SimpleNamespace(reused=False)
+        try:
+            return await self._pooled.post(url, trace_request_ctx=attempt, **options)
+        except aiohttp.ClientConnectionError as error:
+            if not attempt.reused or isinstance(error, TimeoutError):
+                raise
+        return await self._fresh.post(url, **options)
+
 
 def forwardable(headers: Iterable[tuple[str, str]], *dropped: str) -> list[tuple[str, str]]:
-    return [
-        (name, value if value.isascii() else value.encode("latin-1").decode(errors="replace"))
-        for name, value in headers
-        if name not in _HOP_BY_HOP and name not in dropped and not name.startswith("x-tierwise-")
-    ]
+    """Returns a client's headers without those that are about its connection to us, or addressed to us."""
+    kept = []
+    for name, value in headers:
+        if name in _HOP_BY_HOP or name in dropped or name.startswith("x-tierwise-"):
+            continue
+        if not value.isascii():  # we read the bytes as Latin-1, and aiohttp writes UTF-8
+            value = value.encode("latin-1").decode(errors="replace")
+        kept.append((name, value))
+    return kept
 
 
 def _session(
@@ -131,7 +164,11 @@ async def _note_reuse(_: aiohttp.ClientSession, context: SimpleNamespace, __: ob
 
 @lru_cache(maxsize=64)
 def _proxy(origin: URL) -> str | None:
-    """aiohttp's own `trust_env` would also read .netrc, and add its credentials to our callers' requests."""
-    if origin.host in ("localhost", "127.0.0.1", "::1") or urllib.request.proxy_bypass(origin.host or ""):
+    """Returns the proxy that the environment names for an origin, if any.
+
+    aiohttp's own `trust_env` would also read .netrc, and add its credentials to our callers' requests.
+    """
+    host = origin.host or ""
+    if host in ("localhost", "127.0.0.1", "::1") or urllib.request.proxy_bypass(host):
         return None
     return urllib.request.getproxies().get(origin.scheme)

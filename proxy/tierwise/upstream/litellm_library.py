@@ -25,7 +25,7 @@ _loaded: Any = None
 
 
 def load() -> Any:
-    """Takes seconds the first time."""
+    """Returns the litellm module. The first call imports it, which takes seconds."""
     global _loaded
     with _lock:
         if _loaded is None:
@@ -40,10 +40,12 @@ def load() -> Any:
 
 
 async def loaded() -> Any:
+    """Returns the litellm module, and imports it in a thread so that other requests go on."""
     return _loaded or await asyncio.to_thread(load)
 
 
 async def close() -> None:
+    """Closes litellm's connections, if it was ever loaded."""
     if _loaded:
         await _loaded.close_litellm_async_clients()
         _loaded.in_memory_llm_clients_cache.flush_cache()

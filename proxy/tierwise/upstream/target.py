@@ -1,4 +1,4 @@
-"""What the pipeline knows of a provider, however it is reached."""
+"""What the rest of the proxy knows of a provider, however it is reached."""
 
 from collections.abc import Sequence
 from typing import Protocol
@@ -15,9 +15,10 @@ class Answer(Protocol):
     is_json: bool
 
     async def chunk(self) -> bytes:
-        """The next bytes, or none at the end."""
+        """Returns the next bytes, or none at the end."""
 
     async def read(self) -> bytes:
+        """Returns all the rest of the body."""
         chunks = []
         while chunk := await self.chunk():
             chunks.append(chunk)
@@ -28,8 +29,10 @@ class Answer(Protocol):
 
 
 class Target(Protocol):
+    """An upstream, with the way to reach it."""
+
     name: str  # stable, and safe to show
     translates: bool  # it reads the body, so that must come without a content encoding
 
     async def post(self, path: str, query: str, headers: HeaderList, body: bytes) -> Answer:
-        """Takes the path and headers as a client would send them. Raises UpstreamError if no answer comes."""
+        """Sends a request, with its path and headers as a client has them. Raises UpstreamError if no answer comes."""

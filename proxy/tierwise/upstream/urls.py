@@ -1,29 +1,18 @@
 """Which API a path belongs to, and its address at the upstream."""
 
 import re
-from collections.abc import Mapping
-from typing import Literal, NamedTuple
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 from urllib.parse import unquote
 
 from yarl import URL
 
-from tierwise_core.apis import APIS
-from tierwise_core.apis.api import Api
+from tierwise_core.apis import APIS, DEFAULT_API
+from tierwise_core.apis.api import Api, Purpose
 
-OPENAI, ANTHROPIC = "https://api.openai.com/v1", "https://api.anthropic.com/v1"
-
-Purpose = Literal["answer", "count", "compact"]
-_PREFIX = r"(?:/(?:api|openai|anthropic|backend-api|codex|v\d\w*|deployments/[^/]+))*"
-_ENDPOINTS: list[tuple[re.Pattern[str], str, Purpose]] = [
-    (re.compile(r".*/chat/completions/?"), "chat", "answer"),
-    (re.compile(_PREFIX + r"/messages/?"), "anthropic", "answer"),
-    (re.compile(_PREFIX + r"/messages/count_tokens/?"), "anthropic", "count"),
-    (re.compile(_PREFIX + r"/responses/?"), "responses", "answer"),
-    (re.compile(_PREFIX + r"/responses/input_tokens/?"), "responses", "count"),
-    (re.compile(_PREFIX + r"/responses/compact/?"), "responses", "compact"),
-]
-_COMPLETE_BASE = re.compile(r"/v\d\w*(/|$)|/deployments/|/codex$")
-_OUTSIDE_VERSION = re.compile(r"/(api|openai|v\d\w*)(/|$)")
+_COMPLETE_BASE = re.compile(r"/v\d\w*(/|$)|/deployments/|/codex$")  # an API's path follows it with no /v1 between
+_OUTSIDE_VERSION = re.compile(r"/(api|openai|v\d\w*)(/|$)")  # a path that starts at the server's root
+_API_PATHS = {api.path for api in APIS.values()}
 
 
 class Endpoint(NamedTuple):
@@ -31,44 +20,76 @@ class Endpoint(NamedTuple):
     purpose: Purpose
 
 
+def _patterns() -> Iterator[tuple[re.Pattern[str], Endpoint]]:
+    for api in APIS.values():
+        purposes: dict[str, Purpose] = {"": "answer", **api.subroutes}
+        for subroute, purpose in purposes.items():
+            path = re.escape(api.path + subroute)
+            yield re.compile(f"{api.path_prefix}{path}/?"), Endpoint(api, purpose)
+
+
+_ENDPOINTS = dict(_patterns())
+
+
 def endpoint(method: str, path: str) -> Endpoint | None:
-    for pattern, name, purpose in _ENDPOINTS if method == "POST" else ():
+    """Returns the endpoint that a request is for, or None for a route that takes no history."""
+    if method != "POST":
+        return None
+    for pattern, found in _ENDPOINTS.items():
         if pattern.fullmatch(path):
-            return Endpoint(APIS[name], purpose)
+            return found
     return None
 
 
 def likely_api(path: str, headers: Mapping[str, str]) -> Api:
-    """For a route that we only pass on: whose vendor it goes to, and in whose shape its errors come."""
-    if found := endpoint("POST", path):
+    """Guesses the API of a route that we only pass on, which decides its vendor and the shape of its errors."""
+    found = endpoint("POST", path)
+    if found:
         return found.api
-    is_anthropic = "anthropic-version" in headers or "x-api-key" in headers or path.startswith("/api/")
-    return APIS["anthropic" if is_anthropic else "chat"]
+    for api in APIS.values():
+        if api.claims(path, headers):
+            return api
+    return DEFAULT_API
 
 
 def vendor(api: Api) -> str:
-    return ANTHROPIC if api.name == "anthropic" else OPENAI
+    """Returns the base URL of an API's own vendor."""
+    return api.vendor
 
 
 def deployment(path: str) -> str:
-    """Azure names the model in the path."""
+    """Returns the model that a path names, as Azure's do, or else an empty name."""
     found = re.search(r"/deployments/([^/]+)", path)
     return unquote(found[1]) if found else ""
 
 
+def without_query(base: str) -> str:
+    """Returns a base URL in a form that is safe to show, since a query can hold a key."""
+    return base.partition("?")[0]
+
+
 def address(base: str, path: str, query: str) -> URL:
-    """`base` is the URL that the app used before, with or without /v1; so may the app's new one be."""
+    """Returns the URL at the upstream for the path and query that a client sent to us."""
     url = URL(base)
-    prefix = url.raw_path.rstrip("/")
-    if prefix and path.startswith(f"{prefix}/"):
-        prefix = ""
-    elif _COMPLETE_BASE.search(prefix) and path.startswith("/v1/"):
-        path = path.removeprefix("/v1")
-    elif _OUTSIDE_VERSION.match(path):
-        prefix = prefix.removesuffix("/v1")
-    elif not _COMPLETE_BASE.search(prefix) and any(path == api.path for api in APIS.values()):
-        prefix += "/v1"
-    query = "&".join(filter(None, (url.raw_query_string, query)))
+    queries = [part for part in (url.raw_query_string, query) if part]
     return URL.build(
-        scheme=url.scheme, authority=url.raw_authority, path=prefix + path, query_string=query, encoded=True
+        scheme=url.scheme,
+        authority=url.raw_authority,
+        path=_joined_path(url.raw_path.rstrip("/"), path),
+        query_string="&".join(queries),
+        encoded=True,
     )
+
+
+def _joined_path(base: str, path: str) -> str:
+    """Joins two paths so that the version stands once. The app's old base URL and its new one may each have /v1."""
+    if base and path.startswith(f"{base}/"):
+        return path
+    is_complete = _COMPLETE_BASE.search(base)
+    if is_complete and path.startswith("/v1/"):
+        return base + path.removeprefix("/v1")
+    if _OUTSIDE_VERSION.match(path):
+        return base.removesuffix("/v1") + path
+    if not is_complete and path in _API_PATHS:
+        return f"{base}/v1{path}"
+    return base + path

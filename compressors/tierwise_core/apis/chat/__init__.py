@@ -1,9 +1,36 @@
-"""OpenAI's Chat Completions."""
+"""OpenAI's Chat Completions, which many other servers imitate."""
 
-from tierwise_core.apis.api import Api
+from tierwise_core.apis.api import RefusalWording
 from tierwise_core.apis.chat.request import ChatRequests
 from tierwise_core.apis.chat.response import ChatReplies
+from tierwise_core.apis.openai import OpenAiApi
 
 
-class Chat(ChatRequests, ChatReplies, Api):
-    pass
+class Chat(ChatRequests, ChatReplies, OpenAiApi):
+    name = "chat"
+    path = "/chat/completions"
+    path_prefix = ".*"  # its servers have all kinds of base URL, and no other route ends like this
+    refusal_wording = RefusalWording(
+        overflow=(
+            "context_length_exceeded",
+            "exceed_context_size_error",
+            "maximum context length",
+            "exceed the configured limit",
+            "exceeds the maximum number of tokens allowed",
+            "exceeded model token limit",
+            "maximum prompt length is",
+            "prompt is longer than the context length",
+            "exceeds the available context size",
+        ),
+        before_window=(
+            "configured limit of ",
+            "maximum context length is ",
+            r"tokens allowed \(?",
+            "model token limit:? ",
+            "maximum prompt length is ",
+            r"available context size \(",
+            '"n_ctx": ?',
+        ),
+        before_count=("resulted in ", r"token count \(", '"n_prompt_tokens": ?'),
+        usage_option=("stream_options",),
+    )

@@ -1,19 +1,19 @@
-"""Requests of OpenAI's Chat Completions, and of the many servers that imitate it."""
+"""Requests of Chat Completions."""
 
+import json
 from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar
 
-from msgspec import Raw
-
 from tierwise_core.apis.requests import (
+    NO_TEXT,
     SEALED_CHARS_PER_TOKEN,
     BadRequest,
     Items,
     Outcomes,
     RequestFormat,
+    embedded,
     kind_of,
     opaque,
-    openai_error,
     same_arguments,
     same_content,
     without_nulls,
@@ -22,16 +22,20 @@ from tierwise_core.common.exact_json import Bytes, Json, dumps
 from tierwise_core.common.profiles import Profile
 from tierwise_core.common.transcript import Call, Part, Path, Result, Role, Text, Thinking
 
+NO_REASONING = " "  # DeepSeek and Kimi refuse a missing or empty field, and take this
+
 _REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_details", "thinking_blocks")
 _ROLES: dict[str, Role] = {"user": "user", "assistant": "assistant", "tool": "tool", "function": "tool"}
-NO_REASONING = " "  # DeepSeek and Kimi refuse a missing or empty field, and take this
+# For each kind of call, the object that has its name, and the field of that object that has its arguments.
+_ARGUMENT_FIELDS = {"function": "arguments", "function_call": "arguments", "custom": "input"}
 
 
 class ChatRequests(RequestFormat):
-    name = "chat"
-    path = "/chat/completions"
     prefix_fields = ("model", "tools", "functions", "response_format", "reasoning_effort", "prompt_cache_key")
+    output_limit_fields = ("max_completion_tokens", "max_tokens")
+    answer_format_fields = (("response_format", None),)
     media_types = frozenset({"image_url", "input_audio", "file", "video_url"})
+    any_tool_choices = ("required", "any")  # the second is Mistral's word
     results_take_media = False
     # Some chat templates demand strict alternation, and a server's name doesn't tell which; so we always keep it.
     bridges: ClassVar = {
@@ -42,83 +46,133 @@ class ChatRequests(RequestFormat):
     }
 
     def role(self, items: Items) -> Role:
-        if not isinstance(role := items[0].get("role"), str):
+        role = items[0].get("role")
+        if not isinstance(role, str):
             raise BadRequest("each element of 'messages' needs a 'role'")
         return _ROLES.get(role, "system")
 
     def parts(self, items: Items) -> Iterator[Part]:
         message = items[0]
-        for field in _REASONING_FIELDS:
-            if reasoning := message.get(field):
-                if isinstance(reasoning, str):
-                    yield Thinking((0, field), reasoning)
-                else:
-                    yield Thinking((0, field), "", len(dumps(reasoning)) // SEALED_CHARS_PER_TOKEN)
+        yield from _reasoning_parts(message)
+        call_id = str(message.get("tool_call_id", ""))
         for part in self.content_parts(message.get("content"), (0, "content")):
-            is_result = isinstance(part, Text) and self.role(items) == "tool"
-            yield Result(part.at, part.text, str(message.get("tool_call_id", ""))) if is_result else part
-        for at, call in _calls(message):
-            yield _call_part(call, at)
+            if isinstance(part, Text) and self.role(items) == "tool":
+                yield Result(part.at, part.text, call_id)
+            else:
+                yield part
+        yield from _call_parts(message)
 
     def canonical_form(self, items: Items) -> Any:
         message = items[0]
-        calls = [
-            [part.id, part.name, same_arguments(part.text)] if isinstance(part, Call) else part.text
-            for part in (_call_part(call, at) for at, call in _calls(message))
-        ]
-        if message["role"] == "assistant":
-            return ["assistant", same_content(message.get("content")), calls, message.get("refusal") or None]
-        return without_nulls(message | {"content": same_content(message.get("content"))})
+        content = same_content(message.get("content"))
+        if message["role"] != "assistant":
+            return without_nulls(message | {"content": content})
+        calls = [_canonical_call(part) for part in _call_parts(message)]
+        return ["assistant", content, calls, message.get("refusal") or None]
 
     def drop_thinking(self, items: Items, profile: Profile) -> Items:
         message = items[0]
         had_reasoning = "reasoning_content" in message
-        # Gemini's signatures ride on the calls, or through OpenRouter in these details, and must stay.
-        details = message.get("reasoning_details")
-        signed = [detail for detail in details if _is_gemini(detail)] if isinstance(details, list) else []
+        signatures = _gemini_signatures(message)
         for field in _REASONING_FIELDS:
             message.pop(field, None)
-        if signed:
-            message["reasoning_details"] = signed
-        if had_reasoning and (profile.needs_reasoning or profile.name == "other"):
+        if signatures:
+            message["reasoning_details"] = signatures
+        may_need_reasoning = profile.needs_reasoning or profile.name == "other"
+        if had_reasoning and may_need_reasoning:
             message["reasoning_content"] = NO_REASONING
-        if isinstance(content := message.get("content"), list):
-            message["content"] = [block for block in content if "thinking" not in kind_of(block)] or None
-        if not message.get("content") and not message.get("tool_calls") and not message.get("function_call"):
-            message["content"] = "…"
+
+        content = message.get("content")
+        if isinstance(content, list):
+            kept = [block for block in content if "thinking" not in kind_of(block)]
+            message["content"] = kept or None
+        has_calls = message.get("tool_calls") or message.get("function_call")
+        if not message.get("content") and not has_calls:
+            message["content"] = NO_TEXT
         return items
 
     def say(self, role: Role, text: str, profile: Profile) -> Items:
-        reasoning = {"reasoning_content": NO_REASONING} if role == "assistant" and profile.needs_reasoning else {}
-        return [{"role": role, "content": text, **reasoning}]
+        message = {"role": role, "content": text}
+        if role == "assistant" and profile.needs_reasoning:
+            message["reasoning_content"] = NO_REASONING
+        return [message]
 
-    def tool(self, name: str, description: str, parameters: Json) -> Json:
-        return {"type": "function", "function": {"name": name, "description": description, "parameters": parameters}}
+    def scripted_call(self, call_id: str, name: str, arguments: Json, profile: Profile) -> Items:
+        function = {"name": name, "arguments": json.dumps(arguments)}
+        [message] = self.say("assistant", "", profile)
+        message["content"] = None
+        message["tool_calls"] = [{"id": call_id, "type": "function", "function": function}]
+        return [message]
 
     def results(self, answer: Items, outcomes: Outcomes) -> Items:
-        return [{"role": "tool", "tool_call_id": call, "content": outcome.text} for call, outcome in outcomes]
+        messages = []
+        for call_id, outcome in outcomes:
+            messages.append({"role": "tool", "tool_call_id": call_id, "content": outcome.text})
+        return messages
+
+    def tool(self, name: str, description: str, parameters: Json) -> Json:
+        function = {"name": name, "description": description, "parameters": parameters}
+        return {"type": "function", "function": function}
 
     def request(self, system: str, messages: Sequence[Bytes], max_output: int) -> Json:
-        return {"messages": [{"role": "system", "content": system}, *map(Raw, messages)], "max_tokens": max_output}
+        opening = {"role": "system", "content": system}
+        return {"messages": [opening, *embedded(messages)], "max_tokens": max_output}
 
-    def error(self, status: int, message: str) -> Json:
-        return openai_error(status, message)
+    def portable_request(self, system: str, messages: Sequence[Bytes], max_output: int) -> Json:
+        fields = self.request(system, messages, max_output)
+        del fields["max_tokens"]  # optional, and servers differ on its name
+        return fields
 
 
-def _calls(message: Json) -> Iterator[tuple[Path, Any]]:
-    if isinstance(calls := message.get("tool_calls"), list):
-        yield from (((0, "tool_calls", index), call) for index, call in enumerate(calls))
-    if legacy := message.get("function_call"):
-        yield (0,), {"function_call": legacy}
+def _reasoning_parts(message: Json) -> Iterator[Thinking]:
+    for field in _REASONING_FIELDS:
+        reasoning = message.get(field)
+        if not reasoning:
+            continue
+        if isinstance(reasoning, str):
+            yield Thinking((0, field), reasoning)
+        else:
+            sealed_tokens = len(dumps(reasoning)) // SEALED_CHARS_PER_TOKEN
+            yield Thinking((0, field), "", sealed_tokens)
+
+
+def _call_parts(message: Json) -> Iterator[Part]:
+    calls = message.get("tool_calls")
+    if isinstance(calls, list):
+        for index, call in enumerate(calls):
+            yield _call_part(call, (0, "tool_calls", index))
+    legacy_call = message.get("function_call")
+    if legacy_call:
+        yield _call_part({"function_call": legacy_call}, (0,))
 
 
 def _call_part(call: Any, at: Path) -> Part:
-    for holder, field in (("function", "arguments"), ("function_call", "arguments"), ("custom", "input")):
-        inner = call.get(holder) if isinstance(call, dict) else None
-        if isinstance(inner, dict) and isinstance(text := inner.get(field), str):
-            return Call((*at, holder, field), text, str(call.get("id", "")), str(inner.get("name")), field == "input")
+    """Reads a call of any kind. One of an unknown shape becomes an opaque part."""
+    if not isinstance(call, dict):
+        return opaque(call, at)
+    for holder, field in _ARGUMENT_FIELDS.items():
+        inner = call.get(holder)
+        if isinstance(inner, dict) and isinstance(inner.get(field), str):
+            return Call(
+                at=(*at, holder, field),
+                text=inner[field],
+                id=str(call.get("id", "")),
+                name=str(inner.get("name")),
+                free_text=holder == "custom",
+            )
     return opaque(call, at)
 
 
-def _is_gemini(detail: Any) -> bool:
-    return kind_of(detail) == "reasoning.encrypted" and "gemini" in str(detail.get("format"))
+def _canonical_call(part: Part) -> Any:
+    if isinstance(part, Call):
+        return [part.id, part.name, same_arguments(part.text)]
+    return part.text
+
+
+def _gemini_signatures(message: Json) -> list[Json]:
+    """Returns the signatures that OpenRouter puts among the reasoning. Gemini refuses a call without its own."""
+    details = message.get("reasoning_details")
+    if not isinstance(details, list):
+        return []
+    encrypted = [detail for detail in details if kind_of(detail) == "reasoning.encrypted"]
+    return [detail for detail in encrypted if "gemini" in str(detail.get("format"))]

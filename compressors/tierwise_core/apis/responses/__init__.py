@@ -1,9 +1,18 @@
-"""OpenAI's Responses."""
+"""OpenAI's Responses API."""
 
-from tierwise_core.apis.api import Api
+from typing import ClassVar
+
+from tierwise_core.apis.api import RefusalWording
+from tierwise_core.apis.openai import OpenAiApi
 from tierwise_core.apis.responses.request import ResponsesRequests
 from tierwise_core.apis.responses.response import ResponsesReplies
 
 
-class Responses(ResponsesRequests, ResponsesReplies, Api):
-    pass
+class Responses(ResponsesRequests, ResponsesReplies, OpenAiApi):
+    name = "responses"
+    path = "/responses"
+    subroutes: ClassVar = {"/input_tokens": "count", "/compact": "compact"}
+    refusal_wording = RefusalWording(
+        overflow=("exceeds the context window",),
+        thinking=("without its required following item",),
+    )

@@ -1,0 +1,45 @@
+"""Checks for settings that load without an error, but don't do what their author meant."""
+
+import difflib
+import os
+import re
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+
+from tierwise.commands.checkup.findings import Finding, fault, warning
+from tierwise.settings import Route, Settings
+
+_SHA_256 = re.compile(r"[0-9a-fA-F]{64}")
+
+
+def variables() -> Iterator[Finding]:
+    """Finds misspelt environment variables, which `serve` ignores without a word."""
+    known = [f"TIERWISE_{field.upper()}" for field in ("config", *Settings.model_fields)]
+    for spelled in sorted(os.environ):
+        name = spelled.upper()
+        setting = name.partition("__")[0]
+        if not name.startswith("TIERWISE_") or setting in known:
+            continue
+        if name.endswith("_KEY"):  # a fair name for a route's key_env
+            continue
+        near = difflib.get_close_matches(name, known, n=1, cutoff=0.85)
+        remedy = f"Rename it to {near[0]}." if near else "Unset it."
+        yield fault("settings", f"{spelled} is no setting, and is ignored", remedy)
+
+
+def tenants(settings: Settings) -> Iterator[Finding]:
+    """Finds tenants that list a key, or anything else, where its hash belongs."""
+    for name, hashes in settings.tenants.items():
+        if not all(map(_SHA_256.fullmatch, hashes)):
+            remedy = 'List each key\'s hash: printf %s "$KEY" | sha256sum'
+            yield fault("settings", f"tenants.{name} holds something that is no SHA-256 hash", remedy)
+
+
+def hidden_routes(routes: list[Route]) -> Iterator[Finding]:
+    """Finds routes that no request can reach, since an earlier one matches all their models."""
+    for number, route in enumerate(routes):
+        for earlier in routes[:number]:
+            if fnmatchcase(route.model, earlier.model):
+                text = f"the route for {earlier.model!r} comes first and takes its models"
+                yield warning(f"route {route.model}", text, "Put the narrower pattern first.")
+                break

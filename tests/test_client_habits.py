@@ -121,7 +121,11 @@ def test_a_system_prompt_that_changes_keeps_the_conversation(proxy, connect):
 
 def test_the_client_is_told_the_size_of_what_was_sent_so_that_it_does_not_compact(proxy, connect):
     exchange = connect(proxy).work_until_rewritten()
-    assert exchange.response.json()["usage"] == json.loads(exchange.sent.response)["usage"]
+    answered = json.loads(exchange.sent.response)
+    if "tools" in answered:  # Responses repeats the request's tools, and the client must see only its own
+        assert exchange.response.json() == answered | {"tools": exchange.body["tools"]}
+    else:
+        assert exchange.response.content == exchange.sent.response
 
 
 @pytest.mark.parametrize(

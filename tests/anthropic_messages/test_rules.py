@@ -135,25 +135,46 @@ def test_an_overflow_is_compacted_and_retried(agent, provider):
     assert [attempt.overflowed for attempt in exchange.attempts] == [True, False]
 
 
-@pytest.mark.parametrize("rewritten", [False, True])
-def test_every_event_of_a_stream_reaches_the_client(agent, rewritten):
-    agent.work_until_rewritten() if rewritten else agent.work()
+USAGE = {"input_tokens": 5, "output_tokens": 1}
+OPENING_EVENTS = [
+    {"type": "message_start", "message": {"usage": USAGE, "input_transformations": [{"type": "thinking_dropped"}]}},
+    {"type": "content_block_start", "index": 0, "content_block": {"type": "thinking", "thinking": ""}},
+    {"type": "ping"},
+    {"type": "content_block_delta", "index": 0, "delta": {"type": "signature_delta", "signature": "s"}},
+    {"type": "content_block_stop", "index": 0},
+    {"type": "novel_event"},
+]
+CLOSING_EVENTS = {
+    "error": [{"type": "error", "error": {"type": "overloaded_error", "message": "Overloaded"}}],
+    "end of turn": [
+        {"type": "message_delta", "delta": {"stop_reason": "end_turn"}, "usage": {"output_tokens": 9}},
+        {"type": "message_stop"},
+    ],
+    "tool call": [
+        {"type": "content_block_start", "index": 1, "content_block": {"type": "tool_use", "id": "t", "name": "run"}},
+        {"type": "content_block_delta", "index": 1, "delta": {"type": "input_json_delta", "partial_json": '{"é": 1}'}},
+        {"type": "content_block_stop", "index": 1},
+        {"type": "message_delta", "delta": {"stop_reason": "tool_use"}, "usage": {"output_tokens": 9}},
+        {"type": "message_stop"},
+    ],
+}
+
+
+@pytest.mark.parametrize("ending", CLOSING_EVENTS)
+@pytest.mark.parametrize("rewritten", [False, True], ids=["as it came", "rewritten"])
+def test_a_stream_reaches_the_client_byte_for_byte(agent, rewritten, ending):
+    if rewritten:
+        agent.work_until_rewritten()
+    else:
+        agent.work()
     agent.add_results("ok")
-    usage = {"input_tokens": 5, "output_tokens": 1}
-    stream = [
-        {"type": "message_start", "message": {"usage": usage, "input_transformations": [{"type": "thinking_dropped"}]}},
-        {"type": "content_block_start", "index": 0, "content_block": {"type": "thinking", "thinking": ""}},
-        {"type": "ping"},
-        {"type": "content_block_delta", "index": 0, "delta": {"type": "signature_delta", "signature": "s"}},
-        {"type": "content_block_stop", "index": 0},
-        {"type": "novel_event"},
-        {"type": "error", "error": {"type": "overloaded_error", "message": "Overloaded"}},
-    ]
-    raw = "".join(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in stream).encode()
     agent.stream = True
+    stream = OPENING_EVENTS + CLOSING_EVENTS[ending]
+    raw = "".join(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in stream).encode()
+
     exchange = agent.post(json.dumps(agent.body()).encode(), Raw(200, raw, {"content-type": "text/event-stream"}))
-    assert events(exchange.response.content) == stream
-    assert rewritten or exchange.response.content == raw
+
+    assert exchange.response.content == raw
 
 
 def test_a_broken_stream_can_be_asked_for_again_without_streaming(proxy, agent):

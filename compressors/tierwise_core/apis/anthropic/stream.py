@@ -20,7 +20,7 @@ class AnthropicStream(Stream):
         # These go by the provider's index of a block.
         self._blocks: dict[int, Json] = {}
         self._input_fragments: dict[int, list[str]] = {}
-        self._held_events: dict[int, list[Json]] = {}
+        self._held_events: dict[int, list[sse.Event]] = {}
 
     def feed(self, event: sse.Event) -> bytes:
         data = event.json() or {}
@@ -36,17 +36,7 @@ class AnthropicStream(Stream):
         return event.raw
 
     def ending(self, shown: Json) -> bytes:
-        events = []
-        for event in self.closing:
-            data = event.json() or {}
-            if kind_of(data) == "message_delta":
-                stop = {"stop_reason": shown.get("stop_reason")}
-                data["delta"] = object_at(data, "delta") | stop
-                data.setdefault("usage", None)
-                if self.round > 1 and "usage" in shown:
-                    data["usage"] = shown["usage"]
-            events.append(sse.event(data))
-        return b"".join(events)
+        return b"".join(self._closing_as_shown(event, shown) for event in self.closing)
 
     def keep_alive(self) -> bytes:
         return sse.event({"type": "ping"})
@@ -77,17 +67,33 @@ class AnthropicStream(Stream):
         if self.verbatim:
             return event.raw
         if self.screen and kind_of(block) == "tool_use":
-            self._held_events.setdefault(index, []).append(data)
+            self._held_events.setdefault(index, []).append(event)
             if data["type"] != "content_block_stop" or is_hidden(block, self.screen):
                 return b""
             held = self._held_events.pop(index)
             return b"".join(self._renumbered(each, index) for each in held)
-        if self._client_indexes.of(index) == index:
-            return event.raw
-        return self._renumbered(data, index)
+        return self._renumbered(event, index)
 
-    def _renumbered(self, data: Json, index: int) -> bytes:
-        return sse.event(data | {"index": self._client_indexes.of(index)})
+    def _renumbered(self, event: sse.Event, index: int) -> bytes:
+        """Returns a block's event under the client's index, and as it came if that is the provider's too."""
+        client_index = self._client_indexes.of(index)
+        if client_index == index:
+            return event.raw
+        data = event.json() or {}
+        return sse.event(data | {"index": client_index})
+
+    def _closing_as_shown(self, event: sse.Event, shown: Json) -> bytes:
+        """Returns a closing event with the shown stop reason and usage, and as it came if it has them already."""
+        data = event.json() or {}
+        if kind_of(data) != "message_delta":
+            return event.raw
+        stop = {"stop_reason": shown.get("stop_reason")}
+        changed = data | {"delta": object_at(data, "delta") | stop}
+        if self.round > 1 and "usage" in shown:
+            changed["usage"] = shown["usage"]
+        if changed == data:
+            return event.raw
+        return sse.event(changed)
 
     def _gather(self, index: int, data: Json) -> Json:
         """Adds an event to its block in the whole response, and returns that block."""

@@ -1,5 +1,6 @@
 """Fixtures: a simulated provider, the proxy in front of it, and an agent in front of that."""
 
+import gc
 import os
 
 import httpx
@@ -21,6 +22,14 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "sqlite: about SQLite's files, so skipped with --store postgresql")
     if config.getoption("store") == "postgresql" and not postgresql.programs():
         raise pytest.UsageError(postgresql.MISSING)
+
+
+def pytest_sessionstart():
+    gc.set_threshold(20_000)  # as a served proxy has it; the default spends a fifth of each large import on collecting
+
+
+def pytest_collection_finish():
+    gc.freeze()  # what has been imported stays, so the collector needn't go through it again
 
 
 def pytest_runtest_setup(item):

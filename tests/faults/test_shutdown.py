@@ -50,7 +50,7 @@ def test_sigterm_gives_up_a_summary_and_its_claim(fork_proxy, provider):
     provider.improvise = lambda request: Answer(delay=math.inf)
     proxy = fork_proxy()
     agent = proxy.agent()
-    assert any(agent.work() and provider.side_calls for _ in range(100))
+    eventually(lambda: agent.work() and provider.side_calls)
     proxy.process.terminate()
     eventually(lambda: not proxy.process.is_alive())
     assert proxy.archive.sql("SELECT name FROM claims") == []

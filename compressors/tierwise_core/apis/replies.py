@@ -145,6 +145,10 @@ class ReplyFormat(ABC):
         """Returns a response of our own. `name` makes its ids unique."""
 
     @abstractmethod
+    def with_answer(self, own_reply: Json, answer: Items) -> Json:
+        """Returns a response of our own with a recorded or scripted answer in place of its text."""
+
+    @abstractmethod
     def events(self, own_reply: Json) -> list[bytes]:
         """Returns a response of our own as a stream."""
 

@@ -106,7 +106,7 @@ def marked_messages(history: History, view: View, plan: CacheMarkers) -> list[By
             piece = pieces[number]
             if piece.bucket is None and piece.end - 1 in plan.marked:
                 break  # the client's own marker serves
-            with_marker = _with_marker(history.api, bytes(piece.raw), plan.field, lifetime)
+            with_marker = with_marker(history.api, bytes(piece.raw), plan.field, lifetime)
             if with_marker:
                 messages[number] = with_marker
                 break
@@ -152,7 +152,7 @@ def _candidates(pieces: list[Piece], position: int) -> list[int]:
 
 
 @lru_cache(maxsize=256)
-def _with_marker(api: Api, raw: bytes, field: MarkerField, lifetime: str) -> bytes | None:
+def with_marker(api: Api, raw: bytes, field: MarkerField, lifetime: str) -> bytes | None:
     """Returns a message with a marker at its end, or None if it can't take one."""
     items = api.items(raw)
     if not api.mark(items, field, caching.new_marker(field, lifetime)):

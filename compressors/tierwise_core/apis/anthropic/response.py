@@ -75,6 +75,15 @@ class AnthropicReplies(ReplyFormat):
             "usage": {"input_tokens": prompt_tokens, "output_tokens": 0},
         }
 
+    def with_answer(self, own_reply: Json, answer: Items) -> Json:
+        content = []
+        for message in answer:
+            blocks = message.get("content")
+            if isinstance(blocks, str):
+                blocks = [{"type": "text", "text": blocks}]
+            content += objects(blocks)
+        return own_reply | {"content": content}
+
     def events(self, own_reply: Json) -> list[bytes]:
         return own_events(own_reply)
 

@@ -77,6 +77,10 @@ class ChatReplies(ReplyFormat):
             "usage": {"prompt_tokens": prompt_tokens, "completion_tokens": 0, "total_tokens": prompt_tokens},
         }
 
+    def with_answer(self, own_reply: Json, answer: Items) -> Json:
+        choices = [{"index": 0, "message": message, "finish_reason": "stop"} for message in answer]
+        return own_reply | {"choices": choices}
+
     def events(self, own_reply: Json) -> list[bytes]:
         return own_events(own_reply)
 

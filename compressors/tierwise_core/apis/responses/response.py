@@ -94,6 +94,9 @@ class ResponsesReplies(ReplyFormat):
             "usage": usage,
         }
 
+    def with_answer(self, own_reply: Json, answer: Items) -> Json:
+        return own_reply | {"output": answer}
+
     def events(self, own_reply: Json) -> list[bytes]:
         return own_events(own_reply)
 

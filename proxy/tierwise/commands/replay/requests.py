@@ -154,7 +154,7 @@ def _end_markers(history: History, profile: Profile) -> tuple[str, ...]:
         if info.markers:
             return info.markers[-1:]
     # These providers cache nothing unasked, so their clients set a marker even if the log doesn't show it.
-    if history.api.name == "anthropic" or profile.markers == "cache_control":
+    if not history.api.caches_unasked or profile.markers == "cache_control":
         return history.preamble.markers[-1:] or ("",)
     return ()
 

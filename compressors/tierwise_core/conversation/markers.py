@@ -106,9 +106,9 @@ def marked_messages(history: History, view: View, plan: CacheMarkers) -> list[By
             piece = pieces[number]
             if piece.bucket is None and piece.end - 1 in plan.marked:
                 break  # the client's own marker serves
-            with_marker = with_marker(history.api, bytes(piece.raw), plan.field, lifetime)
-            if with_marker:
-                messages[number] = with_marker
+            marked = with_marker(history.api, bytes(piece.raw), plan.field, lifetime)
+            if marked:
+                messages[number] = marked
                 break
     return messages
 

@@ -14,6 +14,8 @@ import pytest
 from tests.support import TIMEOUT
 from tests.support.archive import Archive
 from tierwise.commands.launch import clients, savings
+from tierwise.commands.launch.codex import CHATGPT
+from tierwise.commands.launch.invocation import Invocation
 from tierwise.simulator import Simulator
 
 ASK = """
@@ -137,7 +139,7 @@ def test_errors_name_their_cause(start):
 
 
 def pointed(*command, **env):
-    launch = clients.Launch(list(command), env, lambda base: f"<{base}>")
+    launch = Invocation(list(command), env, lambda base: f"<{base}>")
     clients.point(launch)
     return launch
 
@@ -179,7 +181,7 @@ def test_a_projects_address_is_not_trusted_on_claudes_behalf():
     [
         ("an API key", {}, None),
         ("an API key", {"OPENAI_BASE_URL": "http://own/v1"}, "http://own/v1"),
-        ("ChatGPT", {"OPENAI_BASE_URL": "http://own/v1"}, clients.CHATGPT),
+        ("ChatGPT", {"OPENAI_BASE_URL": "http://own/v1"}, CHATGPT),
         ("ChatGPT", {"CODEX_API_KEY": "sk-test"}, None),
     ],
 )

@@ -1,5 +1,6 @@
 """Every setting, typed. Flags come first, then TIERWISE_* variables, then a TOML file."""
 
+import codecs
 import os
 import tomllib
 from pathlib import Path
@@ -9,6 +10,12 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, SecretStr, Va
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict
 from pydantic_settings import SettingsError as UnreadableVariable
 from yarl import URL
+
+_SECRET_ENDINGS = ("_key", "_token", "_secret", "_password")
+_UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+_LOOPBACK_FOR = {"0.0.0.0": "127.0.0.1", "::": "::1"}
+
+_Table = dict[str, Any]
 
 
 class SettingsError(Exception):
@@ -31,10 +38,14 @@ def _store_url(url: SecretStr) -> SecretStr:
 
 
 def _default_data_dir() -> Path:
-    return Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share") / "tierwise"
+    data_home = os.environ.get("XDG_DATA_HOME")
+    if data_home:
+        return Path(data_home) / "tierwise"
+    return Path.home() / ".local/share/tierwise"
 
 
 HttpUrl = Annotated[str, AfterValidator(_http_url)]
+StoreUrl = Annotated[SecretStr, AfterValidator(_store_url)]
 UserPath = Annotated[Path, AfterValidator(Path.expanduser)]
 
 
@@ -58,7 +69,7 @@ class ModelOverride(Section):
 
 
 class Litellm(Section):
-    """Any other field is one of litellm's own parameters, such as aws_region_name."""
+    """A provider that is reached through litellm. Any other field is one of litellm's own, such as aws_region_name."""
 
     model_config = ConfigDict(extra="allow")
 
@@ -69,12 +80,14 @@ class Litellm(Section):
     @model_validator(mode="after")
     def _holds_no_secret(self) -> Self:
         for name in self.model_extra or ():
-            if name.endswith(("_key", "_token", "_secret", "_password")):
+            if name.endswith(_SECRET_ENDINGS):
                 raise ValueError(f"{name} belongs in the environment: use key_env, or the provider's own variables")
         return self
 
 
 class Route(Section):
+    """Where the requests for some models go, and with whose key."""
+
     model: str = Field(min_length=1)  # a pattern
     upstream: HttpUrl | None = None
     litellm: Litellm | None = None
@@ -85,8 +98,10 @@ class Route(Section):
         return bool(self.key_env or self.litellm)  # litellm finds cloud credentials by itself
 
     @model_validator(mode="after")
-    def _leads_one_way(self) -> Self:
-        if (self.upstream is None) == (self.litellm is None):
+    def _has_one_destination(self) -> Self:
+        has_upstream = self.upstream is not None
+        has_litellm = self.litellm is not None
+        if has_upstream == has_litellm:
             raise ValueError("should have either upstream or litellm")
         return self
 
@@ -94,75 +109,103 @@ class Route(Section):
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="TIERWISE_", env_nested_delimiter="__", extra="forbid", frozen=True)
 
+    # Serving and storing
     host: str = "127.0.0.1"
     port: int = Field(8787, ge=0, le=65535)
     upstream: HttpUrl | None = None
     upstream_timeout: float = Field(900, gt=0)  # seconds of silence
     data_dir: UserPath = Field(default_factory=_default_data_dir)
-    store: Annotated[SecretStr, AfterValidator(_store_url)] | None = None  # instead of SQLite in data_dir
+    store: StoreUrl | None = None  # instead of SQLite in data_dir
     workers: int = Field(1, ge=1, le=256)
     mirror_dir: UserPath | None = None
+
+    # Rewriting
     budget: int = Field(96_000, ge=1000)
     side_model: str | None = Field(None, min_length=1)
     side_tokens_per_day: int = Field(5_000_000, ge=0)  # for each tenant
     summaries: bool = True
+
+    # Steering
     self_manage: bool = False
     notes_file: UserPath | None = None
     project_notes: dict[str, UserPath] = {}  # by project
     notes_writable: bool = False
+
+    # Memory
     memory: bool = False
     memory_sign_off: bool = False  # every fact waits
     brief_tokens: int = Field(1000, ge=100)
     dream_after: float = Field(600, ge=0)  # seconds of quiet
     dream_tokens_per_day: int = Field(300_000, ge=0)  # for each tenant
     embeddings: str | None = Field(None, min_length=1)
+
+    # Operating
     admin_token: SecretStr | None = Field(None, min_length=16)
     admin_hosts: list[str] = []
     shadow: bool = False
     single_user: bool = False
     trust_tenant_header: bool = False
     tenants: dict[str, list[str]] = {}  # a name, and the SHA-256 of each of its keys
+
+    # Models
     models: dict[str, ModelOverride] = {}  # by pattern
     routes: list[Route] = []  # the first that matches
 
     @model_validator(mode="after")
-    def _guards_held_keys(self) -> Self:
-        if any(route.holds_key for route in self.routes) and not any(self.tenants.values()):
+    def _held_keys_need_tenants(self) -> Self:
+        holds_key = any(route.holds_key for route in self.routes)
+        lists_client_keys = any(self.tenants.values())
+        if holds_key and not lists_client_keys:
             raise ValueError("routes: key_env and litellm spend the proxy's own key, so list client keys under tenants")
         return self
 
     @model_validator(mode="after")
-    def _has_a_writer(self) -> Self:
+    def _writable_notes_need_self_manage(self) -> Self:
         if self.notes_writable and not self.self_manage:
             raise ValueError("notes_writable: needs self_manage, which gives the model the tool")
         return self
 
     def origin(self, port: int) -> str:
-        """Where this machine reaches a proxy that listens on `host`."""
-        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.host, self.host)
-        return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+        """Returns the address at which this machine reaches a proxy that listens on `host`."""
+        host = _LOOPBACK_FOR.get(self.host, self.host)
+        if ":" in host:
+            host = f"[{host}]"
+        return f"http://{host}:{port}"
 
     @property
-    def model_overrides(self) -> dict[str, dict[str, Any]]:
-        return {pattern: fields.model_dump(exclude_none=True) for pattern, fields in self.models.items()}
+    def model_overrides(self) -> dict[str, _Table]:
+        """For each pattern in `models`, the fields that were given."""
+        overrides = {}
+        for pattern, override in self.models.items():
+            overrides[pattern] = override.model_dump(exclude_none=True)
+        return overrides
 
 
 def load(config: Path | None = None, **flags: Any) -> Settings:
-    """Flags that are None were not given."""
-    config = config or (Path(named) if (named := os.environ.get("TIERWISE_CONFIG")) else None)
+    """Gathers the settings from all three sources. A flag that is None was not given."""
+    from_flags = {name: value for name, value in flags.items() if value is not None}
+    from_file = _from_file(config)
     try:
-        values = _merged(_read(config) if config else {}, EnvSettingsSource(Settings)())
-        return Settings(**values | {name: value for name, value in flags.items() if value is not None})
+        from_environment = EnvSettingsSource(Settings)()
+        values = _merged(from_file, from_environment) | from_flags
+        return Settings(**values)
     except ValidationError as error:
-        raise SettingsError("\n".join(map(_explained, error.errors()))) from None
+        lines = [_explained(fault) for fault in error.errors()]
+        raise SettingsError("\n".join(lines)) from None
     except UnreadableVariable as error:
         raise SettingsError(f"{error}: a TIERWISE_* variable that holds a table should be JSON") from None
 
 
-def _read(path: Path) -> dict[str, Any]:
+def _from_file(config: Path | None) -> _Table:
+    """Reads the file that the flag names, or else the one in TIERWISE_CONFIG, if there is either."""
+    name = config or os.environ.get("TIERWISE_CONFIG")
+    if not name:
+        return {}
+    path = Path(name)
     try:
         raw = path.read_bytes()
-        return tomllib.loads(raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"))
+        encoding = "utf-16" if raw.startswith(_UTF16_MARKS) else "utf-8-sig"
+        return tomllib.loads(raw.decode(encoding))
     except OSError as error:
         raise SettingsError(f"{path}: {error.strerror}") from None
     except UnicodeDecodeError:
@@ -171,19 +214,37 @@ def _read(path: Path) -> dict[str, Any]:
         raise SettingsError(f"{path}: not valid TOML: {error}") from None
 
 
-def _merged(under: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
-    both = [name for name, value in over.items() if isinstance(value, dict) and isinstance(under.get(name), dict)]
-    return under | over | {name: _merged(under[name], over[name]) for name in both}
+def _merged(under: _Table, over: _Table) -> _Table:
+    """Lays one table over another. Tables that both hold are merged in turn."""
+    merged = dict(under)
+    for name, value in over.items():
+        below = under.get(name)
+        if isinstance(value, dict) and isinstance(below, dict):
+            merged[name] = _merged(below, value)
+        else:
+            merged[name] = value
+    return merged
 
 
-_SECTIONS: dict[str, type[BaseModel]] = {"routes": Route, "models": ModelOverride}
+def _explained(fault: Any) -> str:
+    """Words one of pydantic's complaints for the user. The value is left out, since it may be a key."""
+    location = fault["loc"]
+    name = ".".join(map(str, location))
+    if fault["type"] == "extra_forbidden":
+        known = ", ".join(_section_at(location).model_fields)
+        return f"{name}: no such setting; there are {known}"
+    message: str = fault["msg"]
+    message = message.removeprefix("Value error, ").removeprefix("Input ")
+    if name:
+        return f"{name}: {message}"
+    return message
 
 
-def _explained(error: Any) -> str:
-    """Values are left out, since one may be a key."""
-    key = ".".join(map(str, error["loc"]))
-    if error["type"] == "extra_forbidden":
-        section = _SECTIONS.get(error["loc"][0], Settings) if len(error["loc"]) > 1 else Settings
-        return f"{key}: no such setting; there are {', '.join(section.model_fields)}"
-    message = error["msg"].removeprefix("Value error, ").removeprefix("Input ")
-    return f"{key}: {message}" if key else message
+def _section_at(location: tuple[str | int, ...]) -> type[BaseModel]:
+    """Returns the class that defines the settings at a place in the file."""
+    match location:
+        case ("routes", _, *_):
+            return Route
+        case ("models", _, *_):
+            return ModelOverride
+    return Settings

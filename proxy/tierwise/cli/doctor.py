@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from tierwise.commands.checkup import Finding
 
 _COLOURS = {"ok": "green", "warning": "yellow", "fault": "red"}
+_LEVEL_WIDTH = 8
 
 
 @click.command()
@@ -24,13 +25,14 @@ _COLOURS = {"ok": "green", "warning": "yellow", "fault": "red"}
 def doctor(config: Path | None, **flags: Any) -> None:
     """Check the settings, the store and the upstreams, and say what to mend."""
     faults = 0
-    for level, subject, text, remedy in _findings(config, flags):
-        faults += level == "fault"
-        click.echo(click.style(f"{level:8}", _COLOURS[level]) + _inert(f"{subject}: {text}"))
-        if remedy:
-            click.echo(" " * 8 + _inert(remedy))
-    click.echo(f"\n{faults} to mend." if faults else "\nNo faults.")
-    raise SystemExit(1 if faults else 0)
+    for finding in _findings(config, flags):
+        _print(finding)
+        if finding.level == "fault":
+            faults += 1
+    if faults:
+        click.echo(f"\n{faults} to mend.")
+        raise SystemExit(1)
+    click.echo("\nNo faults.")
 
 
 def _findings(config: Path | None, flags: dict[str, Any]) -> Iterator["Finding"]:
@@ -40,12 +42,28 @@ def _findings(config: Path | None, flags: dict[str, Any]) -> Iterator["Finding"]
     try:
         settings = configuration.load(config, **flags)
     except configuration.SettingsError as error:
-        yield from (checkup.Finding("fault", "settings", line) for line in str(error).splitlines())
+        for line in str(error).splitlines():
+            yield checkup.Finding("fault", "settings", line)
         yield checkup.Finding("warning", "the rest", "not checked until the settings load")
         return
     yield checkup.Finding("ok", "settings", "they load")
     yield from checkup.everything(settings)
 
 
+def _print(finding: "Finding") -> None:
+    level, subject, text, remedy = finding
+    label = click.style(level.ljust(_LEVEL_WIDTH), _COLOURS[level])
+    click.echo(label + _inert(f"{subject}: {text}"))
+    if remedy:
+        click.echo(" " * _LEVEL_WIDTH + _inert(remedy))
+
+
 def _inert(text: str) -> str:
-    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
+    """Spells out each character that can't be printed, so that none can steer the terminal."""
+    shown = []
+    for character in text:
+        if character.isprintable():
+            shown.append(character)
+        else:
+            shown.append(ascii(character).strip("'"))
+    return "".join(shown)

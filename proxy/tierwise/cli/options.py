@@ -21,6 +21,7 @@ as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON Lines
 
 @contextlib.contextmanager
 def plain_errors() -> Iterator[None]:
+    """Turns an error that the user can mend into a message and a failing status."""
     try:
         yield
     except (SettingsError, StoreError) as error:

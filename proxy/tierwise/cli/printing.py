@@ -6,9 +6,22 @@ _MOST_PADDING = 40  # a longer cell pushes its own row out, and not the whole co
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
+    if number != 1:
+        noun += "s"
+    return f"{number} {noun}"
 
 
 def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
-    widths = [min(_MOST_PADDING, max(map(len, column))) for column in zip(*rows, strict=True)]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    """Returns a line for each row, with the cells padded so that the columns line up."""
+    columns = zip(*rows, strict=True)
+    widths = [_width(column) for column in columns]
+    lines = []
+    for row in rows:
+        cells = map(str.ljust, row, widths)
+        lines.append("  ".join(cells).rstrip())
+    return lines
+
+
+def _width(column: Sequence[str]) -> int:
+    longest = max(len(cell) for cell in column)
+    return min(longest, _MOST_PADDING)

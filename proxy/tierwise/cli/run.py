@@ -11,7 +11,9 @@ from tierwise import settings as configuration
 from tierwise.cli import options
 from tierwise.settings import Settings, SettingsError
 
-_CANNOT_RUN, _NOT_FOUND = 126, 127  # as in a shell
+# The statuses that a shell would give.
+_CANNOT_RUN = 126
+_NOT_FOUND = 127
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
@@ -29,30 +31,36 @@ def run(command: tuple[str, ...], config: Path | None, upstream: str | None, **f
     Knows claude, codex, opencode, aider, and programs that use OpenAI's or Anthropic's SDK.
     """
     from tierwise.commands.launch import child, clients, savings
+    from tierwise.commands.launch.invocation import Invocation
     from tierwise.commands.launch.proxies import Proxies
+
+    program = command[0]
 
     def settings_for(base: str | None) -> Settings:
         try:
             return configuration.load(config, upstream=upstream or base, single_user=True, **flags)
         except SettingsError as error:
-            raise SettingsError(f"the base URL that {command[0]} already has can't be the {error}") from None
+            raise SettingsError(f"the base URL that {program} already has can't be the {error}") from None
 
-    if not shutil.which(command[0]):
-        _say(f"{command[0]!r} is not a command that can be run.")
+    if not shutil.which(program):
+        _say(f"{program!r} is not a command that can be run.")
         raise SystemExit(_NOT_FOUND)
-    with options.plain_errors(), Proxies(settings_for, port_was_given=flags["port"] is not None) as proxies:
+    port_was_given = flags["port"] is not None
+    with options.plain_errors(), Proxies(settings_for, port_was_given) as proxies:
         configuration.load(config, upstream=upstream, **flags)  # so that a later error can only be the base URL's
-        launch = clients.Launch(list(command), dict(os.environ), proxies.via)
+        invocation = Invocation(list(command), dict(os.environ), proxies.via)
         try:
-            clients.point(launch)
-            for note in (*proxies.notes, *launch.notes):
+            clients.point(invocation)
+            for note in proxies.notes + invocation.notes:
                 _say(note)
-            status = child.run(launch.command, launch.env)
+            status = child.run(invocation.command, invocation.env)
         except OSError as error:
-            _say(f"can't run {command[0]!r}: {error}")
+            _say(f"can't run {program!r}: {error}")
             raise SystemExit(_CANNOT_RUN) from None
-        others = " This counts the proxy's other clients in that time too." if proxies.shared else ""
-        _say(savings.summary(proxies.totals()) + others)
+        summary = savings.summary(proxies.totals())
+        if proxies.shared:
+            summary += " This counts the proxy's other clients in that time too."
+        _say(summary)
     child.exit_like(status)
 
 

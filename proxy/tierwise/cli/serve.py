@@ -9,6 +9,8 @@ from tierwise import settings as configuration
 from tierwise.cli import options
 from tierwise.settings import Settings
 
+_INTERRUPTED = 130  # the status that a shell would give
+
 
 @click.command()
 @click.option("--port", metavar="PORT", help="Default: 8787.")
@@ -32,15 +34,18 @@ def serve(config: Path | None, **flags: Any) -> None:
             settings = configuration.load(config, **flags)
             server.serve(settings, lambda port: click.echo(_banner(settings, port)))
     except KeyboardInterrupt:
-        raise SystemExit(130) from None
+        raise SystemExit(_INTERRUPTED) from None
 
 
 def _banner(settings: Settings, port: int) -> str:
     origin = settings.origin(port)
-    upstream = settings.upstream.partition("?")[0] if settings.upstream else "each API's vendor"
+    mode = " in shadow mode" if settings.shadow else ""
+    upstream = "each API's vendor"
+    if settings.upstream:
+        upstream, _, _ = settings.upstream.partition("?")  # the query may hold a key
     archive = "PostgreSQL" if settings.store else settings.data_dir
     return (
-        f"Tierwise is serving{' in shadow mode' if settings.shadow else ''}. Use this base URL: {origin}/v1\n"
+        f"Tierwise is serving{mode}. Use this base URL: {origin}/v1\n"
         f"  Anthropic's clients take it without /v1.\n"
         f"  Upstream: {upstream}   Budget: {settings.budget:,} tokens   Archive: {archive}"
     )

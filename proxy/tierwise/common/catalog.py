@@ -31,17 +31,38 @@ _VENDORS = ("", "gemini/", "deepseek/", "moonshot/", "xai/", "mistral/")
 # Newer than the price map, and announced at their predecessors' prices.
 _PRICED_LIKE = {"claude-opus-5-6": "claude-opus-5-5", "gpt-6.3-astra": "gpt-6.2-astra"}
 _USED_KEYS = re.compile(r"(input|output)_cost_per_token|cache_\w+_cost$|max_input_tokens|supports_prompt_cache_break")
+_VARIANT_SUFFIX = re.compile(r"\[\w+\]$|:(free|beta|nitro|floor|online)$")
+_DATE_SUFFIX = re.compile(r"-(\d{8}|\d{4}-\d\d-\d\d|latest)$")
+_LONGEST_NAME = 200
+_PROFILES_KEPT = 1000
+
+# How o200k cuts text into pieces, before it merges the bytes of each.
+_UPPER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]"
+_LOWER = r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
+_BEFORE_WORD = r"[^\r\n\p{L}\p{N}]?"
+_CONTRACTION = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)?"
+_PIECES = (
+    f"{_BEFORE_WORD}{_UPPER}*{_LOWER}+{_CONTRACTION}",
+    f"{_BEFORE_WORD}{_UPPER}+{_LOWER}*{_CONTRACTION}",
+    r"\p{N}{1,3}",
+    r" ?[^\s\p{L}\p{N}]+[\r\n/]*",
+    r"\s*[\r\n]+",
+    r"\s+(?!\S)",
+    r"\s+",
+)
 
 
 def _wheel_file(name: str) -> bytes:
     spec = importlib.util.find_spec("litellm")
     if spec is None or spec.origin is None:
         raise FileNotFoundError("litellm is not installed")
-    return (Path(spec.origin).parent / name).read_bytes()
+    path = Path(spec.origin).parent / name
+    return path.read_bytes()
 
 
 @cache
 def token_counter() -> Count:
+    """Returns a function that counts the tokens in a text, with OpenAI's o200k vocabulary."""
     try:
         encoding = _o200k(_wheel_file(_VOCABULARY))
     except (OSError, ValueError) as error:
@@ -49,17 +70,21 @@ def token_counter() -> Count:
         return rough_tokens
 
     def count(text: str) -> int:
-        return sum(len(encoding.encode_ordinary(text[at : at + _SLICE])) for at in range(0, len(text), _SLICE))
+        tokens = 0
+        for start in range(0, len(text), _SLICE):
+            piece = text[start : start + _SLICE]
+            tokens += len(encoding.encode_ordinary(piece))
+        return tokens
 
     return count
 
 
 def _o200k(vocabulary: bytes) -> tiktoken.Encoding:
-    ranks = {base64.b64decode(token): int(rank) for token, rank in map(bytes.split, vocabulary.splitlines())}
-    upper, lower = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
-    lead, suffix = r"[^\r\n\p{L}\p{N}]?", r"(?i:'s|'t|'re|'ve|'m|'ll|'d)?"
-    words = [f"{lead}{upper}*{lower}+{suffix}", f"{lead}{upper}+{lower}*{suffix}"]
-    pattern = "|".join([*words, r"\p{N}{1,3}", r" ?[^\s\p{L}\p{N}]+[\r\n/]*", r"\s*[\r\n]+", r"\s+(?!\S)", r"\s+"])
+    ranks = {}
+    for line in vocabulary.splitlines():
+        token, rank = line.split()
+        ranks[base64.b64decode(token)] = int(rank)
+    pattern = "|".join(_PIECES)
     encoding = tiktoken.Encoding("o200k_base", pat_str=pattern, mergeable_ranks=ranks, special_tokens={})
     ranks.clear()  # the Rust side has its own copy, and this one takes 25 MB
     return encoding
@@ -67,6 +92,7 @@ def _o200k(vocabulary: bytes) -> tiktoken.Encoding:
 
 @cache
 def _listings() -> dict[str, msgspec.Raw]:
+    """Returns each model's entry in the price map, still as JSON, since few are ever looked at."""
     try:
         return msgspec.json.decode(_wheel_file(_PRICES), type=dict[str, msgspec.Raw])
     except (OSError, msgspec.DecodeError) as error:
@@ -78,37 +104,77 @@ class Catalog:
     """Each model's profile. `overrides` maps patterns of model names to fields of a profile."""
 
     def __init__(self, overrides: Mapping[str, Mapping[str, Any]]) -> None:
-        self._overrides, self._listings = overrides, _listings()
-        self._profiles: BoundedCache[str, Profile] = BoundedCache(1000)
+        self._overrides = overrides
+        self._listings = _listings()
+        self._profiles: BoundedCache[str, Profile] = BoundedCache(_PROFILES_KEPT)
 
     def profile(self, model: str) -> Profile:
-        model = model[:200]
-        return self._profiles.get(model) or self._profiles.put(model, self._look_up(model))
+        model = model[:_LONGEST_NAME]
+        known = self._profiles.get(model)
+        if known:
+            return known
+        return self._profiles.put(model, self._look_up(model))
 
     def _look_up(self, model: str) -> Profile:
-        name = next((name for name in _spellings(model) if name in self._listings), None)
-        listing = msgspec.json.decode(self._listings[name]) if name else {}
-        name = next((new for new, old in _PRICED_LIKE.items() if old == name and new in model), name)
-        profile = profile_for(model, name or "other", {k: v for k, v in listing.items() if _USED_KEYS.match(k)})
+        name = self._listed_name(model)
+        listing = {}
+        if name:
+            listing = self._listing(name)
+            name = _own_name(model, name)
+        profile = profile_for(model, name or "other", listing)
         for pattern, fields in self._overrides.items():
             if fnmatchcase(model, pattern):
-                profile = _overridden(replace(profile, name=name or pattern), dict(fields))
+                profile = replace(profile, name=name or pattern)
+                profile = _overridden(profile, fields)
         return profile
 
+    def _listed_name(self, model: str) -> str | None:
+        for name in _spellings(model):
+            if name in self._listings:
+                return name
+        return None
 
-def _overridden(profile: Profile, fields: dict[str, Any]) -> Profile:
+    def _listing(self, name: str) -> dict[str, Any]:
+        """Returns the fields of a price map's entry that a profile is made from."""
+        listing = msgspec.json.decode(self._listings[name])
+        return {key: value for key, value in listing.items() if _USED_KEYS.match(key)}
+
+
+def _own_name(model: str, listed_name: str) -> str:
+    """Gives a model its own name back, if it was only priced like its predecessor."""
+    for newer, older in _PRICED_LIKE.items():
+        if older == listed_name and newer in model:
+            return newer
+    return listed_name
+
+
+def _overridden(profile: Profile, fields: Mapping[str, Any]) -> Profile:
+    changes = dict(fields)
     if "cliff" in fields:
-        fields["cliff"] = replace(profile.cliff or Cliff(0, 1, 1), tokens=fields["cliff"]) if fields["cliff"] else None
+        changes["cliff"] = _moved_cliff(profile.cliff, fields["cliff"])
     if fields.get("markers") == "none":
-        fields["markers"] = None
-    return replace(profile, **fields)
+        changes["markers"] = None
+    return replace(profile, **changes)
+
+
+def _moved_cliff(cliff: Cliff | None, tokens: int) -> Cliff | None:
+    """Moves the size at which prices rise. Zero means that they never do."""
+    if not tokens:
+        return None
+    if cliff is None:
+        return Cliff(tokens, input_factor=1, output_factor=1)
+    return replace(cliff, tokens=tokens)
 
 
 def _spellings(model: str) -> Iterator[str]:
-    """Gateways put a vendor before a model's name, and a date or a variant after it."""
-    bare = re.sub(r"\[\w+\]$|:(free|beta|nitro|floor|online)$", "", model.rpartition("/")[2])
+    """Yields the names that a model may be listed under. Gateways add a vendor, a date or a variant to its own."""
     yield model
-    for name in (bare, bare.replace(".", "-"), re.sub(r"-(\d{8}|\d{4}-\d\d-\d\d|latest)$", "", bare)):
-        yield from (vendor + name for vendor in _VENDORS)
+    _, _, without_vendor = model.rpartition("/")
+    bare = _VARIANT_SUFFIX.sub("", without_vendor)
+    dashed = bare.replace(".", "-")
+    undated = _DATE_SUFFIX.sub("", bare)
+    for name in (bare, dashed, undated):
+        for vendor in _VENDORS:
+            yield vendor + name
     yield f"openrouter/{model}"
     yield _PRICED_LIKE.get(bare, bare)

@@ -8,8 +8,9 @@ PATH = "/_tierwise/identity"
 
 
 def describe(settings: Settings) -> dict[str, object]:
-    """Addresses and paths are hashed: they can be compared, and a key in a query is not given away."""
-    upstream = (settings.upstream or "").rstrip("/").removesuffix("/v1")
+    """Returns the settings that matter to a client. Addresses and paths are hashed, since a query may hold a key."""
+    upstream = settings.upstream or ""
+    upstream = upstream.rstrip("/").removesuffix("/v1")
     return {
         "upstream": _hashed(upstream),
         "data_dir": _hashed(str(settings.data_dir.resolve())),
@@ -23,4 +24,5 @@ def describe(settings: Settings) -> dict[str, object]:
 
 
 def _hashed(text: str) -> str:
-    return hashlib.sha256(text.encode(errors="surrogateescape")).hexdigest()
+    raw = text.encode(errors="surrogateescape")
+    return hashlib.sha256(raw).hexdigest()

@@ -9,6 +9,7 @@ from prometheus_client.multiprocess import MultiProcessCollector
 from tierwise_core.planner.situation import Reason
 
 MAX_MODELS = 50
+_FAIL_OPEN_STAGES = ("read", "plan", "store", "answer", "tool")
 _OVERHEAD_BUCKETS = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.25, 0.5, 1, 5)
 _FIRST_BYTE_BUCKETS = (0.1, 0.25, 0.5, 1, 2, 4, 8, 15, 30, 60, 120, 300)
 
@@ -19,6 +20,7 @@ class Metrics:
         self._registry = CollectorRegistry()
         self._models: set[str] = set()
 
+        # Requests and their cost
         self.requests = self._counter("requests", "Requests, by what was done to them", "model", "api", "action")
         self.prompt_tokens = self._counter(
             "prompt_tokens", "Prompt tokens: original, and sent, cached and written as reported", "model", "kind"
@@ -27,23 +29,31 @@ class Metrics:
         self.dollars = self._counter(
             "cost_dollars", "What was spent (actual), and would be directly or outside shadow mode", "model", "kind"
         )
+
+        # Rewrites, and trouble upstream
         self.tier_tokens = self._counter("tier_tokens", "History tokens sent, by fidelity tier", "model", "tier")
         self.rewrites = self._counter("rewrites", "Changes of a conversation's prefix", "model", "reason")
         self.cache_misses = self._counter("cache_misses", "Cache misses that we did not cause", "model", "cause")
         self.retries = self._counter("retries", "Requests sent again after a refusal that we mended", "model", "cause")
         self.upstream_errors = self._counter("upstream_errors", "Errors of the provider", "model", "status")
+
+        # Our tools
         self.recalls = self._counter("recalls", "Calls to our tools", "model", "tool", "outcome")
         self.recall_tokens = self._counter("recall_tokens", "Tokens that our tools returned", "model", "tool")
         self.recall_dollars = self._counter("recall_cost_dollars", "What hidden rounds cost", "model")
         self.blocked_calls = self._counter("blocked_calls", "Calls that would have copied one of our marks", "model")
+
+        # Our own requests, and what came of them
         self.side_calls = self._counter("side_calls", "Requests of our own", "model", "purpose", "outcome")
         self.side_tokens = self._counter("side_tokens", "Their prompt and output tokens", "model", "purpose")
         self.side_dollars = self._counter("side_cost_dollars", "What they cost", "model", "purpose")
         self.summaries = self._counter("summaries", "Summaries that a model was asked for", "outcome")
         self.resets = self._counter("resets", "Rewrites that kept only a summary", "model", "reason")
         self.memory_edits = self._counter("memory_edits", "Edits of memory that a model proposed", "by", "outcome")
+
+        # The proxy's health
         self.fail_opens = self._counter("fail_open", "Failures of ours that a request went on without", "stage")
-        for stage in ("read", "plan", "store", "answer", "tool"):
+        for stage in _FAIL_OPEN_STAGES:
             self.fail_opens.labels(stage)  # a series that starts at zero shows its first rise
 
         self.archive_bytes = Gauge(
@@ -56,18 +66,22 @@ class Metrics:
         self.first_byte = self._histogram("first_byte", "From arrival to the answer's first byte", _FIRST_BYTE_BUCKETS)
 
     def model(self, name: str) -> str:
-        """Clients choose model names, so only the first few get a label of their own."""
-        if name not in self._models and len(self._models) < MAX_MODELS:
-            self._models.add(name)
-            for reason in get_args(Reason):
-                self.rewrites.labels(name, reason)
-        return name if name in self._models else "other"
+        """Returns a model's label. Clients choose model names, so only the first few get a label of their own."""
+        if name in self._models:
+            return name
+        if len(self._models) >= MAX_MODELS:
+            return "other"
+        self._models.add(name)
+        for reason in get_args(Reason):
+            self.rewrites.labels(name, reason)
+        return name
 
     def page(self) -> bytes:
-        """Of all workers, if there are several."""
+        """Returns the text of /metrics, summed over all workers if there are several."""
         if "PROMETHEUS_MULTIPROC_DIR" not in os.environ:
             return generate_latest(self._registry)
-        MultiProcessCollector(merged := CollectorRegistry())  # type: ignore[no-untyped-call]
+        merged = CollectorRegistry()
+        MultiProcessCollector(merged)  # type: ignore[no-untyped-call]
         return generate_latest(merged)
 
     def _counter(self, name: str, description: str, *labels: str) -> Counter:

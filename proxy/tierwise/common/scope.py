@@ -1,5 +1,6 @@
 """Whose conversation a request is. Nothing stored or inserted in one scope can reach another."""
 
+import contextlib
 import hashlib
 import re
 from collections.abc import Mapping
@@ -12,6 +13,8 @@ from tierwise_core.common.exact_json import BadJson, loads
 
 CREDENTIAL_HEADERS = ("authorization", "x-api-key", "api-key", "x-goog-api-key")
 SINGLE_USER = "local"
+_BEARER = re.compile(r"(?i)^bearer +")
+_SESSION_SUFFIX = re.compile(r"_session_[0-9a-f-]{36}$")
 
 
 class Scope(NamedTuple):
@@ -25,49 +28,81 @@ class Scope(NamedTuple):
 
 
 def credentials(headers: Mapping[str, str]) -> list[str]:
-    given = (headers.get(name, "") for name in CREDENTIAL_HEADERS)
-    return list(dict.fromkeys(re.sub(r"(?i)^bearer +", "", value) for value in given if value))
+    """Returns each key that a request carries, once, whichever headers it came in."""
+    keys = []
+    for name in CREDENTIAL_HEADERS:
+        value = headers.get(name)
+        if not value:
+            continue
+        key = _BEARER.sub("", value)
+        if key not in keys:
+            keys.append(key)
+    return keys
 
 
 class Scopes:
+    """Finds the scope of each request. The secret keeps a tenant's name from giving its key away."""
+
     def __init__(self, settings: Settings, secret: bytes) -> None:
         self._settings = settings
         self._secret = secret
-        self._names = {key.lower(): name for name, keys in settings.tenants.items() for key in keys}
+        self._tenants: dict[str, str] = {}  # by the SHA-256 of a key
+        for tenant, key_hashes in settings.tenants.items():
+            for key_hash in key_hashes:
+                self._tenants[key_hash.lower()] = tenant
 
     def of(self, headers: Mapping[str, str], in_path: Mapping[str, str], body: Body) -> Scope:
-        user = in_path.get("user") or headers.get("x-tierwise-user") or _user_in(body)
-        project = in_path.get("project") or headers.get("x-tierwise-project") or ""
-        return Scope(self._tenant(headers), format1.storable_name(user), format1.storable_name(project))
+        """Returns a request's scope. A name in the path outranks one in a header, which outranks one in the body."""
+        user = in_path.get("user") or headers.get("x-tierwise-user")
+        project = in_path.get("project") or headers.get("x-tierwise-project")
+        return Scope(
+            tenant=self._tenant(headers),
+            user=format1.storable_name(user or _user_in(body)),
+            project=format1.storable_name(project or ""),
+        )
 
     def named(self, headers: Mapping[str, str]) -> str | None:
-        """The tenant that the settings give to this request's key."""
-        hashes = (hashlib.sha256(key.encode("latin-1")).hexdigest() for key in credentials(headers))
-        return next((self._names[found] for found in hashes if found in self._names), None)
+        """Returns the tenant that the settings give to this request's key."""
+        if not self._tenants:
+            return None
+        for key in credentials(headers):
+            key_hash = hashlib.sha256(key.encode("latin-1")).hexdigest()
+            if key_hash in self._tenants:
+                return self._tenants[key_hash]
+        return None
 
     def _tenant(self, headers: Mapping[str, str]) -> str:
         if self._settings.single_user:
             return SINGLE_USER
-        if self._settings.trust_tenant_header and (name := headers.get("x-tierwise-tenant")):
-            return format1.storable_name(name)
-        if self._names and (name := self.named(headers)):
-            return name
+        claimed = headers.get("x-tierwise-tenant")
+        if claimed and self._settings.trust_tenant_header:
+            return format1.storable_name(claimed)
+        listed = self.named(headers)
+        if listed:
+            return listed
         return format1.tenant_of_credentials(self._secret, credentials(headers))
 
 
 def _user_in(body: Body) -> str:
-    for named in (body.value("user"), body.value("safety_identifier"), body.option("metadata", "user_id")):
-        if isinstance(named, str | int) and named != "":
-            return _without_session(str(named))
+    """Returns the end user that a body names, in any API's field for it."""
+    candidates = (
+        body.value("user"),
+        body.value("safety_identifier"),
+        body.option("metadata", "user_id"),
+    )
+    for user in candidates:
+        if isinstance(user, str | int) and user != "":
+            return _without_session(str(user))
     return ""
 
 
 def _without_session(user: str) -> str:
-    """Claude Code names its session in the user's id: in a JSON object, or in older versions after `_session_`."""
-    try:
-        fields = loads(user) if user.startswith("{") else None
-    except BadJson:
-        fields = None
+    """Drops the session that Claude Code names in a user's id: in a JSON object, or earlier after `_session_`."""
+    fields = None
+    if user.startswith("{"):
+        with contextlib.suppress(BadJson):
+            fields = loads(user)
     if isinstance(fields, dict) and "session_id" in fields:
-        return str(fields.get("account_uuid") or fields.get("device_id") or user)
-    return re.sub(r"_session_[0-9a-f-]{36}$", "", user)
+        account = fields.get("account_uuid") or fields.get("device_id")
+        return str(account or user)
+    return _SESSION_SUFFIX.sub("", user)

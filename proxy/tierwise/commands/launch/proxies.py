@@ -7,6 +7,7 @@ import socket
 from collections import defaultdict
 from collections.abc import Callable
 from http.client import HTTPConnection, HTTPException
+from pathlib import Path
 
 from yarl import URL
 
@@ -16,47 +17,71 @@ from tierwise.settings import Settings
 
 LOG_FILE = "run.log"
 _LOOPBACK = "127.0.0.1"
-_PATIENCE_SECONDS = 5
+_TIMEOUT_SECONDS = 5
+
+_Identity = dict[str, object]
 
 
 class Proxies(contextlib.ExitStack):
+    """Finds or starts proxies as they are asked for. Those that it started stop when it is left."""
+
     def __init__(self, settings_for: Callable[[str | None], Settings], port_was_given: bool) -> None:
         super().__init__()
-        self._settings_for, self._port_was_given = settings_for, port_was_given
-        self._bases: dict[object, str] = {}
+        self._settings_for = settings_for
+        self._port_was_given = port_was_given
+        self._bases: dict[object, str] = {}  # by upstream
         self._earlier_metrics: dict[int, str] = {}  # by port
         self.shared = False
         self.notes: list[str] = []
 
     def via(self, base: str | None) -> str:
+        """Returns the base URL of a proxy in front of `base`."""
         settings = self._settings_for(base)
-        key = identity.describe(settings)["upstream"]
-        if key not in self._bases:
-            self._bases[key] = self._running(settings) or self._start(settings)
-        return self._bases[key]
+        upstream = identity.describe(settings)["upstream"]
+        if upstream not in self._bases:
+            running = self._at_upstream(settings) or self._at_port(settings)
+            self._bases[upstream] = running or self._start(settings)
+        return self._bases[upstream]
 
     def totals(self) -> savings.Totals:
+        """Sums what the proxies have counted since this run began to use them."""
         totals: savings.Totals = defaultdict(float)
         for port, earlier in self._earlier_metrics.items():
-            if page := _get(port, "/metrics"):
+            page = _get(port, "/metrics")
+            if page:
                 savings.add(totals, page)
-                savings.add(totals, earlier, -1)
+                savings.add(totals, earlier, sign=-1)
         return totals
 
-    def _running(self, settings: Settings) -> str | None:
-        upstream, port = URL(settings.upstream or ""), settings.port
-        # A base URL that is already a proxy's needs no second one in front of it.
-        if upstream.host in (_LOOPBACK, "localhost") and upstream.port and (found := _identity(upstream.port)):
-            return self._share(upstream.port, found) + upstream.raw_path.rstrip("/").removesuffix("/v1")
-        if not port or port in self._earlier_metrics or not (found := _identity(port)):
+    def _at_upstream(self, settings: Settings) -> str | None:
+        """Uses the upstream itself if it is already a proxy, which needs no second one in front of it."""
+        upstream = URL(settings.upstream or "")
+        port = upstream.port
+        if upstream.host not in (_LOOPBACK, "localhost") or not port:
             return None
-        wanted = identity.describe(settings)
-        compared = (settings.model_fields_set | {"upstream"}) & (wanted.keys() - {"single_user"})
-        if different := sorted(name for name in compared if found.get(name) != wanted[name]):
-            self.notes.append(f"the proxy on port {port} differs in {' and '.join(different)}; starting another.")
-        return None if different or found.get("private") else self._share(port, found)
+        found = _identity(port)
+        if not found:
+            return None
+        path = upstream.raw_path.rstrip("/").removesuffix("/v1")
+        return self._share(port, found) + path
 
-    def _share(self, port: int, found: dict[str, object]) -> str:
+    def _at_port(self, settings: Settings) -> str | None:
+        """Uses the proxy on the port in the settings, if it fits them and is not another run's own."""
+        port = settings.port
+        if not port or port in self._earlier_metrics:
+            return None
+        found = _identity(port)
+        if not found:
+            return None
+        different = " and ".join(_differences(settings, found))
+        if different:
+            self.notes.append(f"the proxy on port {port} differs in {different}; starting another.")
+            return None
+        if found.get("private"):
+            return None
+        return self._share(port, found)
+
+    def _share(self, port: int, found: _Identity) -> str:
         self.shared = True
         self._earlier_metrics.setdefault(port, _get(port, "/metrics"))
         self.notes.append(f"using the proxy on port {port}.")
@@ -69,12 +94,10 @@ class Proxies(contextlib.ExitStack):
         from tierwise.server.serving import in_thread
 
         app = create_app(settings, private=True)
-        if not logging.getLogger().handlers:  # the terminal is the command's
-            settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-            logging.basicConfig(filename=settings.data_dir / LOG_FILE, format="%(asctime)s %(message)s")
-            logging.getLogger("tierwise").setLevel(logging.INFO)
-        listener = self.enter_context(self._listen(settings.port if self._port_was_given else 0))
-        port = listener.getsockname()[1]
+        _log_to_file(settings.data_dir)
+        wanted_port = settings.port if self._port_was_given else 0
+        listener = self.enter_context(self._listen(wanted_port))
+        _, port = listener.getsockname()
         self.enter_context(in_thread(app, listener))
         self._earlier_metrics[port] = ""
         return f"http://{_LOOPBACK}:{port}"
@@ -88,20 +111,47 @@ class Proxies(contextlib.ExitStack):
             return socket.create_server((_LOOPBACK, 0))
 
 
-def _identity(port: int) -> dict[str, object] | None:
+def _differences(settings: Settings, found: _Identity) -> list[str]:
+    """Names the settings in which a running proxy differs, among the upstream and those that the user gave."""
+    compared = settings.model_fields_set | {"upstream"}
+    compared.discard("single_user")
+    different = []
+    for name, wanted in identity.describe(settings).items():
+        if name in compared and found.get(name) != wanted:
+            different.append(name)
+    return sorted(different)
+
+
+def _log_to_file(data_dir: Path) -> None:
+    """Keeps our log off the terminal, which is the command's."""
+    if logging.getLogger().handlers:
+        return
+    data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+    logging.basicConfig(filename=data_dir / LOG_FILE, format="%(asctime)s %(message)s")
+    logging.getLogger("tierwise").setLevel(logging.INFO)
+
+
+def _identity(port: int) -> _Identity | None:
+    """Returns what the proxy on a port tells of itself, or None if there is no proxy there."""
     try:
         found = json.loads(_get(port, identity.PATH))
     except ValueError:
         return None
-    return found if isinstance(found, dict) and "single_user" in found else None
+    if isinstance(found, dict) and "single_user" in found:
+        return found
+    return None
 
 
 def _get(port: int, path: str) -> str:
-    """Empty if nothing there answers well."""
+    """Fetches a page from loopback. It is empty if nothing there answers well."""
+    connection = HTTPConnection(_LOOPBACK, port, timeout=_TIMEOUT_SECONDS)
     try:
-        with contextlib.closing(HTTPConnection(_LOOPBACK, port, timeout=_PATIENCE_SECONDS)) as connection:
-            connection.request("GET", path)
-            response = connection.getresponse()
-            return response.read().decode(errors="replace") if response.status == 200 else ""
+        connection.request("GET", path)
+        response = connection.getresponse()
+        if response.status != 200:
+            return ""
+        return response.read().decode(errors="replace")
     except (OSError, HTTPException):
         return ""
+    finally:
+        connection.close()

@@ -3,43 +3,76 @@
 from collections import defaultdict
 
 from prometheus_client.parser import text_string_to_metric_families
+from prometheus_client.samples import Sample
 
 Totals = defaultdict[str, float]
 
-_LABELS = {"tierwise_requests_total": "action", "tierwise_prompt_tokens_total": "kind"}
-_LABELS |= {"tierwise_cost_dollars_total": "kind"}
-
 
 def add(totals: Totals, metrics_page: str, sign: int = 1) -> None:
+    """Adds the figures of a /metrics page to the totals or, with a sign of -1, takes them away."""
     for family in text_string_to_metric_families(metrics_page):
         for sample in family.samples:
-            if sample.name == "tierwise_rewrites_total":
-                totals["rewrites"] += sign * sample.value
-            elif label := _LABELS.get(sample.name):
-                totals[sample.labels[label]] += sign * sample.value
-                if label == "action":
-                    totals["requests"] += sign * sample.value
+            for name in _counts_towards(sample):
+                totals[name] += sign * sample.value
 
 
 def summary(totals: Totals) -> str:
     if not totals["requests"]:
         return "no request to a model came through the proxy."
-    text = f"{_counted(totals['requests'], 'request')}, {_counted(totals['rewrites'], 'rewrite')}"
-    text += f", {totals['fail-open']:,.0f} failed open." if totals["fail-open"] else "."
-    if sent := totals["sent"]:
-        text += f" Sent {sent:,.0f} of {totals['original']:,.0f} prompt tokens, {totals['cached'] / sent:.0%} cached."
-    if totals["shadow"] and totals["actual"]:
-        text += f" Cost ${totals['actual']:.4f}; would have {_change(totals['actual'], totals['planned'])}."
-    elif totals["direct"]:
-        text += f" Cost ${totals['actual']:.4f} against ${totals['direct']:.4f} direct:"
-        text += f" {_change(totals['direct'], totals['actual'])}."
-    return text
+    sentences = [_requests(totals), _tokens(totals), _cost(totals)]
+    return " ".join(filter(None, sentences))
+
+
+def _counts_towards(sample: Sample) -> list[str]:
+    """Names the totals that a sample is part of."""
+    match sample.name:
+        case "tierwise_requests_total":
+            return ["requests", sample.labels["action"]]
+        case "tierwise_rewrites_total":
+            return ["rewrites"]
+        case "tierwise_prompt_tokens_total" | "tierwise_cost_dollars_total":
+            return [sample.labels["kind"]]
+    return []
+
+
+def _requests(totals: Totals) -> str:
+    requests = _counted(totals["requests"], "request")
+    rewrites = _counted(totals["rewrites"], "rewrite")
+    failed = totals["fail-open"]
+    if failed:
+        return f"{requests}, {rewrites}, {failed:,.0f} failed open."
+    return f"{requests}, {rewrites}."
+
+
+def _tokens(totals: Totals) -> str:
+    sent = totals["sent"]
+    if not sent:
+        return ""
+    original = totals["original"]
+    cached_share = totals["cached"] / sent
+    return f"Sent {sent:,.0f} of {original:,.0f} prompt tokens, {cached_share:.0%} cached."
+
+
+def _cost(totals: Totals) -> str:
+    actual = totals["actual"]
+    direct = totals["direct"]
+    if totals["shadow"] and actual:
+        change = _change(actual, totals["planned"])
+        return f"Cost ${actual:.4f}; would have {change}."
+    if direct:
+        change = _change(direct, actual)
+        return f"Cost ${actual:.4f} against ${direct:.4f} direct: {change}."
+    return ""
 
 
 def _counted(number: float, noun: str) -> str:
-    return f"{number:,.0f} {noun}{'' if number == 1 else 's'}"
+    if number != 1:
+        noun += "s"
+    return f"{number:,.0f} {noun}"
 
 
 def _change(before: float, after: float) -> str:
-    difference = round(before - after, 4)
-    return f"{'lost' if difference < 0 else 'saved'} ${abs(difference):.4f} ({abs(difference) / before:.0%})"
+    saved = round(before - after, 4)
+    verb = "lost" if saved < 0 else "saved"
+    amount = abs(saved)
+    return f"{verb} ${amount:.4f} ({amount / before:.0%})"

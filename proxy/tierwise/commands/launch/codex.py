@@ -1,0 +1,126 @@
+"""Pointing Codex at a proxy.
+
+Its base URL is a setting of the chosen provider, and the default depends on how the user signed in.
+"""
+
+import json
+import re
+import subprocess
+import tomllib
+from pathlib import Path
+from typing import NamedTuple
+
+from tierwise.commands.launch import config_files
+from tierwise.commands.launch.invocation import Invocation
+
+CHATGPT = "https://chatgpt.com/backend-api/codex"
+
+
+class _Option(NamedTuple):
+    value: str
+    position: int  # of the word that holds the value
+
+
+def point(invocation: Invocation) -> None:
+    """Adds a `-c` option that puts a proxy in front of the provider's base URL."""
+    layers = _layers(invocation)
+    provider = _setting(layers, "model_provider") or "openai"
+    if provider == "openai":
+        keys = ["openai_base_url"]
+        base = _setting(layers, *keys) or _default_base(invocation)
+    else:
+        keys = ["model_providers", provider, "base_url"]
+        base = _setting(layers, *keys)
+        if not base:
+            invocation.notes.append(f"Codex's provider {provider!r} has no base_url, so Codex is left alone.")
+            return
+    proxied = invocation.via(base) + "/v1"
+    _add_override(invocation.command, ".".join(keys), proxied)
+
+
+def _layers(invocation: Invocation) -> list[object]:
+    """Returns the sources of Codex's settings, the strongest first."""
+    command = invocation.command
+    layers = []
+    for override in reversed(_overrides(command)):
+        layers.append(_parsed_override(override.value))
+    if "--ignore-user-config" in command:
+        return layers
+
+    home = Path(invocation.variable("CODEX_HOME") or Path.home() / ".codex")
+    profiles = _options(command, "-p", "--profile")
+    names = [f"{profile.value}.config.toml" for profile in profiles]
+    names.append("config.toml")
+    for name in names:
+        layers.append(config_files.parsed(home / name, tomllib.loads))
+    return layers
+
+
+def _setting(layers: list[object], *keys: str) -> str | None:
+    for layer in layers:
+        value = config_files.lookup(layer, *keys)
+        if value:
+            return value
+    return None
+
+
+def _default_base(invocation: Invocation) -> str | None:
+    if _uses_chatgpt(invocation):
+        return CHATGPT
+    return invocation.variable("OPENAI_BASE_URL")
+
+
+def _uses_chatgpt(invocation: Invocation) -> bool:
+    """Asks Codex how the user signed in, since its credentials may be in a keyring, and are none of our business."""
+    is_exec = "exec" in invocation.command or "e" in invocation.command
+    if is_exec and invocation.variable("CODEX_API_KEY"):
+        return False
+    status = subprocess.run(
+        [invocation.command[0], "login", "status"],
+        env=invocation.env,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+    )
+    return b"using ChatGPT" in status.stdout + status.stderr
+
+
+def _add_override(command: list[str], key: str, value: str) -> None:
+    """Puts our `-c` beside the user's last, since those after a subcommand replace those before it."""
+    position = 1
+    overrides = _overrides(command)
+    if overrides:
+        position = overrides[-1].position + 1
+    assignment = f"{key}={json.dumps(value)}"
+    command[position:position] = ["-c", assignment]
+
+
+def _overrides(command: list[str]) -> list[_Option]:
+    return _options(command, "-c", "--config")
+
+
+def _options(command: list[str], short: str, long: str) -> list[_Option]:
+    """Finds each use of an option, whether its value is joined to it or is the next word."""
+    with_value = re.compile(rf"(?:{long}=|{short}=?)(.+)", re.DOTALL)
+    found = []
+    for position, word in enumerate(command[1:], 1):
+        if word == "--":
+            break
+        previous = command[position - 1]
+        joined = with_value.fullmatch(word)
+        if previous in (short, long):
+            found.append(_Option(word, position))
+        elif joined:
+            found.append(_Option(joined[1], position))
+    return found
+
+
+def _parsed_override(text: str) -> object:
+    """Reads `key=value` as Codex does: the value is TOML, or failing that a string."""
+    key, _, value = text.partition("=")
+    quoted = json.dumps(value.strip())
+    for line in (text, f"{key}={quoted}"):
+        try:
+            return tomllib.loads(line)
+        except tomllib.TOMLDecodeError:
+            continue
+    return None

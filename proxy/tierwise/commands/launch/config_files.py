@@ -1,0 +1,30 @@
+"""Reading other programs' settings. A missing or broken file holds nothing: its own program will complain of it."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+
+def text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig", errors="replace")
+    except OSError:
+        return ""
+
+
+def parsed(path: Path, parse: Callable[[str], object]) -> object:
+    try:
+        return parse(text(path))
+    except ValueError:
+        return None
+
+
+def lookup(tables: object, *keys: str) -> str | None:
+    """Follows the keys through nested tables, and returns the string at their end, if there is one."""
+    found = tables
+    for key in keys:
+        if not isinstance(found, dict):
+            return None
+        found = found.get(key)
+    if isinstance(found, str):
+        return found
+    return None

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from tierwise.archive import blobs, plain
@@ -12,7 +13,9 @@ from tierwise_core.common.exact_json import printable
 from tierwise_core.common.transcript import message_id
 
 _BATCH = 50  # messages in memory at once
-_SNIPPET_BEFORE, _SNIPPET_AFTER = 60, 120  # characters
+_EXAMPLE_IDS = 5
+_SNIPPET_BEFORE = 60  # characters
+_SNIPPET_AFTER = 120
 
 
 class NotFound(StoreError):
@@ -20,7 +23,7 @@ class NotFound(StoreError):
 
 
 class Filter(NamedTuple):
-    """None matches anything."""
+    """Whose conversations are wanted. None matches anything."""
 
     tenant: str | None = None
     user: str | None = None
@@ -77,7 +80,8 @@ class Message(NamedTuple):
 
     @property
     def role(self) -> str:
-        return self.dialect.role(self.dialect.items(self.raw))
+        items = self.dialect.items(self.raw)
+        return self.dialect.role(items)
 
     @property
     def text(self) -> str:
@@ -85,7 +89,10 @@ class Message(NamedTuple):
 
     @property
     def heading(self) -> str:
-        return f"{self.node.id} {self.role}{'' if self.node.on_path else ' (not continued)'}"
+        heading = f"{self.node.id} {self.role}"
+        if self.node.on_path:
+            return heading
+        return f"{heading} (not continued)"
 
 
 class Preamble(NamedTuple):
@@ -120,6 +127,10 @@ class Hit(NamedTuple):
 
 
 _NODES = "SELECT id, parent, position, message, at FROM nodes"
+_SUMS = ", ".join(
+    f"(SELECT COALESCE(SUM({figure}), 0) FROM requests r WHERE r.conversation = c.id)"
+    for figure in ("original", "sent", "COALESCE(cost, 0) + side_cost", "direct_cost")
+)
 
 
 class Archive:
@@ -127,91 +138,120 @@ class Archive:
         self.database = database
 
     def conversations(self, whose: Filter = EVERYONE, limit: int | None = None) -> list[Conversation]:
-        """Newest first."""
+        """Returns the conversations that pass a filter, newest first."""
         return self._select(whose, limit=limit)
 
     def get(self, conversation: str) -> Conversation | None:
-        return next(iter(self._select(EVERYONE, "id = ?", [conversation])), None)
+        found = self._select(EVERYONE, "id = ?", [conversation])
+        return found[0] if found else None
 
     def find(self, prefix: str, whose: Filter = EVERYONE) -> Conversation:
-        """The one conversation whose id starts so."""
+        """Returns the one conversation whose id starts with `prefix`. Raises NotFound."""
         if not re.fullmatch("[0-9a-fA-F]+", prefix):
             raise NotFound(f"{prefix!r} is not a conversation's id, which is hexadecimal")
-        pattern = [f"{prefix.lower()}%"]
-        found = self._select(whose, "id LIKE ?", pattern, limit=5)
+        pattern = f"{prefix.lower()}%"
+        found = self._select(whose, "id LIKE ?", [pattern], limit=_EXAMPLE_IDS)
         if len(found) == 1:
             return found[0]
         if found:
-            raise NotFound(f"several ids start with {prefix}, such as {', '.join(each.id for each in found)}")
-        if erased := self._rows("SELECT conversation, at FROM tombstones WHERE conversation LIKE ? LIMIT 1", pattern):
-            raise NotFound(f"conversation {erased[0][0]} was erased at {plain.moment(erased[0][1])}")
-        raise NotFound(f"no conversation{'' if whose == EVERYONE else ' within these filters'} has the id {prefix}")
+            examples = ", ".join(conversation.id for conversation in found)
+            raise NotFound(f"several ids start with {prefix}, such as {examples}")
+
+        erased = self._rows("SELECT conversation, at FROM tombstones WHERE conversation LIKE ? LIMIT 1", [pattern])
+        if erased:
+            conversation, at = erased[0]
+            raise NotFound(f"conversation {conversation} was erased at {plain.moment(at)}")
+        if whose == EVERYONE:
+            raise NotFound(f"no conversation has the id {prefix}")
+        raise NotFound(f"no conversation within these filters has the id {prefix}")
 
     def nodes(self, conversation: Conversation) -> list[Node]:
-        """Its path from the first message to the latest, with the answers that left the path, by position."""
+        """Returns its path from the first message to the latest, and the answers that left the path, by position."""
         heads = self._rows("SELECT head FROM conversations WHERE id = ?", [conversation.id])
-        own = {row[0]: Node(*row) for row in self._rows(f"{_NODES} WHERE conversation = ?", [conversation.id])}
-        path: list[Node] = []
-        while heads and (not path or path[-1].position > 1):
-            key = path[-1].parent if path else heads[0][0]
-            path.append((own.pop(key, None) or self._node(key))._replace(on_path=True))
-        return sorted([*path, *own.values()], key=lambda node: (node.position, node.on_path, node.at))
+        nodes = {}
+        for row in self._rows(f"{_NODES} WHERE conversation = ?", [conversation.id]):
+            node = Node(*row)
+            nodes[node.key] = node
+
+        key = heads[0][0] if heads else None
+        while key is not None:
+            node = nodes.get(key) or self._node(key)  # a fork's earlier messages belong to another conversation
+            nodes[key] = node._replace(on_path=True)
+            key = node.parent if node.position > 1 else None
+        return sorted(nodes.values(), key=attrgetter("position", "on_path", "at"))
 
     def messages(self, conversation: Conversation, nodes: Sequence[Node] | None = None) -> Iterator[Message]:
-        """The originals of these nodes, or of all."""
-        nodes = self.nodes(conversation) if nodes is None else nodes
+        """Yields the originals of these nodes, or of all."""
+        if nodes is None:
+            nodes = self.nodes(conversation)
         for start in range(0, len(nodes), _BATCH):
             batch = nodes[start : start + _BATCH]
             with self.database.read() as db:
                 originals = blobs.get(db, [node.blob for node in batch])
-            yield from (Message(node, conversation.dialect, raw) for node, raw in zip(batch, originals, strict=True))
+            for node, raw in zip(batch, originals, strict=True):
+                yield Message(node, conversation.dialect, raw)
 
     def requests(self, conversation: Conversation) -> list[Request]:
-        sql = f"SELECT {', '.join(Request._fields)} FROM requests WHERE conversation = ? ORDER BY number"
-        return [Request(*row) for row in self._rows(sql, [conversation.id])]
+        columns = ", ".join(Request._fields)
+        sql = f"SELECT {columns} FROM requests WHERE conversation = ? ORDER BY number"
+        rows = self._rows(sql, [conversation.id])
+        return [Request(*row) for row in rows]
 
     def preambles(self, conversation: Conversation) -> list[Preamble]:
         sql = "SELECT preamble, MIN(number) FROM requests WHERE conversation = ? GROUP BY preamble ORDER BY 2"
-        return [Preamble(*row) for row in self._rows(sql, [conversation.id])]
+        rows = self._rows(sql, [conversation.id])
+        return [Preamble(*row) for row in rows]
 
     def fields(self, preamble: Preamble) -> bytes:
-        """A JSON object of the request's own fields, with its leading system messages under `head`."""
+        """Returns a JSON object of the request's own fields, with its leading system messages under `head`."""
         with self.database.read() as db:
-            return blobs.get(db, [preamble.key])[0]
+            return blobs.get_one(db, preamble.key)
 
     def search(self, words: Sequence[str], whose: Filter = EVERYONE) -> Iterator[Hit]:
-        """Messages that hold all the words, in any case. A scan: an index would be a second copy to erase."""
-        folded = [word.casefold() for word in words]
+        """Yields messages that hold all the words, in any case. It scans, since an index would be a copy to erase."""
         for conversation in self.conversations(whose):
             try:
-                for message in self.messages(conversation):
-                    text = message.text
-                    if all(map(text.casefold().__contains__, folded)):
-                        yield Hit(conversation, message, _snippet(text, words))
+                yield from self._search_in(conversation, words)
             except StoreError:
                 if self.get(conversation.id):  # otherwise it was erased while we read
                     raise
 
+    def _search_in(self, conversation: Conversation, words: Sequence[str]) -> Iterator[Hit]:
+        folded_words = [word.casefold() for word in words]
+        for message in self.messages(conversation):
+            text = message.text
+            folded_text = text.casefold()
+            if all(word in folded_text for word in folded_words):
+                yield Hit(conversation, message, _snippet(text, words))
+
     def _select(
-        self, whose: Filter, condition: str = "1 = 1", values: Sequence[Any] = (), limit: int | None = None
+        self,
+        whose: Filter,
+        condition: str = "1 = 1",
+        values: Sequence[Any] = (),
+        limit: int | None = None,
     ) -> list[Conversation]:
-        named = zip(("tenant", "end_user", "project"), whose, strict=True)
-        given = {column: printable(name) for column, name in named if name is not None}
-        where = " AND ".join([condition, *(f"{column} = ?" for column in given)])
-        sums = (
-            f"(SELECT COALESCE(SUM({column}), 0) FROM requests r WHERE r.conversation = c.id)"
-            for column in ("original", "sent", "COALESCE(cost, 0) + side_cost", "direct_cost")
-        )
+        values = list(values)
+        names = {"tenant": whose.tenant, "end_user": whose.user, "project": whose.project}
+        for column, name in names.items():
+            if name is not None:
+                condition += f" AND {column} = ?"
+                values.append(printable(name))
+
+        # The limit is applied first, so that only the chosen conversations' requests are summed.
+        chosen = f"SELECT * FROM conversations WHERE {condition} ORDER BY updated DESC, id"
+        if limit is not None:
+            chosen += f" LIMIT {limit:d}"
         rows = self._rows(
             "SELECT id, tenant, end_user, project, api, model, title, forked_from, length, requests, created, updated,"
-            f" {', '.join(sums)} FROM (SELECT * FROM conversations WHERE {where} ORDER BY updated DESC, id"
-            f"{'' if limit is None else f' LIMIT {limit:d}'}) c ORDER BY updated DESC, id",
-            [*values, *given.values()],
+            f" {_SUMS} FROM ({chosen}) c ORDER BY updated DESC, id",
+            values,
         )
         return [Conversation(*row) for row in rows]
 
     def _node(self, key: bytes) -> Node:
-        if not (rows := self._rows(f"{_NODES} WHERE id = ?", [key])):
+        rows = self._rows(f"{_NODES} WHERE id = ?", [key])
+        if not rows:
             raise StoreError("a stored message is missing")
         return Node(*rows[0])
 
@@ -221,7 +261,16 @@ class Archive:
 
 
 def _snippet(text: str, words: Sequence[str]) -> str:
-    match = re.search("|".join(map(re.escape, words)), text, re.IGNORECASE)
+    """Returns the text around the first of the words, on one line."""
+    any_word = "|".join(map(re.escape, words))
+    match = re.search(any_word, text, re.IGNORECASE)
     middle = match.start() if match else 0
-    start, end = max(0, middle - _SNIPPET_BEFORE), middle + _SNIPPET_AFTER
-    return f"{'…' if start else ''}{' '.join(text[start:end].split())}{'…' if end < len(text) else ''}"
+    start = max(0, middle - _SNIPPET_BEFORE)
+    end = middle + _SNIPPET_AFTER
+
+    snippet = " ".join(text[start:end].split())
+    if start > 0:
+        snippet = f"…{snippet}"
+    if end < len(text):
+        snippet = f"{snippet}…"
+    return snippet

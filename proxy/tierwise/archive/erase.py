@@ -2,82 +2,101 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 
-from tierwise.archive import mirror, views
-from tierwise.archive.database import LONG_TIMEOUT, Connection, Database
+from tierwise.archive import blobs, mirror_files, views
+from tierwise.archive.database import LONG_TIMEOUT, Connection, Database, column
 
-Nodes = dict[bytes, tuple[bytes, bytes]]  # by id: the parent and the message
+# Each finds nodes that a conversation of the scope reaches, with that conversation.
+_REACHED_NODES = (
+    "SELECT head, id FROM conversations WHERE scope = ?",
+    "SELECT node, id FROM requests JOIN conversations ON id = conversation WHERE scope = ?",
+    "SELECT parent, c.id FROM nodes JOIN conversations c ON c.id = conversation WHERE scope = ?",
+)
+_MESSAGES_IN_SCOPE = "SELECT message FROM nodes JOIN conversations c ON c.id = conversation WHERE scope = ?"
 
 
 def erase(database: Database, conversations: Iterable[str], at: float, idle_since: float = math.inf) -> int:
-    """Spares those used after `idle_since`, and returns how many went.
+    """Erases these conversations, except those used after `idle_since`, and returns how many went.
 
     Each scope takes one transaction, so that requests can write in between.
     """
-    by_scope: dict[bytes, list[str]] = defaultdict(list)
-    with database.read() as db:
-        for conversation in set(conversations):
-            for (scope,) in db.execute("SELECT scope FROM conversations WHERE id = ?", [conversation]).fetchall():
-                by_scope[scope].append(conversation)
     count = 0
-    for scope, named in by_scope.items():
+    for scope, named in _by_scope(database, conversations).items():
         with database.write(LONG_TIMEOUT, lock=scope) as db:
-            updated = dict(db.execute("SELECT id, updated FROM conversations WHERE scope = ?", [scope]).fetchall())
-            doomed = [each for each in named if each in updated and updated[each] <= idle_since]
+            idle = _idle_in_scope(db, scope, idle_since)
+            doomed = [conversation for conversation in named if conversation in idle]
             _erase_in_scope(db, scope, doomed, at)
         count += len(doomed)
     database.scrub()
-    mirror.remove_erased(database)
+    mirror_files.remove(database)
     return count
 
 
+def _by_scope(database: Database, conversations: Iterable[str]) -> dict[bytes, list[str]]:
+    by_scope = defaultdict(list)
+    with database.read() as db:
+        for conversation in set(conversations):
+            for scope in column(db, "SELECT scope FROM conversations WHERE id = ?", [conversation]):
+                by_scope[scope].append(conversation)
+    return by_scope
+
+
+def _idle_in_scope(db: Connection, scope: bytes, since: float) -> set[str]:
+    rows = db.execute("SELECT id, updated FROM conversations WHERE scope = ?", [scope]).fetchall()
+    return {conversation for conversation, updated in rows if updated <= since}
+
+
 def _erase_in_scope(db: Connection, scope: bytes, doomed: Sequence[str], at: float) -> None:
-    nodes: Nodes = {}
-    unused: set[bytes] = set()
+    parents: dict[bytes, bytes] = {}  # of each node that the doomed conversations brought
+    unused_blobs: set[bytes] = set()
     for conversation in doomed:
         rows = db.execute("SELECT id, parent, message FROM nodes WHERE conversation = ?", [conversation]).fetchall()
-        nodes.update((node, (parent, message)) for node, parent, message in rows)
-        unused.update(_blobs_of_requests(db, "id", conversation))
+        for node, parent, message in rows:
+            parents[node] = parent
+            unused_blobs.add(message)
+        unused_blobs |= _blobs_of_requests(db, "id = ?", conversation)
         db.execute("DELETE FROM requests WHERE conversation = ?", [conversation])
         db.execute("DELETE FROM conversations WHERE id = ?", [conversation])
         db.execute("INSERT INTO tombstones VALUES (?, ?) ON CONFLICT DO NOTHING", [conversation, at])
 
-    unused.update(message for _, message in nodes.values())
-    _hand_over(db, scope, nodes)
-    db.executemany("DELETE FROM nodes WHERE id = ?", [(node,) for node in nodes])
+    _hand_over_or_delete_nodes(db, scope, parents)
     for conversation in doomed:
-        # A summary tells only of the messages up to its node, so it stays if they do.
-        db.execute(
-            "UPDATE attachments SET conversation = (SELECT conversation FROM nodes WHERE id = node)"
-            " WHERE conversation = ? AND kind = 'summary' AND EXISTS (SELECT 1 FROM nodes WHERE id = node)",
-            [conversation],
-        )
-        db.execute("DELETE FROM attachments WHERE conversation = ?", [conversation])
+        _hand_over_or_delete_attachments(db, conversation)
 
-    kept = db.execute("SELECT message FROM nodes JOIN conversations c ON c.id = conversation WHERE scope = ?", [scope])
-    unused.difference_update((message for (message,) in kept), _blobs_of_requests(db, "scope", scope))
-    db.executemany("DELETE FROM blobs WHERE hash = ?", [(key,) for key in unused])
+    for (message,) in db.execute(_MESSAGES_IN_SCOPE, [scope]):
+        unused_blobs.discard(message)
+    unused_blobs -= _blobs_of_requests(db, "scope = ?", scope)
+    blobs.delete(db, unused_blobs)
 
 
-def _hand_over(db: Connection, scope: bytes, nodes: Nodes) -> None:
-    """Gives each node that a surviving conversation reaches to that conversation, and takes it out of `nodes`."""
-    handed = []
-    for reached in (
-        "SELECT head, id FROM conversations",
-        "SELECT node, id FROM requests JOIN conversations ON id = conversation",
-        "SELECT parent, c.id FROM nodes JOIN conversations c ON c.id = conversation",
-    ):
-        for node, heir in db.execute(f"{reached} WHERE scope = ?", [scope]):
-            while node in nodes:
-                handed.append((heir, node))
-                node, _ = nodes.pop(node)
-    db.executemany("UPDATE nodes SET conversation = ? WHERE id = ?", handed)
+def _hand_over_or_delete_nodes(db: Connection, scope: bytes, parents: dict[bytes, bytes]) -> None:
+    """Gives each node that a surviving conversation reaches to that conversation, and deletes the others."""
+    unreached = dict(parents)
+    handed_over = []
+    for query in _REACHED_NODES:
+        for node, heir in db.execute(query, [scope]):
+            while node in unreached:
+                handed_over.append((heir, node))
+                node = unreached.pop(node)
+    db.executemany("UPDATE nodes SET conversation = ? WHERE id = ?", handed_over)
+    db.executemany("DELETE FROM nodes WHERE id = ?", [(node,) for node in unreached])
 
 
-def _blobs_of_requests(db: Connection, column: str, value: str | bytes) -> Iterator[bytes]:
-    sql = f"SELECT DISTINCT preamble, view FROM requests JOIN conversations ON id = conversation WHERE {column} = ?"
-    rows = db.execute(sql, [value]).fetchall()
-    yield from (preamble for preamble, _ in rows)
-    for view in {view for _, view in rows if view is not None}:
-        yield from views.blob_keys(db, view)
+def _hand_over_or_delete_attachments(db: Connection, conversation: str) -> None:
+    """Keeps a summary whose node has stayed, since it tells only of the messages up to there."""
+    db.execute(
+        "UPDATE attachments SET conversation = (SELECT conversation FROM nodes WHERE id = node)"
+        " WHERE conversation = ? AND kind = 'summary' AND EXISTS (SELECT 1 FROM nodes WHERE id = node)",
+        [conversation],
+    )
+    db.execute("DELETE FROM attachments WHERE conversation = ?", [conversation])
+
+
+def _blobs_of_requests(db: Connection, condition: str, value: str | bytes) -> set[bytes]:
+    """Returns the keys of the preambles and views of the conversations that meet a condition."""
+    requests = f"requests JOIN conversations ON id = conversation WHERE {condition}"
+    keys = set(column(db, f"SELECT DISTINCT preamble FROM {requests}", [value]))
+    for view in column(db, f"SELECT DISTINCT view FROM {requests} AND view IS NOT NULL", [value]):
+        keys.update(views.blob_keys(db, view))
+    return keys

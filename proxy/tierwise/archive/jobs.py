@@ -2,7 +2,7 @@
 
 from tierwise.archive.database import Database
 
-_DAY = 86_400
+_SECONDS_A_DAY = 86_400
 _LOCK = b"jobs"
 
 
@@ -11,27 +11,37 @@ class Jobs:
         self.database = database
 
     def claim(self, name: str, now: float, seconds: float) -> bool:
-        """Whether the job is ours. A claim lapses, since its holder may have been killed."""
+        """Tries to make a job ours. The claim lapses after `seconds`, since its holder may have been killed."""
+        until = now + seconds
         with self.database.write(lock=_LOCK) as db:
             db.execute("DELETE FROM claims WHERE until <= ?", [now])
-            taken = db.execute("INSERT INTO claims VALUES (?, ?) ON CONFLICT DO NOTHING", [name, now + seconds])
-            return bool(taken.rowcount)
+            inserted = db.execute("INSERT INTO claims VALUES (?, ?) ON CONFLICT DO NOTHING", [name, until])
+            return bool(inserted.rowcount)
 
     def release(self, name: str) -> None:
         with self.database.write(lock=_LOCK) as db:
             db.execute("DELETE FROM claims WHERE name = ?", [name])
 
     def spent(self, tenant: str, now: float) -> dict[str, int]:
-        """Tokens by purpose, since midnight UTC."""
+        """Returns the tokens that a tenant's side calls have used since midnight UTC, by purpose."""
         with self.database.read() as db:
-            sql = "SELECT purpose, tokens FROM spending WHERE tenant = ? AND day = ?"
-            return dict(db.execute(sql, [tenant, int(now // _DAY)]).fetchall())
+            rows = db.execute(
+                "SELECT purpose, tokens FROM spending WHERE tenant = ? AND day = ?",
+                [tenant, _day(now)],
+            ).fetchall()
+        return dict(rows)
 
     def spend(self, tenant: str, purpose: str, tokens: int, now: float) -> None:
+        """Adds to what the tenant has spent today, and forgets its earlier days."""
+        today = _day(now)
         with self.database.write(lock=_LOCK) as db:
-            db.execute("DELETE FROM spending WHERE tenant = ? AND day < ?", [tenant, int(now // _DAY)])
+            db.execute("DELETE FROM spending WHERE tenant = ? AND day < ?", [tenant, today])
             db.execute(
                 "INSERT INTO spending VALUES (?, ?, ?, ?)"
                 " ON CONFLICT (tenant, day, purpose) DO UPDATE SET tokens = spending.tokens + excluded.tokens",
-                [tenant, int(now // _DAY), purpose, tokens],
+                [tenant, today, purpose, tokens],
             )
+
+
+def _day(at: float) -> int:
+    return int(at // _SECONDS_A_DAY)

@@ -6,6 +6,7 @@ from tierwise.settings import Settings
 
 
 def open_database(settings: Settings, create: bool = True) -> Database:
+    """Opens the archive, and makes an empty one unless `create` is false. Raises StoreError."""
     if settings.store is None:
         return Sqlite(settings.data_dir, create)
     try:

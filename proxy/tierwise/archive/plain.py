@@ -15,8 +15,9 @@ _ENCODED = re.compile(r"[A-Za-z0-9+/=]{1000,}")
 
 
 def inert(text: str) -> str:
-    """Control characters become JSON's escapes, so inside a JSON string the value stays the same."""
-    return _UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", text.replace("\r\n", "\n"))
+    """Turns control characters into JSON's escapes, so that inside a JSON string the value stays the same."""
+    text = text.replace("\r\n", "\n")
+    return _UNSAFE.sub(_escape, text)
 
 
 def one_line(text: str) -> str:
@@ -28,19 +29,31 @@ def moment(at: float) -> str:
 
 
 def message(api: Api, raw: bytes) -> str:
+    """Returns the text of each part of a message, or its JSON if it has no text."""
     items = api.items(raw)
-    return "\n".join(_part(part, items) for part in api.parts(items)) or _json(items)
+    texts = [_part(part, items) for part in api.parts(items)]
+    return "\n".join(texts) or _json(items)
 
 
 def preamble(api: Api, raw: bytes) -> str:
+    """Returns a preamble's system text, and then a line for each tool and setting."""
     fields = loads(raw)
-    lines = [message(api, api.pack([item])) for item in fields.pop("head")]
+    lines = []
+    for item in fields.pop("head"):
+        lines.append(message(api, api.pack([item])))
     for name in ("system", "instructions"):
-        content = [{"content": fields.pop(name, None)}]
-        lines += [_part(part, content) for part in api.content_parts(content[0]["content"], (0, "content"))]
+        lines += _system_text(api, fields.pop(name, None))
     for name, value in fields.items():
-        lines += [f"[{name}] {_json(each)}" for each in (value if isinstance(value, list) else [value])]
+        values = value if isinstance(value, list) else [value]
+        for each in values:
+            lines.append(f"[{name}] {_json(each)}")
     return "\n".join(lines)
+
+
+def _system_text(api: Api, content: Any) -> list[str]:
+    as_message = [{"content": content}]
+    parts = api.content_parts(content, (0, "content"))
+    return [_part(part, as_message) for part in parts]
 
 
 def _part(part: Part, items: Items) -> str:
@@ -51,17 +64,31 @@ def _part(part: Part, items: Items) -> str:
     if isinstance(part, Call):
         return f"[call {part.id}: {part.name}]\n{_arguments(part)}"
     if isinstance(part, Result):
-        return f"[{'failure' if part.failed else 'result'} of {part.call_id}]\n{part.text}"
-    return f"[{part.kind}] {_json(value_at(items, part.at))}"
+        outcome = "failure" if part.failed else "result"
+        return f"[{outcome} of {part.call_id}]\n{part.text}"
+    block = value_at(items, part.at)
+    return f"[{part.kind}] {_json(block)}"
 
 
 def _arguments(call: Call) -> str:
-    """Written anew, since a model may spell any letter as an escape that no search would match."""
+    """Writes a call's JSON anew, since a model may spell any letter as an escape that no search would match."""
+    if call.free_text:
+        return call.text
     try:
-        return call.text if call.free_text else dumps(loads(call.text)).decode()
+        return dumps(loads(call.text)).decode()
     except BadJson:
         return call.text
 
 
 def _json(value: Any) -> str:
-    return _ENCODED.sub(lambda found: f"<{len(found[0])} encoded characters>", dumps(value).decode())
+    """Returns JSON in which encoded data, such as an image, is replaced by its length."""
+    text = dumps(value).decode()
+    return _ENCODED.sub(_length, text)
+
+
+def _escape(character: re.Match[str]) -> str:
+    return f"\\u{ord(character[0]):04x}"
+
+
+def _length(encoded: re.Match[str]) -> str:
+    return f"<{len(encoded[0])} encoded characters>"

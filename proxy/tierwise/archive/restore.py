@@ -1,4 +1,4 @@
-"""A stored request, put together again."""
+"""Puts a stored request together again."""
 
 from msgspec import Raw
 
@@ -12,10 +12,23 @@ from tierwise_core.conversation.view import View
 
 
 def restored(archive: Archive, reader: Reader, conversation: Conversation, request: Request) -> tuple[History, View]:
-    """Its history and its view. Answers are as the model gave them, which may be more than the client sent back."""
-    nodes = [node for node in archive.nodes(conversation) if node.on_path and node.position <= request.position]
-    fields = loads(archive.fields(Preamble(request.preamble, request.number)))
-    messages = [*fields.pop("head"), *(Raw(message.raw) for message in archive.messages(conversation, nodes))]
-    history = reader.read(Body(conversation.dialect, dumps(fields | {conversation.dialect.history_field: messages})))
+    """Returns a request's history and view. Answers are as the model gave them, which may be more than was echoed."""
+    history = reader.read(_body(archive, conversation, request))
+    if request.view is None:
+        return history, View()
     with archive.database.read() as db:
-        return history, views.get(db, request.view) if request.view else View()
+        return history, views.get(db, request.view)
+
+
+def _body(archive: Archive, conversation: Conversation, request: Request) -> Body:
+    preamble = Preamble(request.preamble, request.number)
+    fields = loads(archive.fields(preamble))
+    messages = fields.pop("head")
+
+    path = [node for node in archive.nodes(conversation) if node.on_path]
+    for message in archive.messages(conversation, path[: request.position]):
+        messages.append(Raw(message.raw))
+
+    api = conversation.dialect
+    fields[api.history_field] = messages
+    return Body(api, dumps(fields))

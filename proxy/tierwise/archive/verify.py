@@ -1,24 +1,29 @@
 """Reads a whole archive and says what is damaged or missing. A finding names places, and quotes no one's text."""
 
 from collections.abc import Callable, Iterator
-from functools import partial
+from typing import NamedTuple
 
 import msgspec
 
 from tierwise.archive import blobs, conversion, views
-from tierwise.archive.database import Connection, Database, StoreError
+from tierwise.archive.database import Connection, Database, StoreError, column
 from tierwise.archive.sqlite import Sqlite
 from tierwise_core.apis import APIS
+from tierwise_core.common import format1
 from tierwise_core.common.exact_json import BadJson, loads
-from tierwise_core.common.format1 import digest
 from tierwise_core.conversation.reader import Reader
 from tierwise_core.memory.scrubbing import GONE
 
-_ATTACHED = {"rounds": conversion.unpack_rounds, "summary": conversion.unpack_summary}
+_UNPACKERS = {"rounds": conversion.unpack_rounds, "summary": conversion.unpack_summary}
+_NODES = (
+    "SELECT c.id, n.position, n.id, parent, message, scope, api, data FROM nodes n"
+    " JOIN conversations c ON c.id = conversation LEFT JOIN blobs ON hash = message"
+)
 
 
-def _lacks(table: str, column: str, value: str) -> str:
-    return f"NOT EXISTS (SELECT 1 FROM {table} other WHERE other.{column} = {value})"
+def _lacks(table: str, key_column: str, value: str) -> str:
+    """Returns the condition that a table has no row with this value."""
+    return f"NOT EXISTS (SELECT 1 FROM {table} other WHERE other.{key_column} = {value})"
 
 
 # What is wrong with each row that a query finds.
@@ -55,66 +60,106 @@ _LINKS = {
 }
 
 
+class _Node(NamedTuple):
+    conversation: str
+    position: int
+    id: bytes
+    parent: bytes
+    message_key: bytes
+    scope: bytes
+    api: str
+    data: bytes | None
+
+
 def faults(database: Database, db: Connection) -> Iterator[str]:
-    """`db` should be a snapshot, so that a running server can't make it look inconsistent."""
+    """Yields a line for each fault. `db` should be a snapshot, or a running server could make it look inconsistent."""
     if isinstance(database, Sqlite):
-        for (verdict,) in db.execute("PRAGMA integrity_check").fetchall():
-            if verdict != "ok":
-                yield f"the file: {' '.join(verdict.split())}"
+        yield from _in_the_file(db)
     for finding, sql in _LINKS.items():
-        yield from (finding.format(*row) for row in database.stream(db, sql))
-    for place, check in _contents(database, db):
-        try:
-            check()
-        except StoreError as error:
-            yield f"{place}: {error}"
-        except (BadJson, msgspec.MsgspecError, ValueError, LookupError, TypeError):
-            yield f"{place}: it can't be read"
+        for row in database.stream(db, sql):
+            yield finding.format(*row)
+    yield from _in_the_contents(database, db)
 
 
-def _contents(database: Database, db: Connection) -> Iterator[tuple[str, Callable[[], object]]]:
-    rows, reader = partial(database.stream, db), Reader(len, capacity=100)
-    for conversation, position, *message in rows(
-        "SELECT c.id, n.position, n.id, parent, message, scope, api, data FROM nodes n"
-        " JOIN conversations c ON c.id = conversation LEFT JOIN blobs ON hash = message"
-    ):
-        yield f"conversation {conversation}, m{position}", partial(_message, reader, position, *message)
-    for conversation, number, state in rows("SELECT conversation, number, state FROM requests"):
-        yield f"conversation {conversation}, request {number}", partial(conversion.unpack_state, state)
-    first = "SELECT conversation, MIN(number), scope, {0} FROM requests JOIN conversations ON id = conversation"
-    first += " WHERE {0} IS NOT NULL GROUP BY conversation, scope, {0}"
-    for conversation, number, _, key in rows(first.format("preamble")):
-        yield f"conversation {conversation}, the preamble of request {number}", partial(_preamble, db, key)
-    for conversation, number, scope, key in rows(first.format("view")):
-        yield f"conversation {conversation}, the view of request {number}", partial(_view, db, scope, key)
-    for conversation, kind, data in rows("SELECT conversation, kind, data FROM attachments"):
-        yield f"conversation {conversation}, {kind}", partial(_attachment, kind, data)
+def _in_the_file(db: Connection) -> Iterator[str]:
+    for verdict in column(db, "PRAGMA integrity_check"):
+        if verdict != "ok":
+            on_one_line = " ".join(verdict.split())
+            yield f"the file: {on_one_line}"
 
 
-def _message(
-    reader: Reader, position: int, node: bytes, parent: bytes, key: bytes, scope: bytes, api: str, data: bytes | None
-) -> None:
-    if data is None:
+def _in_the_contents(database: Database, db: Connection) -> Iterator[str]:
+    reader = Reader(len, capacity=100)  # we want only its hashes, so it may count characters for tokens
+    for row in database.stream(db, _NODES):
+        node = _Node(*row)
+        place = f"conversation {node.conversation}, m{node.position}"
+        yield from _fault_at(place, _check_message, reader, node)
+
+    for conversation, number, state in database.stream(db, "SELECT conversation, number, state FROM requests"):
+        place = f"conversation {conversation}, request {number}"
+        yield from _fault_at(place, conversion.unpack_state, state)
+
+    for conversation, number, _, key in database.stream(db, _first_uses("preamble")):
+        place = f"conversation {conversation}, the preamble of request {number}"
+        yield from _fault_at(place, _check_preamble, db, key)
+
+    for conversation, number, scope, key in database.stream(db, _first_uses("view")):
+        place = f"conversation {conversation}, the view of request {number}"
+        yield from _fault_at(place, _check_view, db, scope, key)
+
+    for conversation, kind, data in database.stream(db, "SELECT conversation, kind, data FROM attachments"):
+        place = f"conversation {conversation}, {kind}"
+        yield from _fault_at(place, _check_attachment, kind, data)
+
+
+def _first_uses(key_column: str) -> str:
+    """Returns a query for each preamble or view of each conversation, with the first request that used it."""
+    return (
+        f"SELECT conversation, MIN(number), scope, {key_column} FROM requests JOIN conversations ON id = conversation"
+        f" WHERE {key_column} IS NOT NULL GROUP BY conversation, scope, {key_column}"
+    )
+
+
+def _fault_at(place: str, check: Callable[..., object], *arguments: object) -> Iterator[str]:
+    """Runs a check, and yields a finding if it raises."""
+    try:
+        check(*arguments)
+    except StoreError as error:
+        yield f"{place}: {error}"
+    except (BadJson, msgspec.MsgspecError, ValueError, LookupError, TypeError):
+        yield f"{place}: it can't be read"
+
+
+def _check_message(reader: Reader, node: _Node) -> None:
+    if node.data is None:
         raise StoreError("its text is missing")
-    raw, root = blobs.unpacked(data), digest(scope, api.encode())
-    facts = reader.info(APIS[api], raw)
-    if position == 1 and parent != root:
+    raw = blobs.unpacked(node.data)
+    info = reader.info(APIS[node.api], raw)
+    root = format1.root_node(node.scope, node.api)
+    if node.position == 1 and node.parent != root:
         raise StoreError("its chain starts in another scope")
     # Forgetting rewrites an original under its old hashes, so there only the checksum vouches for it.
-    if (node, key) != (digest(parent, facts.identity), digest(root, facts.content)) and GONE.encode() not in raw:
+    if GONE.encode() in raw:
+        return
+    (expected_id,) = format1.chain(node.parent, [info.identity])
+    expected_key = format1.message_key(root, info.content)
+    if node.id != expected_id or node.message_key != expected_key:
         raise StoreError("its text doesn't match its hash")
 
 
-def _preamble(db: Connection, key: bytes) -> None:
-    if "head" not in loads(blobs.get(db, [key])[0]):
+def _check_preamble(db: Connection, key: bytes) -> None:
+    fields = loads(blobs.get_one(db, key))
+    if "head" not in fields:
         raise StoreError("something else is stored in its place")
 
 
-def _view(db: Connection, scope: bytes, key: bytes) -> None:
+def _check_view(db: Connection, scope: bytes, key: bytes) -> None:
     keys = views.blob_keys(db, key)
-    if [digest(scope, raw) for raw in blobs.get(db, keys)] != keys:
+    expected_keys = [format1.view_key(scope, raw) for raw in blobs.get(db, keys)]
+    if keys != expected_keys:
         raise StoreError("it doesn't match its hash")
 
 
-def _attachment(kind: str, data: bytes) -> None:
-    _ATTACHED[kind](blobs.unpacked(data))
+def _check_attachment(kind: str, data: bytes) -> None:
+    unpack = _UNPACKERS[kind]
+    unpack(blobs.unpacked(data))

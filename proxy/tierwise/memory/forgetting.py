@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Sequence
 
-from tierwise.archive import attachments, blobs, conversion, mirror, views
+from tierwise.archive import attachments, blobs, conversion, mirror_files, views
 from tierwise.archive.browse import Archive, Conversation, Filter, Node
 from tierwise.archive.database import LONG_TIMEOUT, Connection, Database
 from tierwise.common.scope import Scope
@@ -79,7 +79,7 @@ def _remove(database: Database, versions: Sequence[Fact], for_good: bool) -> Non
         db.executemany("UPDATE facts SET quote = ? WHERE version = ?", new_quotes)
         store.delete(db, versions, for_good)
     database.scrub()
-    mirror.remove_changed(database, changed_conversations)
+    mirror_files.remove(database, changed_conversations)
 
 
 def _readers(owner: Owner) -> Filter:

@@ -10,8 +10,9 @@ from tierwise.settings import Settings
 from tierwise_core.common import format1
 from tierwise_core.common.caches import BoundedCache
 from tierwise_core.common.exact_json import loads
+from tierwise_core.common.format1 import digest
 from tierwise_core.common.transcript import strings
-from tierwise_core.conversation.history import History, digest, preamble_json
+from tierwise_core.conversation.history import History, preamble_json
 from tierwise_core.recall.arguments import ToolError
 from tierwise_core.steering.notes import Note, capped
 

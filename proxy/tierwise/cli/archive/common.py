@@ -1,4 +1,7 @@
-"""What the archive's commands share."""
+"""What the archive's commands share.
+
+Most imports in this package are inside functions, so that `tierwise --help` doesn't wait for them.
+"""
 
 import contextlib
 import functools
@@ -13,8 +16,10 @@ from tierwise.cli.printing import aligned
 if TYPE_CHECKING:
     from tierwise.archive.browse import Conversation
 
+_HEADINGS = ["ID", "UPDATED", "TENANT", "USER", "PROJECT", "MODEL", "MESSAGES", "REQUESTS", "SAVED", "TITLE"]
 
-def opened(command: Callable[..., None]) -> Callable[..., None]:
+
+def with_database(command: Callable[..., None]) -> Callable[..., None]:
     """Adds the flags that name an archive, and passes its database in their place."""
 
     @options.data_dir
@@ -33,12 +38,29 @@ def opened(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def table(conversations: "Sequence[Conversation]") -> str:
+    rows = [_HEADINGS, *map(_row, conversations)]
+    return "\n".join(aligned(rows))
+
+
+def _row(conversation: "Conversation") -> list[str]:
     from tierwise.archive import plain
 
-    rows = [["ID", "UPDATED", "TENANT", "USER", "PROJECT", "MODEL", "MESSAGES", "REQUESTS", "SAVED", "TITLE"]]
-    for each in conversations:
-        names = [plain.one_line(name) or "-" for name in (each.tenant, each.user, each.project, each.model)]
-        saved = f"${each.saved:z.2f} ({each.saved / each.direct_cost:z.0%})" if each.direct_cost else "-"
-        counts = [str(each.length), str(each.requests), saved]
-        rows.append([each.id, plain.moment(each.updated), *names, *counts, plain.one_line(each.title)])
-    return "\n".join(aligned(rows))
+    return [
+        conversation.id,
+        plain.moment(conversation.updated),
+        plain.one_line(conversation.tenant) or "-",
+        plain.one_line(conversation.user) or "-",
+        plain.one_line(conversation.project) or "-",
+        plain.one_line(conversation.model) or "-",
+        str(conversation.length),
+        str(conversation.requests),
+        _saving(conversation),
+        plain.one_line(conversation.title),
+    ]
+
+
+def _saving(conversation: "Conversation") -> str:
+    if not conversation.direct_cost:
+        return "-"
+    share = conversation.saved / conversation.direct_cost
+    return f"${conversation.saved:z.2f} ({share:z.0%})"

@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import os
 import time
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
@@ -12,51 +11,62 @@ import click
 
 from tierwise.archive.database import Database
 from tierwise.cli import options
-from tierwise.cli.archive.common import opened, table
+from tierwise.cli.archive.common import table, with_database
 from tierwise.cli.printing import counted
 
 if TYPE_CHECKING:
-    from tierwise.archive.browse import Archive, Conversation, Filter
+    from tierwise.archive.browse import Archive, Conversation, Filter, Hit, Node
 
 _SHOWN_BEFORE_ERASING = 10
 
 _ids = click.argument("ids", nargs=-1, metavar="[ID]...")
 _limit = click.option(
-    "--limit", type=click.IntRange(0, 10**9), default=50, metavar="N", help="At most this many; 0 for all. Default: 50."
+    "--limit",
+    type=click.IntRange(0, 10**9),
+    default=50,
+    metavar="N",
+    help="At most this many; 0 for all. Default: 50.",
 )
 
 
-def _opened(command: Callable[..., None]) -> Callable[..., None]:
-    """Adds the filters, and passes the archive and the filter in their place."""
+def _with_archive(command: Callable[..., None]) -> Callable[..., None]:
+    """Adds the flags that name an archive and filter it, and passes the archive and the filter in their place."""
 
-    @opened
+    @with_database
     @click.option("--tenant", help="Only this tenant's conversations.")
     @click.option("--user", help="Only this end user's.")
     @click.option("--project", help="Only this project's.")
     @functools.wraps(command)
-    def run(database: Database, **flags: Any) -> None:
+    def run(database: Database, tenant: str | None, user: str | None, project: str | None, **flags: Any) -> None:
         from tierwise.archive.browse import Archive, Filter
 
-        whose = Filter(*(flags.pop(name) for name in Filter._fields))
+        whose = Filter(tenant, user, project)
         command(Archive(database), whose, **flags)
 
     return run
 
 
 @click.command("list")
-@_opened
+@_with_archive
 @_limit
 @options.as_json
-def list_(stored: "Archive", whose: "Filter", limit: int, as_json: bool) -> None:
+def list_(archive: "Archive", whose: "Filter", limit: int, as_json: bool) -> None:
     """List conversations and what was saved, newest first."""
     from tierwise.archive import export
 
-    found = stored.conversations(whose, limit + 1 if limit else None)
-    shown = found[: limit or None]
-    if as_json:
-        _print(export.json_line(export.summary(conversation)) for conversation in shown)
+    if limit:
+        found = archive.conversations(whose, limit + 1)  # one more tells whether there are more
+        shown = found[:limit]
     else:
-        click.echo(table(shown) if shown else "No conversations.")
+        found = shown = archive.conversations(whose)
+
+    if as_json:
+        for conversation in shown:
+            _print(export.json_line(export.overview(conversation)))
+    elif shown:
+        click.echo(table(shown))
+    else:
+        click.echo("No conversations.")
     if len(found) > len(shown):
         click.echo("There are more; see --limit.", err=True)
 
@@ -64,44 +74,44 @@ def list_(stored: "Archive", whose: "Filter", limit: int, as_json: bool) -> None
 @click.command()
 @click.argument("prefix", metavar="ID")
 @click.argument("messages", nargs=-1, metavar="[MESSAGE]...")
-@_opened
+@_with_archive
 @options.as_json
-def show(stored: "Archive", whose: "Filter", prefix: str, messages: Sequence[str], as_json: bool) -> None:
+def show(archive: "Archive", whose: "Filter", prefix: str, messages: Sequence[str], as_json: bool) -> None:
     """Print a conversation, or only some of its messages, such as m12."""
-    from tierwise.archive import export
+    from tierwise.archive import export, sections
 
-    conversation = stored.find(prefix, whose)
+    conversation = archive.find(prefix, whose)
     if not messages:
-        _print((export.json_lines if as_json else export.text)(stored, conversation))
+        render = export.json_lines if as_json else sections.as_text
+        for piece in render(archive, conversation):
+            _print(piece)
         return
-    nodes = [node for node in stored.nodes(conversation) if node.id in messages]
-    if unknown := set(messages) - {node.id for node in nodes}:
-        raise click.ClickException(f"no message {min(unknown)!r}; there are m1 to m{conversation.length}")
-    for message in stored.messages(conversation, nodes):
-        section = export.message_section(message)
-        _print([export.message_line(conversation, message) if as_json else export.indented(section)])
+
+    nodes = _named_nodes(archive, conversation, messages)
+    for message in archive.messages(conversation, nodes):
+        if as_json:
+            _print(export.message_line(conversation, message))
+        else:
+            _print(sections.indented(sections.of_message(message)))
 
 
 @click.command()
 @click.argument("words", nargs=-1, required=True, metavar="WORD...")
-@_opened
+@_with_archive
 @_limit
 @options.as_json
-def search(stored: "Archive", whose: "Filter", words: Sequence[str], limit: int, as_json: bool) -> None:
+def search(archive: "Archive", whose: "Filter", words: Sequence[str], limit: int, as_json: bool) -> None:
     """Find messages that hold all the words, in any case. Exits with 1 if there are none."""
-    from tierwise.archive import export, plain
-
-    if not (words := " ".join(words).split()):
+    words = " ".join(words).split()
+    if not words:
         raise click.UsageError("give a word to search for")
-    hits, count = stored.search(words, whose), 0
-    for conversation, message, snippet in itertools.islice(hits, limit or None):
+
+    hits = archive.search(words, whose)
+    count = 0
+    for hit in itertools.islice(hits, limit or None):
+        _print_hit(hit, as_json)
         count += 1
-        if as_json:
-            place = {"conversation": conversation.id, "id": message.node.id, "on_path": message.node.on_path}
-            _print([export.json_line(place | {"role": message.role, "snippet": snippet})])
-        else:
-            click.echo(f"{conversation.id} {message.heading}: {plain.one_line(snippet)}")
-    if not count:
+    if count == 0:
         click.echo("No message holds all of these words.", err=True)
         raise SystemExit(1)
     if count == limit:
@@ -110,57 +120,100 @@ def search(stored: "Archive", whose: "Filter", words: Sequence[str], limit: int,
 
 @click.command("export")
 @_ids
-@_opened
+@_with_archive
 @click.option("--format", "form", type=click.Choice(["jsonl", "markdown"]), default="jsonl", help="Default: jsonl.")
 @click.option("--output", "-o", type=click.Path(path_type=Path), help="A new file. Default: standard output.")
-def export_(stored: "Archive", whose: "Filter", ids: Sequence[str], form: str, output: Path | None) -> None:
+def export_(archive: "Archive", whose: "Filter", ids: Sequence[str], form: str, output: Path | None) -> None:
     """Write out these conversations, or all that pass the filters."""
-    from tierwise.archive import export
+    from tierwise.archive import export, sections
 
-    render = export.json_lines if form == "jsonl" else export.markdown
-    chosen = _chosen(stored, whose, ids)
-    pieces = (piece for conversation in chosen for piece in render(stored, conversation))
-    if output is None:
-        _print(pieces)
+    render = export.json_lines if form == "jsonl" else sections.as_markdown
+    chosen = _chosen(archive, whose, ids)
+    pieces = itertools.chain.from_iterable(render(archive, conversation) for conversation in chosen)
+    if output:
+        _write_new_file(output, pieces)
         return
-    try:
-        with open(output, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-            file.writelines(piece.encode() for piece in pieces)
-    except OSError as error:
-        raise click.ClickException(f"can't write {output}: {error.strerror}") from None
+    for piece in pieces:
+        _print(piece)
 
 
 @click.command("erase")
 @_ids
-@_opened
+@_with_archive
 @click.option("--yes", is_flag=True, help="Don't ask first.")
-def erase_(stored: "Archive", whose: "Filter", ids: Sequence[str], yes: bool) -> None:
+def erase_(archive: "Archive", whose: "Filter", ids: Sequence[str], yes: bool) -> None:
     """Erase these conversations, or all of a tenant, user or project, for good."""
     from tierwise.archive.erase import erase
     from tierwise.memory.forgetting import forget_erased
 
     if not ids and not any(whose):
         raise click.UsageError("name what to erase: an ID, --tenant, --user or --project")
-    chosen = _chosen(stored, whose, ids)
+    chosen = _chosen(archive, whose, ids)
     if chosen and not yes:
         click.echo(table(chosen[:_SHOWN_BEFORE_ERASING]))
         click.confirm(f"Erase {counted(len(chosen), 'conversation')} for good?", abort=True)
+
     doomed = {conversation.id for conversation in chosen}
-    facts = forget_erased(stored.database, doomed, None if ids else whose)
-    erased = erase(stored.database, doomed, time.time())
-    also = f", and {facts} of the facts in memory" if facts else ""
-    click.echo(f"Erased {counted(erased, 'conversation')}{also}.")
+    owners_to_forget = None if ids else whose
+    facts = forget_erased(archive.database, doomed, owners_to_forget)
+    erased = erase(archive.database, doomed, time.time())
+
+    report = f"Erased {counted(erased, 'conversation')}"
+    if facts:
+        report += f", and {facts} of the facts in memory"
+    click.echo(f"{report}.")
 
 
-def _chosen(stored: "Archive", whose: "Filter", ids: Sequence[str]) -> "list[Conversation]":
-    named = {found.id: found for found in (stored.find(prefix, whose) for prefix in ids)}
-    return list(named.values()) if ids else stored.conversations(whose)
+def _chosen(archive: "Archive", whose: "Filter", ids: Sequence[str]) -> "list[Conversation]":
+    """Returns the conversations with these ids, each once, or without ids all that pass the filter."""
+    if not ids:
+        return archive.conversations(whose)
+    by_id = {}
+    for prefix in ids:
+        conversation = archive.find(prefix, whose)
+        by_id[conversation.id] = conversation
+    return list(by_id.values())
 
 
-def _print(pieces: Iterable[str]) -> None:
-    """As UTF-8, whatever the locale."""
-    for piece in pieces:
-        click.echo(piece.encode(), nl=False)
+def _named_nodes(archive: "Archive", conversation: "Conversation", message_ids: Sequence[str]) -> "list[Node]":
+    nodes = [node for node in archive.nodes(conversation) if node.id in message_ids]
+    unknown = set(message_ids) - {node.id for node in nodes}
+    if unknown:
+        raise click.ClickException(f"no message {min(unknown)!r}; there are m1 to m{conversation.length}")
+    return nodes
+
+
+def _print_hit(hit: "Hit", as_json: bool) -> None:
+    from tierwise.archive import export, plain
+
+    conversation, message, snippet = hit
+    if not as_json:
+        click.echo(f"{conversation.id} {message.heading}: {plain.one_line(snippet)}")
+        return
+    record = {
+        "conversation": conversation.id,
+        "id": message.node.id,
+        "on_path": message.node.on_path,
+        "role": message.role,
+        "snippet": snippet,
+    }
+    _print(export.json_line(record))
+
+
+def _write_new_file(path: Path, pieces: Iterable[str]) -> None:
+    from tierwise.archive.mirror_files import open_owner_only
+
+    try:
+        with open(path, "xb", opener=open_owner_only) as file:
+            for piece in pieces:
+                file.write(piece.encode())
+    except OSError as error:
+        raise click.ClickException(f"can't write {path}: {error.strerror}") from None
+
+
+def _print(text: str) -> None:
+    """Prints as UTF-8, whatever the locale."""
+    click.echo(text.encode(), nl=False)
 
 
 COMMANDS = [list_, show, search, export_, erase_]

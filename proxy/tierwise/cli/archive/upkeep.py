@@ -1,40 +1,49 @@
 """tierwise archive verify, backup, move and prune: the commands that work on an archive as a whole."""
 
 import contextlib
+import math
 import re
 import time
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from tierwise import settings as configuration
 from tierwise.archive.database import Database
 from tierwise.cli import options
-from tierwise.cli.archive.common import opened, table
+from tierwise.cli.archive.common import table, with_database
 from tierwise.cli.printing import counted
+
+if TYPE_CHECKING:
+    from tierwise.archive.retention import Limits
+
+_AMOUNT = re.compile(r"(?P<number>[0-9]{1,15}(?:\.[0-9]+)?) ?(?P<unit>[A-Za-z]+)")
 
 
 class _Amount(click.ParamType):  # type: ignore[type-arg,unused-ignore]
     """A number with a unit."""
 
     def __init__(self, name: str, units: Mapping[str, int]) -> None:
-        self.name, self._units = name, units
+        self.name = name
+        self._units = units
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
+        amount = _AMOUNT.fullmatch(value)
         for unit, size in self._units.items():
-            if found := re.fullmatch(rf"([0-9]{{1,15}}(?:\.[0-9]+)?) ?{unit}", value, re.IGNORECASE):
-                return round(float(found[1]) * size)
-        raise click.BadParameter(f"{value!r} should be a number and one of the units {', '.join(self._units)}")
+            if amount and amount["unit"].lower() == unit.lower():
+                return round(float(amount["number"]) * size)
+        units = ", ".join(self._units)
+        raise click.BadParameter(f"{value!r} should be a number and one of the units {units}")
 
 
 _AGE = _Amount("age", {"h": 3600, "d": 86_400, "w": 604_800})
-_SIZE = _Amount("size", {"KB": 10**3, "MB": 10**6, "GB": 10**9, "TB": 10**12})
+_SIZE = _Amount("size", {"KB": 1000, "MB": 1_000_000, "GB": 1_000_000_000, "TB": 1_000_000_000_000})
 
 
 @click.command()
-@opened
+@with_database
 def verify(database: Database) -> None:
     """Check every message, view and fact. Exits with 1 if anything is damaged or missing."""
     from tierwise.archive import plain
@@ -53,12 +62,13 @@ def verify(database: Database) -> None:
 
 @click.command()
 @click.argument("directory", type=click.Path(path_type=Path))
-@opened
+@with_database
 def backup(database: Database, directory: Path) -> None:
     """Copy the archive, as it is at one moment, into a new data directory."""
     from tierwise.archive.copying import back_up
 
-    click.echo(f"Copied {counted(back_up(database, directory), 'conversation')} to {directory}.")
+    count = back_up(database, directory)
+    click.echo(f"Copied {counted(count, 'conversation')} to {directory}.")
 
 
 @click.command()
@@ -85,7 +95,7 @@ def move(config: Path | None, **flags: Any) -> None:
 
 
 @click.command()
-@opened
+@with_database
 @click.option("--older-than", type=_AGE, help="Idle for longer than this, such as 90d.")
 @click.option("--max-size", type=_SIZE, help="The oldest, until the archive is no larger than this, such as 20GB.")
 @click.option("--dry-run", is_flag=True, help="List what would go, and change nothing.")
@@ -95,21 +105,47 @@ def prune(database: Database, older_than: int | None, max_size: int | None, dry_
     Those used in the last 24 hours stay, and so do memory's facts.
     """
     from tierwise.archive import retention
-    from tierwise.archive.browse import Archive
 
     if older_than is None and max_size is None:
         raise click.UsageError("give --older-than, --max-size or both")
-    policy, before = retention.Policy(older_than, max_size), database.size()
+    limits = retention.Limits(
+        idle_seconds=math.inf if older_than is None else older_than,
+        total_bytes=math.inf if max_size is None else max_size,
+    )
     if dry_run:
-        if chosen := list(filter(None, map(Archive(database).get, retention.due(database, policy, time.time())))):
-            click.echo(table(chosen))
-        click.echo(f"Would prune {'' if max_size is None else 'about '}{counted(len(chosen), 'conversation')}.")
+        _list_what_is_due(database, limits)
         return
-    count, after = retention.prune(database, policy, time.time()), database.size()
+
+    before = database.size()
+    count = retention.prune(database, limits, time.time())
+    after = database.size()
     pruned = counted(count, "conversation")
-    click.echo(f"Pruned {pruned}. The archive took {before / 1e6:,.1f} MB, and takes {after / 1e6:,.1f} MB.")
-    if max_size is not None and after > max_size:
+    click.echo(f"Pruned {pruned}. The archive took {_megabytes(before)}, and takes {_megabytes(after)}.")
+    if after > limits.total_bytes:
         raise click.ClickException("still over --max-size: what is left is memory, or was used in the last 24 hours")
+
+
+def _list_what_is_due(database: Database, limits: "Limits") -> None:
+    from tierwise.archive import retention
+    from tierwise.archive.browse import Archive
+
+    archive = Archive(database)
+    chosen = []
+    for conversation_id in retention.due(database, limits, time.time()):
+        conversation = archive.get(conversation_id)
+        if conversation:
+            chosen.append(conversation)
+    if chosen:
+        click.echo(table(chosen))
+
+    amount = counted(len(chosen), "conversation")
+    if limits.total_bytes < math.inf:  # what each would free is an estimate
+        amount = f"about {amount}"
+    click.echo(f"Would prune {amount}.")
+
+
+def _megabytes(size: int) -> str:
+    return f"{size / 1e6:,.1f} MB"
 
 
 COMMANDS = [verify, backup, move, prune]

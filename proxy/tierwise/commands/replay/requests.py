@@ -12,9 +12,10 @@ from msgspec import structs
 from tierwise.commands.replay.traces import Trace
 from tierwise_core.apis.requests import kind_of
 from tierwise_core.common.exact_json import Json
+from tierwise_core.common.format1 import digest
 from tierwise_core.common.profiles import Profile
 from tierwise_core.common.transcript import MessageInfo, Part
-from tierwise_core.conversation.history import History, Preamble, digest, system_text
+from tierwise_core.conversation.history import History, Preamble, system_text
 from tierwise_core.conversation.markers import CacheMarkers, marking
 from tierwise_core.conversation.reader import Reader
 from tierwise_core.conversation.view import View

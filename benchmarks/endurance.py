@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from msgspec import structs
+from tierwise_core.planner.situation import Situation
 
 from tierwise.common.catalog import Catalog, token_counter
 from tierwise_core.apis import APIS
@@ -22,7 +23,6 @@ from tierwise_core.conversation.reader import Reader
 from tierwise_core.conversation.state import State
 from tierwise_core.conversation.view import Summary, View
 from tierwise_core.planner import outgoing, planner
-from tierwise_core.planner.situation import Situation
 from tierwise_core.recall import tools
 from tierwise_core.steering import rounds, self_manage, summarising
 

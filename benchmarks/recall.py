@@ -16,7 +16,7 @@ from tierwise.archive.store import Branch, Store
 from tierwise.commands.replay.traces import load
 from tierwise.common.catalog import token_counter
 from tierwise.common.scope import Scope
-from tierwise.recall.index import Indexes, searchable
+from tierwise.recall.index import Indexes
 from tierwise.recall.search import search
 from tierwise_core.apis import APIS
 from tierwise_core.apis.body import Body
@@ -24,6 +24,7 @@ from tierwise_core.conversation.history import History
 from tierwise_core.conversation.reader import Reader
 from tierwise_core.conversation.state import State
 from tierwise_core.conversation.view import View
+from tierwise_core.recall.passages import searchable
 from tierwise_core.recall.reading import read
 
 PAGE_TOKENS = 4000

@@ -115,7 +115,7 @@ def test_failing_open_without_a_view_is_retried(proxy, agent):
 
 
 @pytest.mark.parametrize(
-    "target", ["conversation.reader.Reader.read_if_quick", "planner.planner.marking", "planner.outgoing.planned"]
+    "target", ["conversation.reader.Reader.read_if_quick", "planner.advance.marking", "planner.outgoing.planned"]
 )
 def test_failing_open_on_a_bug_is_retried(agent, monkeypatch, target):
     think_after_a_rewrite(agent)

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support import assert_append_only, marks, raw_messages
-from tierwise_core.planner import planner
+from tierwise_core.planner import drafts
 
 FAIL_OPENS = "tierwise_fail_open_total"
 
@@ -51,7 +51,7 @@ def test_a_damaged_view_fails_open(proxy, agent):
 
 def test_a_bug_in_rewriting_keeps_the_last_view(proxy, agent, monkeypatch, caplog):
     agent.work_until_rewritten()
-    monkeypatch.setattr(planner, "fitted", explode)
+    monkeypatch.setattr(drafts, "fitted", explode)
     agent.may_fail_open = True
     last = agent.work(20)[-1]
     assert last.action == "fail-open"
@@ -61,7 +61,7 @@ def test_a_bug_in_rewriting_keeps_the_last_view(proxy, agent, monkeypatch, caplo
     assert "a bug" in caplog.text
 
 
-@pytest.mark.parametrize("target", ["planner.planner.marking", "planner.outgoing.planned"])
+@pytest.mark.parametrize("target", ["planner.advance.marking", "planner.outgoing.planned"])
 def test_a_bug_that_leaves_no_view_to_send_forwards_the_clients_request(proxy, agent, monkeypatch, target):
     agent.work_until_rewritten()
     monkeypatch.setattr(f"tierwise_core.{target}", explode)

@@ -5,12 +5,13 @@ import pytest
 from tierwise_core.apis import APIS
 from tierwise_core.apis.body import Body
 from tierwise_core.common.counting import rough_tokens
+from tierwise_core.common.policy import Policy
 from tierwise_core.common.profiles import Profile
 from tierwise_core.conversation.reader import Reader
 from tierwise_core.conversation.state import State
 from tierwise_core.conversation.view import View
-from tierwise_core.planner import planner
-from tierwise_core.planner.situation import Situation
+from tierwise_core.planner.advance import advance
+from tierwise_core.planner.inputs import Inputs
 from tierwise_core.rewrite.grading import EVERYTHING, rewrite
 from tierwise_core.tiers import excerpts
 from tierwise_core.tiers.placeholders import Placeholder
@@ -98,7 +99,7 @@ def test_tiers_fall_with_age_and_never_rise():
     for number in range(150):
         messages += call(number, {"command": f"make {number}"}, f"{number}\n{LOG[: 37 * number % 3000]}")
         read = history(*messages)
-        state = planner.plan(Situation(read, Profile(), 12_000, number), state).state
+        state = advance(read, state, Policy(budget=12_000), Inputs(number)).state
         earlier, tiers = tiers, [state.view.tier_at(index) for index in range(1, len(read))]
         assert tiers == sorted(tiers, reverse=True)
         assert all(now >= before for now, before in zip(tiers, earlier, strict=False))

@@ -20,7 +20,7 @@ from tests.recall.scenes import (
 )
 from tests.support import assert_append_only, shapes, text_of, tool
 from tests.support.wires import events
-from tierwise.engine.hidden import MOST_ROUNDS
+from tierwise.engine.hidden_rounds import MOST_ROUNDS
 from tierwise.server import relay
 from tierwise.simulator import Answer, HangUp, Raw, flavours
 

@@ -4,10 +4,14 @@ import re
 from collections.abc import Sequence
 from functools import cache, partial
 
+from msgspec import structs
+
 from tierwise_core.common.counting import rough_tokens
 from tierwise_core.common.exact_json import printable
+from tierwise_core.common.policy import Policy
 from tierwise_core.common.transcript import Result, Step, Text, message_id
 from tierwise_core.conversation.history import History
+from tierwise_core.conversation.state import State
 from tierwise_core.conversation.view import Summary, View
 from tierwise_core.tiers import digests, excerpts
 from tierwise_core.tiers.placeholders import MARK
@@ -28,6 +32,7 @@ _REFUSAL = re.compile(
     r"\W*(sorry|i(['\u2019]m| am) (sorry|unable|not able)|i (can(not|['\u2019]t)|won['\u2019]t|apologi))", re.I
 )
 _LOG_LINE = re.compile(r"^[-*\s]*LOG:\**[ \t]*(.*)$", re.MULTILINE)
+_STAND_IN = "[tierwise: a stand-in, made in shadow mode] "
 _DUE = 0.75  # of the budget, in original tokens that have left the whole steps since the last summary
 _FILLING = 0.4  # of the limit
 _LEAST_MATERIAL = 1000
@@ -37,6 +42,21 @@ _RESULT_CHARS = 400
 
 class Unusable(ValueError):
     """The message says why."""
+
+
+def budget_of(policy: Policy, state: State) -> int:
+    """The budget that sets the pace of summaries, which is no more than the window."""
+    window = state.window or policy.profile.window or policy.budget
+    return min(policy.budget, window)
+
+
+def as_stand_in(summary: Summary) -> Summary:
+    """Labels a summary that no model wrote. A real one can't start so, since its marks are defused."""
+    return structs.replace(summary, text=_STAND_IN + summary.text)
+
+
+def is_stand_in(summary: Summary | None) -> bool:
+    return summary is not None and summary.text.startswith(_STAND_IN)
 
 
 def cap(budget: int) -> int:

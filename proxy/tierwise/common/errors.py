@@ -7,3 +7,7 @@ class Rejected(Exception):
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
         self.status = status
+
+
+class SideError(Exception):
+    """A side call gave nothing to use. The message says why, and holds nothing of the conversation."""

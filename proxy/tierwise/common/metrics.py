@@ -6,7 +6,7 @@ from typing import get_args
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, disable_created_metrics, generate_latest
 from prometheus_client.multiprocess import MultiProcessCollector
 
-from tierwise_core.planner.situation import Reason
+from tierwise_core.planner.decision import Reason
 
 MAX_MODELS = 50
 _FAIL_OPEN_STAGES = ("read", "plan", "store", "answer", "tool")

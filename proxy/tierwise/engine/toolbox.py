@@ -1,126 +1,183 @@
-"""Runs the calls that are ours to answer, for one request."""
+"""Runs the calls that are ours to answer, for one round of a request."""
 
 import asyncio
 import contextlib
 import logging
 from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from tierwise.archive.database import StoreError
-from tierwise.engine.self_management import SelfManagement
-from tierwise.engine.services import Services
+from tierwise.common.errors import SideError
+from tierwise.engine.failures import report_failure
+from tierwise.engine.parts import Parts
 from tierwise.engine.turn import Turn
-from tierwise.jobs.side_calls import Line, SideError, SideReply
+from tierwise.jobs.charging import charge
+from tierwise.jobs.side_calls import SideReply
 from tierwise.recall import asking, search
 from tierwise_core.common.counting import MEDIA_TOKENS
-from tierwise_core.common.transcript import Call, Outcome
+from tierwise_core.common.transcript import Call, Outcome, span_id
+from tierwise_core.conversation.view import Summary
 from tierwise_core.memory import tools as memory_tools
+from tierwise_core.planner.additions import tool_definitions
 from tierwise_core.recall import arguments, overview, reading, tools
 from tierwise_core.recall.arguments import ToolError
 from tierwise_core.recall.guard import Guard
 from tierwise_core.recall.tools import Definition
-from tierwise_core.steering import self_manage
+from tierwise_core.steering import self_manage, summarising
+from tierwise_core.tiers import log as important_log
 
 log = logging.getLogger("tierwise")
 
 _MOST_RESULT_TOKENS = 4000
 _MOST_CALLS = 24
 _MOST_ASKS = 3
+_MOST_ORIGINALS = 3  # that come with one blocked call
+_QUESTION_CHARS = 4000
 
 Handler = Callable[..., Awaitable[Outcome]]
 
 
-class Toolbox:
-    def __init__(self, services: Services, turn: Turn) -> None:
-        self._services, self.turn = services, turn
-        budget, window = services.settings.budget, turn.plan.state.window or turn.profile.window
-        self._cap = min(_MOST_RESULT_TOKENS, budget // 4, (window or budget * 2) // 8)
-        self._room = max(4 * self._cap, min(budget, window or budget) // 2)  # for all of this request's results
-        self._calls = self._asks = 0
-        self.managed = SelfManagement(services, turn)
+@dataclass(frozen=True)
+class ToolUse:
+    """What a request's calls to our tools have used and done so far."""
 
-    async def answer(self, call: Call, guard: Guard, closed: bool) -> Outcome:
-        """With `closed`, the request has had its rounds."""
-        metrics, history = self._services.metrics, self.turn.history
-        model, self._calls = metrics.model(self.turn.profile.name), self._calls + 1
-        if not guard.is_ours(call.name):
+    calls: int = 0
+    asks: int = 0
+    tokens: int = 0
+    # These two are kept with the request's rounds, and count from the next request on.
+    log: tuple[str, ...] = ()
+    chosen: tuple[Summary, ...] = ()
+
+
+class Toolbox:
+    def __init__(self, parts: Parts, turn: Turn, screen: Guard, use: ToolUse, is_closed: bool) -> None:
+        """With `is_closed`, the request has had its rounds."""
+        self._parts = parts
+        self._turn = turn
+        self._history = turn.history
+        self._view = turn.decision.view
+        self._screen = screen
+        self._is_closed = is_closed
+        self.use = use
+
+        budget = turn.policy.budget
+        window = turn.decision.state.window or turn.policy.profile.window or budget * 2
+        self._cap = min(_MOST_RESULT_TOKENS, budget // 4, window // 8)  # for one result
+        self._room = max(4 * self._cap, min(budget, window) // 2)  # for all of this request's
+
+    async def answer(self, call: Call) -> Outcome:
+        metrics = self._parts.metrics
+        model = metrics.model(self._turn.policy.profile.name)
+        self.use = replace(self.use, calls=self.use.calls + 1)
+        if not self._screen.is_ours(call.name):
             metrics.blocked_calls.labels(model).inc()
-            return await self._block(call, guard)
-        if closed or self._room <= 0 or self._calls > _MOST_CALLS:
+            return await self._block(call)
+
+        if self._is_closed or self.use.tokens >= self._room or self.use.calls > _MOST_CALLS:
             outcome = Outcome("No more lookups in this turn. Go on with what you have.", failed=True)
         else:
-            outcome = await self._run(call, self._services.features.tools)
-        size = history.count(outcome.text) + MEDIA_TOKENS * len(outcome.media)
-        self._room -= size
-        metrics.recalls.labels(
-            model, call.name, "error" if outcome.failed else "empty" if outcome.empty else "ok"
-        ).inc()
+            outcome = await self._run(call, tool_definitions(self._turn.policy.features))
+        size = self._history.count(outcome.text) + MEDIA_TOKENS * len(outcome.media)
+        self.use = replace(self.use, tokens=self.use.tokens + size)
+        metrics.recalls.labels(model, call.name, _label(outcome)).inc()
         metrics.recall_tokens.labels(model, call.name).inc(size)
         return outcome
 
-    async def _block(self, call: Call, guard: Guard) -> Outcome:
-        """A model that can't call context_read is given the originals."""
-        text, ids = guard.complaint(call.text)
-        if self.turn.history.body.forces == "one" or not guard.is_ours(tools.READ.name):
-            for name in ids[:3]:
+    async def _block(self, call: Call) -> Outcome:
+        """Refuses a call that would copy one of our marks. A model that can't fetch the originals is given them."""
+        text, ids = self._screen.complaint(call.text)
+        can_read = self._history.body.forces != "one" and self._screen.is_ours(tools.READ.name)
+        if not can_read:
+            for id in ids[:_MOST_ORIGINALS]:
                 with contextlib.suppress(ToolError):
-                    text += f"\n\n{(await self._read(id=name)).text}"
+                    original = await self._read(id=id)
+                    text += f"\n\n{original.text}"
         return Outcome(text, failed=True)
 
     async def _run(self, call: Call, allowed: Sequence[Definition]) -> Outcome:
+        definitions = {definition.name: definition for definition in allowed}
+        if call.name not in definitions:
+            return Outcome("That tool is not available.", failed=True)
         try:
-            definition = next((definition for definition in allowed if definition.name == call.name), None)
-            if definition is None:
-                raise ToolError("That tool is not available.")
-            return await self._handlers()[call.name](**arguments.parsed(definition, call.text))
+            given = arguments.parsed(definitions[call.name], call.text)
+            return await self._handlers()[call.name](**given)
         except ToolError as error:
             return Outcome(str(error), failed=True)
         except Exception as error:
-            self._services.turns.report_failure("tool", error)
+            report_failure(self._parts.metrics, "tool", error)
             return Outcome("The tool failed. Go on without it.", failed=True)
 
     def _handlers(self) -> dict[str, Handler]:
-        """Not kept, since that cycle would hold the request's body until the next garbage collection."""
+        """The table is not kept, since that cycle would hold the request's body until the next garbage collection."""
         handlers: dict[str, Handler] = {
             tools.SEARCH.name: self._search,
             tools.READ.name: self._read,
             tools.ASK.name: self._ask,
             tools.SHOW.name: self._show,
-            self_manage.SUMMARIZE.name: self.managed.summarize,
-            self_manage.LOG.name: self.managed.note,
+            self_manage.SUMMARIZE.name: self._summarize,
+            self_manage.LOG.name: self._note,
         }
-        if memory := self._services.memory:
-            handlers[memory_tools.SEARCH.name] = partial(memory.search_tool, self.turn, self._cap)
-            handlers[memory_tools.WRITE.name] = partial(memory.write_tool, self.turn)
+        memory = self._parts.memory
+        if memory:
+            branch = self._turn.branch
+            handlers[memory_tools.SEARCH.name] = partial(memory.search_tool, branch, self._cap)
+            handlers[memory_tools.WRITE.name] = partial(memory.write_tool, branch, self._turn.entry)
         return handlers
 
     async def _search(self, query: str) -> Outcome:
-        branch, view = self.turn.branch, self.turn.plan.state.view
-        return await asyncio.to_thread(search.search, self._services.indexes, branch, view, self._cap, query)
+        indexes = self._parts.indexes
+        return await asyncio.to_thread(search.search, indexes, self._turn.branch, self._view, self._cap, query)
 
     async def _read(self, **given: str) -> Outcome:
-        return await asyncio.to_thread(reading.read, self.turn.history, self._cap, **given)
+        return await asyncio.to_thread(reading.read, self._history, self._cap, **given)
 
     async def _show(self, id: str = "") -> Outcome:
-        return Outcome(
-            await asyncio.to_thread(overview.show, self.turn.history, self.turn.plan.state.view, self._cap, id)
-        )
+        table = await asyncio.to_thread(overview.show, self._history, self._view, self._cap, id)
+        return Outcome(table)
 
     async def _ask(self, question: str) -> Outcome:
-        if (asks := self._asks + 1) > _MOST_ASKS:
+        if self.use.asks >= _MOST_ASKS:
             raise ToolError("The helper has been asked enough in this turn. Use context_search and context_read.")
-        self._asks = asks
+        self.use = replace(self.use, asks=self.use.asks + 1)
+        model = self._turn.side_model
+        run = partial(self._run, allowed=asking.TOOLS)
         try:
-            line, run = self.turn.line(), partial(self._run, allowed=asking.TOOLS)
-            return await asking.ask(self.turn.history, line, partial(self._ask_model, line), run, question[:4000])
+            return await asking.ask(self._history, model, self._side_call, run, question[:_QUESTION_CHARS])
         except SideError as error:
             log.warning("context_ask failed: %s", error)
             raise ToolError(f"The helper failed: {error}. Use context_search and context_read.") from None
 
-    async def _ask_model(self, line: Line, *request: Any, **fields: Any) -> SideReply:
-        reply, store = await self._services.side_calls.ask(line, "ask", *request, **fields), self._services.store
-        if self.turn.entry:
-            with contextlib.suppress(StoreError):
-                await store.database.run(store.charge, self.turn.entry, reply.cost)
+    async def _side_call(self, *request: Any, **fields: Any) -> SideReply:
+        reply = await self._parts.side_calls.ask(self._turn.side_model, "ask", *request, **fields)
+        await charge(self._parts.store, self._turn.entry, reply.cost)
         return reply
+
+    async def _summarize(self, id: str, summary: str) -> Outcome:
+        earlier = self._view.chosen + self.use.chosen
+        cap = summarising.cap(self._turn.policy.budget)
+        choice = self_manage.choice(self._history, earlier, cap, id, summary)
+        self.use = replace(self.use, chosen=(*self.use.chosen, choice))
+        return Outcome(f"From your next turn on, your summary stands for {span_id(choice.start, choice.end)}.")
+
+    async def _note(self, note: str, file: str = "") -> Outcome:
+        if len(note) > important_log.ENTRY_CHARS:
+            raise ToolError(f"A note may have {important_log.ENTRY_CHARS} characters. Shorten it.")
+        if file:
+            await asyncio.to_thread(self._parts.notes_files.add, self._turn.branch.scope.project, file, note)
+            return Outcome(f"Added to the {file} AGENTS.md.")
+
+        before = important_log.extended(self._view.log, self.use.log, is_noted=True)
+        after = important_log.extended(before, [note], is_noted=True)
+        self.use = replace(self.use, log=(*self.use.log, note))
+        lines = ["Logged."]
+        for entry in before:
+            if entry.is_noted and entry not in after:
+                lines.append(f"The log is full, so this left it: {entry.text}")
+        return Outcome("\n".join(lines))
+
+
+def _label(outcome: Outcome) -> str:
+    if outcome.failed:
+        return "error"
+    return "empty" if outcome.empty else "ok"

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import logging
 from collections.abc import Awaitable, Callable, Coroutine, Hashable
+from typing import NamedTuple
 
 from tierwise.archive.database import StoreError
 from tierwise.archive.jobs import Jobs
@@ -12,41 +13,58 @@ from tierwise_core.common.caches import BoundedCache
 log = logging.getLogger("tierwise")
 
 CLAIM_SECONDS = 180  # longer than a side call may take
-_FIRST_PAUSE, _LONGEST_PAUSE = 30, 3600
+_FIRST_PAUSE = 30
+_LONGEST_PAUSE = 3600
 _MOST_RUNNING = 32  # each holds a request's body in memory
 
 Job = Callable[[], Awaitable[bool]]  # says whether it worked
 
 
+class _Failures(NamedTuple):
+    in_a_row: int = 0
+    try_again_at: float = 0.0
+
+
 class Background:
     def __init__(self, jobs: Jobs, clock: Callable[[], float]) -> None:
-        self._jobs, self._clock = jobs, clock
+        self._jobs = jobs
+        self._clock = clock
         self._running: dict[str, asyncio.Task[None]] = {}
-        self._failures: BoundedCache[Hashable, tuple[int, float]] = BoundedCache(
-            10_000
-        )  # how many in a row, and when to try again
+        self._loops: list[asyncio.Task[None]] = []
+        self._failures: BoundedCache[Hashable, _Failures] = BoundedCache(10_000)
 
     def start(self, name: str, group: Hashable, job: Job, seconds: float = CLAIM_SECONDS) -> bool:
-        _, not_before = self._failures.get(group) or (0, 0.0)
-        if name in self._running or len(self._running) >= _MOST_RUNNING or self._clock() < not_before:
+        """Starts a job, unless it is running, too many are, or its group is backing off."""
+        if name in self._running or len(self._running) >= _MOST_RUNNING:
+            return False
+        if self._clock() < self._failures_of(group).try_again_at:
             return False
         self._running[name] = asyncio.create_task(self._run(name, group, job, seconds))
         return True
 
-    def keep(self, name: str, loop: Coroutine[None, None, None]) -> None:
-        """Runs until the proxy stops."""
-        self._running[name] = asyncio.create_task(loop)
+    def keep(self, loop: Coroutine[None, None, None]) -> None:
+        """Runs a loop until `stop`."""
+        self._loops.append(asyncio.create_task(loop))
+
+    async def finish(self) -> None:
+        """Waits until no job is running."""
+        while self._running:
+            await asyncio.wait(self._running.values())
 
     async def stop(self) -> None:
-        for task in self._running.values():
+        tasks = [*self._running.values(), *self._loops]
+        for task in tasks:
             task.cancel()
-        await asyncio.gather(*self._running.values(), return_exceptions=True)
+        await asyncio.gather(*tasks, return_exceptions=True)
+        self._running.clear()  # of those that were cancelled before they began
 
     async def _run(self, name: str, group: Hashable, job: Job, seconds: float) -> None:
-        database, is_ours = self._jobs.database, False
+        database = self._jobs.database
+        is_ours = False
         try:
-            if is_ours := await database.run(self._jobs.claim, name, self._clock(), seconds):
-                self._note(group, await job())
+            is_ours = await database.run(self._jobs.claim, name, self._clock(), seconds)
+            if is_ours:
+                self._note(group, worked=await job())
         except Exception as error:
             log.error("A background job failed: %s", error, exc_info=not isinstance(error, StoreError))
             self._note(group, worked=False)
@@ -56,7 +74,13 @@ class Background:
                     await database.run(self._jobs.release, name)
             self._running.pop(name, None)
 
+    def _failures_of(self, group: Hashable) -> _Failures:
+        return self._failures.get(group) or _Failures()
+
     def _note(self, group: Hashable, worked: bool) -> None:
-        failures = 0 if worked else (self._failures.get(group) or (0, 0.0))[0] + 1
-        pause = min(_LONGEST_PAUSE, _FIRST_PAUSE * 2 ** min(failures - 1, 10)) if failures else 0
-        self._failures.put(group, (failures, self._clock() + pause))
+        if worked:
+            self._failures.put(group, _Failures())
+            return
+        earlier = self._failures_of(group).in_a_row
+        pause = min(_LONGEST_PAUSE, _FIRST_PAUSE * 2 ** min(earlier, 10))
+        self._failures.put(group, _Failures(earlier + 1, self._clock() + pause))

@@ -1,4 +1,4 @@
-"""Work that can wait gives way to requests, since they share one interpreter."""
+"""Makes work that can wait give way to requests, since they share one interpreter."""
 
 import time
 
@@ -6,19 +6,24 @@ _QUIET_SECONDS = 0.1
 
 
 class IdleGate:
-    """Requests enter it while they are being planned."""
+    """Requests hold it, as a context manager, while they are being planned."""
 
     def __init__(self) -> None:
-        self._busy, self._last = 0, 0.0
+        self._requests = 0
+        self._last_left = 0.0
 
     def __enter__(self) -> None:
-        self._busy += 1
+        self._requests += 1
 
     def __exit__(self, *exception: object) -> None:
-        self._busy, self._last = self._busy - 1, time.monotonic()
+        self._requests -= 1
+        self._last_left = time.monotonic()
 
-    def wait(self, patience: float) -> None:
-        """Blocks until there has been a quiet moment, or the patience is spent."""
-        deadline = time.monotonic() + patience
-        while (self._busy or time.monotonic() - self._last < _QUIET_SECONDS) and time.monotonic() < deadline:
+    def wait(self, timeout: float) -> None:
+        """Blocks until there has been a quiet moment, or the time is up."""
+        deadline = time.monotonic() + timeout
+        while not self._is_quiet() and time.monotonic() < deadline:
             time.sleep(_QUIET_SECONDS / 4)
+
+    def _is_quiet(self) -> bool:
+        return not self._requests and time.monotonic() - self._last_left >= _QUIET_SECONDS

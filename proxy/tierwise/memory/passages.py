@@ -10,11 +10,12 @@ from tierwise.archive.browse import Archive, Node
 from tierwise.common.scope import Scope
 from tierwise.memory import record
 from tierwise.memory.embeddings import Embedder
-from tierwise.recall.keywords import Keywords, with_neighbours
+from tierwise.recall.keywords import Keywords
 from tierwise_core.common.exact_json import printable
 from tierwise_core.conversation.reader import Reader
 from tierwise_core.memory.evidence import Said
 from tierwise_core.recall import terms
+from tierwise_core.recall.passages import with_neighbours
 
 MOST_CHARS = 20_000_000  # of the newest conversations
 _REBUILD_CHARS = MOST_CHARS * 1.5

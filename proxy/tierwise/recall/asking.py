@@ -1,13 +1,14 @@
-"""context_ask: a sub-agent that searches and reads in a context of its own, and returns only its answer."""
+"""The tool context_ask: a sub-agent that searches and reads in a context of its own, and returns only its answer."""
 
 import re
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
+from typing import NamedTuple
 
 from msgspec import Raw
 
-from tierwise.jobs.side_calls import Line, SideReply
+from tierwise.jobs.side_calls import SideModel, SideReply
 from tierwise_core.apis.requests import Items
-from tierwise_core.common.exact_json import dumps, printable
+from tierwise_core.common.exact_json import Json, dumps, printable
 from tierwise_core.common.transcript import Call, Outcome
 from tierwise_core.conversation.history import History
 from tierwise_core.recall import tools
@@ -27,45 +28,68 @@ _SYSTEM = (
     " each call. Answer in at most 200 words, quote exact values, and cite the id of each message that you rely on, as"
     " in (m12). If the archive doesn't say, answer that."
 )
+_TOO_MANY = Outcome(f"Not run: make at most {_MOST_CALLS} calls at a time.", failed=True)
+_REMOVED = Outcome("Removed, to save room.")
 
 Ask = Callable[..., Awaitable[SideReply]]
 Run = Callable[[Call], Awaitable[Outcome]]
 
 
-async def ask(history: History, line: Line, ask_model: Ask, run: Run, question: str) -> Outcome:
-    api, count = line.api, history.count
-    first = await run(Call((), dumps({"query": question}).decode(), "", tools.SEARCH.name))
-    opening = line.say(f"Question: {question}\n\nA first search of the {len(history)} messages gave:\n{first.text}")
-    room = min(_CONTEXT_TOKENS, (line.profile.window or 2 * _CONTEXT_TOKENS) // 2)
-    definitions = [Raw(tool.wire) for tool in tools.rendered(TOOLS, api, count)]
-    done: list[tuple[Items, list[tuple[str, Outcome]]]] = []
-    for number in range(_MOST_ROUNDS + 1):
-        choice = {"tool_choice": api.no_tools} if number == _MOST_ROUNDS else {}
-        messages = [opening, *_within(history, line, done, room)]
-        reply = await ask_model(_SYSTEM, messages, _ANSWER_TOKENS, tools=definitions, **choice)
-        if not reply.answer or not (calls := api.calls(reply.answer)) or choice:
-            break
-        too_many = Outcome(f"Not run: make at most {_MOST_CALLS} calls at a time.", failed=True)
-        outcomes = [(call.id, await run(call) if n < _MOST_CALLS else too_many) for n, call in enumerate(calls)]
-        # Its context changes as old results go, which would invalidate its thinking.
-        answer = api.items(api.without_thinking(api.pack(reply.answer), line.profile))
-        done.append((rounds.sendable(api, answer, stored=False), outcomes))
-    if not reply.text:
-        raise ToolError("The helper gave no answer. Use context_search and context_read.")
-    text = printable(fitted(reply.text, _ANSWER_TOKENS, count))
-    cited = sorted({int(number) for number in _ID.findall(text) if 0 < int(number) <= len(history)})
-    basis = f"Rests on: {', '.join(f'm{number}' for number in cited)}" if cited else "It cites no message: verify it."
-    return Outcome(f"{text}\n\n{basis}", empty=not cited)
+class _Round(NamedTuple):
+    answer: Items
+    outcomes: list[tuple[str, Outcome]]  # each with its call's id
 
 
-def _within(
-    history: History, line: Line, done: list[tuple[Items, list[tuple[str, Outcome]]]], room: int
-) -> list[bytes]:
-    """Its rounds so far, with the results of only as many of the newest as fit."""
-    api, messages = line.api, list[bytes]()
+async def ask(history: History, model: SideModel, side_call: Ask, run: Run, question: str) -> Outcome:
+    """Has the sub-agent answer a question. `run` carries out its calls to our tools."""
+    api = model.api
+    query = dumps({"query": question}).decode()
+    first = await run(Call((), query, "", tools.SEARCH.name))
+    opening = model.say(f"Question: {question}\n\nA first search of the {len(history)} messages gave:\n{first.text}")
+    fields: Json = {"tools": [Raw(tool.wire) for tool in tools.rendered(TOOLS, api, history.count)]}
+
+    done: list[_Round] = []
+    while True:
+        is_last = len(done) == _MOST_ROUNDS
+        if is_last:
+            fields["tool_choice"] = api.no_tools
+        messages = [opening, *_rounds_that_fit(history, model, done)]
+        reply = await side_call(_SYSTEM, messages, _ANSWER_TOKENS, **fields)
+        calls = api.calls(reply.answer) if reply.answer else []
+        if is_last or not calls:
+            return _with_sources(history, reply.text)
+        done.append(await _answered(model, reply.answer, calls, run))
+
+
+async def _answered(model: SideModel, answer: Items, calls: Sequence[Call], run: Run) -> _Round:
+    api = model.api
+    outcomes = [(call.id, await run(call)) for call in calls[:_MOST_CALLS]]
+    outcomes += [(call.id, _TOO_MANY) for call in calls[_MOST_CALLS:]]
+    # Its context changes as old results go, which would invalidate its thinking.
+    plain = api.without_thinking(api.pack(answer), model.profile)
+    return _Round(rounds.sendable(api, api.items(plain), stored=False), outcomes)
+
+
+def _rounds_that_fit(history: History, model: SideModel, done: Sequence[_Round]) -> list[bytes]:
+    """Writes out its rounds so far, with the results of only as many of the newest as fit."""
+    api = model.api
+    window = model.profile.window or 2 * _CONTEXT_TOKENS
+    room = min(_CONTEXT_TOKENS, window // 2)
+    messages: list[bytes] = []
     for answer, outcomes in reversed(done):
         room -= sum(history.count(outcome.text) for _, outcome in outcomes)
         if room < 0 and messages:
-            outcomes = [(call, Outcome("Removed, to save room.")) for call, _ in outcomes]
+            outcomes = [(call_id, _REMOVED) for call_id, _ in outcomes]
         messages[:0] = [api.pack(answer), api.pack(api.results(answer, outcomes))]
     return messages
+
+
+def _with_sources(history: History, answer: str) -> Outcome:
+    if not answer:
+        raise ToolError("The helper gave no answer. Use context_search and context_read.")
+    text = printable(fitted(answer, _ANSWER_TOKENS, history.count))
+    numbers = set(map(int, _ID.findall(text)))
+    cited = [f"m{number}" for number in sorted(numbers) if 0 < number <= len(history)]
+    if not cited:
+        return Outcome(f"{text}\n\nIt cites no message: verify it.", empty=True)
+    return Outcome(f"{text}\n\nRests on: {', '.join(cited)}")

@@ -7,14 +7,12 @@ background, and a search first adds whatever it still lacks.
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple
 
 from tierwise.archive.store import Branch
 from tierwise.jobs.idle_gate import IdleGate
 from tierwise.recall.keywords import Keywords
-from tierwise_core.conversation.history import History
 from tierwise_core.recall import terms
-from tierwise_core.tiers.glossary import readable_text
+from tierwise_core.recall.passages import Matches, Passage, searchable
 
 _KEY_POSITION = 8  # histories that agree this far share an index
 _MOST_CHARS = 60_000_000  # indexed, in all; an index takes about a third as many bytes
@@ -23,25 +21,6 @@ _BATCH = 50
 _PATIENCE = 10  # seconds
 _MOST_WAITING = 8
 _RELEVANT = 0.2  # of a perfect match's score
-
-
-class Passage(NamedTuple):
-    node: bytes
-    position: int  # of its message, from 0
-    start: int
-    end: int
-
-    def text(self, history: History) -> str:
-        return searchable(history, self.position)[self.start : self.end]
-
-
-class Found(NamedTuple):
-    scores: dict[Passage, float]
-    relevant: set[int]  # positions
-
-
-def searchable(history: History, index: int) -> str:
-    return readable_text(history.parts(index))
 
 
 class _Index:
@@ -71,7 +50,7 @@ class Indexes:
         if self._waiting.acquire(blocking=False):
             self._worker.submit(self._fill, branch).add_done_callback(lambda _: self._waiting.release())
 
-    def search(self, branch: Branch, query: str, weighed: bool = False) -> Found:
+    def search(self, branch: Branch, query: str, weighed: bool = False) -> Matches:
         """Blocks. With `weighed`, it also says which messages match by more than chance."""
         index, nodes = self._of(branch), branch.nodes
         with index.lock:
@@ -79,10 +58,10 @@ class Indexes:
             found = ((index.passages[number], score) for number, score in index.keywords.scores(query).items())
             own = {p: score for p, score in found if p.position < len(nodes) and nodes[p.position] == p.node}
             if not weighed:
-                return Found(own, set())
+                return Matches(own, set())
             least = _RELEVANT * index.keywords.full_score(query)
             on_subject = (index.passages[number] for number in index.keywords.on_subject(query))
-            return Found(own, {p.position for p in on_subject if p in own and own[p] >= least})
+            return Matches(own, {p.position for p in on_subject if p in own and own[p] >= least})
 
     def close(self) -> None:
         self._worker.shutdown(cancel_futures=True)

@@ -2,8 +2,8 @@
 
 import math
 import sqlite3
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections import Counter
+from collections.abc import Iterable
 
 from tierwise_core.common.exact_json import printable
 from tierwise_core.recall import terms
@@ -11,7 +11,6 @@ from tierwise_core.recall import terms
 _MOST_MATCHES = 2000
 _ON_SUBJECT = 2  # shared terms that are more than chance; a name counts as that many
 _LEAST_RARITY = 1e-6  # as in FTS5
-_NEIGHBOURS = {-2: 0.2, -1: 0.3, 1: 0.45, 2: 0.2}  # what answers a passage follows it
 
 
 class Keywords:
@@ -71,17 +70,6 @@ class Keywords:
         lacking = max(0, self.size - having)
         odds = (lacking + 0.5) / (having + 0.5)
         return max(_LEAST_RARITY, math.log(odds))
-
-
-def with_neighbours(scores: Mapping[int, float], is_near: Callable[[int, int], bool]) -> dict[int, float]:
-    """Gives each text a share of its neighbours' scores, since a question's words are often next to its answer."""
-    spread: dict[int, float] = defaultdict(float, scores)
-    for number, score in scores.items():
-        for distance, weight in _NEIGHBOURS.items():
-            neighbour = number + distance
-            if is_near(number, neighbour):
-                spread[neighbour] += weight * score
-    return spread
 
 
 def _phrases(query: str) -> list[str]:

@@ -1,25 +1,25 @@
-"""The ASGI app: our own few routes, the three model APIs, and everything else passed through."""
+"""The ASGI app: our own few routes, the model APIs, and everything else passed through."""
 
 import asyncio
 import contextlib
 import logging
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import Callable
 
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from starlette.applications import Starlette
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Mount, Route
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import Receive, Scope, Send
 
 from tierwise.archive.database import StoreError
 from tierwise.common.errors import Rejected
-from tierwise.engine.services import Services
 from tierwise.server.admin import site
 from tierwise.server.client import Client, ClientLeft
-from tierwise.server.exchange import Exchange
+from tierwise.server.exchange import exchange
 from tierwise.server.relay import pass_through
+from tierwise.server.shared import Shared
 from tierwise.settings import Settings
 from tierwise.upstream import urls
 from tierwise.upstream.http import UpstreamError
@@ -29,30 +29,38 @@ log = logging.getLogger("tierwise")
 _OWN_PATHS = ("/metrics", "/healthz", "/readyz")
 
 
-def create_app(settings: Settings, clock: Callable[[], float] = time.time, *, private: bool = False) -> ASGIApp:
-    """A private proxy ends with the command that it was started for, so no other should come to rely on it."""
-    services = Services(settings, clock)
-    own = _own_routes(services, private)
+class App:
+    def __init__(self, shared: Shared, private: bool) -> None:
+        self.engine = shared.engine
+        self._shared = shared
+        self._own = _own_routes(shared, private)
 
-    async def app(scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http" or scope["path"] in _OWN_PATHS or scope["path"].startswith(site.PREFIX):
-            await own(scope, receive, send)
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http" or _is_own(scope["path"]):
+            await self._own(scope, receive, send)
         else:
-            await _proxy(services, Client(scope, receive, send))
-
-    return app
+            await _proxy(self._shared, Client(scope, receive, send))
 
 
-async def _proxy(services: Services, client: Client) -> None:
+def create_app(settings: Settings, clock: Callable[[], float] = time.time, *, private: bool = False) -> App:
+    """Builds the app. A private one ends with the command that it was started for, so no other may rely on it."""
+    return App(Shared(settings, clock), private)
+
+
+def _is_own(path: str) -> bool:
+    return path in _OWN_PATHS or path.startswith(site.PREFIX)
+
+
+async def _proxy(shared: Shared, client: Client) -> None:
     endpoint = urls.endpoint(client.method, client.path)
     api = endpoint.api if endpoint else urls.likely_api(client.path, client.headers)
     try:
         if client.headers.get("upgrade", "").lower() == "websocket":
             raise Rejected(426, "Tierwise doesn't carry WebSockets; use HTTP.")  # on 426, Codex falls back at once
         if endpoint:
-            await Exchange(services, client, endpoint).run()
+            await exchange(shared, client, endpoint)
         else:
-            await pass_through(services.http, services.router.fallback(api), client)
+            await pass_through(shared.router.http, shared.router.fallback(api), client)
     except (Rejected, UpstreamError) as error:
         log.warning("%d: %r", error.status, str(error))
         if not client.started:
@@ -61,29 +69,30 @@ async def _proxy(services: Services, client: Client) -> None:
         pass
 
 
-def _own_routes(services: Services, private: bool) -> Starlette:
-    @contextlib.asynccontextmanager
-    async def lifespan(_: Starlette) -> AsyncIterator[None]:
-        await services.start()
-        yield
-        await services.stop()
+def _own_routes(shared: Shared, private: bool) -> Starlette:
+    parts = shared.engine.parts
 
     async def metrics(_: Request) -> Response:
         with contextlib.suppress(StoreError, OSError):
-            services.metrics.archive_bytes.set(await asyncio.to_thread(services.database.size))
-        return Response(services.metrics.page(), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+            parts.metrics.archive_bytes.set(await asyncio.to_thread(parts.database.size))
+        return Response(parts.metrics.page(), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
     async def healthy(_: Request) -> Response:
         return PlainTextResponse("ok\n")
 
     def ready(_: Request) -> Response:
         try:
-            with services.database.write() as db:
+            with parts.database.write() as db:
                 db.execute("INSERT INTO claims VALUES ('ready', 0)")  # only a real write finds that the disk is full
                 db.execute("DELETE FROM claims WHERE name = 'ready'")
         except StoreError:
             return PlainTextResponse("the archive is unavailable; requests fail open\n", 503)
         return PlainTextResponse("ok\n")
 
-    routes = [Route("/metrics", metrics), Route("/healthz", healthy), Route("/readyz", ready)]
-    return Starlette(routes=[*routes, Mount(site.PREFIX, site.site(services, private))], lifespan=lifespan)
+    routes = [
+        Route("/metrics", metrics),
+        Route("/healthz", healthy),
+        Route("/readyz", ready),
+        Mount(site.PREFIX, site.site(parts, private)),
+    ]
+    return Starlette(routes=routes, lifespan=lambda _: shared.running())

@@ -1,108 +1,104 @@
-"""What we tell of a request: response headers, metrics and one line in the log."""
+"""What the server tells of a request: response headers, metrics of its way, and one line in the log."""
 
 import logging
 import time
-from collections.abc import Sequence
 
-from tierwise.archive.store import Figures
 from tierwise.common.metrics import Metrics
+from tierwise.engine.messages import Progress
 from tierwise.engine.turn import Turn
-from tierwise_core.common.profiles import Profile
-from tierwise_core.common.usage import Usage, dollars
-from tierwise_core.planner import accounting
+from tierwise_core.planner.accounting import Bill
 
 log = logging.getLogger("tierwise")
 
 
 class Report:
-    def __init__(self, metrics: Metrics, model: str, api: str, arrived: float) -> None:
-        self._metrics, self._api, self._arrived = metrics, api, arrived
-        self._model = metrics.model(model)
-        self._retries: list[str] = []
-        self._left = self._answered = False
+    def __init__(self, metrics: Metrics, progress: Progress, arrived: float) -> None:
+        self._metrics = metrics
+        self._progress = progress
+        self._arrived = arrived
+        self._model = metrics.model(progress.policy.profile.name)
+        self._has_left = False
+        self._has_answer = False
         self._outcome: list[str] = []
 
-    def leaving(self) -> None:
-        if not self._left:
-            self._left = True
+    def leaving(self, progress: Progress) -> None:
+        """Notes that a body is about to go to the provider, for the first time or again."""
+        if not self._has_left:
+            self._has_left = True
             self._metrics.overhead.labels(self._model).observe(time.perf_counter() - self._arrived)
+        for cause in progress.retried[len(self._progress.retried) :]:
+            self._metrics.retries.labels(self._model, cause).inc()
+        self._progress = progress
 
     def first_byte(self) -> None:
-        if not self._answered:
-            self._answered = True
+        if not self._has_answer:
+            self._has_answer = True
             self._metrics.first_byte.labels(self._model).observe(time.perf_counter() - self._arrived)
 
-    def retried(self, cause: str) -> None:
-        self._retries.append(cause)
-        self._metrics.retries.labels(self._model, cause).inc()
-
     def upstream_error(self, status: int | str) -> None:
-        self._outcome.append(f"upstream error {status}")
+        self.note(f"upstream error {status}")
         self._metrics.upstream_errors.labels(self._model, status).inc()
 
     def note(self, text: str) -> None:
         self._outcome.append(text)
 
-    def headers(self, turn: Turn | None, action: str) -> list[tuple[bytes, bytes]]:
-        fields: dict[str, object] = {"action": action, "retry": ",".join(self._retries)}
-        if turn:
-            state = turn.plan.state
-            received, planned = round(state.received * state.token_ratio), round(state.planned * state.token_ratio)
-            fields["conversation"] = turn.entry and turn.entry.conversation
-            fields |= {"tokens-received": received, "tokens-sent": planned, "reason": turn.plan.reason}
-            if turn.mode != "on":
-                fields |= {"tokens-sent": received, "tokens-planned": planned}
+    def settled(self, bill: Bill | None) -> None:
+        """Adds what the request cost to its line in the log."""
+        if bill is None:
+            return
+        self.note(f"{bill.cached / max(1, bill.sent):.0%} cached")
+        if bill.hidden_rounds:
+            plural = "s" if bill.hidden_rounds > 1 else ""
+            self.note(f"{bill.hidden_rounds} hidden round{plural}")
+        if self._progress.policy.profile.input_price:
+            self.note(f"${bill.cost:.4f}, {_saving(bill)}")
+
+    def headers(self) -> list[tuple[bytes, bytes]]:
+        progress = self._progress
+        fields: dict[str, object] = {"action": progress.action, "retry": ",".join(progress.retried)}
+        decision = progress.decision
+        if decision:
+            fields["conversation"] = progress.conversation
+            fields["tokens-received"] = decision.tokens_received
+            fields["tokens-sent"] = decision.tokens_planned
+            fields["reason"] = decision.reason
+            if progress.policy.mode != "on":
+                fields["tokens-sent"] = decision.tokens_received
+                fields["tokens-planned"] = decision.tokens_planned
         return [(f"x-tierwise-{name}".encode(), str(value).encode()) for name, value in fields.items() if value]
 
-    def usage(self, turn: Turn | None, profile: Profile, rounds: Sequence[Usage]) -> Figures | None:
-        """Counts what the provider reported for a request and its hidden rounds."""
-        if not rounds:
-            return None
-        metrics, model, first, direct = self._metrics, self._model, rounds[0], rounds[0]
-        marking = turn and turn.plan.marking
-        long_life = bool(marking and marking.long_life)
-        if turn and turn.applies and marking:
-            direct = accounting.direct_usage(turn.plan, first._replace(output=rounds[-1].output), marking.client_caches)
-        sent, cached, written, output = (sum(usage[field] for usage in rounds) for field in range(4))
-        cost = sum(dollars(profile, usage, long_life) for usage in rounds)
-        figures = Figures(direct.prompt, sent, cached, written, output, cost, dollars(profile, direct, long_life))
+    def close(self) -> None:
+        progress = self._progress
+        self._metrics.requests.labels(self._model, progress.body.api.name, progress.action).inc()
+        words = [progress.conversation or "-", self._model, progress.action]
+        decision = progress.decision
+        if decision and decision.reason:
+            words.append(f"({decision.reason})")
+        if decision:
+            words.append(f"{decision.tokens_received:,} -> {decision.tokens_planned:,} tokens")
+        if progress.turn and progress.policy.mode == "on":
+            self._count_view(progress.turn)
+        retries = [f"retried ({cause})" for cause in progress.retried]
+        log.info("%s", ", ".join([" ".join(words), *retries, *self._outcome]))
 
-        for kind in ("original", "sent", "cached", "written"):
-            metrics.prompt_tokens.labels(model, kind).inc(getattr(figures, kind))
-        metrics.output_tokens.labels(model).inc(output)
-        metrics.dollars.labels(model, "actual").inc(cost)
-        metrics.dollars.labels(model, "direct").inc(figures.direct_cost)
-        self._outcome.append(f"{cached / max(1, sent):.0%} cached")
-        if len(rounds) > 1:
-            metrics.recall_dollars.labels(model).inc(cost - dollars(profile, first, long_life))
-            self._outcome.append(f"{len(rounds) - 1} hidden round{'s' if len(rounds) > 2 else ''}")
-        saved = figures.direct_cost - cost
-        if turn and turn.mode != "on":
-            planned = dollars(profile, accounting.planned_usage(turn.plan, first), long_life)
-            metrics.dollars.labels(model, "planned").inc(planned)
-            saved = cost - planned
-        elif turn and first.reports_cache and accounting.missed_cache(turn.plan, first):
-            metrics.cache_misses.labels(model, turn.plan.cold or "provider").inc()
-        if profile.input_price:
-            verb = "would save" if turn and turn.mode != "on" else "saved"
-            self._outcome.append(f"${cost:.4f}, {verb} {'-' if saved < 0 else ''}${abs(saved):.4f}")
-        return figures
+    def _count_view(self, turn: Turn) -> None:
+        decision = turn.decision
+        if not decision.reply:
+            for tier, tokens in decision.view.tokens_by_tier(turn.history).items():
+                theirs = round(tokens * decision.state.token_ratio)
+                self._metrics.tier_tokens.labels(self._model, tier).inc(max(0, theirs))
+        if decision.reason:
+            self._metrics.rewrites.labels(self._model, decision.reason).inc()
+        if decision.was_reset:
+            self._metrics.resets.labels(self._model, decision.reason).inc()
+            self._outcome.insert(0, "reset")
 
-    def close(self, turn: Turn | None, action: str) -> None:
-        self._metrics.requests.labels(self._model, self._api, action).inc()
-        words = [turn.entry.conversation if turn and turn.entry else "-", self._model, action]
-        if turn:
-            state, reason = turn.plan.state, turn.plan.reason
-            words += [f"({reason})"] if reason else []
-            words.append(
-                f"{state.received * state.token_ratio:,.0f} -> {state.planned * state.token_ratio:,.0f} tokens"
-            )
-            if turn.mode == "on":
-                for tier, tokens in () if turn.reply else state.view.tokens_by_tier(turn.history).items():
-                    self._metrics.tier_tokens.labels(self._model, tier).inc(max(0, round(tokens * state.token_ratio)))
-                if reason:
-                    self._metrics.rewrites.labels(self._model, reason).inc()
-                if turn.plan.was_reset:
-                    self._metrics.resets.labels(self._model, reason).inc()
-                    self._outcome.insert(0, "reset")
-        log.info("%s", ", ".join([" ".join(words), *(f"retried ({cause})" for cause in self._retries), *self._outcome]))
+
+def _saving(bill: Bill) -> str:
+    verb = "saved"
+    saved = bill.direct_cost - bill.cost
+    if bill.planned_cost is not None:
+        verb = "would save"
+        saved = bill.cost - bill.planned_cost
+    sign = "-" if saved < 0 else ""
+    return f"{verb} {sign}${abs(saved):.4f}"

@@ -21,8 +21,8 @@ from starlette.types import ASGIApp
 from uvicorn.supervisors import Multiprocess
 
 from tierwise.archive.database import StoreError
-from tierwise.engine.services import Services
 from tierwise.server.app import create_app
+from tierwise.server.shared import Shared
 from tierwise.settings import Settings, SettingsError
 
 log = logging.getLogger("tierwise")
@@ -127,9 +127,8 @@ def _end_with_supervisor() -> None:
 
 
 async def _rehearse(settings: Settings) -> None:
-    services = Services(settings, time.time)
-    await services.start()
-    await services.stop()
+    async with Shared(settings, time.time).running():
+        pass
 
 
 def _allow_many_sockets() -> None:

@@ -1,13 +1,12 @@
 """Which upstream serves a model, and who may spend a key that we hold."""
 
 import os
-from fnmatch import fnmatchcase
+from collections.abc import Mapping
 
 from tierwise.common.errors import Rejected
+from tierwise.common.routes import route_for
 from tierwise.common.scope import Scopes
-from tierwise.server.client import Client
 from tierwise.settings import Route, Settings, SettingsError
-from tierwise.upstream import urls
 from tierwise.upstream.direct import Direct, WithHeldKey
 from tierwise.upstream.http import Http
 from tierwise.upstream.target import Target
@@ -19,36 +18,35 @@ class Router:
     http: Http  # set once the event loop runs
 
     def __init__(self, settings: Settings, scopes: Scopes) -> None:
-        self._settings, self._scopes = settings, scopes
-        self._routes = [(route, held_key(route)) for route in settings.routes]
+        self._settings = settings
+        self._scopes = scopes
+        self._keys = {route.key_env: held_key(route) for route in settings.routes}
 
-    def target(self, api: Api, model: str, client: Client) -> Target:
-        """Raises Rejected if this client can't use the model's route."""
-        for route, key in self._routes:
-            if fnmatchcase(model, route.model):
-                return self._routed(route, key, api, model, client)
-        return Direct(self.http, self.fallback(api))
-
-    def model_behind(self, model: str) -> str:
-        """A route may give the client's name to another model, whose prices and rules then apply."""
-        route = next((route for route, _ in self._routes if fnmatchcase(model, route.model)), None)
-        return (route and route.litellm and route.litellm.model) or model
-
-    def fallback(self, api: Api) -> str:
-        return self._settings.upstream or urls.vendor(api)
-
-    def _routed(self, route: Route, key: str | None, api: Api, model: str, client: Client) -> Target:
-        if route.holds_key and self._scopes.named(client.headers) is None:
+    def target(self, api: Api, model: str, headers: Mapping[str, str]) -> Target:
+        """Finds the way to a model, and raises Rejected if a client with these headers can't use it."""
+        route = route_for(self._settings, model)
+        if route is None:
+            return Direct(self.http, self.fallback(api))
+        if route.holds_key and self._scopes.named(headers) is None:
             raise Rejected(401, "This model needs a client key that the proxy's settings list under 'tenants'.")
+
+        key = self._keys[route.key_env]
         if route.litellm:
-            if api.name != "chat":
+            if api is not Translated.api:
                 raise Rejected(400, "This model's route goes through litellm, which serves only /v1/chat/completions.")
             return Translated(route.litellm, model, key, self._settings.upstream_timeout)
         assert route.upstream
-        return WithHeldKey(self.http, route.upstream, api, key) if key else Direct(self.http, route.upstream)
+        if key:
+            return WithHeldKey(self.http, route.upstream, api, key)
+        return Direct(self.http, route.upstream)
+
+    def fallback(self, api: Api) -> str:
+        """The base URL for what no route takes."""
+        return self._settings.upstream or api.vendor
 
 
 def held_key(route: Route) -> str | None:
+    """Reads the key that a route names from the environment."""
     if route.key_env is None:
         return None
     key = os.environ.get(route.key_env, "").strip()

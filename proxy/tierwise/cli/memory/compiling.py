@@ -46,8 +46,8 @@ def dream(admin: "MemoryAdmin", model: str | None, api: str | None, dry_run: boo
     import asyncio
 
     from tierwise.commands.dreaming import on_command
+    from tierwise.common.errors import SideError
     from tierwise.common.scope import Scope
-    from tierwise.jobs.side_calls import SideError
     from tierwise.memory.dreamer import PASS_SECONDS, CapReached, Unusable
     from tierwise.memory.store import personal
 
@@ -62,7 +62,7 @@ def dream(admin: "MemoryAdmin", model: str | None, api: str | None, dry_run: boo
                 scope = Scope(each.tenant, each.user, each.project)
                 if scope not in scopes:
                     continue
-                line = parts.line(each.tenant, model or each.model, api or (None if model else each.api))
+                line = parts.side_model(each.tenant, model or each.model, api or (None if model else each.api))
                 job = f"dream:{scope.key.hex()}"
                 if not parts.jobs.claim(job, time.time(), PASS_SECONDS):
                     say(f"{each.id}: skipped, since another process is dreaming for this user", err=True)
@@ -112,8 +112,8 @@ def ingest(
 
     from tierwise.commands.dreaming import on_command
     from tierwise.commands.memory import documents
+    from tierwise.common.errors import SideError
     from tierwise.common.scope import Scope
-    from tierwise.jobs.side_calls import SideError
     from tierwise.memory.dreamer import Unusable
     from tierwise.memory.store import owners
     from tierwise_core.memory import dreaming
@@ -130,7 +130,7 @@ def ingest(
 
     async def run() -> None:
         async with on_command(admin.settings, admin.database) as parts:
-            line = parts.line(owner.tenant, chosen, api)
+            line = parts.side_model(owner.tenant, chosen, api)
             chars = min(_BATCH_CHARS, line.profile.window or _BATCH_CHARS)
             for record in records:
                 name = record[0].source.document

@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+from tierwise_core.planner.situation import Plan, Situation
+
 from tierwise.archive.store import Branch
 from tierwise.commands.replay.policies import Prompt, summary_tokens
 from tierwise.commands.replay.requests import Block, RecordedRequest, block_of
@@ -16,7 +18,6 @@ from tierwise_core.conversation.reader import Reader
 from tierwise_core.conversation.state import State
 from tierwise_core.conversation.view import Summary
 from tierwise_core.planner import planner
-from tierwise_core.planner.situation import Plan, Situation
 from tierwise_core.recall import tools
 from tierwise_core.steering import notes, summarising
 

@@ -10,7 +10,7 @@ from starlette.routing import Route
 
 from tierwise.archive.browse import Archive
 from tierwise.archive.restore import restored
-from tierwise.engine.services import Services
+from tierwise.engine.parts import Parts
 from tierwise.server.admin.access import problem
 from tierwise_core.common.transcript import Command
 from tierwise_core.steering import commands
@@ -22,8 +22,8 @@ class _Options(msgspec.Struct, forbid_unknown_fields=True):
     instructions: str = ""
 
 
-def routes(services: Services) -> list[Route]:
-    archive = Archive(services.database)
+def routes(parts: Parts) -> list[Route]:
+    archive = Archive(parts.database)
 
     def queueing(name: Literal["summarize", "compact"]) -> Route:
         async def queue(request: Request) -> Response:
@@ -37,14 +37,14 @@ def routes(services: Services) -> list[Route]:
             except (msgspec.DecodeError, UnicodeError) as error:
                 return problem(400, f'The body should be empty, or JSON such as {{"instructions": "…"}}: {error}')
             conversation = await asyncio.to_thread(archive.find, request.path_params["id"])
-            await services.database.run(services.store.queue, conversation.id, Command(name, options.instructions))
+            await parts.database.run(parts.store.queue, conversation.id, Command(name, options.instructions))
             return JSONResponse({"conversation": conversation.id, "queued": name}, 202)
 
         return Route(f"/conversations/{{id}}/{name}", queue, methods=["POST"])
 
     def context(request: Request) -> Response:
         conversation = archive.find(request.path_params["id"])
-        history, view = restored(archive, services.reader, conversation, archive.requests(conversation)[-1])
-        return PlainTextResponse(commands.describe_context(history, view, services.settings.budget) + "\n")
+        history, view = restored(archive, parts.reader, conversation, archive.requests(conversation)[-1])
+        return PlainTextResponse(commands.describe_context(history, view, parts.settings.budget) + "\n")
 
     return [queueing("summarize"), queueing("compact"), Route("/conversations/{id}/context", context)]

@@ -9,7 +9,7 @@ from starlette.types import ASGIApp
 from tierwise.archive.browse import NotFound
 from tierwise.archive.database import StoreError
 from tierwise.common import identity
-from tierwise.engine.services import Services
+from tierwise.engine.parts import Parts
 from tierwise.server.admin import commands
 from tierwise.server.admin.access import guarded, problem
 from tierwise.server.inspector import routes as inspector
@@ -17,13 +17,13 @@ from tierwise.server.inspector import routes as inspector
 PREFIX = "/_tierwise"
 
 
-def site(services: Services, private: bool) -> ASGIApp:
+def site(parts: Parts, private: bool) -> ASGIApp:
     def identify(_: Request) -> Response:
-        return JSONResponse(identity.describe(services.settings) | {"private": private})
+        return JSONResponse(identity.describe(parts.settings) | {"private": private})
 
     def explain(_: Request, error: Exception) -> Response:
         return problem(404 if isinstance(error, NotFound) else 503, str(error))
 
-    routes = [Route(identity.PATH.removeprefix(PREFIX), identify), *commands.routes(services)]
-    routes += inspector.routes(services, PREFIX)
-    return guarded(Starlette(routes=routes, exception_handlers={StoreError: explain}), services.settings)
+    routes = [Route(identity.PATH.removeprefix(PREFIX), identify), *commands.routes(parts)]
+    routes += inspector.routes(parts, PREFIX)
+    return guarded(Starlette(routes=routes, exception_handlers={StoreError: explain}), parts.settings)

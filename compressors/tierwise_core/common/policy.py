@@ -1,0 +1,36 @@
+"""How one request is to be treated. Nothing after the engine's first step reads these choices from the settings."""
+
+from dataclasses import dataclass, field
+from typing import Literal, get_args
+
+from tierwise_core.common.profiles import Profile
+
+Mode = Literal["on", "off", "shadow"]
+SMALLEST_BUDGET = 1000
+
+
+@dataclass(frozen=True)
+class Features:
+    """What a conversation gets besides the ladder and recall."""
+
+    side_calls: bool = True  # there is a way to ask a model ourselves
+    summaries: bool = True
+    self_manage: bool = False
+    notes_writable: bool = False
+    memory: bool = False
+
+
+@dataclass(frozen=True)
+class Policy:
+    """The mode and the budget of a request. The engine fills in the rest, from its settings and the model."""
+
+    mode: Mode = "on"
+    budget: int = 96_000  # tokens of history
+    profile: Profile = field(default_factory=Profile, kw_only=True)
+    features: Features = field(default_factory=Features, kw_only=True)
+
+    def __post_init__(self) -> None:
+        if self.mode not in get_args(Mode):
+            raise ValueError(f"mode must be 'on', 'off' or 'shadow', not {self.mode!r}")
+        if self.budget < SMALLEST_BUDGET:
+            raise ValueError(f"budget must be at least {SMALLEST_BUDGET} tokens, not {self.budget}")

@@ -1,0 +1,135 @@
+"""From a history and the last state to a decision. Only this folder changes a conversation's prefix.
+
+`advance` is a pure function: the same arguments give the same bytes, in the server, in replay and after a restart.
+"""
+
+from dataclasses import replace
+
+from msgspec import structs
+
+from tierwise_core.common.policy import Policy
+from tierwise_core.common.transcript import Command
+from tierwise_core.conversation.history import History
+from tierwise_core.conversation.markers import marking
+from tierwise_core.conversation.state import State
+from tierwise_core.planner import additions, drafts, fallback, timing
+from tierwise_core.planner.decision import Action, Decision
+from tierwise_core.planner.drafts import Draft
+from tierwise_core.planner.inputs import Inputs, Needs
+from tierwise_core.planner.planning import Planning
+from tierwise_core.steering import commands, summarising
+
+
+def advance(history: History, state: State, policy: Policy, inputs: Inputs) -> Decision:
+    """Decides what to send for a history. `state` is what the request for its longest known prefix left."""
+    if inputs.retry:
+        draft = fallback.after_refusal(history, policy, inputs, inputs.retry)
+        return _decision(history, policy, inputs, draft)
+
+    planning = Planning.of(history, state, policy, inputs)
+    if inputs.append_only:
+        draft = _held(planning)
+    elif planning.command:
+        draft = _obeying(planning, planning.command)
+    else:
+        draft = _with_recall(planning, drafts.best(planning))
+    return _decision(history, policy, inputs, draft)
+
+
+def needs(history: History, state: State, policy: Policy, inputs: Inputs) -> Needs:
+    """Says which of the dear inputs `advance` would use. It renders nothing, so it is cheap."""
+    planning = Planning.of(history, state, policy, inputs)
+    rewrite = timing.may_rewrite(planning)
+    if planning.command:
+        return Needs(rewrite, planning.asked.cut if planning.asked else None)
+    has_sources = rewrite or planning.view.whole_from > 0 or inputs.memory is not None
+    wants_recall = planning.reserve > 0 and policy.mode != "off"
+    return Needs(rewrite, search=wants_recall and has_sources)
+
+
+def _held(planning: Planning) -> Draft:
+    """Keeps the last view, for a request that must change nothing or could not be planned."""
+    draft = drafts.appended(planning)
+    has_command = planning.history.command is not None
+    if has_command and planning.inputs.failed and planning.policy.mode == "on":
+        draft = replace(draft, reply=commands.FAILED)
+    return replace(draft, as_it_came=has_command or planning.view.is_empty)
+
+
+def _obeying(planning: Planning, command: Command) -> Draft:
+    """Carries out a command. A typed one gets our reply; after one from the admin route, the request goes on."""
+    history = planning.history
+    if history.command is None:
+        return drafts.best(planning)
+    before = commands.hiding(history, planning.previous.view)
+    if planning.asked:
+        draft = drafts.best(planning)
+        reply = commands.done(history, before, draft.state.view, planning.asked, planning.inputs.summary_trouble)
+        return replace(draft, reply=reply)
+    reply = commands.NOTHING_TO_DO
+    if command.name == "context":
+        reply = commands.describe_context(history, before, planning.policy.budget)
+    return replace(drafts.appended(planning), reply=reply)
+
+
+def _with_recall(planning: Planning, draft: Draft) -> Draft:
+    """Adds what is out of view and bears on the newest message, for a model that has no tools to fetch it."""
+    allowance = int(planning.reserve / draft.state.token_ratio)
+    tokens = min(allowance, draft.spare)
+    view = additions.with_recall(planning.history, draft.state.view, planning.inputs, tokens)
+    if view is draft.state.view:
+        return draft
+    state = structs.replace(draft.state, view=view)
+    return replace(draft, state=state, as_it_came=False, is_short=False)
+
+
+def _decision(history: History, policy: Policy, inputs: Inputs, draft: Draft) -> Decision:
+    view = draft.state.view
+    planned = view.prompt_tokens(history)
+    markers = marking(history, view, policy.profile)
+    if draft.is_short and not markers.marked:  # we start no caching that the client didn't ask for
+        markers = markers._replace(needs_end=False)
+    return Decision(
+        action=_action(policy, inputs, draft),
+        reason=draft.reason,
+        was_reset=draft.was_reset,
+        view=view,
+        markers=markers,
+        sends_view=policy.mode == "on" and not draft.as_it_came,
+        reply=draft.reply,
+        state=_state_to_store(policy, draft, planned),
+        previous=draft.previous,
+        cold=draft.cold,
+        planned=planned,
+        kept=draft.kept,
+        spare=draft.spare,
+        summary_is_due=_summary_is_due(history, policy, inputs, draft),
+    )
+
+
+def _action(policy: Policy, inputs: Inputs, draft: Draft) -> Action:
+    if inputs.failed:
+        return "fail-open"
+    if policy.mode != "on":
+        return policy.mode
+    if draft.reply:
+        return "command"
+    if draft.reason:
+        return "rewritten"
+    return "forwarded" if draft.state.view.is_empty else "appended"
+
+
+def _state_to_store(policy: Policy, draft: Draft, planned: int) -> State:
+    if policy.mode == "off":  # the next request must find the view that the provider last saw
+        return structs.replace(draft.state, view=draft.previous.view, planned=planned)
+    if draft.reply and draft.reason:  # the provider has not seen this view, so the next request's miss is ours
+        return structs.replace(draft.state, planned=0)
+    return structs.replace(draft.state, planned=planned)
+
+
+def _summary_is_due(history: History, policy: Policy, inputs: Inputs, draft: Draft) -> bool:
+    has_command = history.command or inputs.queued_command
+    if not policy.features.summaries or policy.mode == "off" or inputs.append_only or has_command:
+        return False
+    view = draft.state.view
+    return summarising.is_due(history, view, view.summary, summarising.budget_of(policy, draft.state), draft.spare)

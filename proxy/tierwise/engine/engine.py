@@ -1,0 +1,231 @@
+"""The engine: from a request to the bodies that go to the provider, and from its answers to the client's reply.
+
+The server, replay, eval and apps that use the library all run the same loop: `prepare`, post, and then `answered` or
+`refused`, until there is a `Reply`. Whatever of ours goes wrong on the way, the request still goes out.
+"""
+
+import asyncio
+import logging
+import secrets
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Self
+
+from tierwise.archive.database import Database
+from tierwise.archive.opening import open_database
+from tierwise.archive.store import Branch
+from tierwise.engine import hidden_rounds
+from tierwise.engine.failures import report_failure
+from tierwise.engine.hidden_rounds import HiddenRounds
+from tierwise.engine.messages import Progress, Reply, Send
+from tierwise.engine.parts import Parts
+from tierwise.engine.policy import Policies
+from tierwise.engine.request import Request
+from tierwise.engine.settling import settle
+from tierwise.engine.storing import Storing
+from tierwise.engine.turn import Arrival, Turn
+from tierwise.engine.turns import Turns
+from tierwise.settings import Settings
+from tierwise_core.apis.refusals import Refusal, refusal
+from tierwise_core.apis.requests import BadRequest
+from tierwise_core.common.exact_json import BadJson, Json
+from tierwise_core.common.policy import Policy
+from tierwise_core.planner import outgoing
+from tierwise_core.planner.accounting import Bill
+from tierwise_core.steering import rounds
+
+log = logging.getLogger("tierwise")
+
+_REFUSED_STATUSES = (200, 400, 413, 422)  # 200 is for an error inside a stream
+
+
+class Engine:
+    """Shortens histories and archives them. Use it with `async with`, since it owns the archive and background jobs."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        *,
+        clock: Callable[[], float] = time.time,
+        database: Database | None = None,
+    ) -> None:
+        self.parts = Parts(settings, database or open_database(settings), clock)
+        self._policies = Policies(settings)
+        self._storing = Storing(self.parts)
+        self._turns = Turns(self.parts, self._storing)
+        self._refuse_usage_option: set[str] = set()  # names of upstreams
+        self._explained: set[str] = set()  # notices that the log gives only once
+
+    async def __aenter__(self) -> Self:
+        self.parts.start()
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.parts.stop()
+        self._turns.close()
+
+    async def prepare(self, request: Request, policy: Policy | None = None) -> Send | Reply:
+        """Archives a request, and returns what to send for it. A typed command such as /compact gets a Reply at once.
+
+        Raises ValueError, with the cause, for a body that is not a request of its API.
+        """
+        progress = await self._plan(request, policy, stores=True)
+        if progress.turn and progress.turn.decision.reply:
+            return await self._reply_to_command(progress, progress.turn)
+        return self._send(progress)
+
+    async def preview(self, request: Request, policy: Policy | None = None) -> Send:
+        """Returns the conversation's present view with the new messages whole, and stores nothing."""
+        return self._send(await self._plan(request, policy, stores=False))
+
+    async def answered(self, send: Send, answer: Json) -> Send | Reply:
+        """Takes the provider's whole response. If the model called only our tools, their results are the next Send."""
+        progress = _with_usage(send.progress, answer)
+        turn = progress.turn
+        screen = progress.screen
+        if turn is None or screen is None or not answer:
+            return Reply(progress, answer, await self._settle(progress, answer))
+
+        try:
+            hidden = await hidden_rounds.after_reply(self.parts, turn, screen, progress.hidden, answer)
+        except asyncio.CancelledError:  # the rounds so far were paid for
+            await self._settle(progress, {})
+            raise
+        if hidden.goes_on:
+            return self._send(replace(progress, hidden=hidden))
+
+        final = hidden_rounds.with_last_word(turn, screen, hidden)
+        last_word = None if final is hidden else final.replies[-1]
+        shown = progress.body.api.shown(final.replies, screen)
+        progress = replace(progress, hidden=final)
+        return Reply(progress, shown, await self._settle(progress, shown), last_word)
+
+    async def refused(self, send: Send, status: int, error: bytes) -> Send | None:
+        """Takes the provider's error, and returns another body to try. None means that the error is the client's."""
+        progress = send.progress
+        found = refusal(error) if status in _REFUSED_STATUSES else None
+        if found is None or found.cause in progress.retried:
+            return None
+        mended = await self._mended(send, found)
+        if mended is None:
+            return None
+        return self._send(replace(mended, retried=(*progress.retried, found.cause)))
+
+    async def abandon(self, send: Send, partial: Json | None = None) -> Reply:
+        """Records what a request has cost that will get no whole answer. `partial` is what came of a stream."""
+        progress = _with_usage(send.progress, partial or {})
+        seen = partial if partial and progress.screen is None else {}  # held calls may be half written
+        bill = await self._settle(progress, seen) if seen or progress.usages else None
+        return Reply(progress, seen, bill)
+
+    async def finish_jobs(self) -> None:
+        """Waits for the work that runs in the background, such as summaries."""
+        await self.parts.background.finish()
+
+    async def _plan(self, request: Request, asked: Policy | None, stores: bool) -> Progress:
+        body = request.parsed()
+        progress = Progress(request, body, self._policies.complete(request, body, asked))
+        try:
+            with self.parts.indexes.idle_gate:
+                return replace(progress, turn=await self._turn(progress, stores))
+        except (BadJson, BadRequest):
+            raise
+        except Exception as error:
+            report_failure(self.parts.metrics, "read", error)
+            return replace(progress, failed=True)
+
+    async def _turn(self, progress: Progress, stores: bool) -> Turn | None:
+        """Returns None for a request that goes out as it came, with nothing stored."""
+        request = progress.request
+        body = progress.body
+        field = body.api.server_history(body.fields)
+        if field:
+            self._explain_once(field)
+        if field or not body.messages:
+            return None
+        history = await self.parts.reading.history(body)
+        if any(message.refers for message in history.info):
+            self._explain_once("item_reference")
+            return None
+
+        side_model = self._policies.side_model(request, body, progress.policy)
+        arrival = Arrival(Branch(request.scope, history), progress.policy, side_model)
+        is_for_provider = request.purpose == "compact" and history.command
+        if stores and not is_for_provider:
+            return await self._turns.begin(arrival)
+        return await self._turns.preview(arrival)
+
+    def _explain_once(self, field: str) -> None:
+        if field not in self._explained:
+            self._explained.add(field)
+            log.warning(
+                "Requests with '%s' keep their history on the provider's side, so they pass untouched and nothing is"
+                " saved. To save, have the client send the whole history (in Responses, with store: false).",
+                field,
+            )
+
+    async def _reply_to_command(self, progress: Progress, turn: Turn) -> Reply:
+        """Clients judge by the usage how full their context is, so the reply gives the new size."""
+        body = progress.body
+        text = turn.decision.reply or ""
+        reply = body.api.own_reply(text, secrets.token_hex(12), body.model, turn.decision.tokens_planned)
+        await self._settle(progress, reply)
+        return Reply(progress, reply, last_word=reply)
+
+    def _send(self, progress: Progress) -> Send:
+        changes = self._usage_option(progress)
+        turn = progress.turn
+        if turn and turn.decision.sends_view:
+            try:
+                return Send(progress, hidden_rounds.request_body(turn, progress.hidden, changes), bool(changes))
+            except Exception as error:
+                report_failure(self.parts.metrics, "plan", error)
+                progress = _failed_open(progress)
+        if "thinking" in progress.retried:
+            body = outgoing.without_thinking(progress.body, progress.policy.profile, changes)
+        else:
+            body = outgoing.as_it_came(progress.body, changes)
+        return Send(progress, body, bool(changes))
+
+    def _usage_option(self, progress: Progress) -> Json:
+        """Only a proxy can hide from its client a usage that the client didn't ask for."""
+        body = progress.body
+        proxied = progress.request.proxied
+        if not body.streams or proxied is None or proxied.upstream in self._refuse_usage_option:
+            return {}
+        return body.api.usage_option(body.value("stream_options"))
+
+    async def _mended(self, send: Send, found: Refusal) -> Progress | None:
+        progress = send.progress
+        turn = progress.turn
+        if found.cause == "usage_option":
+            if not send.asks_for_usage or progress.request.proxied is None:
+                return None
+            self._refuse_usage_option.add(progress.request.proxied.upstream)
+            return progress
+
+        if turn is None or progress.policy.mode != "on":  # the client's own request can lose only its thinking
+            return progress if found.cause == "thinking" else None
+        if found.cause == "thinking":
+            retry = await self._turns.drop_thinking(turn, found)
+            return _following(progress, retry) if retry else _failed_open(progress)
+        in_rounds = rounds.tokens(turn.history, progress.hidden.messages)
+        retry = await self._turns.after_overflow(turn, found, in_rounds)
+        return _following(progress, retry) if retry else None
+
+    async def _settle(self, progress: Progress, reply: Json) -> Bill | None:
+        return await settle(self._storing, self.parts.metrics, progress, reply)
+
+
+def _with_usage(progress: Progress, answer: Json) -> Progress:
+    usage = progress.body.api.usage(answer)
+    return replace(progress, usages=(*progress.usages, usage)) if usage else progress
+
+
+def _following(progress: Progress, turn: Turn) -> Progress:
+    return replace(progress, turn=turn, hidden=hidden_rounds.without_thinking(turn, progress.hidden))
+
+
+def _failed_open(progress: Progress) -> Progress:
+    return replace(progress, turn=None, failed=True, hidden=HiddenRounds())

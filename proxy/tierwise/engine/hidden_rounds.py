@@ -1,0 +1,132 @@
+"""One request's hidden rounds: while the model calls only our tools, we answer it and ask again."""
+
+import secrets
+from dataclasses import dataclass, field, replace
+
+from tierwise.archive.attachments import Attachment
+from tierwise.archive.conversion import pack_rounds
+from tierwise.engine.parts import Parts
+from tierwise.engine.toolbox import Toolbox, ToolUse
+from tierwise.engine.turn import Turn
+from tierwise_core.apis.api import Api
+from tierwise_core.apis.requests import Items
+from tierwise_core.common.exact_json import Json
+from tierwise_core.common.transcript import REPLY_PREFIX, Text
+from tierwise_core.planner import outgoing
+from tierwise_core.recall.guard import Guard
+from tierwise_core.steering import rounds
+
+MOST_ROUNDS = 6  # then one in which the model is told so, and one in which it can't call our tools
+_NO_ANSWER = f"{REPLY_PREFIX} The model kept making calls that could not be passed on. Please ask it to continue."
+
+
+@dataclass(frozen=True)
+class HiddenRounds:
+    """The rounds of a request so far."""
+
+    replies: tuple[Json, ...] = ()  # the provider's, one for each round
+    messages: tuple[bytes, ...] = ()  # the answers that called only our tools, and our results
+    last_answer: Items = field(default_factory=list)
+    last_results: tuple[bytes, ...] = ()  # for our calls in it, beside the app's
+    goes_on: bool = False  # the model has our results, and must be asked again
+    use: ToolUse = field(default_factory=ToolUse)
+
+    @property
+    def is_over_limit(self) -> bool:
+        return len(self.replies) > MOST_ROUNDS
+
+
+def request_body(turn: Turn, hidden: HiddenRounds, changes: Json) -> bytes:
+    """Writes the next round's request. After too many rounds, the model can't call our tools."""
+    history = turn.history
+    our_tools = True
+    if hidden.is_over_limit and history.body.forces:
+        our_tools = False
+    elif hidden.is_over_limit:
+        changes = changes | {"tool_choice": history.api.no_tools}
+    return outgoing.planned(history, turn.decision, changes, hidden.messages, our_tools)
+
+
+def without_thinking(turn: Turn, hidden: HiddenRounds) -> HiddenRounds:
+    """Drops thinking that was bound to the old view, for a request that has been planned again."""
+    api = turn.history.api
+    messages = tuple(api.without_thinking(raw, turn.policy.profile) for raw in hidden.messages)
+    return replace(hidden, messages=messages)
+
+
+async def after_reply(parts: Parts, turn: Turn, screen: Guard, hidden: HiddenRounds, reply: Json) -> HiddenRounds:
+    """Takes a round's reply, and answers the calls in it that are ours."""
+    api = turn.history.api
+    answers = api.answers(reply)
+    answer = answers[0] if len(answers) == 1 else []
+    hidden = replace(hidden, replies=(*hidden.replies, reply), last_answer=answer, goes_on=False)
+    calls = api.calls(answer) if answer else []
+    ours = [call for call in calls if screen.hides(call.name, call.text)]
+    if not ours:
+        return hidden
+
+    only_ours = len(ours) == len(calls)
+    if only_ours and _must_end(turn, hidden):
+        visible = api.answers(api.shown([reply], screen))
+        return replace(hidden, last_answer=visible[0] if visible else [])
+
+    toolbox = Toolbox(parts, turn, screen, hidden.use, is_closed=hidden.is_over_limit)
+    outcomes = [(call.id, await toolbox.answer(call)) for call in ours]
+    results = tuple(api.pack([result]) for result in api.results(answer, outcomes))
+    if not only_ours:
+        return replace(hidden, last_results=results, use=toolbox.use)
+    messages = (*hidden.messages, _sendable(turn, answer), *results)
+    return replace(hidden, messages=messages, goes_on=True, use=toolbox.use)
+
+
+def with_last_word(turn: Turn, screen: Guard, hidden: HiddenRounds) -> HiddenRounds:
+    """Adds a reply of our own as the last round, if hiding has left the client nothing."""
+    api = turn.history.api
+    visible = api.answers(api.shown(hidden.replies, screen))
+    if not _hides_anything(api, screen, hidden) or any(_is_an_answer(api, answer) for answer in visible):
+        return hidden
+    usage = api.usage(hidden.replies[-1])
+    prompt_tokens = usage.prompt if usage else 0
+    reply = api.own_reply(_NO_ANSWER, secrets.token_hex(12), turn.history.body.model, prompt_tokens)
+    answer = api.say("assistant", _NO_ANSWER, turn.policy.profile)
+    return replace(hidden, replies=(*hidden.replies, reply), last_answer=answer)
+
+
+def attachment(turn: Turn, hidden: HiddenRounds, visible: list[Items]) -> Attachment | None:
+    """Returns what to splice in when the client sends the visible answer back."""
+    had_rounds = hidden.messages or hidden.last_results
+    if not had_rounds or not hidden.last_answer or len(visible) != 1:
+        return None
+    answer = _sendable(turn, hidden.last_answer)
+    record = rounds.Rounds(hidden.messages, answer, hidden.last_results, hidden.use.log, hidden.use.chosen)
+    key = rounds.key(turn.history.api, visible[0])
+    return Attachment(turn.branch.nodes[-1], "rounds", key, pack_rounds(record))
+
+
+def _must_end(turn: Turn, hidden: HiddenRounds) -> bool:
+    if len(hidden.replies) > MOST_ROUNDS + 1:
+        return True
+    # Under a JSON format, a second text would spoil the first.
+    return turn.history.body.wants_json and _has_text(turn.history.api, hidden.last_answer)
+
+
+def _hides_anything(api: Api, screen: Guard, hidden: HiddenRounds) -> bool:
+    if len(hidden.replies) > 1:
+        return True
+    calls = [call for answer in api.answers(hidden.replies[0]) for call in api.calls(answer)]
+    return any(screen.hides(call.name, call.text) for call in calls)
+
+
+def _sendable(turn: Turn, answer: Items) -> bytes:
+    api = turn.history.api
+    copy = api.items(api.pack(answer))
+    is_stored = turn.history.body.value("store") is not False
+    return api.pack(rounds.sendable(api, copy, is_stored))
+
+
+def _has_text(api: Api, answer: Items) -> bool:
+    return any(isinstance(part, Text) and part.text.strip() for part in api.parts(answer))
+
+
+def _is_an_answer(api: Api, answer: Items) -> bool:
+    return _has_text(api, answer) or bool(api.calls(answer))

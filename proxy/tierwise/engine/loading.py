@@ -1,0 +1,100 @@
+"""Gathers the planner's inputs from the archive, the files, the indexes and the clock."""
+
+import asyncio
+from dataclasses import replace
+from typing import NamedTuple
+
+from tierwise.archive.store import Branch, Entry
+from tierwise.engine.failures import report_failure
+from tierwise.engine.parts import Parts
+from tierwise.engine.storing import Storing
+from tierwise.engine.turn import Arrival
+from tierwise_core.common.caches import BoundedCache
+from tierwise_core.common.profiles import HOUR
+from tierwise_core.conversation.state import State
+from tierwise_core.planner.inputs import Inputs, Needs
+from tierwise_core.recall.passages import newest_as_query
+
+_WINDOW_MEMORY = 24 * HOUR  # a local server may come back with a larger one
+
+
+class Loaded(NamedTuple):
+    inputs: Inputs
+    side_cost: float  # of a summary that was made for them
+
+
+class _Window(NamedTuple):
+    tokens: int
+    learned_at: float
+
+
+class Loading:
+    def __init__(self, parts: Parts, storing: Storing) -> None:
+        self._parts = parts
+        self._storing = storing
+        self._windows: BoundedCache[tuple[str, str], _Window] = BoundedCache(1000)
+
+    async def inputs(self, arrival: Arrival, found: Entry | None) -> Inputs:
+        """Loads what every request needs. `found` is the stored request that this one follows."""
+        parts = self._parts
+        branch = arrival.branch
+        memory = None
+        if parts.memory:
+            memory = await parts.database.look(parts.memory.remembered, branch)
+        return Inputs(
+            now=parts.clock(),
+            diverged=found is not None and not found.is_tip,
+            window=self._known_window(branch),
+            rounds=self._storing.rounds_since(branch, found) if found else (),
+            queued_command=found.command if found else None,
+            notes_files=parts.notes_files.read(branch.history, branch.scope.project),
+            memory=memory,
+        )
+
+    async def with_needs(self, arrival: Arrival, state: State, inputs: Inputs, needed: Needs) -> Loaded:
+        """Adds the dear inputs that the planner has asked for."""
+        cost = 0.0
+        command = arrival.history.command or inputs.queued_command
+        if command and needed.summary_until is not None:
+            subject = arrival.to_summarise(state.view)
+            attempt = await self._parts.summaries.on_command(subject, command, needed.summary_until)
+            inputs = replace(inputs, summary=attempt.summary, summary_trouble=attempt.trouble)
+            cost = attempt.cost
+        if needed.rewrite and inputs.summary is None:
+            inputs = await self.with_summary(arrival, state, inputs)
+        if needed.search:
+            can_lack_its_own = needed.rewrite or state.view.whole_from > 0
+            inputs = await asyncio.to_thread(self._with_matches, arrival.branch, inputs, can_lack_its_own)
+        return Loaded(inputs, cost)
+
+    async def with_summary(self, arrival: Arrival, state: State, inputs: Inputs) -> Inputs:
+        subject = arrival.to_summarise(state.view)
+        summary = await self._parts.database.look(self._parts.summaries.newest, subject)
+        return replace(inputs, summary=summary)
+
+    def learn_window(self, branch: Branch, tokens: int) -> None:
+        """Keeps the window that a provider has named, for the tenant's other conversations with that model."""
+        self._windows.put(_window_key(branch), _Window(tokens, self._parts.clock()))
+
+    def _known_window(self, branch: Branch) -> int | None:
+        window = self._windows.get(_window_key(branch))
+        if window and self._parts.clock() - window.learned_at < _WINDOW_MEMORY:
+            return window.tokens
+        return None
+
+    def _with_matches(self, branch: Branch, inputs: Inputs, searches_history: bool) -> Inputs:
+        """A search that fails costs the request only its recall. Blocks."""
+        parts = self._parts
+        try:
+            if searches_history:
+                matches = parts.indexes.search(branch, newest_as_query(branch.history), weighed=True)
+                inputs = replace(inputs, matches=matches)
+            if parts.memory:
+                inputs = replace(inputs, memory_matches=parts.memory.matches(branch))
+        except Exception as error:
+            report_failure(parts.metrics, "tool", error)
+        return inputs
+
+
+def _window_key(branch: Branch) -> tuple[str, str]:
+    return branch.scope.tenant, branch.history.body.model[:200]

@@ -1,0 +1,89 @@
+"""What the engine hands back: a body to send to the provider, or a reply for the client."""
+
+from dataclasses import dataclass, field
+
+from tierwise.engine.hidden_rounds import HiddenRounds
+from tierwise.engine.request import Request
+from tierwise.engine.turn import Turn
+from tierwise_core.apis.body import Body
+from tierwise_core.common.exact_json import Json
+from tierwise_core.common.policy import Policy
+from tierwise_core.common.usage import Usage
+from tierwise_core.planner.accounting import Bill
+from tierwise_core.planner.decision import Decision
+from tierwise_core.recall.guard import Guard
+
+
+@dataclass(frozen=True)
+class Progress:
+    """How far a request has come. The engine keeps nothing of a request but this."""
+
+    request: Request
+    body: Body
+    policy: Policy
+    turn: Turn | None = None  # None if the request is passed on unplanned
+    failed: bool = False  # it is unplanned because of a fault of ours
+    retried: tuple[str, ...] = ()  # the causes of the refusals that it was sent again after
+    usages: tuple[Usage, ...] = ()  # of its rounds so far
+    hidden: HiddenRounds = field(default_factory=HiddenRounds)
+
+    @property
+    def decision(self) -> Decision | None:
+        return self.turn.decision if self.turn else None
+
+    @property
+    def action(self) -> str:
+        if self.turn:
+            return self.turn.decision.action
+        return "fail-open" if self.failed else "passed"
+
+    @property
+    def conversation(self) -> str | None:
+        entry = self.turn and self.turn.entry
+        return entry.conversation if entry else None
+
+    @property
+    def screen(self) -> Guard | None:
+        """Tells the calls that the client must not see, if the answer may hold any."""
+        turn = self.turn
+        if turn is None or not turn.decision.sends_view or self.request.purpose != "answer":
+            return None
+        if turn.decision.view.is_empty or not turn.history.preamble.tool_names:
+            return None
+        return Guard(turn.history, turn.decision.view)
+
+
+@dataclass(frozen=True)
+class _Step:
+    progress: Progress = field(repr=False)
+
+    @property
+    def action(self) -> str:
+        """What was done to the request, as in the header x-tierwise-action."""
+        return self.progress.action
+
+    @property
+    def conversation(self) -> str | None:
+        """The conversation's id in the archive, if the request was stored."""
+        return self.progress.conversation
+
+    @property
+    def decision(self) -> Decision | None:
+        return self.progress.decision
+
+
+@dataclass(frozen=True)
+class Send(_Step):
+    """A body to post to the provider. Its answer goes to `Engine.answered`, and a refusal to `Engine.refused`."""
+
+    body: bytes = field(repr=False)
+    asks_for_usage: bool = False  # the client didn't, so its stream must not show any
+
+
+@dataclass(frozen=True)
+class Reply(_Step):
+    """The response for the client, in the API's own shape and without our hidden rounds."""
+
+    body: Json
+    bill: Bill | None = None  # None if the provider reported no usage
+    last_word: Json | None = None  # a part of `body` that we wrote, and that a stream has yet to carry

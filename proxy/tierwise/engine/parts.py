@@ -1,0 +1,55 @@
+"""The long-lived parts that an engine's requests share."""
+
+import asyncio
+from collections.abc import Callable
+
+from tierwise.archive.database import Database
+from tierwise.archive.jobs import Jobs
+from tierwise.archive.mirror import Mirror
+from tierwise.archive.store import Store
+from tierwise.common.metrics import Metrics
+from tierwise.engine.reading import Reading
+from tierwise.jobs.background import Background
+from tierwise.jobs.side_calls import SideCalls
+from tierwise.memory.dreamer import Dreamer
+from tierwise.memory.service import Memory
+from tierwise.recall.index import Indexes
+from tierwise.settings import Settings
+from tierwise.steering.notes_files import NotesFiles
+from tierwise.steering.summaries import Summaries
+
+
+class Parts:
+    def __init__(self, settings: Settings, database: Database, clock: Callable[[], float]) -> None:
+        self.settings = settings
+        self.database = database
+        self.clock = clock
+        self.metrics = Metrics()
+        self.reading = Reading()
+        self.reader = self.reading.reader
+        self.store = Store(database)
+        self.mirror = Mirror(database, settings.mirror_dir) if settings.mirror_dir else None
+        self.indexes = Indexes()
+        self.notes_files = NotesFiles(settings)
+
+        jobs = Jobs(database)
+        self.background = Background(jobs, clock)
+        self.side_calls = SideCalls(settings.side_tokens_per_day, jobs, self.metrics, self.reader.count, clock)
+        self.summaries = Summaries(self.store, self.side_calls, self.background, self.metrics)
+        self.dreamer = Dreamer(settings, jobs, self.reader, self.side_calls, self.background, self.metrics, clock)
+        self.memory = Memory(settings, database, self.reader, self.metrics, clock) if settings.memory else None
+
+    def start(self) -> None:
+        if self.memory:
+            self.background.keep(self.dreamer.watch())
+        if self.mirror:
+            self.mirror.start()
+
+    async def stop(self) -> None:
+        await self.background.stop()
+        if self.mirror:
+            await asyncio.to_thread(self.mirror.stop)
+        await asyncio.to_thread(self.indexes.close)
+        if self.memory:
+            await asyncio.to_thread(self.memory.close)
+        self.database.close()

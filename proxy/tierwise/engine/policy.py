@@ -1,0 +1,74 @@
+"""Makes a request's policy, from the settings, the model and what the caller asks for."""
+
+from dataclasses import replace
+
+from tierwise.common.catalog import Catalog
+from tierwise.common.errors import SideError
+from tierwise.common.routes import model_behind
+from tierwise.engine.request import Request
+from tierwise.jobs.side_calls import AskModel, SideModel
+from tierwise.jobs.stand_in import stand_in
+from tierwise.settings import Settings
+from tierwise_core.apis.body import Body
+from tierwise_core.common.policy import Features, Policy
+from tierwise_core.common.profiles import Profile
+
+
+def usual_policy(settings: Settings, rewrites: bool = True) -> Policy:
+    """Returns the settings' mode and budget. `rewrites` is False for a request that asks to be left alone."""
+    if settings.shadow:
+        return Policy("shadow", settings.budget)
+    return Policy("on" if rewrites else "off", settings.budget)
+
+
+class Policies:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._catalog = Catalog(settings.model_overrides)
+
+    def complete(self, request: Request, body: Body, asked: Policy | None) -> Policy:
+        """Adds the model's profile and the features that are on."""
+        settings = self._settings
+        policy = asked or usual_policy(settings)
+        can_ask = request.ask_model is not None
+        features = Features(
+            side_calls=can_ask,
+            summaries=settings.summaries and can_ask,
+            self_manage=settings.self_manage,
+            notes_writable=settings.notes_writable,
+            memory=settings.memory,
+        )
+        return replace(policy, profile=self._profile(_model(request, body)), features=features)
+
+    def side_model(self, request: Request, body: Body, policy: Policy) -> SideModel:
+        """Says who takes a request's side calls. In shadow mode nothing may be spent, so a stand-in does."""
+        name = self._settings.side_model or _model(request, body)
+        profile = self._profile(name)
+        tenant = request.scope.tenant
+        if policy.mode == "shadow":
+            budget = min(policy.budget, profile.window or policy.budget)
+            return SideModel(body.api, name, profile, tenant, stand_in(body.api, budget), is_stand_in=True)
+        return SideModel(body.api, name, profile, tenant, _with_side_errors(request.ask_model))
+
+    def _profile(self, model: str) -> Profile:
+        return self._catalog.profile(model_behind(self._settings, model))
+
+
+def _model(request: Request, body: Body) -> str:
+    return request.proxied.model if request.proxied else body.model
+
+
+def _with_side_errors(ask_model: AskModel | None) -> AskModel:
+    """An app's own client raises errors of its own, whose text may quote a key or the conversation."""
+
+    async def ask(body: bytes) -> bytes:
+        if ask_model is None:
+            raise SideError("the request has no ask_model")
+        try:
+            return await ask_model(body)
+        except SideError:
+            raise
+        except Exception as error:
+            raise SideError(f"ask_model raised {type(error).__name__}") from None
+
+    return ask

@@ -1,0 +1,42 @@
+"""Closes a request's account: its figures go to the metrics, and its answer to the archive."""
+
+import asyncio
+
+from tierwise.common.metrics import Metrics
+from tierwise.engine import hidden_rounds
+from tierwise.engine.messages import Progress
+from tierwise.engine.storing import Storing
+from tierwise_core.common.exact_json import Json
+from tierwise_core.planner import accounting
+from tierwise_core.planner.accounting import Bill
+
+
+async def settle(storing: Storing, metrics: Metrics, progress: Progress, reply: Json) -> Bill | None:
+    """Runs before the client's last byte, so that a client which has its answer can count on the archive too."""
+    bill = None
+    if progress.usages:
+        bill = accounting.bill(progress.decision, progress.policy, progress.usages)
+        _count(metrics, progress, bill)
+
+    turn = progress.turn
+    if turn:
+        answers = progress.body.api.answers(reply) if progress.request.purpose == "answer" else []
+        hidden = hidden_rounds.attachment(turn, progress.hidden, answers)
+        first = progress.usages[0] if progress.usages else None
+        await asyncio.shield(storing.finish(turn, answers, hidden, first, bill))
+    return bill
+
+
+def _count(metrics: Metrics, progress: Progress, bill: Bill) -> None:
+    model = metrics.model(progress.policy.profile.name)
+    for kind in ("original", "sent", "cached", "written"):
+        metrics.prompt_tokens.labels(model, kind).inc(getattr(bill, kind))
+    metrics.output_tokens.labels(model).inc(bill.output)
+    metrics.dollars.labels(model, "actual").inc(bill.cost)
+    metrics.dollars.labels(model, "direct").inc(bill.direct_cost)
+    if bill.hidden_rounds:
+        metrics.recall_dollars.labels(model).inc(bill.hidden_cost)
+    if bill.planned_cost is not None:
+        metrics.dollars.labels(model, "planned").inc(bill.planned_cost)
+    if bill.missed_cache and progress.decision:
+        metrics.cache_misses.labels(model, progress.decision.cold or "provider").inc()

@@ -1,0 +1,107 @@
+"""Writes requests and answers to the archive, and keeps the last few in memory for when it fails."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from tierwise.archive.attachments import Attachment
+from tierwise.archive.conversion import unpack_rounds
+from tierwise.archive.store import Branch, Entry, Figures
+from tierwise.engine.failures import report_failure
+from tierwise.engine.parts import Parts
+from tierwise.engine.turn import Turn
+from tierwise_core.apis.api import Api
+from tierwise_core.apis.requests import Items
+from tierwise_core.common.caches import BoundedCache
+from tierwise_core.common.exact_json import Bytes
+from tierwise_core.common.transcript import MessageInfo
+from tierwise_core.common.usage import Usage
+from tierwise_core.planner import accounting
+from tierwise_core.planner.accounting import Bill
+from tierwise_core.planner.inputs import StoredRounds
+
+
+class Storing:
+    def __init__(self, parts: Parts) -> None:
+        self._parts = parts
+        self._store = parts.store
+        self._recent: BoundedCache[bytes, Entry] = BoundedCache(400)
+        self._unstored: BoundedCache[bytes, Attachment] = BoundedCache(200)
+
+    async def find(self, branch: Branch) -> Entry | None:
+        """Finds the latest request for the longest known prefix of a history."""
+        return await self._store.database.look(self._store.find, branch)
+
+    def find_in_memory(self, branch: Branch) -> Entry | None:
+        for node in reversed(branch.nodes):
+            entry = self._recent.get(node)
+            if entry:
+                return entry
+        return None
+
+    def remember(self, entry: Entry) -> None:
+        self._recent.put(entry.node, entry)
+
+    def rounds_since(self, branch: Branch, found: Entry) -> tuple[StoredRounds, ...]:
+        """Collects the hidden rounds that may belong to the answers after a stored request."""
+        known = found.state.length
+        if known == len(branch.nodes):
+            return ()
+        attached = [(known, attachment) for attachment in found.attached if attachment.kind == "rounds"]
+        for position in range(known, len(branch.nodes)):
+            unstored = self._unstored.get(branch.nodes[position - 1])
+            if unstored:
+                attached.append((position, unstored))
+        return tuple(StoredRounds(at, each.key, unpack_rounds(each.data)) for at, each in attached)
+
+    async def commit(self, turn: Turn, found: Entry | None) -> Turn:
+        """Stores a request's new messages and its state. For a request that is stored already, the state is amended."""
+        decision = turn.decision
+        reason = None if turn.policy.mode == "off" else decision.reason
+        write = self._store.amend if turn.entry else self._store.commit
+        entry = await self._store.database.run(write, turn.branch, found, decision.state, decision.action, reason)
+        self.remember(entry)
+        self._tell_mirror(entry)
+        return replace(turn, entry=entry)
+
+    async def finish(
+        self,
+        turn: Turn,
+        answers: Sequence[Items],
+        hidden: Attachment | None,
+        usage: Usage | None,
+        bill: Bill | None,
+    ) -> None:
+        """Archives the model's answers. The client gets them whether or not that works."""
+        try:
+            if turn.entry:
+                entry = _calibrated(turn, turn.entry, usage)
+                messages = [self._messages(turn.history.api, answer) for answer in answers]
+                figures = _figures(bill) if bill else None
+                now = self._parts.clock()
+                await self._store.database.run(self._store.finish, turn.branch, entry, messages, figures, hidden, now)
+                self._tell_mirror(entry)
+                return
+        except Exception as error:
+            report_failure(self._parts.metrics, "answer", error)
+        if hidden:
+            self._unstored.put(hidden.node, hidden)
+
+    def _messages(self, api: Api, answer: Items) -> list[tuple[Bytes, MessageInfo]]:
+        _, messages = api.split([api.pack([item]) for item in answer])
+        return [(raw, self._parts.reader.info(api, raw)) for raw in messages]
+
+    def _tell_mirror(self, entry: Entry) -> None:
+        if self._parts.mirror:
+            self._parts.mirror.note(entry.conversation)
+
+
+def _calibrated(turn: Turn, entry: Entry, usage: Usage | None) -> Entry:
+    if usage is None or not usage.is_size:
+        return entry
+    decision = turn.decision
+    ours = decision.planned if turn.policy.mode == "on" else decision.state.received
+    return replace(entry, state=accounting.calibrated(entry.state, ours, usage.prompt))
+
+
+def _figures(bill: Bill) -> Figures:
+    return Figures(*(getattr(bill, name) for name in Figures._fields))

@@ -1,0 +1,29 @@
+"""What the server's requests share: the engine, and the ways to the providers."""
+
+import contextlib
+from collections.abc import AsyncIterator, Callable
+
+from tierwise.common.scope import Scopes
+from tierwise.engine.engine import Engine
+from tierwise.settings import Settings
+from tierwise.upstream import litellm_library
+from tierwise.upstream.http import Http
+from tierwise.upstream.router import Router
+
+
+class Shared:
+    def __init__(self, settings: Settings, clock: Callable[[], float]) -> None:
+        self.settings = settings
+        self.engine = Engine(settings, clock=clock)
+        self.scopes = Scopes(settings, self.engine.parts.database.secret)
+        self.router = Router(settings, self.scopes)
+
+    @contextlib.asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        self.router.http = Http(self.settings.upstream_timeout)
+        try:
+            async with self.engine:
+                yield
+        finally:
+            await self.router.http.close()
+            await litellm_library.close()

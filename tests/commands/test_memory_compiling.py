@@ -100,6 +100,7 @@ def test_an_untrusted_document_waits_for_sign_off(memory, ingest):
         ("notes.txt", "=====\nCall on 2024-04-04\n=====\n", [], "2024-04-04"),
         ("notes.txt", "2024-04-04\n\nIt was signed\non 3 March 2023 in Oslo\n---\n", [], "2024-04-04"),
         ("notes.txt", "2024-04-04\n\nSee you soon\n--\n", [], "2024-04-04"),
+        ("notes.md", "##\u00a0Call on 2024-04-04\n", [], "2024-04-04"),
     ],
 )
 def test_a_fact_has_its_line_and_the_nearest_date(memory, ingest, name, before, flags, since):
@@ -113,6 +114,7 @@ def test_a_fact_has_its_line_and_the_nearest_date(memory, ingest, name, before, 
     "before",
     [
         "- Call Eve\n- ",
+        "-\u3000Call Eve\n-\u3000Now ",
         "Decided:\n    1. Call Eve\n    2. ",
         "\u2022 Call Eve\n\u2022 ",
         "> - Call Eve\n> - ",

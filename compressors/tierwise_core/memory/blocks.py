@@ -18,6 +18,8 @@ DATE_LINE = 7  # the level of a line that holds only a date, which ranks below e
 
 # In plain text, an indented line is seldom code, and "[Ann]: hello" defines no link.
 _PARSER = MarkdownIt("commonmark").enable("table").disable(["code", "html_block", "reference", "inline"])
+# Some keyboards put a no-break or a wide space after "#" or "-", where Markdown takes only a plain one.
+_OTHER_SPACE = re.compile("[\u00a0\u202f\u3000]")
 _INDENTS = ("    ", "\t")
 _SHORTEST_UNDERLINE = 3  # since "--" comes before an email's signature
 # Plain text has items that Markdown doesn't know: bullets, and lines that begin with a speaker or a label.
@@ -63,7 +65,7 @@ class _Layout:
         self._code: set[int] = set()
         self.starts: set[int] = set()
         self.markup: set[int] = set()  # fences, rules and underlines
-        source = "\n".join(lines) + "\n"
+        source = _OTHER_SPACE.sub(" ", "\n".join(lines) + "\n")
         for token in _PARSER.parse(source):
             if token.map:
                 self._read(token, range(*token.map))

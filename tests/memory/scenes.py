@@ -5,7 +5,7 @@ import json
 import re
 
 from tests.recall.scenes import results
-from tests.steering.scenes import seen, settle
+from tests.steering.scenes import seen
 from tests.support import CLIENT_HEADER, eventually, tool
 from tierwise.archive.opening import open_database
 from tierwise.memory.store import FactStore
@@ -105,7 +105,7 @@ class Dreams:
         self.propose(**edits)
         self.pass_time()
         eventually(lambda: not self.proxy.archive.sql("SELECT id FROM conversations WHERE dreamed < length"))
-        settle(self.proxy)
+        self.proxy.settle()
 
     def pass_time(self):
         eventually(lambda: not self.proxy.archive.sql("SELECT id FROM conversations WHERE length % 2 = 1"))

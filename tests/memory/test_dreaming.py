@@ -3,7 +3,7 @@
 import pytest
 
 from tests.memory.scenes import DANIEL, PRIYA, brief, chat, fact, search, states, tell, versions
-from tests.steering.scenes import seen, settle
+from tests.steering.scenes import seen
 from tests.support import eventually, prose, text_of
 from tierwise.memory.dreamer import Dreamer
 from tierwise.simulator import Answer
@@ -118,7 +118,7 @@ def test_the_daily_cap_puts_the_rest_off_until_tomorrow(proxy, dreams, caplog):
     (agent := chat(proxy)).say(PRIYA["quote"])
     dreams.pass_time()
     eventually(lambda: "dream_tokens_per_day are spent" in caplog.text)
-    settle(proxy)
+    proxy.settle()
     assert len(proxy.provider.side_calls) == 1
 
     proxy.clock.advance(hours=24)

@@ -5,7 +5,7 @@ import zstandard
 from click.testing import CliRunner
 
 from tests.memory.scenes import PRIYA, brief, calling, chat, fact, search, states, store, tell, versions, write
-from tests.steering.scenes import seen, settle, work_calmly
+from tests.steering.scenes import seen, work_calmly
 from tests.support import CLIENT_HEADER, assert_append_only, eventually
 from tierwise.cli import main
 from tierwise.memory import forgetting
@@ -67,7 +67,7 @@ def test_summaries_that_retell_it_go(proxy, provider):
     agent.say("Let us begin.")
     write(agent, PRIYA)
     eventually(lambda: "Priya's job" in seen(work_calmly(proxy, agent, 1)[0]))
-    settle(proxy)
+    proxy.settle()
     proxy.restart()
     forget(proxy)
     assert traces(proxy) == []

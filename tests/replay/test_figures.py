@@ -4,7 +4,6 @@ import re
 import pytest
 
 from tests.replay.logs import ClaudeCode, Codex
-from tests.steering.scenes import settle
 from tests.support import BUDGET, CLIENT_HEADER
 from tierwise.commands.replay.policies import summary_tokens
 from tierwise.simulator import Answer, flavours
@@ -25,7 +24,7 @@ def test_replaying_an_archive_predicts_what_the_live_proxy_did(proxy, provider, 
     for step in range(120):
         clock.advance(hours=2 if step == 25 else 0, seconds=5)
         agent.work()
-        settle(proxy)
+        proxy.settle()
     ours = replay(proxy.data_dir, "--budget", BUDGET)["policies"]["tierwise"]
     [(cost, direct)] = proxy.archive.sql("SELECT SUM(cost + side_cost), SUM(direct_cost) FROM requests")
     # Replay has one token scale, where the proxy learns it as it goes, so a rewrite may come a step sooner or later.

@@ -8,7 +8,7 @@ import pytest
 
 from tests.memory.scenes import PRIYA, Dreams, brief, chat, versions
 from tests.recall.scenes import READ, SEARCH, go_on
-from tests.steering.scenes import BUDGET, PROVIDERS, Summariser, settle, summaries_in, work_until_summarising
+from tests.steering.scenes import BUDGET, PROVIDERS, Summariser, summaries_in, work_until_summarising
 from tests.support import CLIENT_HEADER, Agent, assert_append_only, eventually, rewrites
 from tierwise.memory import dreamer
 from tierwise.simulator import Answer, Simulator
@@ -18,12 +18,13 @@ def converse(agent, proxies, steps=24):
     """Each request goes to the next proxy, and now and then the model looks something up."""
     turns = itertools.cycle(proxies)
     for step in range(steps):
-        agent.url = next(turns).url
+        proxy = next(turns)
+        agent.url = proxy.url
         if step % 5 == 4 and rewrites(agent.exchanges):
             go_on(agent, Answer("Let me look.", calls=[SEARCH]), Answer(calls=[READ]), Answer("Found."))
         else:
             agent.work(thinking=True)
-        settle(proxies[0])
+        proxy.settle()
     return agent.exchanges
 
 
@@ -60,13 +61,14 @@ def test_a_summary_is_made_once_and_adopted_by_the_other_replica(start_replica, 
     a, b = start_replica("a"), start_replica("b")
     provider.improvise = summariser = Summariser(provider)
     agent, summariser.reply = a.agent(), Answer("Summary 1: the ledger rounds too early.", delay=math.inf)
-    work_until_summarising(agent)
+    work_until_summarising(a, agent)
     agent.url = b.url
     agent.work(8)
+    b.settle()
     assert len(provider.side_calls) == 1
 
     provider.resume()
-    settle(a)
+    a.settle()
     assert summaries_in(agent.work_until_rewritten()) == [1]
     assert_append_only(agent.exchanges)
 
@@ -80,6 +82,7 @@ def test_a_conversation_that_both_replicas_served_is_dreamed_of_once(start_repli
     agent.url = b.url
     agent.say("Draft a greeting.")
     dreams.idle(facts=[PRIYA])
+    b.settle()
 
     eventually(lambda: all("Priya" in brief(replica) for replica in (a, b)))
     assert len([call for call in provider.side_calls if b"greeting" in call.raw]) == 1

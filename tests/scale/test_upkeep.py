@@ -11,7 +11,7 @@ import pytest
 
 from tests.memory.scenes import PRIYA, brief, tell
 from tests.recall.scenes import SEARCH, go_on
-from tests.steering.scenes import BUDGET, Summariser, settle, summaries_in, work_until_summarising
+from tests.steering.scenes import BUDGET, Summariser, summaries_in, work_until_summarising
 from tests.support import assert_append_only, eventually
 from tests.support.archive import Archive
 from tierwise.archive import blobs
@@ -149,8 +149,8 @@ def test_a_live_fork_keeps_the_summary_that_its_trunk_paid_for(proxy, archive, p
     proxy.restart(summaries=True)
     provider.improvise = Summariser(provider)
     trunk = proxy.agent()
-    work_until_summarising(trunk)
-    settle(proxy)
+    work_until_summarising(proxy, trunk)
+    proxy.settle()
     fork = trunk.fork()
     trunk.work(tokens=10)
     proxy.restart(summaries=False)

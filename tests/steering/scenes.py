@@ -29,18 +29,16 @@ class Summariser:
         return self.reply or Answer(f"Summary {number}: the ledger rounds too early (m3).\nLOG: Finding {number}.")
 
 
-def settle(proxy):
-    """Waits until no background job is running."""
-    eventually(lambda: not proxy.archive.sql("SELECT name FROM claims"))
-
-
-def work_until_summarising(agent, **options):
-    """Works until the summariser has one more request."""
-    calls = len(agent.provider.side_calls)
+def work_until_summarising(proxy, agent):
+    """Works until the summariser has one more request, and not a step further."""
+    calls = agent.provider.side_calls
+    before = len(calls)
     for _ in range(100):
-        agent.work(**options)
-        if len(agent.provider.side_calls) > calls:
-            return agent.provider.side_calls[calls]
+        agent.work()
+        settled = proxy.settling()
+        eventually(lambda settled=settled: settled.done() or len(calls) > before)
+        if len(calls) > before:
+            return calls[before]
     raise AssertionError("no summary was asked for")
 
 
@@ -48,7 +46,7 @@ def work_calmly(proxy, agent, steps, **options):
     """Each background job ends before the next request."""
     for _ in range(steps):
         agent.work(**options)
-        settle(proxy)
+        proxy.settle()
     return agent.exchanges[-steps:]
 
 

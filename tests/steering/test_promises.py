@@ -52,6 +52,7 @@ def test_the_promises_hold(start_proxy, provider, summariser, http, tmp_path, na
         else:
             agent.history.append({"role": "user", "content": play.request()})
         runs[-1].append(exchange := agent.send())
+        proxy.settle()  # so that the seed alone decides when a summary is adopted
         assert [text for text in (rule, *logged[:-1]) if text not in seen(exchange)] == []
         if rng.random() < 0.03:
             proxy.restart()

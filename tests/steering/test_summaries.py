@@ -2,6 +2,7 @@
 
 import math
 import re
+import time
 
 import pytest
 
@@ -10,7 +11,6 @@ from tests.steering.scenes import (
     OPENING,
     command,
     seen,
-    settle,
     summaries_in,
     work_calmly,
     work_until_summarising,
@@ -46,16 +46,16 @@ def test_summaries_merge_into_one_and_add_to_the_log(proxy, provider, agent):
 
 
 def test_a_summary_that_is_merged_before_any_rewrite_adopts_it_still_adds_to_the_log(proxy, agent):
-    work_until_summarising(agent)
-    settle(proxy)
+    work_until_summarising(proxy, agent)
+    proxy.settle()
     agent.finish()
     command(agent, "/compact")
 
     assert "- Finding 1.\n- Finding 2." in seen(agent.say("What now?"))
 
 
-def test_the_summariser_is_told_what_to_keep_and_given_ids(agent):
-    asked = text_of(work_until_summarising(agent).body)
+def test_the_summariser_is_told_what_to_keep_and_given_ids(proxy, agent):
+    asked = text_of(work_until_summarising(proxy, agent).body)
 
     assert all(words in asked for words in ("decisions", "open questions", "failed", "Cite the message", OPENING))
     assert "m2 ran read on src/module_1.py" in asked
@@ -137,9 +137,10 @@ def test_spending_stops_at_the_daily_cap_of_each_tenant(start_proxy, provider, c
 
 
 def test_the_operator_can_name_a_cheaper_model(start_proxy):
-    agent = start_proxy(budget=BUDGET, side_model="gpt-5.4-mini").agent()
+    proxy = start_proxy(budget=BUDGET, side_model="gpt-5.4-mini")
+    agent = proxy.agent()
 
-    assert work_until_summarising(agent).body["model"] == "gpt-5.4-mini"
+    assert work_until_summarising(proxy, agent).body["model"] == "gpt-5.4-mini"
     assert agent.exchanges[-1].sent.body["model"] == "gpt-5.4"
 
 
@@ -155,7 +156,7 @@ def test_summaries_can_be_off(start_proxy, provider, setting):
 def test_a_side_call_carries_only_the_credential_and_the_providers_headers(proxy, api):
     private = {"cookie": "a=b", "x-request-id": "17", "idempotency-key": "k", "x-tierwise-user": "u17"}
     agent = proxy.agent(api=api, headers=private | {"openai-project": "p1"}, temperature=1)
-    call = work_until_summarising(agent)
+    call = work_until_summarising(proxy, agent)
 
     wanted = agent.wire.credential(agent.key) | {"openai-project": "p1"}
     assert {name: call.headers.get(name) for name in wanted} == wanted
@@ -165,10 +166,10 @@ def test_a_side_call_carries_only_the_credential_and_the_providers_headers(proxy
 
 def test_side_calls_count_in_the_cost(proxy, provider, agent, summariser):
     summariser.reply = STALLED
-    call = work_until_summarising(agent)
+    call = work_until_summarising(proxy, agent)
     before = {kind: proxy.metric("tierwise_cost_dollars_total", kind=kind) for kind in ("actual", "direct")}
     provider.resume()
-    settle(proxy)
+    proxy.settle()
 
     side = proxy.metric("tierwise_side_cost_dollars_total", purpose="summary")
     assert side > 0
@@ -179,7 +180,7 @@ def test_side_calls_count_in_the_cost(proxy, provider, agent, summariser):
 
 def test_a_stalled_summariser_delays_no_request(proxy, provider, agent, summariser):
     summariser.reply = STALLED
-    call = work_until_summarising(agent)
+    call = work_until_summarising(proxy, agent)
     meanwhile = agent.work(20)
 
     assert len(rewrites(meanwhile)) >= 2
@@ -187,13 +188,13 @@ def test_a_stalled_summariser_delays_no_request(proxy, provider, agent, summaris
     assert len(provider.side_calls) == 1, "one conversation has one summary in the making"
     summariser.reply = Raw(500)
     provider.resume()
-    settle(proxy)
+    proxy.settle()
     assert summaries_in(work_calmly(proxy, agent, 12)[-1]) == [1]
 
 
 def test_a_stored_summary_outlives_a_restart(proxy, agent, summariser):
-    work_until_summarising(agent)
-    settle(proxy)
+    work_until_summarising(proxy, agent)
+    proxy.settle()
     summariser.reply = Raw(500)
     proxy.restart()
 
@@ -211,13 +212,21 @@ def test_a_summary_stays_out_of_a_fork_that_lacks_its_messages(proxy, agent, sum
     assert not any(map(summaries_in, twin.work(26)))
 
 
-def test_a_kill_in_mid_summary_loses_nothing_and_changes_no_prefix(spawn_proxy, summariser):
-    proxy = spawn_proxy(budget=BUDGET)
-    agent, summariser.reply = proxy.agent(), STALLED
-    call = work_until_summarising(agent)
-    proxy.restart()
+def test_a_kill_in_mid_summary_loses_nothing_and_changes_no_prefix(proxy, spawn_proxy, agent, summariser, clock):
+    clock.now = time.time()  # a spawned proxy goes by the real clock
+    summariser.reply = STALLED
+    work_until_summarising(proxy, agent)
+    proxy.stop()  # so a summary is still due, and the next request begins it again
+    doomed = spawn_proxy(budget=BUDGET)
+    agent.url = doomed.url
+    agent.finish()
+    [call] = eventually(lambda: agent.provider.side_calls[1:])
+    doomed.stop()
     eventually(lambda: call.abandoned)
+    assert proxy.archive.sql("SELECT count(*) FROM claims") == [(1,)]
     summariser.reply = None
+    proxy.start()
+    agent.url = proxy.url
 
     [after] = agent.work(tokens=10)
     assert after.action == "appended"

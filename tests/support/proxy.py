@@ -128,6 +128,18 @@ class Proxy(_Running):
         self._thread.join(TIMEOUT)
         assert not self._thread.is_alive(), "the proxy never stopped"
 
+    def settle(self):
+        """Waits until every request has ended, and every background job with it."""
+        self.settling().result(TIMEOUT)
+
+    def settling(self):
+        """Returns a future of that moment, for a test whose job may be held up by the provider."""
+        return asyncio.run_coroutine_threadsafe(self._finish_work(), self._server.loop)
+
+    async def _finish_work(self):
+        await self._server.finish_requests()
+        await self.app.engine.finish_jobs()
+
 
 class ProxyProcess(_Running):
     """`tierwise serve`, with settings given as flags. Stopping it is a SIGKILL."""

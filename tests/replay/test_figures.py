@@ -5,7 +5,7 @@ import pytest
 
 from tests.replay.logs import ClaudeCode, Codex
 from tests.support import BUDGET, CLIENT_HEADER
-from tierwise.commands.replay.policies import summary_tokens
+from tierwise.jobs.stand_in import summary_tokens
 from tierwise.simulator import Answer, flavours
 
 
@@ -27,11 +27,8 @@ def test_replaying_an_archive_predicts_what_the_live_proxy_did(proxy, provider, 
         proxy.settle()
     ours = replay(proxy.data_dir, "--budget", BUDGET)["policies"]["tierwise"]
     [(cost, direct)] = proxy.archive.sql("SELECT SUM(cost + side_cost), SUM(direct_cost) FROM requests")
-    # Replay has one token scale, where the proxy learns it as it goes, so a rewrite may come a step sooner or later.
-    sizes = [each.sent.usage.prompt for each in agent.exchanges]
-    assert ours["summaries"] > 0 and provider.side_calls
-    assert ours["summaries"] == pytest.approx(len(provider.side_calls), abs=1)
-    assert ours["peak_tokens"] == pytest.approx(max(sizes), abs=sizes[2] - sizes[1])
+    assert ours["summaries"] == len(provider.side_calls) > 0
+    assert ours["peak_tokens"] == pytest.approx(max(each.sent.usage.prompt for each in agent.exchanges), rel=0.05)
     assert ours["dollars"] == pytest.approx(cost, rel=0.05)
     assert ours["saved"] == pytest.approx(1 - cost / direct, abs=0.05)
 

@@ -47,15 +47,7 @@ def replay(
     with options.plain_errors():
         settings = configuration.load(config, budget=budget)
         swept = {*findings.SWEPT, settings.budget} if sweep else set()
-        asked = Options(
-            budget=settings.budget,
-            swept=tuple(sorted(swept)),
-            model=model,
-            uses_times=not ignore_times,
-            summarises=settings.summaries,
-            side_model=settings.side_model,
-            overrides=settings.model_overrides,
-        )
+        asked = Options(settings, tuple(sorted(swept)), model, uses_times=not ignore_times)
         found = _replayed(paths, asked)
     if html:
         _write_page(html, found)

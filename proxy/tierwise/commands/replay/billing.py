@@ -12,11 +12,14 @@ _USUAL_OUTPUT_PRICE = 5  # times the input price
 _PRICED_TOKENS = 1e6  # prices are for this many
 
 
-class Charge(NamedTuple):
-    """What something cost."""
+class Sent(NamedTuple):
+    """A prompt that was sent, and what it cost."""
 
-    bill: float  # in input tokens at the full price; the answer to a request is not in it
-    dollars: float  # the answer and price cliffs included
+    prompt: Prompt
+    usage: Usage
+    bill: float  # for the prompt and any side call, in input tokens at the full price
+    dollars: float  # the answer, any side call and price cliffs included
+    side_dollars: float
 
 
 class Billing:
@@ -24,11 +27,11 @@ class Billing:
 
     def __init__(self, profile: Profile, side_profile: Profile, token_ratio: float) -> None:
         self._profile = profile
-        self._side_profile = side_profile
+        self.side_profile = side_profile
         self._token_ratio = token_ratio
         self._cache = Cache(token_ratio)
 
-    def send(self, request: RecordedRequest, prompt: Prompt) -> Usage:
+    def usage(self, request: RecordedRequest, prompt: Prompt) -> Usage:
         """Returns the usage that the provider would report for a prompt, which is in its cache from then on."""
         caching = request.caching
         marks = None
@@ -40,21 +43,17 @@ class Billing:
         usage = self._cache.bill(prompt.blocks, marks, request.now, lifetime)
         return usage._replace(output=self._as_counted(request.answer_tokens))
 
-    def charge(self, request: RecordedRequest, usage: Usage) -> Charge:
+    def charge(self, request: RecordedRequest, prompt: Prompt, usage: Usage) -> Sent:
+        """Prices a prompt's usage, and its side calls."""
         is_long_lived = bool(request.caching.long_life)
-        return Charge(
-            bill=self._input_bill(usage, is_long_lived),
-            dollars=dollars(self._profile, usage, is_long_lived),
-        )
-
-    def charge_side_call(self, call: Usage) -> Charge:
-        """Prices a call for a summary. Its answer counts towards the bill too, since a direct call has no such cost."""
-        usage = call._replace(prompt=self._as_counted(call.prompt), cached=self._as_counted(call.cached))
-        cost = dollars(self._side_profile, usage)
-        if self._profile.input_price:
-            return Charge(cost * _PRICED_TOKENS / self._profile.input_price, cost)
-        bill = self._input_bill(usage, is_long_lived=False)
-        return Charge(bill + _USUAL_OUTPUT_PRICE * usage.output, cost)
+        bill = self._input_bill(usage, is_long_lived)
+        side_dollars = 0.0
+        for call in prompt.side_calls:
+            counted = call._replace(prompt=self._as_counted(call.prompt), cached=self._as_counted(call.cached))
+            bill += self._side_bill(counted)
+            side_dollars += dollars(self.side_profile, counted)
+        total = dollars(self._profile, usage, is_long_lived) + side_dollars
+        return Sent(prompt, usage, bill, total, side_dollars)
 
     def _as_counted(self, our_tokens: int) -> int:
         return round(our_tokens * self._token_ratio)
@@ -65,3 +64,10 @@ class Billing:
         discount = (1 - profile.cache_read) * usage.cached
         surcharge = (write_price - 1) * usage.written
         return usage.prompt - discount + surcharge
+
+    def _side_bill(self, usage: Usage) -> float:
+        """Returns a side call's cost in input tokens. Its answer counts too, since a direct call has no such cost."""
+        input_price = self._profile.input_price
+        if input_price:
+            return dollars(self.side_profile, usage) * _PRICED_TOKENS / input_price
+        return self._input_bill(usage, is_long_lived=False) + _USUAL_OUTPUT_PRICE * usage.output

@@ -1,10 +1,16 @@
 """Learns from the prompt sizes that a log reports how the provider counts, and how much the log leaves out."""
 
 import statistics
+from dataclasses import replace
 from typing import NamedTuple
 
 from tierwise.commands.replay.requests import RecordedHistory
+from tierwise.commands.replay.traces import Trace
+from tierwise_core.apis.replies import objects
+from tierwise_core.common.exact_json import Json
 from tierwise_core.planner.accounting import MEASURABLE, plausible_scale
+
+_FILLER = " x"  # one token
 
 
 class Calibration(NamedTuple):
@@ -34,6 +40,32 @@ def calibrate(recorded: RecordedHistory) -> Calibration:
     logged = recorded.history.preamble.tokens + first.ours
     unlogged = round(first.theirs / token_ratio) - logged
     return Calibration(round(token_ratio, 3), max(0, unlogged))
+
+
+def with_unlogged(trace: Trace, tokens: int) -> Trace:
+    """Returns a trace with filler for the system text and tools that its log leaves out, so that they are counted."""
+    if not tokens:
+        return trace
+    filler = _FILLER * tokens
+    if trace.api.name == "anthropic":
+        system = [{"type": "text", "text": filler}, *_as_blocks(trace.body.get("system"))]
+        return replace(trace, body=trace.body | {"system": system})
+
+    # The other APIs take it as a first entry, which moves every other entry along by one.
+    entries = [{"role": "system", "content": filler}, *trace.entries]
+    return replace(
+        trace,
+        body=trace.body | {trace.api.history_field: entries},
+        times=trace.times and [0.0, *trace.times],
+        inherited=trace.inherited + 1,
+        sizes={end + 1: size for end, size in trace.sizes.items()},
+    )
+
+
+def _as_blocks(system: object) -> list[Json]:
+    if isinstance(system, str):
+        return [{"type": "text", "text": system}]
+    return objects(system)
 
 
 def _sizes(recorded: RecordedHistory) -> list[_Size]:

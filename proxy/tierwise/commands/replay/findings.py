@@ -90,7 +90,7 @@ def findings(replayed: Sequence[Replayed], options: Options, skipped: Sequence[s
         notes.append(f"Requests that several logs hold count once; there were {repeats:,} repeats.")
 
     report = Report(
-        budget=options.budget,
+        budget=options.settings.budget,
         requests=len(rows),
         policies=_by_policy(rows),
         sweep=sweep,

@@ -4,11 +4,11 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from tierwise.commands.replay.requests import Block, RecordedRequest, block_of
+from tierwise.jobs.stand_in import summary_tokens
 from tierwise_core.common.counting import FRAMING_TOKENS, tokens_of
 from tierwise_core.common.transcript import Part, Result
 from tierwise_core.common.usage import Usage
 from tierwise_core.conversation.history import History
-from tierwise_core.steering import summarising
 
 UNMASKED_STEPS = 10
 _MASK = "[old result omitted]"
@@ -23,11 +23,6 @@ class Prompt(NamedTuple):
 
 
 UsualPolicy = Callable[[RecordedRequest], Prompt]
-
-
-def summary_tokens(budget: int) -> int:
-    """Guesses the size of a summary: a model that keeps to its number of words fills about half of the cap."""
-    return summarising.cap(budget) // 2
 
 
 def direct(request: RecordedRequest) -> Prompt:

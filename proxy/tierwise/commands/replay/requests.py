@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import cached_property
 from itertools import accumulate
 from typing import NamedTuple
@@ -10,13 +9,13 @@ from typing import NamedTuple
 from msgspec import structs
 
 from tierwise.commands.replay.traces import Trace
-from tierwise_core.apis.requests import kind_of
-from tierwise_core.common.exact_json import Json
+from tierwise_core.apis.requests import Items, kind_of
+from tierwise_core.common.exact_json import Bytes, Json
 from tierwise_core.common.format1 import digest
 from tierwise_core.common.profiles import Profile
 from tierwise_core.common.transcript import MessageInfo, Part
-from tierwise_core.conversation.history import History, Preamble, system_text
-from tierwise_core.conversation.markers import CacheMarkers, marking
+from tierwise_core.conversation.history import History, system_text
+from tierwise_core.conversation.markers import CacheMarkers, marking, with_marker
 from tierwise_core.conversation.reader import Reader
 from tierwise_core.conversation.view import View
 from tierwise_core.tiers.glossary import readable_text
@@ -43,6 +42,7 @@ class RecordedRequest(NamedTuple):
     recorded: "RecordedHistory"
     now: float
     caching: CacheMarkers  # what the client does about the cache
+    reported_tokens: int | None  # the size of its prompt, if the log has it
 
     @property
     def node(self) -> bytes:
@@ -63,6 +63,12 @@ class RecordedRequest(NamedTuple):
         return len(self.history) < len(self.recorded.history)
 
     @property
+    def answer(self) -> Items:
+        if not self.is_answered:
+            return []
+        return self.recorded.history.items(len(self.history))
+
+    @property
     def answer_parts(self) -> list[Part]:
         if not self.is_answered:
             return []
@@ -74,22 +80,42 @@ class RecordedRequest(NamedTuple):
             return 0
         return self.recorded.blocks[len(self.history)].tokens
 
+    def body(self) -> bytes:
+        """Returns the request as its client would send it, with any cache marker on its last message."""
+        history = self.history
+        messages = self.recorded.unmarked_messages[: len(history)]
+        field = self.caching.field
+        if field and self.recorded.end_markers:
+            [lifetime] = self.recorded.end_markers
+            last = bytes(messages[-1])
+            messages[-1] = with_marker(history.api, last, field, lifetime) or last
+        return history.body.with_history(messages, {})
+
 
 class RecordedHistory:
     """The whole history of a trace, parsed once for all its requests."""
 
-    def __init__(self, trace: Trace, reader: Reader, model: str, profile: Profile, scope: str) -> None:
-        self.trace = replace(trace, body=trace.body | {"model": model})
+    def __init__(self, trace: Trace, reader: Reader, profile: Profile, scope: str) -> None:
+        self.trace = trace
         self._profile = profile
         entries = trace.entries
         if not trace.sizes:
             entries = [_without_signatures(entry) for entry in entries]
-        marked = reader.read(self.trace.request(entries))
+        self._marked = marked = reader.read(trace.request(entries))
         self.end_markers = _end_markers(marked, profile)
         unmarked = [_with_markers(info, ()) for info in marked.info]
         self.history = History(marked.body, marked.preamble, unmarked, marked.count)
         root = digest(scope.encode(errors="replace"), trace.api.name.encode())
         self.nodes = self.history.chain(root)
+
+    @cached_property
+    def unmarked_messages(self) -> list[Bytes]:
+        history = self._marked
+        messages = list(history.messages)
+        for index, info in enumerate(history.info):
+            if info.markers:
+                messages[index] = history.api.pack(history.items(index))
+        return messages
 
     @cached_property
     def blocks(self) -> list[Block]:
@@ -102,7 +128,7 @@ class RecordedHistory:
     @cached_property
     def system(self) -> bytes:
         """The text that stands before the first message."""
-        no_messages = _Slice(self, self.history.preamble, 0)
+        no_messages = _Slice(self, 0)
         return system_text(no_messages).encode(errors="replace")
 
     @cached_property
@@ -116,32 +142,33 @@ class RecordedHistory:
             lengths[entries] = length
         return lengths
 
-    def requests(self, unlogged: int, uses_times: bool) -> Iterator[RecordedRequest]:
-        """Yields each request that reached a model, in order. Without times, all are sent at once."""
-        preamble = self.history.preamble._replace(tokens=self.history.preamble.tokens + unlogged)
+    def requests(self, uses_times: bool) -> Iterator[RecordedRequest]:
+        """Yields each request in order, but for commands, which the proxy answers. Without times, all are at 0."""
         times = [0.0] * len(self.trace.entries)
         if uses_times and self.trace.times:
             times = list(accumulate(self.trace.times, max))  # a clock never runs backwards
         for end in self.trace.ends():
             length = self.lengths.get(end)
-            was_a_command = length in self.history.hidden
-            if length and not was_a_command:
-                history = _Slice(self, preamble, length)
+            if not length:
+                continue
+            history = _Slice(self, length)
+            is_command = length in self.history.hidden or history.command
+            if not is_command:
                 caching = marking(history, View(), self._profile)
-                yield RecordedRequest(history, self, times[end - 1], caching)
+                yield RecordedRequest(history, self, times[end - 1], caching, self.trace.sizes.get(end))
 
 
 class _Slice(History):
     """The start of a recorded history, which has parsed its messages already."""
 
-    def __init__(self, recorded: RecordedHistory, preamble: Preamble, length: int) -> None:
+    def __init__(self, recorded: RecordedHistory, length: int) -> None:
         self._whole = recorded.history
         body = copy.copy(self._whole.body)
         body.messages = body.messages[:length]
         info = self._whole.info[:length]
         if info:
             info[-1] = _with_markers(info[-1], recorded.end_markers)
-        super().__init__(body, preamble, info, self._whole.count)
+        super().__init__(body, self._whole.preamble, info, self._whole.count)
 
     def parts(self, index: int) -> list[Part]:
         return self._whole.parts(index)

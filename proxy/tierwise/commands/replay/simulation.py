@@ -1,20 +1,23 @@
 """Replays one source under every policy."""
 
+import asyncio
 import contextlib
-from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
 
 from tierwise.commands.replay import policies, sources
-from tierwise.commands.replay.billing import Billing
-from tierwise.commands.replay.calibration import calibrate
+from tierwise.commands.replay.billing import Billing, Sent
+from tierwise.commands.replay.calibration import calibrate, with_unlogged
 from tierwise.commands.replay.evidence import Evidence, Lost, Used
-from tierwise.commands.replay.planned import Planned
 from tierwise.commands.replay.policies import UsualPolicy
 from tierwise.commands.replay.records import LogError, NoLog
 from tierwise.commands.replay.requests import RecordedHistory, RecordedRequest
-from tierwise.commands.replay.traces import Recording
+from tierwise.commands.replay.through_engine import ThroughEngine, through_engine
+from tierwise.commands.replay.traces import Recording, Trace
 from tierwise.common.catalog import Catalog, token_counter
-from tierwise.recall.index import Indexes
+from tierwise.settings import Settings
 from tierwise_core.apis.requests import BadRequest
 from tierwise_core.common.exact_json import BadJson, printable
 from tierwise_core.common.profiles import Profile
@@ -24,13 +27,10 @@ POLICIES = ("direct", "window", "masking", "reset", "tierwise")
 
 
 class Options(NamedTuple):
-    budget: int
+    settings: Settings  # of which only the budget, the models, `summaries` and `side_model` apply
     swept: tuple[int, ...]  # budgets to try Tierwise at
     model: str | None
     uses_times: bool
-    summarises: bool
-    side_model: str | None
-    overrides: Mapping[str, Mapping[str, Any]]
 
 
 class Outcome(NamedTuple):
@@ -70,8 +70,7 @@ def replayed(source: sources.Source, options: Options) -> list[Replayed] | str:
     """Returns a source's conversations, or a note that says why it was skipped."""
     try:
         recordings = [recording for recording in sources.read(source) if recording.traces]
-        with contextlib.closing(Indexes()) as indexes:
-            return [_Replay(recording, options, indexes).run(str(source.path)) for recording in recordings]
+        return [asyncio.run(_Replay(recording, options).run(source.path)) for recording in recordings]
     except NoLog as error:
         if source.is_named:
             raise
@@ -82,63 +81,104 @@ def replayed(source: sources.Source, options: Options) -> list[Replayed] | str:
         raise LogError(f"{source.path}: it holds a request that no provider would take: {error}") from None
 
 
+class _Usual:
+    """One of the usual policies, with its account."""
+
+    def __init__(self, policy: UsualPolicy, billing: Billing) -> None:
+        self._policy = policy
+        self._billing = billing
+
+    async def send(self, request: RecordedRequest) -> Sent:
+        prompt = self._policy(request)
+        usage = self._billing.usage(request, prompt)
+        return self._billing.charge(request, prompt, usage)
+
+
 class _Replay:
-    def __init__(self, recording: Recording, options: Options, indexes: Indexes) -> None:
+    """Sends each request of one conversation under every policy."""
+
+    def __init__(self, recording: Recording, options: Options) -> None:
         self._recording = recording
         self._options = options
+        self._settings = options.settings
         self._reader = Reader(token_counter())
-        catalog = Catalog(options.overrides)
-        recorded_model = recording.traces[0].body.get("model")
-        self._model = printable(options.model or recorded_model or "unknown")
-        self._profile = profile = catalog.profile(self._model)
-        side_profile = catalog.profile(options.side_model or self._model)
-        token_ratio, self._unlogged = calibrate(next(self._histories()))
+        self._policies: dict[str | int, _Usual | ThroughEngine] = {}
 
-        def planned(budget: int) -> Planned:
-            return Planned(profile, budget, token_ratio, options.summarises, self._reader, indexes)
+        first = recording.traces[0]
+        self._model = printable(options.model or first.body.get("model") or "unknown")
+        catalog = Catalog(self._settings.model_overrides)
+        self._profile = catalog.profile(self._model)
+        self._side_profile = catalog.profile(self._settings.side_model or self._model)
+        self._token_ratio, self._unlogged = calibrate(self._read(first))
 
-        limit = int(options.budget / token_ratio)
-        usual = policies.direct, policies.SlidingWindow(limit), policies.Masking(), policies.Reset(limit)
-        self._policies: dict[str | int, UsualPolicy] = dict(
-            zip(POLICIES, (*usual, planned(options.budget)), strict=True)
-        )
-        self._policies |= {budget: planned(budget) for budget in options.swept if budget != options.budget}
-        self._billings = {name: Billing(profile, side_profile, token_ratio) for name in self._policies}
-        self._billings["reset"] = Billing(profile, profile, token_ratio)
+    async def run(self, path: Path) -> Replayed:
+        rows = []
+        async with contextlib.AsyncExitStack() as engines:
+            self._add_usual_policies()
+            await self._add_engines(engines)
+            for request, used in self._requests():
+                rows.append(await self._row(request, used))
+        has_times = any(trace.has_times for trace in self._recording.traces)
+        return Replayed(self._recording.name, str(path), self._model, self._profile, has_times, rows)
 
-    def run(self, path: str) -> Replayed:
-        rows: dict[bytes, Row] = {}
-        for recorded in self._histories():
-            evidence = Evidence(recorded.system)
-            for request in recorded.requests(self._unlogged, self._options.uses_times):
-                if request.node not in rows:  # branches share their start
-                    rows[request.node] = self._row(request, evidence.used_after(request))
-        has_times = any(any(trace.times or ()) for trace in self._recording.traces)
-        return Replayed(self._recording.name, path, self._model, self._profile, has_times, list(rows.values()))
+    def _add_usual_policies(self) -> None:
+        limit = int(self._settings.budget / self._token_ratio)
+        usual: dict[str, UsualPolicy] = {
+            "direct": policies.direct,
+            "window": policies.SlidingWindow(limit),
+            "masking": policies.Masking(),
+            "reset": policies.Reset(limit),
+        }
+        for name, policy in usual.items():
+            billing = Billing(self._profile, self._profile, self._token_ratio)
+            self._policies[name] = _Usual(policy, billing)
 
-    def _histories(self) -> Iterator[RecordedHistory]:
+    async def _add_engines(self, engines: contextlib.AsyncExitStack) -> None:
+        settings = self._settings
+        for budget in {settings.budget, *self._options.swept}:
+            engine = through_engine(
+                Billing(self._profile, self._side_profile, self._token_ratio),
+                self._reader,
+                budget,
+                models=settings.models,
+                summaries=settings.summaries,
+                side_model=settings.side_model,
+            )
+            self._policies[budget] = await engines.enter_async_context(engine)
+
+    def _requests(self) -> Iterator[tuple[RecordedRequest, Used]]:
+        """Yields each request once, though branches share their start, with what its answer used."""
+        seen = set()
         for trace in self._recording.traces:
-            yield RecordedHistory(trace, self._reader, self._model, self._profile, self._recording.scope)
+            recorded = self._read(with_unlogged(trace, self._unlogged))
+            evidence = Evidence(recorded.system)
+            for request in recorded.requests(self._options.uses_times):
+                if request.node not in seen:
+                    seen.add(request.node)
+                    yield request, evidence.used_after(request)
 
-    def _row(self, request: RecordedRequest, used: Used) -> Row:
+    def _read(self, trace: Trace) -> RecordedHistory:
+        body = trace.body | {"model": self._model}
+        return RecordedHistory(replace(trace, body=body), self._reader, self._profile, self._recording.scope)
+
+    async def _row(self, request: RecordedRequest, used: Used) -> Row:
         outcomes = {}
         for name, policy in self._policies.items():
-            prompt = policy(request)
-            billing = self._billings[name]
-            usage = billing.send(request, prompt)
-            lost = Lost() if name == "direct" else used.missing_from(prompt.blocks)
-            charge = billing.charge(request, usage)
-            side_charges = [billing.charge_side_call(call) for call in prompt.side_calls]
-            side_dollars = sum((side.dollars for side in side_charges), 0.0)
-            outcomes[name] = Outcome(
-                tokens=usage.prompt,
-                cached=usage.cached,
-                bill=charge.bill + sum(side.bill for side in side_charges),
-                dollars=charge.dollars + side_dollars,
-                side_calls=len(side_charges),
-                side_dollars=side_dollars,
-                lost_names=lost.names,
-                lost_lines=lost.lines,
-            )
-        outcomes[self._options.budget] = outcomes["tierwise"]
+            sent = await policy.send(request)
+            lost = Lost() if name == "direct" else used.missing_from(sent.prompt.blocks)
+            outcomes[name] = _outcome(sent, lost)
+        outcomes["tierwise"] = outcomes[self._settings.budget]
         return Row(request.node, len(used.names), len(used.lines), outcomes)
+
+
+def _outcome(sent: Sent, lost: Lost) -> Outcome:
+    return Outcome(
+        tokens=sent.usage.prompt,
+        cached=sent.usage.cached,
+        bill=sent.bill,
+        dollars=sent.dollars,
+        side_calls=len(sent.prompt.side_calls),
+        side_dollars=sent.side_dollars,
+        lost_names=lost.names,
+        lost_lines=lost.lines,
+    )

@@ -39,6 +39,10 @@ class Trace:
         entries: list[Json] = self.body[self.api.history_field]
         return entries
 
+    @property
+    def has_times(self) -> bool:
+        return any(self.times or ())
+
     def request(self, entries: list[Json]) -> Body:
         """Returns the trace's request with these entries as its history."""
         fields = self.body | {self.api.history_field: entries}

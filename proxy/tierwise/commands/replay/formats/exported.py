@@ -39,7 +39,8 @@ class _Message(Struct):
 class _Request(Struct):
     position: int
     at: datetime
-    original: int | None = None
+    original: int | None = None  # tokens in the client's prompt; an estimate, unless it was sent as it came
+    sent: int | None = None
 
 
 def recognises(record: Record) -> bool:
@@ -78,7 +79,8 @@ def _trace(about: _Conversation, records: Sequence[Record]) -> Trace:
     head = body.pop("head", None)
     entries = list(head) if isinstance(head, list) else []
     times = [0.0] * len(entries)
-    sizes = {}
+    reported = {}
+    estimated = {}
     on_path = [message for message in messages if message.on_path]
     for position, message in enumerate(on_path, 1):
         request = first_requests.get(position)
@@ -86,10 +88,13 @@ def _trace(about: _Conversation, records: Sequence[Record]) -> Trace:
         entries += message.items
         times += [seconds(sent_at)] * len(message.items)
         if request and request.original:
+            sizes = reported if request.original == request.sent else estimated
             sizes[len(entries)] = request.original
 
     api = APIS[about.api]
     body[api.history_field] = entries
+    # One size alone says nothing of how the provider counts.
+    sizes = reported if len(reported) > 1 else reported | estimated
     return Trace(about.id, api, body, times, sizes=sizes)
 
 

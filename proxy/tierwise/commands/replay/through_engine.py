@@ -1,0 +1,92 @@
+"""Tierwise as a policy: each recorded request goes through the engine, and what comes out is priced."""
+
+import contextlib
+from collections.abc import AsyncIterator
+from typing import Any
+
+from tierwise.commands.offline import SetClock, give_answer, offline_engine, response_with
+from tierwise.commands.replay.billing import Billing, Sent
+from tierwise.commands.replay.policies import Prompt
+from tierwise.commands.replay.requests import Block, RecordedRequest, block_of
+from tierwise.engine.engine import Engine
+from tierwise.engine.messages import Send
+from tierwise.engine.request import Request
+from tierwise.jobs.stand_in import stand_in, summary_tokens
+from tierwise_core.apis.api import Api
+from tierwise_core.apis.body import Body
+from tierwise_core.common.usage import Usage
+from tierwise_core.conversation.history import History
+from tierwise_core.conversation.reader import Reader
+
+
+class ThroughEngine:
+    """Plays the client and the provider to one engine. `through_engine` makes one."""
+
+    def __init__(self, engine: Engine, clock: SetClock, billing: Billing, reader: Reader, budget: int) -> None:
+        self._engine = engine
+        self._clock = clock
+        self._billing = billing
+        self._reader = reader
+        self._summary_budget = min(budget, billing.side_profile.window or budget)
+        self._blocks: dict[bytes, Block] = {}  # by content
+
+    async def send(self, request: RecordedRequest) -> Sent:
+        """Sends a request, and gives the engine the recorded answer, with the usage that its own prompt earned."""
+        api = request.history.api
+        side_calls = []
+
+        async def ask_model(body: bytes) -> bytes:
+            side_calls.append(self._side_usage(api, body))
+            return await stand_in(api, self._summary_budget)(body)
+
+        self._clock.now = request.now
+        send = await self._engine.prepare(Request(api.name, request.body(), ask_model=ask_model))
+        assert isinstance(send, Send), "a command is never replayed"
+
+        prompt = self._prompt(request, self._read(api, send.body))
+        usage = self._billing.usage(request, prompt)
+        response = response_with(api, request.answer, _size_to_report(request, send, usage))
+        await give_answer(self._engine, send, response)
+        return self._billing.charge(request, prompt._replace(side_calls=side_calls), usage)
+
+    def _read(self, api: Api, body: bytes) -> History:
+        return self._reader.read(Body(api, body))
+
+    def _side_usage(self, api: Api, body: bytes) -> Usage:
+        asked = self._read(api, body)
+        prompt_tokens = asked.preamble.tokens + asked.tokens()
+        return Usage(prompt_tokens, output=summary_tokens(self._summary_budget))
+
+    def _prompt(self, request: RecordedRequest, sent: History) -> Prompt:
+        """Returns the body that the engine sent, as the provider's cache sees it."""
+        preamble = request.preamble._replace(key=sent.preamble.identity, tokens=sent.preamble.tokens)
+        blocks = [preamble]
+        marks = []
+        for index in range(sent.compaction_start, len(sent)):
+            if sent.info[index].markers:
+                marks.append(len(blocks))
+            blocks.append(self._block(sent, index))
+        return Prompt(blocks, marks)
+
+    def _block(self, sent: History, index: int) -> Block:
+        info = sent.info[index]
+        if info.content not in self._blocks:
+            self._blocks[info.content] = block_of(info.content, info.tokens, sent.parts(index))
+        return self._blocks[info.content]
+
+
+def _size_to_report(request: RecordedRequest, send: Send, modelled: Usage) -> int:
+    """Returns the provider's own count while the engine sends what the log's client sent, and else our model's."""
+    if send.action == "forwarded" and request.reported_tokens:
+        return request.reported_tokens
+    return modelled.prompt
+
+
+@contextlib.asynccontextmanager
+async def through_engine(
+    billing: Billing, reader: Reader, budget: int, **settings: Any
+) -> AsyncIterator[ThroughEngine]:
+    """Runs an engine with this budget and these settings, on the recorded clock."""
+    clock = SetClock()
+    async with offline_engine(clock, budget=budget, **settings) as engine:
+        yield ThroughEngine(engine, clock, billing, reader, budget)

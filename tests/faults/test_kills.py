@@ -16,10 +16,10 @@ from tierwise.simulator import Answer
 
 # Where the count to the kill begins, and how far it may go.
 STAGES = {
-    "Exchange.run": 3000,  # anywhere in the next request or two
+    "exchange": 3000,  # anywhere in the next request or two
     "Store.commit": 150,
     "fitted": 2000,  # in mid-rewrite
-    "put_view": 60,  # with half of a rewrite in the transaction
+    "Cache.put": 60,  # with half of a rewrite in the transaction
     "Toolbox.answer": 300,  # in a hidden round
     "Store.finish": 100,
 }

@@ -55,6 +55,21 @@ class Body:
                 return True
         return False
 
+    @property
+    def gets_one_answer(self) -> bool:
+        """Whether the response holds exactly one answer: not several choices, and not a job to ask about later."""
+        return self.value("n") in (None, 1) and not self.value("background")
+
+    @property
+    def may_be_stored(self) -> bool:
+        """Whether the provider may keep the answer's items, so that their ids mean something to it later."""
+        return self.value("store") is not False
+
+    @property
+    def usage_option(self) -> Json:
+        """The fields to add so that a stream reports its usage. There are none if it does so already."""
+        return self.api.usage_option(self.value("stream_options"))
+
     def value(self, name: str) -> Any:
         """Returns a top-level field, parsed."""
         found = self.fields.get(name)

@@ -10,6 +10,7 @@ from itertools import chain
 from typing import Literal, NamedTuple
 
 from tierwise_core.apis import APIS
+from tierwise_core.common.exact_json import Json
 
 
 class Refusal(NamedTuple):
@@ -24,6 +25,7 @@ def _any_of(patterns_by_api: Iterable[tuple[str, ...]]) -> str:
 
 
 _SEARCHED_BYTES = 8192
+_DISPENSABLE_FIELDS = ("max_output_tokens", "stream_options")  # in a request of our own
 _NUMBER = r"(\d[\d,]{0,11})"
 _WORDINGS = [api.refusal_wording for api in APIS.values()]
 
@@ -46,6 +48,17 @@ def refusal(error: bytes) -> Refusal | None:
     if re.search(_USAGE_OPTION, text):
         return Refusal("usage_option")
     return None
+
+
+def without_refused_fields(request: Json, error: bytes) -> Json:
+    """Mends a request of our own. Servers differ on the output limit's name and on `stream_options`, and say so."""
+    mended = {}
+    for name, value in request.items():
+        if name == "max_tokens" and b"max_completion_tokens" in error:
+            mended["max_completion_tokens"] = value
+        elif name not in _DISPENSABLE_FIELDS or name.encode() not in error:
+            mended[name] = value
+    return mended
 
 
 def _number_after(words: str, text: str) -> int | None:

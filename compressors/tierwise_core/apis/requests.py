@@ -63,7 +63,7 @@ class RequestFormat(ABC):
     text_type: ClassVar[str] = "text"
     media_types: ClassVar[frozenset[str]]
     bridges: ClassVar[dict[tuple[Role, Role], tuple[Role, ...]]]  # roles that must stand between two others
-    no_tools: ClassVar[Any] = "none"  # the `tool_choice` that forbids calls
+    no_calls: ClassVar[Json] = {"tool_choice": "none"}  # the fields that forbid the model to call a tool
     any_tool_choices: ClassVar[tuple[str, ...]]  # the kinds of `tool_choice` that demand a call, to any tool
     results_take_media: ClassVar[bool] = True
     results_share_a_message: ClassVar[bool] = False
@@ -99,6 +99,10 @@ class RequestFormat(ABC):
     def leads(self, kind: Any, role: Any) -> bool:
         """Tells whether such an entry, at the start of the list, belongs to the system prompt."""
         return role in ("system", "developer")
+
+    def declares_tools(self, entry: Json) -> bool:
+        """Tells whether an entry of the system prompt holds tools, beside those in the request's own field."""
+        return False
 
     def server_history(self, fields: Json) -> str | None:
         """Returns the field, if any, by which a request leaves its history on the provider's side."""

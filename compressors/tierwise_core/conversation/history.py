@@ -112,10 +112,7 @@ class History:
     def takes_tools(self) -> bool:
         """Whether we may add tools: the app has some, and there will be one answer, which passes through us."""
         tool_count = len(self.preamble.tool_names)
-        if not 0 < tool_count <= _MOST_TOOLS:
-            return False
-        has_one_answer = self.body.value("n") in (None, 1)
-        return has_one_answer and not self.body.value("background")
+        return 0 < tool_count <= _MOST_TOOLS and self.body.gets_one_answer
 
     @cached_property
     def compaction_start(self) -> int:

@@ -109,7 +109,7 @@ def study_preamble(api: Api, raw: bytes, count: Count) -> Preamble:
     prose = [system, fields.get("instructions")]
     for item in head:
         prose.append(item.get("content"))
-        if kind_of(item) == "additional_tools":
+        if api.declares_tools(item):
             tools = tools + _tools_in(item)
     tokens = count("\n".join(transcript.strings(prose)))
     if tools:

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING
 
 import click
 
+from tierwise.cli import options
+
 if TYPE_CHECKING:
     from tierwise.commands.evaluation.cases import Case
     from tierwise.commands.evaluation.running import Result, Setup
@@ -28,7 +30,7 @@ class _NoVerdict(click.ClickException):
 @click.option("--upstream", metavar="URL", help="The endpoint to ask. Without it, no model is called.")
 @click.option("--model", help="The model to ask; needed with --upstream.")
 @click.option("--key-env", metavar="NAME", help="The variable that holds the endpoint's key. Default: send none.")
-@click.option("--api", type=click.Choice(["chat", "anthropic", "responses"]), default="chat", show_default=True)
+@click.option("--api", type=options.ApiChoice(), default="chat", show_default=True)
 @click.option("--turns", type=click.IntRange(1, 500), default=10, metavar="N", help="Turns to load. Default: 10.")
 @click.option("--budget", type=click.IntRange(1000), default=4000, metavar="TOKENS", help="Default: 4000.")
 def evaluate(

@@ -26,3 +26,16 @@ def plain_errors() -> Iterator[None]:
         yield
     except (SettingsError, StoreError) as error:
         raise click.ClickException(str(error)) from None
+
+
+class ApiChoice(click.Choice[str]):
+    """The name of an API. The APIs load only when a name is checked or listed, so that other commands start sooner."""
+
+    def __init__(self) -> None:
+        self.case_sensitive = True
+
+    @property
+    def choices(self) -> tuple[str, ...]:  # type: ignore[override]
+        from tierwise_core.apis import APIS
+
+        return tuple(APIS)

@@ -194,7 +194,7 @@ class Engine:
         proxied = progress.request.proxied
         if not body.streams or proxied is None or proxied.upstream in self._refuse_usage_option:
             return {}
-        return body.api.usage_option(body.value("stream_options"))
+        return body.usage_option
 
     async def _mended(self, send: Send, found: Refusal) -> Progress | None:
         progress = send.progress

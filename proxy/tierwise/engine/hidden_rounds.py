@@ -43,7 +43,7 @@ def request_body(turn: Turn, hidden: HiddenRounds, changes: Json) -> bytes:
     if hidden.is_over_limit and history.body.forces:
         our_tools = False
     elif hidden.is_over_limit:
-        changes = changes | {"tool_choice": history.api.no_tools}
+        changes = changes | history.api.no_calls
     return outgoing.planned(history, turn.decision, changes, hidden.messages, our_tools)
 
 
@@ -120,8 +120,7 @@ def _hides_anything(api: Api, screen: Guard, hidden: HiddenRounds) -> bool:
 def _sendable(turn: Turn, answer: Items) -> bytes:
     api = turn.history.api
     copy = api.items(api.pack(answer))
-    is_stored = turn.history.body.value("store") is not False
-    return api.pack(rounds.sendable(api, copy, is_stored))
+    return api.pack(rounds.sendable(api, copy, turn.history.body.may_be_stored))
 
 
 def _has_text(api: Api, answer: Items) -> bool:

@@ -52,7 +52,7 @@ async def ask(history: History, model: SideModel, side_call: Ask, run: Run, ques
     while True:
         is_last = len(done) == _MOST_ROUNDS
         if is_last:
-            fields["tool_choice"] = api.no_tools
+            fields |= api.no_calls
         messages = [opening, *_rounds_that_fit(history, model, done)]
         reply = await side_call(_SYSTEM, messages, _ANSWER_TOKENS, **fields)
         calls = api.calls(reply.answer) if reply.answer else []

@@ -201,8 +201,8 @@ class _Relay:
         if not self._body.streams:
             await self._client.respond_json(200, reply.body, headers)
             return
-        usage_is_unasked = self._api.usage_option(self._body.value("stream_options"))
-        stream = self._api.stream(StreamOptions(hide_usage=bool(usage_is_unasked)))
+        usage_is_unasked = bool(self._body.usage_option)
+        stream = self._api.stream(StreamOptions(hide_usage=usage_is_unasked))
         events = self._as_events(stream, reply.body) + stream.close(reply.body)
         await self._client.respond(200, [(b"content-type", b"text/event-stream"), *headers], events)
 

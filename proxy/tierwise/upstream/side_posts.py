@@ -12,6 +12,7 @@ from tierwise.common.scope import CREDENTIAL_HEADERS
 from tierwise.upstream.http import UpstreamError
 from tierwise.upstream.target import HeaderList, Target
 from tierwise_core.apis.api import Api
+from tierwise_core.apis.refusals import without_refused_fields
 from tierwise_core.apis.replies import StreamOptions
 from tierwise_core.common.exact_json import Json, dumps, object_in
 from tierwise_core.common.sse import EventReader
@@ -63,11 +64,11 @@ class SidePoster:
         return self._assembled(response.raw) if response.is_stream else response.raw
 
     async def _post_and_mend(self, request: Json) -> _Response:
-        """Servers differ on the output limit's name and on `stream_options`, and say so."""
+        """Posts once more if the server refuses a field that the call can do without."""
         response = await self._post(request)
         if response.status not in (400, 422):
             return response
-        mended = _without_refused_fields(request, response.raw)
+        mended = without_refused_fields(request, response.raw)
         return response if mended == request else await self._post(mended)
 
     async def _post(self, request: Json) -> _Response:
@@ -96,13 +97,3 @@ def provider_headers(headers: HeaderList) -> HeaderList:
 def path_for(model: str, path: str) -> str:
     """Puts another model in a path that names one, as Azure's do."""
     return re.sub("/deployments/[^/]+", f"/deployments/{quote(model, safe='')}", path)
-
-
-def _without_refused_fields(request: Json, error: bytes) -> Json:
-    mended = {}
-    for name, value in request.items():
-        if name == "max_tokens" and b"max_completion_tokens" in error:
-            mended["max_completion_tokens"] = value
-        elif name not in ("max_output_tokens", "stream_options") or name.encode() not in error:
-            mended[name] = value
-    return mended

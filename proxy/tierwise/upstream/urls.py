@@ -52,11 +52,6 @@ def likely_api(path: str, headers: Mapping[str, str]) -> Api:
     return DEFAULT_API
 
 
-def vendor(api: Api) -> str:
-    """Returns the base URL of an API's own vendor."""
-    return api.vendor
-
-
 def deployment(path: str) -> str:
     """Returns the model that a path names, as Azure's do, or else an empty name."""
     found = re.search(r"/deployments/([^/]+)", path)

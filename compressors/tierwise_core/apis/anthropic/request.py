@@ -34,7 +34,7 @@ class AnthropicRequests(RequestFormat):
     output_limit_fields = ("max_tokens",)
     answer_format_fields = (("output_config", "format"), ("output_format", None))
     media_types = frozenset({"image", "document"})
-    no_tools: ClassVar = {"type": "none"}
+    no_calls: ClassVar = {"tool_choice": {"type": "none"}}
     any_tool_choices = ("any",)
     results_share_a_message = True
     caches_unasked = False

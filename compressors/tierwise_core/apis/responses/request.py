@@ -86,6 +86,9 @@ class ResponsesRequests(RequestFormat):
     def leads(self, kind: Any, role: Any) -> bool:
         return super().leads(kind, role) or kind == "additional_tools"
 
+    def declares_tools(self, entry: Json) -> bool:
+        return kind_of(entry) == "additional_tools"
+
     def server_history(self, fields: Json) -> str | None:
         for field in ("previous_response_id", "conversation"):
             if dumps(fields.get(field)) != b"null":

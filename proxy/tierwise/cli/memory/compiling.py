@@ -23,7 +23,7 @@ _BATCH_CHARS = 4000  # documents are denser than talk, and an answer holds only 
 
 
 def _asks_a_model(command: Command) -> Command:
-    api = click.Choice(["chat", "responses", "anthropic"])
+    api = options.ApiChoice()
     for option in (
         options.as_json,
         click.option("--dry-run", is_flag=True, help="Ask the model and show its edits, but keep none."),

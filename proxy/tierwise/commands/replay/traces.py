@@ -10,7 +10,7 @@ qa       optional: questions, each with the indexes of its `evidence` entries
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from msgspec import Struct
 
@@ -19,6 +19,11 @@ from tierwise_core.apis import APIS
 from tierwise_core.apis.api import Api
 from tierwise_core.apis.body import Body
 from tierwise_core.common.exact_json import Json, dumps
+
+if TYPE_CHECKING:
+    ApiName = str
+else:
+    ApiName = Literal[*APIS]  # so that reading a log checks the name
 
 
 @dataclass(frozen=True)
@@ -70,7 +75,7 @@ class Recording(NamedTuple):
 
 
 class _Fields(Struct):
-    dialect: Literal["chat", "anthropic", "responses"]
+    dialect: ApiName
     body: Json
     times: list[float] | None = None
     kind: str | None = None

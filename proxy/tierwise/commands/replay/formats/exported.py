@@ -8,7 +8,7 @@ from typing import Literal
 from msgspec import Struct
 
 from tierwise.commands.replay.records import Record, Shape, seconds
-from tierwise.commands.replay.traces import Recording, Trace
+from tierwise.commands.replay.traces import ApiName, Recording, Trace
 from tierwise_core.apis import APIS
 from tierwise_core.common.exact_json import Json
 
@@ -20,7 +20,7 @@ class _Line(Struct):
 
 class _Conversation(Struct):
     id: str
-    api: Literal["chat", "anthropic", "responses"]
+    api: ApiName
     tenant: str
     user: str
     project: str

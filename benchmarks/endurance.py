@@ -59,7 +59,7 @@ def main() -> None:
         "a summary is in it": EMPTY_WORDS in prompt,
     }
 
-    whole = agent.reader.read(Body(CHAT, agent.body()))
+    whole = agent.reader.read(agent.body())
     extent = f"{len(sizes):,} requests, {len(whole):,} messages, {whole.tokens():,} tokens"
     mean = sum(sizes) // len(sizes)
     print(f"{extent}; rewrites: {dict(agent.rewrites)}")
@@ -76,10 +76,9 @@ class Agent:
     def __init__(self, budget: int) -> None:
         self.budget = budget
         self.reader = Reader(token_counter())
-        self.history = [
-            encode({"role": "system", "content": "You are a careful engineer."}),
-            encode({"role": "user", "content": OPENING}),
-        ]
+        system = {"role": "system", "content": "You are a careful engineer."}
+        self.preamble = Body(CHAT, encode({"model": MODEL, "tools": [READ_TOOL], "messages": [system]}))
+        self.history = [encode({"role": "user", "content": OPENING})]
         self.sizes: list[int] = []
         self.rewrites: Counter[str] = Counter()
         self.last_prompt = b""
@@ -97,10 +96,8 @@ class Agent:
                 clock.now += SECONDS_IN_A_STEP
             await self.prepare(engine)
 
-    def body(self) -> bytes:
-        """Joins messages that were encoded once, since encoding them all for each request would take hours."""
-        messages = b",".join(self.history)
-        return b'{"model":%b,"tools":[%b],"messages":[%b]}' % (encode(MODEL), encode(READ_TOOL), messages)
+    def body(self) -> Body:
+        return self.preamble.with_messages(list(self.history))
 
     async def prepare(self, engine: Engine) -> Send:
         send = await engine.prepare(Request("chat", self.body(), ask_model=self.summarise))

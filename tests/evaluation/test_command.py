@@ -132,6 +132,15 @@ def test_nor_is_an_endpoint_that_is_down(tmp_path):
         assert "could not be reached" in evaluate(buried(tmp_path), *flags, status=2)
 
 
+def test_a_probe_that_overflows_the_window_is_sent_again_smaller(tmp_path, endpoint):
+    overflow = {"error": {"message": "This model's maximum context length is 2048 tokens."}}
+    endpoint.improvise = model(recalls=True)
+    endpoint.script(Answer("To the blue shelf."), Raw(400, json.dumps(overflow).encode()))
+    assert "both right" in evaluate(buried(tmp_path), *endpoint.flags)
+    _, refused, retried, *_ = endpoint.requests
+    assert len(retried.raw) < len(refused.raw)
+
+
 def test_the_proxys_own_settings_name_no_endpoint(tmp_path, endpoint, monkeypatch):
     monkeypatch.setenv("TIERWISE_UPSTREAM", endpoint.url)
     monkeypatch.setenv("TIERWISE_ROUTES", json.dumps([{"model": "*", "upstream": endpoint.url}]))

@@ -115,3 +115,36 @@ def test_text_from_logs_stays_text_and_the_page_loads_nothing(tmp_path, command)
 def test_the_report_never_overwrites_its_log(tmp_path, command):
     path = Codex().work(1).save(tmp_path / "log.jsonl")
     assert "overwrite a log" in command(path, "--html", path, status=2).stderr
+
+
+def test_replay_leaves_nothing_on_disk_and_heeds_no_setting_of_the_live_proxy(tmp_path, replay, monkeypatch):
+    path = Codex().work(20).save(tmp_path / "log.jsonl")
+    expected = replay(path, "--budget", BUDGET)
+    for name in ("TIERWISE_DATA_DIR", "TIERWISE_MIRROR_DIR", "XDG_DATA_HOME"):
+        monkeypatch.setenv(name, str(tmp_path / name))
+    for name in ("TIERWISE_SHADOW", "TIERWISE_SELF_MANAGE", "TIERWISE_MEMORY"):
+        monkeypatch.setenv(name, "true")
+    assert replay(path, "--budget", BUDGET) == expected
+    assert expected["policies"]["tierwise"]["peak_tokens"] < expected["policies"]["direct"]["peak_tokens"]
+    assert list(tmp_path.iterdir()) == [path]
+
+
+@pytest.mark.parametrize("client", [ClaudeCode, Codex])
+def test_system_text_that_a_log_leaves_out_is_in_tierwises_prompts_too(tmp_path, replay, client):
+    log = client()
+    log.usage = {"input_tokens": 20_000}
+    log.work(1)
+    log.usage = {}
+    if client is Codex:
+        log.event("token_count", info={"last_token_usage": {"input_tokens": 20_000}})
+    policies = replay(log.work(30).save(tmp_path / "log.jsonl"), "--budget", BUDGET)["policies"]
+    assert 20_000 < policies["tierwise"]["peak_tokens"] < policies["direct"]["peak_tokens"] - 4000
+    assert policies["tierwise"]["hit_rate"] > 0.9
+
+
+def test_a_typed_command_is_no_request(tmp_path, replay):
+    log = Codex().work(2)
+    log.answer("Done.")
+    log.say("/compact")
+    log.answer("I don't know that command.")
+    assert replay(log.save(tmp_path / "log.jsonl"))["requests"] == 3

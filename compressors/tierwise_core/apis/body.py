@@ -1,5 +1,6 @@
 """A request body, cut into its messages without parsing them."""
 
+import copy
 from collections.abc import Sequence
 from typing import Any, Literal
 
@@ -91,6 +92,14 @@ class Body:
         entries = b",".join([*head, *messages])
         fields[self.api.history_field] = Raw(b"[%b]" % entries)
         return exact_json.dumps(fields | changes)
+
+    def with_messages(self, messages: list[Bytes]) -> "Body":
+        """Returns the same request with other messages. They are cut already, so nothing is parsed again."""
+        body = copy.copy(self)
+        body.raw = self.with_history(messages, {})
+        body.fields = self.fields | {self.api.history_field: [*self.head, *messages]}
+        body.messages = messages
+        return body
 
     def _check_nesting(self) -> None:
         """Refuses a field that nests too deeply. The history and the prefix are checked when they are first seen."""

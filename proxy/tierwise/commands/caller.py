@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from tierwise.upstream import urls
 from tierwise.upstream.http import Http, UpstreamError
-from tierwise.upstream.redaction import masked
 from tierwise.upstream.target import Answer, HeaderList
 from tierwise_core.apis.api import Api
 from tierwise_core.apis.requests import Items
@@ -35,7 +34,6 @@ class Conversation:
     system: str
     tools: Mapping[str, Sequence[str]]  # each with the names of its arguments
     profile: Profile = field(default_factory=Profile)
-    project: str | None = None  # for a proxy
     history: Items = field(default_factory=list)
 
     def say(self, role: Role, text: str) -> None:
@@ -84,11 +82,10 @@ class _Response(NamedTuple):
 class Caller:
     """Sends conversations to one endpoint, and waits for each answer. `calling` makes one."""
 
-    def __init__(self, runner: asyncio.Runner, http: Http, base: str, key: str, headers: HeaderList) -> None:
+    def __init__(self, runner: asyncio.Runner, http: Http, base: str, headers: HeaderList) -> None:
         self._runner = runner
         self._http = http
         self._base = base
-        self._key = key
         self._headers = headers
 
     def ask(self, conversation: Conversation) -> Reply:
@@ -97,7 +94,8 @@ class Caller:
             response = self._runner.run(self._post(conversation))
         except UpstreamError as error:
             raise CallError(str(error)) from None
-        answer = _answer_in(response, conversation.api)
+        parsed = answered(conversation.api, response.status, response.body)
+        answer = conversation.api.answers(parsed)[0]
         parts = conversation.api.parts(answer)
         text = "".join(part.text for part in parts if isinstance(part, Text))
         return Reply(answer, text, response.proxy_headers)
@@ -105,20 +103,15 @@ class Caller:
     async def _post(self, conversation: Conversation) -> _Response:
         api = conversation.api
         headers = [("content-type", "application/json"), *self._headers, *api.version_headers]
-        if self._key:
-            headers.append(api.key_header(self._key))
-        path = api.path
-        if conversation.project:
-            path = f"/project/{conversation.project}/v1{path}"
-        url = urls.address(self._base, path, "")
+        url = urls.address(self._base, api.path, "")
         answer = await self._http.post(url, headers, conversation.body())
         with contextlib.closing(answer):
-            body = masked(await answer.read(), self._key.encode())  # some providers quote the key
+            body = await answer.read()
         return _Response(answer.status, _proxy_headers(answer), body)
 
 
 @contextlib.contextmanager
-def calling(base: str, key: str = "", headers: HeaderList | None = None) -> Iterator[Caller]:
+def calling(base: str, headers: HeaderList | None = None) -> Iterator[Caller]:
     """Yields a caller of the endpoint at a base URL, with an event loop of its own."""
 
     async def connect() -> Http:
@@ -127,19 +120,20 @@ def calling(base: str, key: str = "", headers: HeaderList | None = None) -> Iter
     with asyncio.Runner() as runner:
         http = runner.run(connect())
         try:
-            yield Caller(runner, http, base, key, headers or [])
+            yield Caller(runner, http, base, headers or [])
         finally:
             runner.run(http.close())
 
 
-def _answer_in(response: _Response, api: Api) -> Items:
-    quoted = response.body[:_QUOTED_BYTES].decode(errors="replace")
-    if response.status != 200:
-        raise CallError(f"The endpoint sent status {response.status}: {quoted!r}")
-    answers = api.answers(object_in(response.body))
-    if not answers:
+def answered(api: Api, status: int, body: bytes) -> Json:
+    """Returns a response's parsed body, or raises CallError unless it holds an answer."""
+    quoted = body[:_QUOTED_BYTES].decode(errors="replace")
+    if status != 200:
+        raise CallError(f"The endpoint sent status {status}: {quoted!r}")
+    parsed = object_in(body)
+    if not api.answers(parsed):
         raise CallError(f"The endpoint sent no answer in the form of the {api.name} API: {quoted!r}")
-    return answers[0]
+    return parsed
 
 
 def _proxy_headers(answer: Answer) -> dict[str, str]:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
-from tierwise.commands.caller import Conversation
+from tierwise.commands.caller import Conversation, answered
 from tierwise.commands.evaluation.cases import Case
 from tierwise.commands.evaluation.endpoint import Response
 from tierwise.commands.offline import give_answer, response_with
@@ -81,18 +81,23 @@ class App:
 
     async def _send_directly(self, body: bytes) -> Json:
         response = await self._post(body)
-        return response.answered(self._api)
+        return answered(self._api, response.status, response.body)
 
     async def _send_through_engine(self, body: bytes) -> Json:
         step = await self._engine.prepare(self._request(body))
         while isinstance(step, Send):
-            response = await self._post(step.body)
-            retry = None
-            if response.status != 200:
-                retry = await self._engine.refused(step, response.status, response.body)
-            step = retry or await self._engine.answered(step, response.answered(self._api))
+            step = await self._next_step(step)
         self.replies.append(step)
         return step.body
+
+    async def _next_step(self, send: Send) -> Send | Reply:
+        """Posts what the engine sends, and gives it the answer or the refusal."""
+        status, body = await self._post(send.body)
+        if status != 200:
+            retry = await self._engine.refused(send, status, body)
+            if retry:
+                return retry
+        return await self._engine.answered(send, answered(self._api, status, body))
 
     def _request(self, body: bytes) -> Request:
         return Request(self._api.name, body, ask_model=self._ask_model)

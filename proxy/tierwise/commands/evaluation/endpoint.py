@@ -9,25 +9,13 @@ from tierwise.upstream import urls
 from tierwise.upstream.http import Http, UpstreamError
 from tierwise.upstream.redaction import masked
 from tierwise_core.apis.api import Api
-from tierwise_core.common.exact_json import Json, object_in
 
 _SILENCE_SECONDS = 600
-_QUOTED_BYTES = 300
 
 
 class Response(NamedTuple):
     status: int
     body: bytes
-
-    def answered(self, api: Api) -> Json:
-        """Returns the parsed body, or raises CallError unless it holds an answer."""
-        quoted = self.body[:_QUOTED_BYTES].decode(errors="replace")
-        if self.status != 200:
-            raise CallError(f"The endpoint sent status {self.status}: {quoted!r}")
-        parsed = object_in(self.body)
-        if not api.answers(parsed):
-            raise CallError(f"The endpoint sent no answer in the form of the {api.name} API: {quoted!r}")
-        return parsed
 
 
 class Endpoint:

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
 from typing import NamedTuple
@@ -9,6 +10,7 @@ from typing import NamedTuple
 from msgspec import structs
 
 from tierwise.commands.replay.traces import Trace
+from tierwise_core.apis.body import Body
 from tierwise_core.apis.requests import Items, kind_of
 from tierwise_core.common.exact_json import Bytes, Json
 from tierwise_core.common.format1 import digest
@@ -35,7 +37,8 @@ def block_of(key: object, tokens: int, parts: list[Part]) -> Block:
     return Block(key, tokens, max(1, len(parts)), text)
 
 
-class RecordedRequest(NamedTuple):
+@dataclass
+class RecordedRequest:
     """One request that a client made: the start of a recorded history, and when it was sent."""
 
     history: History
@@ -80,8 +83,9 @@ class RecordedRequest(NamedTuple):
             return 0
         return self.recorded.blocks[len(self.history)].tokens
 
-    def body(self) -> bytes:
-        """Returns the request as its client would send it, with any cache marker on its last message."""
+    @cached_property
+    def body(self) -> Body:
+        """The request as its client would send it, with any cache marker on its last message."""
         history = self.history
         messages = self.recorded.unmarked_messages[: len(history)]
         field = self.caching.field
@@ -89,7 +93,7 @@ class RecordedRequest(NamedTuple):
             [lifetime] = self.recorded.end_markers
             last = bytes(messages[-1])
             messages[-1] = with_marker(history.api, last, field, lifetime) or last
-        return history.body.with_history(messages, {})
+        return history.body.with_messages(messages)
 
 
 class RecordedHistory:

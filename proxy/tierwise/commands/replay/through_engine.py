@@ -6,7 +6,7 @@ from typing import Any
 
 from tierwise.commands.offline import SetClock, give_answer, offline_engine, response_with
 from tierwise.commands.replay.billing import Billing, Sent
-from tierwise.commands.replay.policies import Prompt
+from tierwise.commands.replay.policies import Prompt, direct
 from tierwise.commands.replay.requests import Block, RecordedRequest, block_of
 from tierwise.engine.engine import Engine
 from tierwise.engine.messages import Send
@@ -40,10 +40,10 @@ class ThroughEngine:
             return await stand_in(api, self._summary_budget)(body)
 
         self._clock.now = request.now
-        send = await self._engine.prepare(Request(api.name, request.body(), ask_model=ask_model))
+        send = await self._engine.prepare(Request(api.name, request.body, ask_model=ask_model))
         assert isinstance(send, Send), "a command is never replayed"
 
-        prompt = self._prompt(request, self._read(api, send.body))
+        prompt = self._prompt(request, send.body)
         usage = self._billing.usage(request, prompt)
         response = response_with(api, request.answer, _size_to_report(request, send, usage))
         await give_answer(self._engine, send, response)
@@ -57,8 +57,11 @@ class ThroughEngine:
         prompt_tokens = asked.preamble.tokens + asked.tokens()
         return Usage(prompt_tokens, output=summary_tokens(self._summary_budget))
 
-    def _prompt(self, request: RecordedRequest, sent: History) -> Prompt:
+    def _prompt(self, request: RecordedRequest, body: bytes) -> Prompt:
         """Returns the body that the engine sent, as the provider's cache sees it."""
+        if body == request.body.raw:
+            return direct(request)
+        sent = self._read(request.history.api, body)
         preamble = request.preamble._replace(key=sent.preamble.identity, tokens=sent.preamble.tokens)
         blocks = [preamble]
         marks = []

@@ -79,8 +79,8 @@ def _trace(about: _Conversation, records: Sequence[Record]) -> Trace:
     head = body.pop("head", None)
     entries = list(head) if isinstance(head, list) else []
     times = [0.0] * len(entries)
-    reported = {}
-    estimated = {}
+    reported: dict[int, int] = {}
+    estimated: dict[int, int] = {}
     on_path = [message for message in messages if message.on_path]
     for position, message in enumerate(on_path, 1):
         request = first_requests.get(position)

@@ -30,37 +30,40 @@ log = logging.getLogger("tierwise")
 DRAIN_SECONDS = 120
 _KEEP_ALIVE_SECONDS = 75  # longer than clients' and load balancers' own, so that they close first
 _RETRY_SECONDS = 2
+_BACKLOG = 2048
+_WORKER_CHECK_SECONDS = 60  # a worker that is silent for longer is replaced
 _OPEN_FILES = 10_240
 _METRICS_VARIABLE = "PROMETHEUS_MULTIPROC_DIR"
 
 
 def serve(settings: Settings, on_ready: Callable[[int], None]) -> None:
-    """Until a signal, and then until the open streams have ended. `on_ready` is given the port."""
+    """Serves until a signal comes and the open streams have ended. `on_ready` is given the port."""
     listener = _bind(settings)
     _allow_many_sockets()
+
+    def listen() -> None:
+        listener.listen(_BACKLOG)
+        on_ready(port_of(listener))
+
     if settings.workers == 1:
-        app = _for_a_process_of_its_own(settings)
-        listener.listen(2048)
-        on_ready(listener.getsockname()[1])
-        uvicorn.Server(_config(app)).run([listener])
+        config = _config(_app_for_this_process(settings))
+        listen()
+        uvicorn.Server(config).run([listener])
         return
-    # Whatever would stop the workers is said once, here.
-    asyncio.run(_rehearse(settings))
-    with tempfile.TemporaryDirectory(prefix="tierwise-metrics-") as shared:
-        os.environ[_METRICS_VARIABLE] = shared
-        listener.listen(2048)
-        on_ready(listener.getsockname()[1])
-        factory = partial(_for_a_worker, settings)
-        _Supervisor(
-            _config(factory, factory=True, workers=settings.workers, timeout_worker_healthcheck=60), [listener]
-        ).run()
+
+    asyncio.run(_try_starting(settings))
+    with tempfile.TemporaryDirectory(prefix="tierwise-metrics-") as metrics_dir:
+        os.environ[_METRICS_VARIABLE] = metrics_dir
+        listen()
+        _Supervisor(_config_for_workers(settings), [listener]).run()
 
 
 @contextlib.contextmanager
 def in_thread(app: ASGIApp, listener: socket.socket) -> Iterator[None]:
-    """For a command that has one client, which may keep its connection as long as it likes."""
-    server = uvicorn.Server(_config(app, log_config=None, timeout_keep_alive=3600, timeout_graceful_shutdown=5))
-    thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
+    """Serves in a thread while the block runs. It is for a command's one client, whose connection may stay idle."""
+    config = _config(app, log_config=None, timeout_keep_alive=3600, timeout_graceful_shutdown=5)
+    server = uvicorn.Server(config)
+    thread = threading.Thread(target=partial(server.run, [listener]), daemon=True)
     thread.start()
     try:
         while not server.started:
@@ -73,9 +76,16 @@ def in_thread(app: ASGIApp, listener: socket.socket) -> Iterator[None]:
         thread.join()
 
 
+def port_of(listener: socket.socket) -> int:
+    """Returns the port that a socket was given, which is news if it asked for port 0."""
+    port: int = listener.getsockname()[1]
+    return port
+
+
 def _config(app: Any, **options: Any) -> uvicorn.Config:
-    """Uvicorn adds nothing to a response, and believes no forwarding header."""
-    ours: dict[str, Any] = {"timeout_keep_alive": _KEEP_ALIVE_SECONDS, "timeout_graceful_shutdown": DRAIN_SECONDS}
+    """Sets uvicorn up so that it adds nothing to a response, and believes no forwarding header."""
+    options.setdefault("timeout_keep_alive", _KEEP_ALIVE_SECONDS)
+    options.setdefault("timeout_graceful_shutdown", DRAIN_SECONDS)
     return uvicorn.Config(
         app,
         log_level="error",
@@ -85,11 +95,21 @@ def _config(app: Any, **options: Any) -> uvicorn.Config:
         proxy_headers=False,
         ws="none",
         lifespan="on",
-        **ours | options,
+        **options,
     )
 
 
-def _for_a_process_of_its_own(settings: Settings) -> ASGIApp:
+def _config_for_workers(settings: Settings) -> uvicorn.Config:
+    return _config(
+        partial(_app_for_a_worker, settings),
+        factory=True,
+        workers=settings.workers,
+        timeout_worker_healthcheck=_WORKER_CHECK_SECONDS,
+    )
+
+
+def _app_for_this_process(settings: Settings) -> ASGIApp:
+    """Builds the app, and tunes the log and the interpreter, which only a process that does nothing else may do."""
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%H:%M:%S")
     log.setLevel(logging.INFO)
     app = create_app(settings)
@@ -102,17 +122,17 @@ def _for_a_process_of_its_own(settings: Settings) -> ASGIApp:
 
 class _Supervisor(Multiprocess):
     def terminate_all(self) -> None:
-        """While the workers drain, a new connection is refused and not left waiting."""
+        """Closes the port first, so that a new connection is refused and not left waiting while the workers drain."""
         for listener in self.sockets:
             listener.close()
         super().terminate_all()
 
 
-def _for_a_worker(settings: Settings) -> ASGIApp:
-    """One that starts during an outage of the store is replaced again, while the others serve."""
+def _app_for_a_worker(settings: Settings) -> ASGIApp:
+    """Builds a worker's app. If the store is away, the worker ends and is replaced again, while the others serve."""
     threading.Thread(target=_end_with_supervisor, daemon=True).start()
     try:
-        return _for_a_process_of_its_own(settings)
+        return _app_for_this_process(settings)
     except StoreError as error:
         log.error("A worker can't start, and will be tried again: %s", error)
         time.sleep(_RETRY_SECONDS)
@@ -120,34 +140,43 @@ def _for_a_worker(settings: Settings) -> ASGIApp:
 
 
 def _end_with_supervisor() -> None:
-    """If it is killed, its workers would otherwise keep the port."""
-    if supervisor := multiprocessing.parent_process():
+    """Ends this worker once its supervisor has gone. The workers of a killed one would otherwise keep the port."""
+    supervisor = multiprocessing.parent_process()
+    if supervisor:
         supervisor.join()
         os.kill(os.getpid(), signal.SIGTERM)
 
 
-async def _rehearse(settings: Settings) -> None:
+async def _try_starting(settings: Settings) -> None:
+    """Starts and stops once without serving, so that whatever would stop every worker is reported only once."""
     async with Shared(settings, time.time).running():
         pass
 
 
 def _allow_many_sockets() -> None:
-    """Each stream takes two, and the usual limit on open files is 1,024."""
-    if sys.platform != "win32":
-        import resource
+    """Raises the limit on open files, which is usually 1,024, since each stream takes two."""
+    if sys.platform == "win32":
+        return
+    import resource
 
-        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = _OPEN_FILES
+    if hard >= 0:  # a negative one means no limit
+        wanted = min(wanted, hard)
+    if wanted > soft:
         with contextlib.suppress(ValueError, OSError):
-            resource.setrlimit(
-                resource.RLIMIT_NOFILE, (max(soft, _OPEN_FILES if hard < 0 else min(hard, _OPEN_FILES)), hard)
-            )
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
 def _bind(settings: Settings) -> socket.socket:
-    listener = socket.socket(socket.AF_INET6 if ":" in settings.host else socket.AF_INET, proto=socket.IPPROTO_TCP)
+    """Takes the port without listening yet, so that no client connects before we can serve it."""
+    host = settings.host
+    port = settings.port
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    listener = socket.socket(family, proto=socket.IPPROTO_TCP)
     listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
     try:
-        listener.bind((settings.host, settings.port))
+        listener.bind((host, port))
     except OSError as error:
-        raise SettingsError(f"can't listen on {settings.host} port {settings.port}: {error.strerror}") from None
+        raise SettingsError(f"can't listen on {host} port {port}: {error.strerror}") from None
     return listener

@@ -1,6 +1,7 @@
 """The commands, for clients that keep slash commands to themselves."""
 
 import asyncio
+from functools import partial
 from typing import Literal
 
 import msgspec
@@ -10,6 +11,7 @@ from starlette.routing import Route
 
 from tierwise.archive.browse import Archive
 from tierwise.archive.restore import restored
+from tierwise.common.errors import Rejected
 from tierwise.engine.parts import Parts
 from tierwise.server.admin.access import problem
 from tierwise_core.common.transcript import Command
@@ -23,28 +25,45 @@ class _Options(msgspec.Struct, forbid_unknown_fields=True):
 
 
 def routes(parts: Parts) -> list[Route]:
+    summarize = partial(_queue, parts, "summarize")
+    compact = partial(_queue, parts, "compact")
+    return [
+        Route("/conversations/{id}/summarize", summarize, methods=["POST"]),
+        Route("/conversations/{id}/compact", compact, methods=["POST"]),
+        Route("/conversations/{id}/context", partial(_context, parts)),
+    ]
+
+
+async def _queue(parts: Parts, name: Literal["summarize", "compact"], request: Request) -> Response:
+    """Leaves a command for the conversation's next request, which brings the credential that a summary needs."""
+    try:
+        options = await _options_of(request)
+    except Rejected as error:
+        return problem(error.status, str(error))
     archive = Archive(parts.database)
+    conversation = await asyncio.to_thread(archive.find, request.path_params["id"])
+    command = Command(name, options.instructions)
+    await parts.database.run(parts.store.queue, conversation.id, command)
+    return JSONResponse({"conversation": conversation.id, "queued": name}, 202)
 
-    def queueing(name: Literal["summarize", "compact"]) -> Route:
-        async def queue(request: Request) -> Response:
-            """The summary needs the conversation's credential, so its next request carries the command out."""
-            raw = b""
-            async for chunk in request.stream():
-                if len(raw := raw + chunk) > _MOST_BYTES:
-                    return problem(413, f"The body may have {_MOST_BYTES} bytes.")
-            try:
-                options = msgspec.json.decode(raw or b"{}", type=_Options)
-            except (msgspec.DecodeError, UnicodeError) as error:
-                return problem(400, f'The body should be empty, or JSON such as {{"instructions": "…"}}: {error}')
-            conversation = await asyncio.to_thread(archive.find, request.path_params["id"])
-            await parts.database.run(parts.store.queue, conversation.id, Command(name, options.instructions))
-            return JSONResponse({"conversation": conversation.id, "queued": name}, 202)
 
-        return Route(f"/conversations/{{id}}/{name}", queue, methods=["POST"])
+async def _options_of(request: Request) -> _Options:
+    raw = b""
+    async for chunk in request.stream():
+        raw += chunk
+        if len(raw) > _MOST_BYTES:
+            raise Rejected(413, f"The body may have {_MOST_BYTES} bytes.")
+    try:
+        return msgspec.json.decode(raw or b"{}", type=_Options)
+    except (msgspec.DecodeError, UnicodeError) as error:
+        raise Rejected(400, f'The body should be empty, or JSON such as {{"instructions": "…"}}: {error}') from None
 
-    def context(request: Request) -> Response:
-        conversation = archive.find(request.path_params["id"])
-        history, view = restored(archive, parts.reader, conversation, archive.requests(conversation)[-1])
-        return PlainTextResponse(commands.describe_context(history, view, parts.settings.budget) + "\n")
 
-    return [queueing("summarize"), queueing("compact"), Route("/conversations/{id}/context", context)]
+def _context(parts: Parts, request: Request) -> Response:
+    """Says what /context would say after the conversation's latest request."""
+    archive = Archive(parts.database)
+    conversation = archive.find(request.path_params["id"])
+    latest = archive.requests(conversation)[-1]
+    history, view = restored(archive, parts.reader, conversation, latest)
+    text = commands.describe_context(history, view, parts.settings.budget)
+    return PlainTextResponse(f"{text}\n")

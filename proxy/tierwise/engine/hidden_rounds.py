@@ -1,6 +1,7 @@
 """One request's hidden rounds: while the model calls only our tools, we answer it and ask again."""
 
 import secrets
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from tierwise.archive.attachments import Attachment
@@ -11,7 +12,7 @@ from tierwise.engine.turn import Turn
 from tierwise_core.apis.api import Api
 from tierwise_core.apis.requests import Items
 from tierwise_core.common.exact_json import Json
-from tierwise_core.common.transcript import REPLY_PREFIX, Text
+from tierwise_core.common.transcript import REPLY_PREFIX, Call, Text
 from tierwise_core.planner import outgoing
 from tierwise_core.recall.guard import Guard
 from tierwise_core.steering import rounds
@@ -59,9 +60,10 @@ async def after_reply(parts: Parts, turn: Turn, screen: Guard, hidden: HiddenRou
     api = turn.history.api
     answers = api.answers(reply)
     answer = answers[0] if len(answers) == 1 else []
-    hidden = replace(hidden, replies=(*hidden.replies, reply), last_answer=answer, goes_on=False)
+    replies = (*hidden.replies, reply)
+    hidden = replace(hidden, replies=replies, last_answer=answer, goes_on=False)
     calls = api.calls(answer) if answer else []
-    ours = [call for call in calls if screen.hides(call.name, call.text)]
+    ours = _ours(calls, screen)
     if not ours:
         return hidden
 
@@ -71,8 +73,7 @@ async def after_reply(parts: Parts, turn: Turn, screen: Guard, hidden: HiddenRou
         return replace(hidden, last_answer=visible[0] if visible else [])
 
     toolbox = Toolbox(parts, turn, screen, hidden.use, is_closed=hidden.is_over_limit)
-    outcomes = [(call.id, await toolbox.answer(call)) for call in ours]
-    results = tuple(api.pack([result]) for result in api.results(answer, outcomes))
+    results = await _results(api, toolbox, answer, ours)
     if not only_ours:
         return replace(hidden, last_results=results, use=toolbox.use)
     messages = (*hidden.messages, _sendable(turn, answer), *results)
@@ -82,12 +83,17 @@ async def after_reply(parts: Parts, turn: Turn, screen: Guard, hidden: HiddenRou
 def with_last_word(turn: Turn, screen: Guard, hidden: HiddenRounds) -> HiddenRounds:
     """Adds a reply of our own as the last round, if hiding has left the client nothing."""
     api = turn.history.api
-    visible = api.answers(api.shown(hidden.replies, screen))
-    if not _hides_anything(api, screen, hidden) or any(_is_an_answer(api, answer) for answer in visible):
+    if not _hides_anything(api, screen, hidden):
         return hidden
+    shown = api.shown(hidden.replies, screen)
+    for answer in api.answers(shown):
+        if _has_text(api, answer) or api.calls(answer):
+            return hidden
+
     usage = api.usage(hidden.replies[-1])
     prompt_tokens = usage.prompt if usage else 0
-    reply = api.own_reply(_NO_ANSWER, secrets.token_hex(12), turn.history.body.model, prompt_tokens)
+    model = turn.history.body.model
+    reply = api.own_reply(_NO_ANSWER, secrets.token_hex(12), model, prompt_tokens)
     answer = api.say("assistant", _NO_ANSWER, turn.policy.profile)
     return replace(hidden, replies=(*hidden.replies, reply), last_answer=answer)
 
@@ -98,9 +104,24 @@ def attachment(turn: Turn, hidden: HiddenRounds, visible: list[Items]) -> Attach
     if not had_rounds or not hidden.last_answer or len(visible) != 1:
         return None
     answer = _sendable(turn, hidden.last_answer)
-    record = rounds.Rounds(hidden.messages, answer, hidden.last_results, hidden.use.log, hidden.use.chosen)
+    use = hidden.use
+    record = rounds.Rounds(hidden.messages, answer, hidden.last_results, use.log, use.chosen)
     key = rounds.key(turn.history.api, visible[0])
     return Attachment(turn.branch.nodes[-1], "rounds", key, pack_rounds(record))
+
+
+def _ours(calls: Sequence[Call], screen: Guard) -> list[Call]:
+    return [call for call in calls if screen.hides(call.name, call.text)]
+
+
+async def _results(api: Api, toolbox: Toolbox, answer: Items, calls: Sequence[Call]) -> tuple[bytes, ...]:
+    """Runs some of an answer's calls in turn, and writes their results as messages."""
+    outcomes = []
+    for call in calls:
+        outcome = await toolbox.answer(call)
+        outcomes.append((call.id, outcome))
+    results = api.results(answer, outcomes)
+    return tuple(api.pack([result]) for result in results)
 
 
 def _must_end(turn: Turn, hidden: HiddenRounds) -> bool:
@@ -113,8 +134,8 @@ def _must_end(turn: Turn, hidden: HiddenRounds) -> bool:
 def _hides_anything(api: Api, screen: Guard, hidden: HiddenRounds) -> bool:
     if len(hidden.replies) > 1:
         return True
-    calls = [call for answer in api.answers(hidden.replies[0]) for call in api.calls(answer)]
-    return any(screen.hides(call.name, call.text) for call in calls)
+    answers = api.answers(hidden.replies[0])
+    return any(_ours(api.calls(answer), screen) for answer in answers)
 
 
 def _sendable(turn: Turn, answer: Items) -> bytes:
@@ -125,7 +146,3 @@ def _sendable(turn: Turn, answer: Items) -> bytes:
 
 def _has_text(api: Api, answer: Items) -> bool:
     return any(isinstance(part, Text) and part.text.strip() for part in api.parts(answer))
-
-
-def _is_an_answer(api: Api, answer: Items) -> bool:
-    return _has_text(api, answer) or bool(api.calls(answer))

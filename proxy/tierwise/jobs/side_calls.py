@@ -92,7 +92,8 @@ class SideCalls:
             await self._check_cap(model.tenant)
             return await model.ask_model(request)
         except SideError:
-            self._metrics.side_calls.labels(self._label(model), purpose, "failed").inc()
+            if not model.is_stand_in:
+                self._metrics.side_calls.labels(self._label(model), purpose, "failed").inc()
             raise
 
     async def _check_cap(self, tenant: str) -> None:

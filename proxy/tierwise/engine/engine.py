@@ -4,7 +4,6 @@ The server, replay, eval and apps that use the library all run the same loop: `p
 `refused`, until there is a `Reply`. Whatever of ours goes wrong on the way, the request still goes out.
 """
 
-import asyncio
 import logging
 import secrets
 import time
@@ -15,7 +14,7 @@ from typing import Self
 from tierwise.archive.database import Database
 from tierwise.archive.opening import open_database
 from tierwise.archive.store import Branch
-from tierwise.engine import hidden_rounds
+from tierwise.engine import app_json, hidden_rounds
 from tierwise.engine.failures import report_failure
 from tierwise.engine.hidden_rounds import HiddenRounds
 from tierwise.engine.messages import Progress, Reply, Send
@@ -79,8 +78,9 @@ class Engine:
         """Returns the conversation's present view with the new messages whole, and stores nothing."""
         return self._send(await self._plan(request, policy, stores=False))
 
-    async def answered(self, send: Send, answer: Json) -> Send | Reply:
+    async def answered(self, send: Send, response: object) -> Send | Reply:
         """Takes the provider's whole response. If the model called only our tools, their results are the next Send."""
+        answer = app_json.as_object(response)
         progress = _with_usage(send.progress, answer)
         turn = progress.turn
         screen = progress.screen
@@ -89,7 +89,7 @@ class Engine:
 
         try:
             hidden = await hidden_rounds.after_reply(self.parts, turn, screen, progress.hidden, answer)
-        except asyncio.CancelledError:  # the rounds so far were paid for
+        except BaseException:  # such as a client that has left; the rounds so far were paid for
             await self._settle(progress, {})
             raise
         if hidden.goes_on:
@@ -101,10 +101,12 @@ class Engine:
         progress = replace(progress, hidden=final)
         return Reply(progress, shown, await self._settle(progress, shown), last_word)
 
-    async def refused(self, send: Send, status: int, error: bytes) -> Send | None:
+    async def refused(self, send: Send, status: int, error: object) -> Send | None:
         """Takes the provider's error, and returns another body to try. None means that the error is the client's."""
         progress = send.progress
-        found = refusal(error) if status in _REFUSED_STATUSES else None
+        if status not in _REFUSED_STATUSES:
+            return None
+        found = refusal(app_json.as_bytes(error))
         if found is None or found.cause in progress.retried:
             return None
         mended = await self._mended(send, found)
@@ -150,7 +152,7 @@ class Engine:
             return None
 
         side_model = self._policies.side_model(request, body, progress.policy)
-        arrival = Arrival(Branch(request.scope, history), progress.policy, side_model)
+        arrival = Arrival(Branch(request.stored_scope, history), progress.policy, side_model)
         is_for_provider = request.purpose == "compact" and history.command
         if stores and not is_for_provider:
             return await self._turns.begin(arrival)

@@ -5,7 +5,8 @@ from dataclasses import replace
 from tierwise.common.catalog import Catalog
 from tierwise.common.errors import SideError
 from tierwise.common.routes import model_behind
-from tierwise.engine.request import Request
+from tierwise.engine import app_json
+from tierwise.engine.request import AppAskModel, Request
 from tierwise.jobs.side_calls import AskModel, SideModel
 from tierwise.jobs.stand_in import stand_in
 from tierwise.settings import Settings
@@ -44,7 +45,7 @@ class Policies:
         """Says who takes a request's side calls. In shadow mode nothing may be spent, so a stand-in does."""
         name = self._settings.side_model or _model(request, body)
         profile = self._profile(name)
-        tenant = request.scope.tenant
+        tenant = request.stored_scope.tenant
         if policy.mode == "shadow":
             budget = min(policy.budget, profile.window or policy.budget)
             return SideModel(body.api, name, profile, tenant, stand_in(body.api, budget), is_stand_in=True)
@@ -58,14 +59,14 @@ def _model(request: Request, body: Body) -> str:
     return request.proxied.model if request.proxied else body.model
 
 
-def _with_side_errors(ask_model: AskModel | None) -> AskModel:
-    """An app's own client raises errors of its own, whose text may quote a key or the conversation."""
+def _with_side_errors(ask_model: AppAskModel | None) -> AskModel:
+    """Keeps only the type of an error that the app's client raises, since its text may quote a key or a message."""
 
     async def ask(body: bytes) -> bytes:
         if ask_model is None:
             raise SideError("the request has no ask_model")
         try:
-            return await ask_model(body)
+            return app_json.as_bytes(await ask_model(body))
         except SideError:
             raise
         except Exception as error:

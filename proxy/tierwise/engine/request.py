@@ -1,13 +1,17 @@
 """A request to a model, as the engine is given it."""
 
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
 from tierwise.common.scope import SINGLE_USER, Scope
-from tierwise.jobs.side_calls import AskModel
+from tierwise.engine import app_json
 from tierwise_core.apis import APIS
 from tierwise_core.apis.api import Purpose
 from tierwise_core.apis.body import Body
-from tierwise_core.common.exact_json import Json, dumps
+from tierwise_core.common import format1
+from tierwise_core.common.exact_json import BadJson, Json
+
+AppAskModel = Callable[[bytes], Awaitable[object]]  # the response may be in any form that `app_json` takes
 
 
 @dataclass(frozen=True)
@@ -24,24 +28,38 @@ class Request:
     """A request with its whole history, as the app would send it to the provider.
 
     `api` is "chat", "anthropic" or "responses". `ask_model` posts a body of ours to the same endpoint and returns
-    the response's body; without it there are no summaries and no sub-agent.
+    the response; without it there are no summaries and no sub-agent.
     """
 
     api: str
-    body: bytes | Json | Body = field(repr=False)
+    body: Json | str | bytes | Body = field(repr=False)
     scope: Scope = Scope(SINGLE_USER)  # noqa: RUF009 (a tuple)
-    ask_model: AskModel | None = field(default=None, repr=False)
+    ask_model: AppAskModel | None = field(default=None, repr=False)
     proxied: Proxied | None = field(default=None, kw_only=True)
+
+    def __post_init__(self) -> None:
+        if self.api not in APIS:
+            raise ValueError(f"api must be one of {', '.join(APIS)}, not {self.api!r}")
+        is_scope = isinstance(self.scope, Scope) and all(isinstance(name, str) for name in self.scope)
+        if not is_scope:
+            raise ValueError("scope must be a Scope of strings, such as Scope('acme', user='17')")
 
     @property
     def purpose(self) -> Purpose:
         return self.proxied.purpose if self.proxied else "answer"
 
+    @property
+    def stored_scope(self) -> Scope:
+        """The scope with names that fit any database. Those that a proxy gives do so already."""
+        if self.proxied:
+            return self.scope
+        return Scope(*map(format1.storable_name, self.scope))
+
     def parsed(self) -> Body:
         """Cuts the body into its messages. Raises ValueError, with the cause, if it is not a request of that API."""
-        if self.api not in APIS:
-            raise ValueError(f"api must be one of {', '.join(APIS)}, not {self.api!r}")
         if isinstance(self.body, Body):
             return self.body
-        raw = self.body if isinstance(self.body, bytes) else dumps(self.body)
-        return Body(APIS[self.api], raw)
+        try:
+            return Body(APIS[self.api], app_json.as_bytes(self.body))
+        except BadJson as error:
+            raise BadJson(f"the body can't be read as JSON: {error}") from None

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from tierwise_core.apis.requests import Edits
-from tierwise_core.common.counting import FRAMING_TOKENS, rough_tokens, sampled, tokens_of
+from tierwise_core.common.counting import FRAMING_TOKENS, rough_tokens, tokens_of
 from tierwise_core.common.profiles import Profile
 from tierwise_core.common.transcript import Call, Media, Part, Result, Role, Step, Thinking, message_id, span_id
 from tierwise_core.conversation.history import History
@@ -86,7 +86,7 @@ class Renderer:
     def said(self, start: int, end: int, kind: Kind, tier: int, text: str, role: Role = "user") -> Bucket:
         """One message of our own."""
         raw = self.history.api.pack(self.history.api.say(role, text, self.profile))
-        return Bucket(start, end, kind, tier, sampled(text, self.history.count) + FRAMING_TOKENS, (raw,), (role,))
+        return Bucket(start, end, kind, tier, self.history.count(text) + FRAMING_TOKENS, (raw,), (role,))
 
     def _calls(self, step: Step) -> dict[str, Call]:
         return {part.id: part for part in self.history.parts(step.start) if isinstance(part, Call)}

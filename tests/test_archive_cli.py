@@ -120,7 +120,7 @@ def test_erasing_leaves_nothing_in_any_file(proxy, archive, api):
     traces = [b"totals are wrong", b"ann-the-user", *(blob[-40:] for blob in column(proxy, "SELECT data FROM blobs"))]
     archive("erase", "--user", "ann-the-user", "--yes")
     assert column(proxy, "SELECT hash FROM blobs UNION SELECT id FROM nodes UNION SELECT node FROM requests") == []
-    on_disk = b"".join(path.read_bytes() for path in proxy.data_dir.iterdir())
+    on_disk = b"".join(path.read_bytes() for path in proxy.data_dir.rglob("*") if path.is_file())
     assert not [trace for trace in traces if trace in on_disk]
 
 

@@ -43,7 +43,7 @@ def test_dreaming_uses_the_operators_key_and_keeps_it_nowhere(memory, start_prox
     assert "Read 0 conversations" in memory("dream")
     assert [KEY in str(dict(call.headers)) for call in provider.side_calls] == [True, True]
     assert KEY not in shown
-    assert not any(KEY.encode() in path.read_bytes() for path in proxy.data_dir.glob("*"))
+    assert not any(KEY.encode() in path.read_bytes() for path in proxy.data_dir.rglob("*") if path.is_file())
 
 
 @pytest.mark.parametrize(("key_env", "sent"), [('key_env = "ROUTE_KEY"', "Bearer of-the-route"), ("", None)])

@@ -18,6 +18,7 @@ _OPENING_MESSAGES = 4  # that tell most conversations apart
 _LATEST_BYTES = 24_000_000  # of the bodies that are kept for comparing
 _INFO_BYTES = 200  # that a MessageInfo takes, roughly
 _MOST_PREAMBLES = 2000
+_QUICK_HASH_BYTES = 200_000
 
 
 class _LastRead(NamedTuple):
@@ -41,31 +42,49 @@ class Reader:
         info = self._shared_start(body)
         for raw in body.messages[len(info) :]:
             info.append(self.info(body.api, raw))
-        return self._history(body, info)
+        preamble = self._preamble(body.api, preamble_json(body))
+        return self._history(body, preamble, info)
 
     def read_if_quick(self, body: Body, new_bytes: int) -> History | None:
-        """Reads a body, unless more than `new_bytes` of its messages have not been seen before."""
+        """Reads a body, unless more than `new_bytes` of it have not been seen before, or hashing would take long."""
         info = self._shared_start(body)
-        seen = self._seen(body.api)
-        for raw in body.messages[len(info) :]:
-            key = sha256(raw).digest()
-            message = seen.get(key)
-            if message is None:
-                new_bytes -= len(raw)
-                if new_bytes < 0:
-                    return None
-                message = seen.put(key, study_message(body.api, raw, self.count))
-            info.append(message)
-        return self._history(body, info)
+        rest = body.messages[len(info) :]
+        if sum(map(len, rest)) > _QUICK_HASH_BYTES:
+            return None
 
-    def info(self, api: Api, raw: Bytes) -> MessageInfo:
-        """Returns what is known about one message, which is worked out only the first time."""
+        packed = preamble_json(body)
+        preamble = self._preambles.get(_key(packed))
+        if preamble is None:
+            new_bytes -= len(packed)
+        new_bytes -= sum(map(len, self._unseen_among(body.api, rest)))
+        if new_bytes < 0:
+            return None
+
+        info += [self.info(body.api, raw) for raw in rest]
+        if preamble is None:
+            preamble = self._preamble(body.api, packed)
+        return self._history(body, preamble, info)
+
+    def unseen(self, body: Body) -> list[Bytes]:
+        """Returns the messages of a body that reading it would have to study."""
+        shared = len(self._shared_start(body))
+        return self._unseen_among(body.api, body.messages[shared:])
+
+    def info(self, api: Api, raw: Bytes, tokens: int | None = None) -> MessageInfo:
+        """Returns what is known about one message, which is worked out only the first time.
+
+        A caller who knows the message's `tokens` saves counting them.
+        """
         seen = self._seen(api)
-        key = sha256(raw).digest()
+        key = _key(raw)
         message = seen.get(key)
         if message is None:
-            message = seen.put(key, study_message(api, raw, self.count))
+            message = seen.put(key, study_message(api, raw, self.count, tokens))
         return message
+
+    def _unseen_among(self, api: Api, messages: list[Bytes]) -> list[Bytes]:
+        seen = self._seen(api)
+        return [raw for raw in messages if seen.get(_key(raw)) is None]
 
     def _seen(self, api: Api) -> BoundedCache[bytes, MessageInfo]:
         if api.name not in self._seen_by_api:
@@ -84,19 +103,22 @@ class Reader:
         shared = sum(takewhile(bool, are_equal))
         return latest.info[:shared]
 
-    def _history(self, body: Body, info: list[MessageInfo]) -> History:
+    def _history(self, body: Body, preamble: Preamble, info: list[MessageInfo]) -> History:
         """Makes the History, and remembers the body as its conversation's latest."""
         size = len(body.raw) + _INFO_BYTES * len(info)
         self._latest.put(_conversation_key(body), _LastRead(body.messages, info), size)
-        return History(body, self._preamble(body), info, self.count)
+        return History(body, preamble, info, self.count)
 
-    def _preamble(self, body: Body) -> Preamble:
-        raw = preamble_json(body)
-        key = sha256(raw).digest()
+    def _preamble(self, api: Api, packed: bytes) -> Preamble:
+        key = _key(packed)
         preamble = self._preambles.get(key)
         if preamble is None:
-            preamble = self._preambles.put(key, study_preamble(body.api, raw, self.count))
+            preamble = self._preambles.put(key, study_preamble(api, packed, self.count))
         return preamble
+
+
+def _key(raw: Bytes) -> bytes:
+    return sha256(raw).digest()
 
 
 def _conversation_key(body: Body) -> bytes:

@@ -24,11 +24,14 @@ _ATTRIBUTION = "x-anthropic-billing-header"  # the provider strips this block, s
 _ATTRIBUTION_CHARS = 40
 
 
-def study_message(api: Api, raw: Bytes, count: Count) -> MessageInfo:
+def study_message(api: Api, raw: Bytes, count: Count, tokens: int | None = None) -> MessageInfo:
+    """Works out what is known of a message. Its tokens are counted, unless they are given."""
     items = api.items(raw)
     role = api.role(items)
     markers = api.unmark(items)
     parts = list(api.parts(items))
+    if tokens is None:
+        tokens = tokens_of(parts, count)
     ties = api.ties(items)
     identity = format1.message_identity(api.canonical_form(items))
 
@@ -52,7 +55,7 @@ def study_message(api: Api, raw: Bytes, count: Count) -> MessageInfo:
         identity=identity,
         content=format1.message_content(identity, thinking),
         role=role,
-        tokens=tokens_of(parts, count),
+        tokens=tokens,
         blocks=max(1, len(parts)),
         markers=tuple(markers),
         thinks=bool(thinking),

@@ -25,7 +25,7 @@ class Parts:
         self.database = database
         self.clock = clock
         self.metrics = Metrics()
-        self.reading = Reading()
+        self.reading = Reading(database)
         self.reader = self.reading.reader
         self.store = Store(database)
         self.mirror = Mirror(database, settings.mirror_dir) if settings.mirror_dir else None
@@ -53,3 +53,4 @@ class Parts:
         if self.memory:
             await asyncio.to_thread(self.memory.close)
         self.database.close()
+        await asyncio.to_thread(self.reading.close)

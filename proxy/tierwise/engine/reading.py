@@ -1,19 +1,78 @@
-"""Reads a body into a history, without stalling other requests."""
+"""Reads a body into a history, without stalling other requests.
+
+Counting tokens is most of the work. So all but a little new text is read in a thread, and the count of each long
+message is kept on disk, where other workers find it.
+"""
 
 import asyncio
 
+from tierwise.archive.database import Database
+from tierwise.archive.in_memory import InMemory
 from tierwise.common.catalog import token_counter
+from tierwise.engine.token_counts import TokenCounts
+from tierwise_core.apis.api import Api
 from tierwise_core.apis.body import Body
+from tierwise_core.common.counting import rough_tokens
+from tierwise_core.common.exact_json import Bytes
+from tierwise_core.common.transcript import MessageInfo
 from tierwise_core.conversation.history import History
 from tierwise_core.conversation.reader import Reader
 
-_INLINE_BYTES = 200_000  # reading more new text than this on the event loop would stall other streams
+# Counting this much takes a millisecond or so. That is brief enough for the event loop, and too brief to be worth a
+# write to the disk.
+_SHORT_BYTES = 4096
 
 
 class Reading:
-    def __init__(self) -> None:
+    """Reads bodies and answers, and shares the counts of their long messages with other workers."""
+
+    def __init__(self, database: Database) -> None:
         self.reader = Reader(token_counter())
+        self._counts: TokenCounts | None = None
+        is_guessing = self.reader.count is rough_tokens  # guesses must not pass for counts later
+        if not is_guessing and not isinstance(database, InMemory):
+            self._counts = TokenCounts(database.directory, database.secret)
 
     async def history(self, body: Body) -> History:
-        quick = self.reader.read_if_quick(body, _INLINE_BYTES)
-        return quick or await asyncio.to_thread(self.reader.read, body)
+        history = self.reader.read_if_quick(body, _SHORT_BYTES)
+        if history is None:
+            history = await asyncio.to_thread(self._read, body)
+        return history
+
+    def answer(self, api: Api, raw: Bytes) -> MessageInfo:
+        """Reads a message that the model has just written. It counts at once, so call it off the event loop."""
+        info = self.reader.info(api, raw)
+        if self._counts and len(raw) > _SHORT_BYTES:
+            key = self._counts.key(api.name, raw)
+            self._counts.store({key: info.tokens})
+        return info
+
+    def close(self) -> None:
+        if self._counts:
+            self._counts.close()
+
+    def _read(self, body: Body) -> History:
+        if self._counts:
+            self._read_long_messages(body, self._counts)
+        return self.reader.read(body)
+
+    def _read_long_messages(self, body: Body, counts: TokenCounts) -> None:
+        """Gives the reader each long message that is new to it, with its stored count. Missing counts are stored."""
+        api = body.api
+        messages = {}
+        for raw in self.reader.unseen(body):
+            if len(raw) > _SHORT_BYTES:
+                messages[counts.key(api.name, raw)] = raw
+        if not messages:
+            return
+
+        stored = counts.look_up(list(messages))
+        counted = {}
+        for key, raw in messages.items():
+            tokens = stored.get(key, 0)
+            if 0 < tokens <= len(raw):  # no text has more tokens than bytes
+                self.reader.info(api, raw, tokens)
+            else:
+                counted[key] = self.reader.info(api, raw).tokens
+        if counted:
+            counts.store(counted)

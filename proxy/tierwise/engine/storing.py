@@ -75,10 +75,9 @@ class Storing:
         try:
             if turn.entry:
                 entry = _calibrated(turn, turn.entry, usage)
-                messages = [self._messages(turn.history.api, answer) for answer in answers]
                 figures = _figures(bill) if bill else None
                 now = self._parts.clock()
-                await self._store.database.run(self._store.finish, turn.branch, entry, messages, figures, hidden, now)
+                await self._store.database.run(self._write_answers, turn.branch, entry, answers, figures, hidden, now)
                 self._tell_mirror(entry)
                 return
         except Exception as error:
@@ -86,9 +85,22 @@ class Storing:
         if hidden:
             self._unstored.put(hidden.node, hidden)
 
+    def _write_answers(
+        self,
+        branch: Branch,
+        entry: Entry,
+        answers: Sequence[Items],
+        figures: Figures | None,
+        hidden: Attachment | None,
+        now: float,
+    ) -> None:
+        """Runs in the archive's thread, since counting a long answer would stall the event loop."""
+        messages = [self._messages(branch.history.api, answer) for answer in answers]
+        self._store.finish(branch, entry, messages, figures, hidden, now)
+
     def _messages(self, api: Api, answer: Items) -> list[tuple[Bytes, MessageInfo]]:
         _, messages = api.split([api.pack([item]) for item in answer])
-        return [(raw, self._parts.reader.info(api, raw)) for raw in messages]
+        return [(raw, self._parts.reading.answer(api, raw)) for raw in messages]
 
     def _tell_mirror(self, entry: Entry) -> None:
         if self._parts.mirror:

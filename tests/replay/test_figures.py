@@ -5,8 +5,18 @@ import pytest
 
 from tests.replay.logs import ClaudeCode, Codex
 from tests.support import BUDGET, CLIENT_HEADER
+from tierwise.common.catalog import token_counter
 from tierwise.jobs.stand_in import summary_tokens
-from tierwise.simulator import Answer, flavours
+from tierwise.simulator import Answer, flavours, prompt
+
+
+@pytest.fixture
+def tokenizing_provider(monkeypatch):
+    """Has the simulator count prompts with a tokenizer, as real providers do.
+
+    Replay learns one ratio from a log. A count by length has another ratio for each kind of text.
+    """
+    monkeypatch.setattr(prompt, "count_tokens", token_counter())
 
 
 @pytest.mark.parametrize(
@@ -14,6 +24,7 @@ from tierwise.simulator import Answer, flavours
     [("chat", "gpt-5.4", flavours.OPENAI), ("anthropic", "claude-opus-5-5", flavours.ANTHROPIC)],
 )
 @pytest.mark.sqlite
+@pytest.mark.usefixtures("tokenizing_provider")
 def test_replaying_an_archive_predicts_what_the_live_proxy_did(proxy, provider, clock, replay, api, model, flavour):
     summary = Answer(" ".join(["summary"] * summary_tokens(BUDGET)))
     provider.flavour = flavour

@@ -9,7 +9,6 @@ from tierwise_core.apis.body import Body
 from tierwise_core.apis.requests import Items
 from tierwise_core.common import format1, transcript
 from tierwise_core.common.exact_json import dumps, loads
-from tierwise_core.common.format1 import digest as digest
 from tierwise_core.common.transcript import (
     Command,
     Count,

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tierwise_core.conversation.history import digest
+from tierwise_core.common.format1 import digest
 from tierwise_core.steering.notes import Note
 
 

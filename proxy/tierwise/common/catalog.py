@@ -41,15 +41,14 @@ _UPPER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]"
 _LOWER = r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
 _BEFORE_WORD = r"[^\r\n\p{L}\p{N}]?"
 _CONTRACTION = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)?"
-_PIECES = (
+_PLAIN_PIECES = (
     f"{_BEFORE_WORD}{_UPPER}*{_LOWER}+{_CONTRACTION}",
     f"{_BEFORE_WORD}{_UPPER}+{_LOWER}*{_CONTRACTION}",
     r"\p{N}{1,3}",
     r" ?[^\s\p{L}\p{N}]+[\r\n/]*",
     r"\s*[\r\n]+",
-    r"\s+(?!\S)",
-    r"\s+",
 )
+_SPACES = r"\s+(?!\S)|\s+"
 
 
 def _wheel_file(name: str) -> bytes:
@@ -84,7 +83,8 @@ def _o200k(vocabulary: bytes) -> tiktoken.Encoding:
     for line in vocabulary.splitlines():
         token, rank = line.split()
         ranks[base64.b64decode(token)] = int(rank)
-    pattern = "|".join(_PIECES)
+    plain = "|".join(_PLAIN_PIECES)
+    pattern = f"(?:{plain})|{_SPACES}"  # in a group, the pieces that need no look-ahead are matched in one pass
     encoding = tiktoken.Encoding("o200k_base", pat_str=pattern, mergeable_ranks=ranks, special_tokens={})
     ranks.clear()  # the Rust side has its own copy, and this one takes 25 MB
     return encoding

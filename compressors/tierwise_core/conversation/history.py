@@ -1,7 +1,7 @@
 """The messages of one request, and what planning asks about them."""
 
 from collections.abc import Iterable, Iterator
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -21,6 +21,8 @@ from tierwise_core.common.transcript import (
 
 _LOOK_BACK = 8  # messages, among which the newest answer nearly always is
 _MOST_TOOLS = 120  # OpenAI takes 128
+_RUN = 32  # messages, whose hashes are remembered together
+_MOST_RUNS = 1024
 
 
 class Preamble(NamedTuple):
@@ -78,7 +80,16 @@ class History:
     def chain(self, root: bytes) -> list[bytes]:
         """Returns, for each message, a hash of it and all before it."""
         identities = [message.identity for message in self.info]
-        return format1.chain(root, identities)
+        nodes = [root]
+        for start in range(0, len(identities), _RUN):
+            run = tuple(identities[start : start + _RUN])
+            nodes += _chain_of_run(nodes[-1], run)
+        return nodes[1:]
+
+    @cached_property
+    def marked(self) -> dict[int, tuple[str, ...]]:
+        """The lifetimes of the client's cache markers, by the index of each message that has any."""
+        return {index: message.markers for index, message in enumerate(self.info) if message.markers}
 
     @cached_property
     def command(self) -> Command | None:
@@ -164,6 +175,12 @@ class History:
         if has_results or self.info[answer.start].opens:
             return False
         return answer.end < len(self)
+
+
+@lru_cache(maxsize=_MOST_RUNS)
+def _chain_of_run(parent: bytes, identities: tuple[bytes, ...]) -> list[bytes]:
+    """Hashes a run of messages once, since each request of a conversation repeats all but the last run."""
+    return format1.chain(parent, identities)
 
 
 def _as_result(part: Part) -> Part:

@@ -44,7 +44,7 @@ class CacheMarkers(NamedTuple):
 def marking(history: History, view: View, profile: Profile) -> CacheMarkers:
     """Works out which markers we may add when a history is sent under a view."""
     options = caching.cache_options(history.body.value)
-    marked = {index: info.markers for index, info in enumerate(history.info) if info.markers}
+    marked = history.marked
     has_top_level = options.top_level is not None
     field = history.api.marker_field(profile.markers, client_marks=bool(marked) or has_top_level)
     marks_blocks = bool(marked or history.preamble.markers)

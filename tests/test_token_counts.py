@@ -15,7 +15,7 @@ from tierwise.archive.in_memory import InMemory
 from tierwise.common.catalog import token_counter
 from tierwise.engine import reading, token_counts
 
-LONG_TEXTS = [prose(seed, tokens=2000) for seed in range(3)]
+LONG_TEXTS = [prose(seed, tokens=6000) for seed in range(3)]
 MESSAGES = [
     {"role": "user", "content": LONG_TEXTS[0]},
     {"role": "assistant", "content": LONG_TEXTS[1]},

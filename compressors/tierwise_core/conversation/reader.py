@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from tierwise_core.apis.api import Api
 from tierwise_core.apis.body import Body
-from tierwise_core.common import format1
 from tierwise_core.common.caches import BoundedCache
 from tierwise_core.common.exact_json import Bytes
 from tierwise_core.common.transcript import Count, MessageInfo
@@ -15,10 +14,12 @@ from tierwise_core.conversation.history import History, Preamble, preamble_json
 from tierwise_core.conversation.studying import study_message, study_preamble
 
 _OPENING_MESSAGES = 4  # that tell most conversations apart
+_SAMPLE_BYTES = 512  # from each end of those
 _LATEST_BYTES = 24_000_000  # of the bodies that are kept for comparing
 _INFO_BYTES = 200  # that a MessageInfo takes, roughly
 _MOST_PREAMBLES = 2000
-_QUICK_HASH_BYTES = 200_000
+
+_ConversationKey = tuple[str | int | bytes, ...]
 
 
 class _LastRead(NamedTuple):
@@ -36,39 +37,28 @@ class Reader:
         self._capacity = capacity  # messages, for each API
         self._seen_by_api: dict[str, BoundedCache[bytes, MessageInfo]] = {}
         self._preambles: BoundedCache[bytes, Preamble] = BoundedCache(_MOST_PREAMBLES)
-        self._latest: BoundedCache[bytes, _LastRead] = BoundedCache(_LATEST_BYTES)
+        self._latest: BoundedCache[_ConversationKey, _LastRead] = BoundedCache(_LATEST_BYTES)
 
     def read(self, body: Body) -> History:
-        info = self._shared_start(body)
-        for raw in body.messages[len(info) :]:
-            info.append(self.info(body.api, raw))
-        preamble = self._preamble(body.api, preamble_json(body))
-        return self._history(body, preamble, info)
+        return self._history(body, preamble_json(body), self._shared_start(body))
 
-    def read_if_quick(self, body: Body, new_bytes: int) -> History | None:
-        """Reads a body, unless more than `new_bytes` of it have not been seen before, or hashing would take long."""
-        info = self._shared_start(body)
-        rest = body.messages[len(info) :]
-        if sum(map(len, rest)) > _QUICK_HASH_BYTES:
-            return None
-
+    def read_if_quick(self, body: Body, most_bytes: int) -> History | None:
+        """Reads a body, unless it has more than `most_bytes` that its conversation's latest body lacked."""
+        known = self._shared_start(body)
+        new_bytes = sum(map(len, body.messages[len(known) :]))
         packed = preamble_json(body)
-        preamble = self._preambles.get(_key(packed))
-        if preamble is None:
-            new_bytes -= len(packed)
-        new_bytes -= sum(map(len, self._unseen_among(body.api, rest)))
-        if new_bytes < 0:
+        if self._preambles.get(_key(packed)) is None:
+            new_bytes += len(packed)
+        if new_bytes > most_bytes:
             return None
+        return self._history(body, packed, known)
 
-        info += [self.info(body.api, raw) for raw in rest]
-        if preamble is None:
-            preamble = self._preamble(body.api, packed)
-        return self._history(body, preamble, info)
-
-    def unseen(self, body: Body) -> list[Bytes]:
-        """Returns the messages of a body that reading it would have to study."""
+    def unseen(self, body: Body, longer_than: int) -> list[Bytes]:
+        """Returns the long messages of a body that reading it would have to study."""
+        seen = self._seen(body.api)
         shared = len(self._shared_start(body))
-        return self._unseen_among(body.api, body.messages[shared:])
+        long = [raw for raw in body.messages[shared:] if len(raw) > longer_than]
+        return [raw for raw in long if seen.get(_key(raw)) is None]
 
     def info(self, api: Api, raw: Bytes, tokens: int | None = None) -> MessageInfo:
         """Returns what is known about one message, which is worked out only the first time.
@@ -81,10 +71,6 @@ class Reader:
         if message is None:
             message = seen.put(key, study_message(api, raw, self.count, tokens))
         return message
-
-    def _unseen_among(self, api: Api, messages: list[Bytes]) -> list[Bytes]:
-        seen = self._seen(api)
-        return [raw for raw in messages if seen.get(_key(raw)) is None]
 
     def _seen(self, api: Api) -> BoundedCache[bytes, MessageInfo]:
         if api.name not in self._seen_by_api:
@@ -103,8 +89,11 @@ class Reader:
         shared = sum(takewhile(bool, are_equal))
         return latest.info[:shared]
 
-    def _history(self, body: Body, preamble: Preamble, info: list[MessageInfo]) -> History:
-        """Makes the History, and remembers the body as its conversation's latest."""
+    def _history(self, body: Body, packed_preamble: bytes, known: list[MessageInfo]) -> History:
+        """Reads the messages after the known ones, and remembers the body as its conversation's latest."""
+        added = [self.info(body.api, raw) for raw in body.messages[len(known) :]]
+        info = known + added
+        preamble = self._preamble(body.api, packed_preamble)
         size = len(body.raw) + _INFO_BYTES * len(info)
         self._latest.put(_conversation_key(body), _LastRead(body.messages, info), size)
         return History(body, preamble, info, self.count)
@@ -121,6 +110,12 @@ def _key(raw: Bytes) -> bytes:
     return sha256(raw).digest()
 
 
-def _conversation_key(body: Body) -> bytes:
-    opening = body.messages[:_OPENING_MESSAGES]
-    return format1.digest(body.api.name.encode(), *opening)
+def _conversation_key(body: Body) -> _ConversationKey:
+    """Tells conversations apart by samples of their first messages. Two that share a key are only slower to read."""
+    key: list[str | int | bytes] = [body.api.name]
+    for raw in body.messages[:_OPENING_MESSAGES]:
+        message = memoryview(raw)
+        key.append(len(message))
+        key.append(bytes(message[:_SAMPLE_BYTES]))
+        key.append(bytes(message[-_SAMPLE_BYTES:]))
+    return tuple(key)

@@ -18,9 +18,9 @@ from tierwise_core.common.transcript import MessageInfo
 from tierwise_core.conversation.history import History
 from tierwise_core.conversation.reader import Reader
 
-# Counting this much takes a millisecond or so. That is brief enough for the event loop, and too brief to be worth a
+# Counting this much takes a millisecond or two. That is brief enough for the event loop, and too brief to be worth a
 # write to the disk.
-_SHORT_BYTES = 4096
+_SHORT_BYTES = 16_000
 
 
 class Reading:
@@ -60,9 +60,8 @@ class Reading:
         """Gives the reader each long message that is new to it, with its stored count. Missing counts are stored."""
         api = body.api
         messages = {}
-        for raw in self.reader.unseen(body):
-            if len(raw) > _SHORT_BYTES:
-                messages[counts.key(api.name, raw)] = raw
+        for raw in self.reader.unseen(body, longer_than=_SHORT_BYTES):
+            messages[counts.key(api.name, raw)] = raw
         if not messages:
             return
 

@@ -54,22 +54,30 @@ async def stall(scene: Scene) -> AsyncIterator[Figure]:
         if not all(rewrites):
             raise Failed(f"the history for {name} was never rewritten")
         detail = f"runs: {_listed(through)}; direct: {_listed(direct)}; {sum(rewrites)} rewrites"
-        yield Figure(f"longest stall in ms, by {name}", median(through), "<=", 50, detail)
+        yield Figure(f"longest stall in ms, by {name}", max(through), "<=", 50, detail)
 
 
 async def _longest_delays(scene: Scene, bodies: list[bytes]) -> tuple[float, float, int]:
-    """Of any event in another stream while these are sent, and in a direct stream, which shows the machine's noise."""
-    [other], longest = scene.talk.requests(1000, 1, stream=True), {scene.proxy: 0.0, scene.provider: 0.0}
+    """Returns the longest delay of an event in another stream while these are sent, and how many were rewritten.
+
+    Between the two is the longest delay in a direct stream, which shows the machine's own noise.
+    """
+    [other] = scene.talk.requests(1000, 1, stream=True)
+    longest = {scene.proxy: 0.0, scene.provider: 0.0}
 
     async def listen(server: Server) -> None:
         async with server.ask(other, events=10**9) as response:
             async for line in response.content:
                 if left := _LEFT_AT.search(line):
-                    longest[server] = max(longest[server], (time.monotonic() - float(left[1])) * 1000)
+                    delay = (time.monotonic() - float(left[1])) * 1000
+                    longest[server] = max(longest[server], delay)
         raise Failed(f"{server.name} ended a stream early")
 
     listeners = [asyncio.create_task(listen(server)) for server in longest]
     await asyncio.sleep(0.2)
+    if not all(longest.values()):
+        raise Failed("a stream had not begun")
+    longest.update(dict.fromkeys(longest, 0.0))  # a stream's own start is no stall
     actions = [(await scene.proxy.timed(body)).action for body in bodies]
     await asyncio.sleep(1.5)  # the indexing and the summary that follow count too
     for listener in listeners:

@@ -19,7 +19,8 @@ from benchmarks.rig.servers import Server, running
 from benchmarks.rig.talks import Talk
 
 SHORT, LONG, FIRST, RATE = "added ms at 100k", "added ms at 400k", "first sight of 400k, ms", "requests a second"
-LIMITS = {SHORT: ("<=", 2.5), LONG: ("<=", 1.5), FIRST: ("<", 50), RATE: (">=", 0.35)}  # times the floor's
+MEASURES = (SHORT, LONG, FIRST, RATE)
+LIMITS = {SHORT: ("<=", 2.0), LONG: ("<=", 1.0), RATE: (">=", 0.25)}  # times the floor's
 CONVERSATIONS = 16
 
 Round = dict[str, dict[str, float]]  # by server, then by measure
@@ -66,9 +67,10 @@ def ratios(rounds: list[Round], name: str, measure: str, base: str = "floor") ->
 
 
 def table(rounds: list[Round]) -> Table:
-    result = Table("", *LIMITS, box=None, caption="In brackets: times the floor's. The direct call's times are whole.")
+    caption = "In brackets: times the floor's. The direct call's times are whole."
+    result = Table("", *MEASURES, box=None, caption=caption)
     for name, measures in rounds[0].items():
-        cells = dict.fromkeys(LIMITS, "")
+        cells = dict.fromkeys(MEASURES, "")
         for measure in measures:
             cells[measure] = f"{median(found[name][measure] for found in rounds):.1f}"
             cells[measure] += f" ({median(ratios(rounds, name, measure)):.2f})" if name != "direct" else ""

@@ -11,6 +11,8 @@ from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDic
 from pydantic_settings import SettingsError as UnreadableVariable
 from yarl import URL
 
+from tierwise_core.common.tool_roles import ToolRole
+
 _SECRET_ENDINGS = ("_key", "_token", "_secret", "_password")
 _UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _LOOPBACK_FOR = {"0.0.0.0": "127.0.0.1", "::": "::1"}
@@ -66,6 +68,20 @@ class ModelOverride(Section):
     markers: Literal["cache_control", "prompt_cache_breakpoint", "none"] | None = None
     bound_thinking: bool | None = None
     needs_reasoning: bool | None = None
+
+
+class Tool(Section):
+    """What one of an app's tools is for, so that a rewrite keeps what the agent needs of it."""
+
+    role: ToolRole
+    argument: str = ""  # the one that holds the path, or the command
+
+    @model_validator(mode="after")
+    def _names_its_argument(self) -> Self:
+        if self.role in ("read", "edit", "write", "run") and not self.argument:
+            what = "command" if self.role == "run" else "path"
+            raise ValueError(f"should have an argument: the name of the one that holds the {what}")
+        return self
 
 
 class Litellm(Section):
@@ -149,6 +165,7 @@ class Settings(BaseSettings):
 
     # Models
     models: dict[str, ModelOverride] = {}  # by pattern
+    tools: dict[str, Tool] = {}  # by name
     routes: list[Route] = []  # the first that matches
 
     @model_validator(mode="after")
@@ -247,4 +264,6 @@ def _section_at(location: tuple[str | int, ...]) -> type[BaseModel]:
             return Route
         case ("models", _, *_):
             return ModelOverride
+        case ("tools", _, *_):
+            return Tool
     return Settings

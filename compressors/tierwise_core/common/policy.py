@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal, get_args
 
 from tierwise_core.common.profiles import Profile
+from tierwise_core.common.tool_roles import Vocabulary
 
 Mode = Literal["on", "off", "shadow"]
 SMALLEST_BUDGET = 1000
@@ -18,6 +19,7 @@ class Features:
     self_manage: bool = False
     notes_writable: bool = False
     memory: bool = False
+    vocabulary: Vocabulary = ()  # the roles that the settings give to the app's tools
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ from tierwise_core.steering import notes_files, rounds, self_manage, summarising
 from tierwise_core.steering.notes import Note, with_notes
 from tierwise_core.tiers import log
 
+EARLY_TOOLS_SHARE = 0.02  # of the preamble
 _OPENING_BUCKETS = 8  # the notes on the opening request are among the first few
 
 
@@ -39,7 +40,7 @@ def resumed(history: History, state: State, policy: Policy, inputs: Inputs) -> S
     """Returns the last state, with the hidden rounds of the answers that the client has sent back since."""
     view = state.view
     if policy.mode != "shadow" and summarising.is_stand_in(view.summary):
-        return structs.replace(state, view=View(), wasted_cost={})  # no model has seen that view, and none may
+        return structs.replace(state, view=View())  # no model has seen that view, and none may
     for position, key, stored in inputs.rounds:
         is_answer = history.info[position].role == "assistant"
         if is_answer and key == rounds.key(history.api, history.items(position)):
@@ -49,13 +50,13 @@ def resumed(history: History, state: State, policy: Policy, inputs: Inputs) -> S
 
 def on_arrival(history: History, previous: State, view: View, policy: Policy, inputs: Inputs) -> View:
     """Adds tools and notes. Only where the provider has no prefix to lose may anything but the new messages change."""
-    tools_at_once = policy.features.self_manage or policy.features.memory
+    tools_at_once = not view.tools and _takes_tools_at_once(history, policy)
     if not inputs.has_notes and not tools_at_once:
         return view
     given = view
     is_fresh = not previous.length or history.opening_end == len(history)
     is_free = is_fresh or previous.preamble != history.preamble.identity
-    if tools_at_once and is_free and history.takes_tools and not view.tools:
+    if tools_at_once and is_free:
         view = structs.replace(view, tools=offered_tools(history, policy))
     if not is_fresh:
         return _noted(history, inputs, view, range(previous.length, len(history)))
@@ -110,6 +111,16 @@ def standing_tokens(history: History, view: View) -> int:
         if bucket.kind == "noted" and bucket.end <= history.opening_end:
             tokens += bucket.tokens - history.tokens(bucket.start, bucket.end)
     return tokens
+
+
+def _takes_tools_at_once(history: History, policy: Policy) -> bool:
+    """Tools that come at the first rewrite void the whole cache. Beside a long preamble, it is cheaper to have them."""
+    if not history.takes_tools:
+        return False
+    if policy.features.self_manage or policy.features.memory:
+        return True
+    ours = sum(tool.tokens for tool in offered_tools(history, policy))
+    return ours <= EARLY_TOOLS_SHARE * history.preamble.tokens
 
 
 def _with_fresh_notes(history: History, inputs: Inputs, view: View) -> View:

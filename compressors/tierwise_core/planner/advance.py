@@ -132,4 +132,4 @@ def _summary_is_due(history: History, policy: Policy, inputs: Inputs, draft: Dra
     if not policy.features.summaries or policy.mode == "off" or inputs.append_only or has_command:
         return False
     view = draft.state.view
-    return summarising.is_due(history, view, view.summary, summarising.budget_of(policy, draft.state), draft.spare)
+    return summarising.is_due(history, view, view.summary, summarising.budget_of(policy, draft.state))

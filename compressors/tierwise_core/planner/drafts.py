@@ -5,15 +5,19 @@ from functools import partial
 
 from msgspec import structs
 
+from tierwise_core.agents.records import records_of
+from tierwise_core.agents.working_state import Room
 from tierwise_core.conversation.state import State
 from tierwise_core.conversation.view import View
 from tierwise_core.planner import additions, timing
 from tierwise_core.planner.decision import Cold, Reason
+from tierwise_core.planner.limits import aim_for
 from tierwise_core.planner.planning import Planning
 from tierwise_core.recall import tools
 from tierwise_core.rewrite import summaries
-from tierwise_core.rewrite.fitting import Fitted, Sizes, fitted
-from tierwise_core.rewrite.grading import EVERYTHING, boundary
+from tierwise_core.rewrite.boundaries import boundaries
+from tierwise_core.rewrite.fitting import RESET_TARGET, Bounds, Fitted, fitted, reset_aim
+from tierwise_core.rewrite.grading import Grader
 from tierwise_core.steering import self_manage
 from tierwise_core.steering.commands import Asked
 from tierwise_core.steering.notes import with_notes
@@ -42,16 +46,17 @@ def best(planning: Planning) -> Draft:
         return _as_asked(planning)
     if timing.is_short(planning):
         return replace(appended(planning), is_short=True, as_it_came=planning.view.is_empty)
+    if not timing.may_rewrite(planning):
+        return _with_hint(planning, appended(planning))
 
-    verdict = timing.verdict(planning)
-    for keep_from_tier in verdict.to_try:
-        result = _rewrite(planning, keep_from_tier)
+    grader = _grader(planning)
+    verdict = timing.verdict(planning, grader)
+    if verdict:
+        result = _rewrite(planning, grader, verdict.start)
         if _is_worthwhile(planning, result.view):
-            return _rewritten(planning, result, verdict, keep_from_tier)
-
-    state = structs.replace(planning.state, wasted_cost=verdict.wasted_cost)
-    if verdict.to_try:  # trying again on every request would only waste time
-        state = structs.replace(state, wait_for=planning.size + planning.limits.limit // 16)
+            return _rewritten(planning, result, verdict.reason)
+    wait_for = planning.size + int(planning.limits.limit * timing.LOOK_AGAIN_SHARE)
+    state = structs.replace(planning.state, wait_for=wait_for)
     return _with_hint(planning, _draft(planning, state, planning.previous.planned))
 
 
@@ -61,40 +66,55 @@ def appended(planning: Planning) -> Draft:
 
 
 def _as_asked(planning: Planning) -> Draft:
+    start = planning.history.opening_end
     view = _with_choices_only(planning)
-    if view is None:
-        verdict = timing.Verdict("asked", [EVERYTHING], {})
-        return _rewritten(planning, _rewrite(planning, EVERYTHING), verdict, EVERYTHING)
-    state = structs.replace(planning.state, view=view, wasted_cost={})
-    return _draft(planning, state, _kept(planning, view, EVERYTHING), "asked")
+    if view is not None:
+        return _rewritten(planning, Fitted(view, start), "asked")
+    return _rewritten(planning, _rewrite(planning, _grader(planning), start), "asked")
 
 
 def _with_choices_only(planning: Planning) -> View | None:
     """Replaces just the ranges that the model has summarised, if they lie beyond the ladder and that is enough."""
     if timing.is_asked(planning) or planning.overflows:
         return None
+    history = planning.history
     view = planning.view
     if summaries.waiting(view)[0].start < view.whole_from:
         return None
-    summarised = summaries.with_choices(_renderer(planning, view), view)
-    finished = additions.after_rewrite(planning.history, planning.inputs, summarised, is_full=False)
-    return finished if finished.tokens(planning.history) <= planning.limits.limit else None
+    records = records_of(history, planning.policy.features.vocabulary)
+    summarised = summaries.with_choices(_renderer(planning, view), records, view)
+    finished = additions.after_rewrite(history, planning.inputs, summarised, is_full=False)
+    return finished if finished.tokens(history) <= planning.limits.limit else None
 
 
-def _rewrite(planning: Planning, keep_from_tier: int) -> Fitted:
+def _grader(planning: Planning) -> Grader:
+    """Grades the history as a rewrite from the very beginning would, with the newest summary and today's tools."""
     history = planning.history
     asked = planning.asked or Asked()
-    is_full = keep_from_tier == EVERYTHING
-    old = planning.view
-    if is_full:
-        old = additions.adopting(history, old, planning.policy, planning.inputs.summary, asked.is_reset)
+    aim = aim_for(history, planning.limits.limit)
+    if asked.is_reset:
+        aim = reset_aim(min(RESET_TARGET, planning.limits.limit // 3), asked.cut)
+    elif asked.target:
+        aim = aim._replace(ladder=min(aim.ladder, asked.target), cut=asked.cut)
+        aim = aim._replace(state=Room(min(aim.state.total, asked.target), files=0))
+    view = additions.adopting(history, planning.view, planning.policy, planning.inputs.summary, asked.is_reset)
+    view = structs.replace(view, chosen=summaries.kept_choices(history, view.chosen, aim.log))
+    return Grader(history, view, aim, planning.policy.features.vocabulary)
 
-    room, limit, target = planning.limits
-    sizes = Sizes(min(target, asked.target or target), limit, room, refused=planning.inputs.retry is not None)
+
+def _rewrite(planning: Planning, grader: Grader, start: int) -> Fitted:
+    history = planning.history
+    is_full = start == history.opening_end
+    if not is_full:  # the summary, the tools and the model's own choices stand before the start
+        grader = replace(grader, view=planning.view)
+    room, limit = planning.limits
+    bounds = Bounds(limit, room, refused=planning.inputs.retry is not None)
     finish = partial(additions.after_rewrite, history, planning.inputs, is_full=is_full)
-    view, was_reset = fitted(_renderer(planning, old), old, keep_from_tier, sizes, asked.cut, finish)
-    positions = _marker_positions(planning, view, keep_from_tier)
-    return Fitted(structs.replace(view, marker_positions=positions), was_reset or asked.is_reset)
+    result = fitted(_renderer(planning, grader.view), grader, start, bounds, finish)
+
+    view = structs.replace(result.view, marker_positions=_marker_positions(planning, result))
+    is_reset = planning.asked is not None and planning.asked.is_reset
+    return Fitted(view, result.start, result.was_reset or is_reset)
 
 
 def _renderer(planning: Planning, view: View) -> Renderer:
@@ -106,15 +126,11 @@ def _has_tool(planning: Planning, view: View, name: str) -> bool:
     return any(tool.name == name for tool in view.tools_for(planning.history))
 
 
-def _marker_positions(planning: Planning, view: View, keep_from_tier: int) -> tuple[int, ...]:
-    """The boundary that this rewrite kept comes first, since the next request must find the entry there."""
-    history = planning.history
-    youngest, *older, _ = timing.KEEP_FROM_TIERS
-    positions = []
-    if keep_from_tier != EVERYTHING:
-        positions.append(boundary(history, planning.view, keep_from_tier))
-    positions += [boundary(history, view, tier) for tier in older]
-    positions += [history.opening_end, boundary(history, view, youngest)]
+def _marker_positions(planning: Planning, result: Fitted) -> tuple[int, ...]:
+    """The start of this rewrite comes first, since this very request must find the cache entry there."""
+    opening_end = planning.history.opening_end
+    positions = [result.start] if result.start > opening_end else []
+    positions += [*reversed(boundaries(result.view)), opening_end]
     return tuple(dict.fromkeys(filter(None, positions)))
 
 
@@ -124,23 +140,18 @@ def _is_worthwhile(planning: Planning, view: View) -> bool:
     removed = planning.size - size
     if planning.overflows or size <= limit < planning.size:
         return removed > 0
-    return removed >= limit * timing.WORTHWHILE_SHARE
+    return removed >= limit * timing.WORTHWHILE_SHARE / 2
 
 
-def _rewritten(planning: Planning, result: Fitted, verdict: timing.Verdict, keep_from_tier: int) -> Draft:
-    settled = verdict.wasted_cost.get(keep_from_tier, 0.0)
-    wasted = {tier: max(0.0, cost - settled) for tier, cost in verdict.wasted_cost.items() if tier > keep_from_tier}
-    state = structs.replace(planning.state, view=result.view, wasted_cost=wasted, wait_for=0)
-    draft = _draft(planning, state, _kept(planning, result.view, keep_from_tier), verdict.reason)
-    return replace(draft, was_reset=result.was_reset)
-
-
-def _kept(planning: Planning, new: View, keep_from_tier: int) -> int:
+def _rewritten(planning: Planning, result: Fitted, reason: Reason) -> Draft:
     history = planning.history
     old = planning.view
-    if new.tools != old.tools:
-        return 0
-    return old.prompt_tokens(history) - old.tokens(history, boundary(history, old, keep_from_tier))
+    wait_for = result.view.tokens(history) + int(planning.limits.limit * timing.WORTHWHILE_SHARE)
+    state = structs.replace(planning.state, view=result.view, wait_for=wait_for)
+    kept = 0
+    if result.view.tools == old.tools:
+        kept = old.prompt_tokens(history) - old.tokens(history, result.start)
+    return replace(_draft(planning, state, kept, reason), was_reset=result.was_reset)
 
 
 def _with_hint(planning: Planning, draft: Draft) -> Draft:

@@ -1,41 +1,46 @@
 """When to rewrite, and from where. We append, unless there is a reason:
 
 budget  the history is over its limit, or the provider said that it is
-pays    the cost wasted on removable tokens after some boundary has reached the price of writing them again
+pays    the reads that it spares the coming requests are worth more than writing the new part to the cache
 cold    the cache has expired or the client changed its own prefix, so a rewrite is free
 asked   by the user or the model, or because something in the view was erased
+
+We rewrite readily when the user sets a new task, since more work is then sure to follow and little of the last task
+is still needed. In the middle of a task we are reluctant.
 """
 
 from typing import NamedTuple
 
 from tierwise_core.apis.caching import CACHE_CONTROL
+from tierwise_core.common.transcript import is_observation
 from tierwise_core.planner import additions
 from tierwise_core.planner.decision import Reason
 from tierwise_core.planner.planning import Planning
-from tierwise_core.rewrite import summaries
-from tierwise_core.rewrite.grading import EVERYTHING, boundary
-from tierwise_core.tiers.ladder import ARGUMENT_STUBS, BRIEF_DIGEST, EXCERPTS, GLOSSARY_SHARE, LADDER, SUMMARY
+from tierwise_core.rewrite import assembling, summaries
+from tierwise_core.rewrite.boundaries import boundaries
+from tierwise_core.rewrite.grading import Grader
+from tierwise_core.tiers.ladder import SUMMARY
 
-UNTOUCHED_SHARE = 1 / 3  # of the budget
-WORTHWHILE_SHARE = 1 / 8  # of the limit
-REPEAT_REWRITE_DISCOUNT = 0.7  # on the price of any rewrite but the first, since a long conversation tends to go on
-KEEP_FROM_TIERS = (EXCERPTS, ARGUMENT_STUBS, BRIEF_DIGEST, EVERYTHING)  # where a rewrite may start, youngest first
+UNTOUCHED_SHARE = 1 / 4  # of the budget
+WORTHWHILE_SHARE = 1 / 16  # of the limit
+LOOK_AGAIN_SHARE = 1 / 32  # of the limit, by which the view must grow in mid-task before we weigh a rewrite again
 
 
-class Option(NamedTuple):
-    """A rewrite that keeps the buckets of one tier and all older ones."""
+class Horizon(NamedTuple):
+    """The requests over which a rewrite must earn its price back. The longer the last view served, the more."""
 
-    keep_from_tier: int
-    start: int
-    tokens: int  # of the view from there on
-    removable: float  # a guess, which costs no rendering
-    wasted_cost: float  # paid so far for the removable tokens, in input tokens at full price
+    requests: int
+    per_request_served: float
+
+
+AT_NEW_TASK = Horizon(10, 1.3)
+IN_MID_TASK = Horizon(4, 0.4)
+_MOST_PER_REQUEST_SO_FAR = 2  # a conversation that has only begun may well end soon
 
 
 class Verdict(NamedTuple):
-    reason: Reason | None
-    to_try: list[int]  # values of `keep_from_tier`, the oldest first
-    wasted_cost: dict[int, float]
+    reason: Reason
+    start: int
 
 
 def is_asked(planning: Planning) -> bool:
@@ -50,35 +55,42 @@ def is_short(planning: Planning) -> bool:
 
 
 def may_rewrite(planning: Planning) -> bool:
+    """Whether a rewrite is worth weighing. This looks at no message's content, so it is cheap."""
     if is_asked(planning) or summaries.waiting(planning.view):
         return True
-    return not is_short(planning) and bool(verdict(planning).to_try)
+    if is_short(planning):
+        return False
+    if _is_over_limit(planning) or _is_free(planning):
+        return True
+    if planning.state.length == len(planning.history):  # a repeated request gets the same view
+        return False
+    return planning.size >= planning.state.wait_for or _is_at_new_task(planning)
 
 
-def verdict(planning: Planning) -> Verdict:
+def verdict(planning: Planning, grader: Grader) -> Verdict | None:
     """Says why to rewrite now, if at all, and from where."""
-    options = _options(planning)
-    wasted = {option.keep_from_tier: option.wasted_cost for option in options}
+    opening_end = planning.history.opening_end
+    if _is_over_limit(planning):
+        return Verdict("budget", opening_end)
     worthwhile = planning.limits.limit * WORTHWHILE_SHARE
-
-    if planning.overflows or planning.size > planning.limits.limit:
-        return Verdict("budget", [EVERYTHING], wasted)
-    if options[-1].removable < worthwhile:
-        return Verdict(None, [], wasted)
     if _is_free(planning):
-        return Verdict("cold", [EVERYTHING], wasted)
-    if planning.size < planning.state.wait_for or not _has_news(planning):
-        return Verdict(None, [], wasted)
+        is_worth_it = _removed(planning, grader, opening_end) >= worthwhile / 2
+        return Verdict("cold", opening_end) if is_worth_it else None
 
-    due = []
-    for option in reversed(options):
-        if option.removable >= worthwhile and option.wasted_cost >= _price(planning, option):
-            due.append(option.keep_from_tier)
-    return Verdict("pays", due, wasted)
+    spared_per_token = _horizon(planning, grader) * planning.policy.profile.cache_read
+    best = None
+    best_gain = 0.0
+    for start in [*reversed(_cached_boundaries(planning)), opening_end]:
+        removed = _removed(planning, grader, start)
+        gain = spared_per_token * removed - _price(planning, start, removed)
+        if removed >= worthwhile and gain > best_gain:
+            best = Verdict("pays", start)
+            best_gain = gain
+    return best
 
 
-def _has_news(planning: Planning) -> bool:
-    return planning.state.length < len(planning.history)
+def _is_over_limit(planning: Planning) -> bool:
+    return planning.overflows or planning.size > planning.limits.limit
 
 
 def _is_free(planning: Planning) -> bool:
@@ -88,51 +100,76 @@ def _is_free(planning: Planning) -> bool:
     return planning.inputs.diverged and unsent > planning.size * 0.75
 
 
-def _options(planning: Planning) -> list[Option]:
+def _is_at_new_task(planning: Planning) -> bool:
+    """Whether the user has just spoken, after the model had worked with tools."""
     history = planning.history
-    read_price = planning.policy.profile.cache_read if _has_news(planning) else 0
-    options = []
-    for tier in KEEP_FROM_TIERS:
-        start = boundary(history, planning.view, tier)
-        if tier == EVERYTHING or start > history.opening_end:
-            tokens = planning.view.tokens(history, start)
-            removable = _removable(planning, tier, start, tokens)
-            wasted = planning.state.wasted_cost.get(tier, 0.0) + read_price * removable
-            options.append(Option(tier, start, tokens, removable, wasted))
-    return options
+    info = history.info
+    if info[-1].role != "user" or is_observation(info, len(info) - 1):
+        return False
+    for index in reversed(range(history.newest_start)):
+        if info[index].role == "tool" or is_observation(info, index):
+            return True
+        if info[index].role == "user":
+            return bool(history.preamble.tool_names)
+    return False
 
 
-def _removable(planning: Planning, keep_from_tier: int, start: int, tokens: int) -> float:
+def _horizon(planning: Planning, grader: Grader) -> float:
+    answers = [step for step in grader.records if step.role == "assistant"]
+    served = sum(step.start >= planning.view.whole_from for step in answers)
+    horizon = AT_NEW_TASK if _is_at_new_task(planning) else IN_MID_TASK
+    requests = horizon.requests + horizon.per_request_served * served
+    return min(requests, _MOST_PER_REQUEST_SO_FAR * len(answers))
+
+
+def _cached_boundaries(planning: Planning) -> list[int]:
+    """Lists the boundaries up to which the provider still has the view in its cache."""
+    view = planning.view
+    if not planning.markers.field:
+        return boundaries(view)
+    marked = view.marker_positions[: planning.markers.free]
+    return [position for position in boundaries(view) if position in marked]
+
+
+def _removed(planning: Planning, grader: Grader, start: int) -> int:
+    """Guesses the tokens that a rewrite from `start` would remove."""
     history = planning.history
-    target = planning.limits.target
-    share = sum(tier.share for tier in LADDER[:keep_from_tier]) + GLOSSARY_SHARE
-    older = history.info[start : history.newest_start]
-    fixed = sum([message.tokens for message in older if message.role == "system"])
-    fixed += max(0, history.tokens(history.newest_start) - target // 20)
-    excess = tokens - fixed - share * target
-    return max(0.0, excess * (1 - LADDER[min(keep_from_tier, SUMMARY)].keeps))
+    view = planning.view
+    graded = assembling.graded_from(grader, start)
+    if not graded:
+        return 0
+    old = view.tokens(history, start) - view.tokens(history, history.newest_start)
+    pinned = history.info[start : history.newest_start]
+    new = sum(message.tokens for message in pinned if message.role == "system")
+    new += sum(each.tokens for each in graded) + grader.aim.glossary
+    summary = grader.view.summary
+    if summary and graded[0].tier == SUMMARY:
+        new += len(summary.text) // 4
+    return old - new
 
 
-def _price(planning: Planning, option: Option) -> float:
-    """What writing the new suffix costs, over reading it."""
+def _price(planning: Planning, start: int, removed: int) -> float:
+    """What writing the new part to the cache costs, over reading it. The unsent messages are written either way."""
+    history = planning.history
     profile = planning.policy.profile
-    written = option.tokens - option.removable + _uncached_before(planning, option)
+    written = planning.view.tokens(history, start) - removed - history.tokens(planning.state.length)
+    written = max(0, written) + _uncached_before(planning, start)
     write_price = profile.long_cache_write if planning.markers.long_life else profile.cache_write
-    discount = REPEAT_REWRITE_DISCOUNT if planning.view.whole_from else 1
-    return discount * (write_price - profile.cache_read) * written
+    return (write_price - profile.cache_read) * written
 
 
-def _uncached_before(planning: Planning, option: Option) -> int:
+def _uncached_before(planning: Planning, start: int) -> int:
     """The tokens between the last cache entry that stays alive and the start of the rewrite."""
     history = planning.history
     view = planning.view
-    if history.takes_tools and additions.offered_tools(history, planning.policy) and not view.tools:
-        return view.prompt_tokens(history) - option.tokens  # our tools will stand before all else
-    field = planning.policy.profile.markers
-    if not field:
+    if start > history.opening_end:
         return 0
-    alive = [position for position in view.marker_positions[: planning.markers.free] if position <= option.start]
-    tokens = view.tokens(history, max(alive, default=history.compaction_start)) - option.tokens
-    if not alive and not history.preamble.markers and field == CACHE_CONTROL:
-        tokens += history.preamble.tokens
-    return tokens
+    before = view.prompt_tokens(history) - view.tokens(history, start)
+    if history.takes_tools and not view.tools and additions.offered_tools(history, planning.policy):
+        return before  # our tools will stand before all else
+    field = planning.markers.field
+    if not field or start in view.marker_positions[: planning.markers.free]:
+        return 0
+    if field == CACHE_CONTROL and not history.preamble.markers:
+        return before
+    return before - history.preamble.tokens

@@ -25,25 +25,24 @@ class Definition(NamedTuple):
 
 SEARCH = Definition(
     "context_search",
-    "Search the full originals of this conversation's earlier messages, which [tierwise: …] marks show were shortened."
-    " Returns ids and snippets.",
+    "Search the originals of earlier messages that [tierwise: …] marks show were shortened.",
     required=("query",),
 )
 READ = Definition(
     "context_read",
-    "Get the exact original of message id (m12) or a range (m12-m20). Use it instead of guessing or redoing work, and"
-    " never copy a [tierwise: …] mark. Narrow with a regex pattern or a json_path; continue from a character offset.",
+    "Get the original of message id (m12 or m12-m20) instead of guessing or redoing work. Never copy a [tierwise: …]"
+    " mark. pattern is a regex.",
     required=("id",),
     optional=("pattern", "json_path", "offset"),
 )
 ASK = Definition(
     "context_ask",
-    "Have a helper search and read earlier messages for you, and answer briefly with ids. For more than you can read.",
+    "Have a helper answer from many earlier messages.",
     required=("question",),
 )
 SHOW = Definition(
     "show_context",
-    "List this conversation's messages, or a range id, with sizes, tiers and previews.",
+    "List earlier messages, or a range id.",
     optional=("id",),
 )
 RECALL = (SEARCH, READ, ASK, SHOW)

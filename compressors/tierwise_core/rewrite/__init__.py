@@ -1,1 +1,1 @@
-"""Making a new view. `fitting` tries sizes, `grading` makes each, and the rest keep it valid."""
+"""Making a new view: `grading` gives each step a tier, `assembling` writes it, and `fitting` tries until it fits."""

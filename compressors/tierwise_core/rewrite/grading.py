@@ -1,158 +1,159 @@
-"""A rewrite: the steps after some boundary are graded by age again, and the buckets before it stay as they are."""
+"""Gives each step a tier by its age, and says which of its parts stay whole. Nothing is rendered yet."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Set
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
-from msgspec import structs
-
-from tierwise_core.common.transcript import Step, span_id
+from tierwise_core.agents.claims import Key
+from tierwise_core.agents.records import Record, records_of
+from tierwise_core.agents.timeline import Dated, timeline
+from tierwise_core.agents.working_state import Room, WorkingState, working_state
+from tierwise_core.common.tool_roles import Vocabulary
+from tierwise_core.common.transcript import Step
 from tierwise_core.conversation.history import History
 from tierwise_core.conversation.view import Bucket, View
-from tierwise_core.recall.carried import carried
-from tierwise_core.rewrite import summaries, thinking
-from tierwise_core.rewrite.bridges import bridged
-from tierwise_core.tiers import glossary, log
+from tierwise_core.tiers import sizes
 from tierwise_core.tiers.ladder import (
-    ARGUMENT_STUBS,
     BRIEF_DIGEST,
     DIGEST,
     EXCERPTS,
-    GLOSSARY_SHARE,
     LADDER,
     NO_THINKING,
     SUMMARY,
     WHOLE,
 )
-from tierwise_core.tiers.placeholders import Placeholder
-from tierwise_core.tiers.render import Draft, Renderer
 
-EVERYTHING = SUMMARY + 1  # the level of a rewrite that keeps no bucket
+_NOTHING: frozenset[Key] = frozenset()
 
 
-def boundary(history: History, view: View, level: int) -> int:
-    """Where a rewrite starts that keeps the buckets of tier `level` and older."""
-    graded = (bucket for bucket in view.buckets if bucket.tier >= level and bucket.kind != "summary")
-    return max(
-        [history.opening_end, *(bucket.end for bucket in graded if bucket.start < bucket.end <= view.whole_from)]
-    )
+class Aim(NamedTuple):
+    """The tokens that a rewrite may give to each part of the view."""
+
+    ladder: int  # tiers 0 to 6
+    glossary: int
+    state: Room
+    log: int  # the brief digest, beyond which steps leave the view even without a summary
+    cut: int = 0  # the steps before this message go to the last tier, whatever room there is
+
+    def within(self, tokens: int) -> "Aim":
+        """Scales every part down, so that together they take no more than this."""
+        factor = min(1.0, tokens / max(1, self.ladder + self.glossary + self.state.total + self.log))
+        state = Room(int(self.state.total * factor), int(self.state.files * factor))
+        return Aim(int(self.ladder * factor), int(self.glossary * factor), state, int(self.log * factor), self.cut)
 
 
-def rewrite(renderer: Renderer, view: View, level: int, target: int, cut: int = 0) -> View:
-    """A view of about `target` tokens, if the buckets that it keeps are within their shares.
-
-    The steps before `cut` go to the last tier, whatever room there is.
-    """
-    history = renderer.history
-    start, is_full = boundary(history, view, level), level == EVERYTHING
-    if is_full:
-        view = structs.replace(view, chosen=summaries.kept_choices(history, view.chosen, target))
-    kept = [b for b in view.buckets if b.kind == "hidden" or (b.start < start and not (is_full and b.kind == "noted"))]
-    chosen = [b for summary in view.chosen for b in summaries.chosen_buckets(renderer, summary) if b.start >= start]
-    replaced = View(tuple(chosen))
-    steps = [s for s in history.steps if start <= s.start < history.newest_start and not replaced.bucket_at(s.start)]
-    drafts = _grade(renderer, view, steps, SUMMARY if is_full else min(level, BRIEF_DIGEST), target, cut)
-    whole_from = max([start, *(draft.step.end for draft in drafts if draft.tier > NO_THINKING)])
-
-    new = (
-        View()
-        .with_buckets(
-            [
-                *kept,
-                *_oldest(renderer, [draft for draft in drafts if draft.tier == SUMMARY], view, target, cut),
-                *_graded(renderer, [draft for draft in drafts if NO_THINKING < draft.tier < SUMMARY]),
-                *_young(renderer, view, drafts, whole_from),
-            ]
-        )
-        .with_buckets(chosen)
-    )
-    again = [] if cut else carried(history, view, whole_from, target, renderer.readable)
-    ending = _ending(renderer, new, whole_from, int(target * GLOSSARY_SHARE), [*log.lines(view.log), *again])
-    buckets = tuple(bridged(renderer, [*new.buckets, *ending]))
-    return thinking.after_change(renderer, structs.replace(view, buckets=buckets, whole_from=whole_from))
+class Graded(NamedTuple):
+    step: Step
+    record: Record
+    tier: int
+    kept: Set[Key]
+    tokens: int  # a guess
+    is_collapsed: bool  # into a digest, or into nothing
+    rounds: Bucket | None  # hidden rounds that stay with it
 
 
-def _grade(renderer: Renderer, view: View, steps: Sequence[Step], ceiling: int, target: int, cut: int) -> list[Draft]:
-    """Fills each tier's share, from the newest step back."""
-    history, drafts = renderer.history, []
-    renderer.forget_results()
-    for step in history.steps:
-        if step.start >= history.newest_start:
-            renderer.note_results(step)
-    tier, room = WHOLE, LADDER[WHOLE].share * target - min(history.tokens(history.newest_start), target / 20)
-    for step in reversed(steps):
-        if step.role == "system":
-            continue
-        reached = ceiling if step.start < cut or tier == ceiling else min(ceiling, view.tier_at(step.start))
-        while True:
-            if tier >= reached:
-                draft = Draft(step, tier, 0) if tier == SUMMARY else renderer.draft(step, tier)
-                if tier <= NO_THINKING and (held := view.bucket_at(step.start)) and held.kind == "round":
-                    draft = draft._replace(tokens=draft.tokens + held.tokens - history.tokens(held.start, held.end))
-                if draft.tokens <= room or tier == ceiling:
-                    break
-            tier += 1
-            room += LADDER[tier].share * target
-        room -= draft.tokens
-        drafts.append(draft)
-        if tier <= EXCERPTS:
-            renderer.note_results(step)
-    return drafts[::-1]
+@dataclass(frozen=True)
+class Grader:
+    """Grades a history that is now sent under `view`."""
 
+    history: History
+    view: View
+    aim: Aim
+    vocabulary: Vocabulary
 
-def _graded(renderer: Renderer, drafts: Sequence[Draft]) -> Iterator[Bucket]:
-    """One bucket for each unbroken run of steps in one tier and one shape."""
-    run: list[Draft] = []
-    for draft in drafts:
-        if draft.tier >= DIGEST and renderer.history.lasts(draft.step):
-            draft = renderer.draft(draft.step, ARGUMENT_STUBS)._replace(tier=draft.tier)
-        last = run[-1] if run else None
-        if last and (last.tier, last.step.end, bool(last.edits)) != (draft.tier, draft.step.start, bool(draft.edits)):
-            yield renderer.bucket(run)
-            run = []
-        run.append(draft)
-    if run:
-        yield renderer.bucket(run)
+    @cached_property
+    def records(self) -> dict[Step, Record]:
+        return records_of(self.history, self.vocabulary)
 
+    @cached_property
+    def timeline(self) -> list[Dated]:
+        return timeline(self.records)
 
-def _oldest(renderer: Renderer, drafts: Sequence[Draft], view: View, target: int, cut: int) -> list[Bucket]:
-    """What must stay splits the span, and the text goes in its first part."""
-    buckets = list(_graded(renderer, drafts))
-    for number, bucket in enumerate(buckets):
-        if bucket.kind == "digest":
-            text = summaries.oldest(renderer, [draft.step for draft in drafts], view.summary, target, bool(cut))
-            buckets[number] = renderer.said(bucket.start, bucket.end, "digest", SUMMARY, text)
-            break
-    return buckets
+    @cached_property
+    def state(self) -> WorkingState:
+        return working_state(self.history, self.timeline, self.aim.state)
 
+    @cached_property
+    def graded(self) -> list[Graded]:
+        """The steps that may be shortened, oldest first. Each tier's share is filled from the newest step back."""
+        history = self.history
+        ladder = self.aim.ladder
+        tier = WHOLE
+        room = LADDER[WHOLE].share * ladder - min(history.tokens(history.newest_start), ladder / 10)
+        graded = []
+        for step in self._steps_newest_first():
+            while tier < SUMMARY and not self._fits(step, tier, room):
+                tier += 1
+                room += self.aim.log if tier == BRIEF_DIGEST else LADDER[tier].share * ladder
+            room -= self._charge(step, tier)
+            graded.append(self.at_tier(step, tier))
+        return graded[::-1]
 
-def _young(renderer: Renderer, view: View, drafts: Sequence[Draft], whole_from: int) -> list[Bucket]:
-    """After the glossary, messages stay the client's own unless they lose their thinking."""
-    history = renderer.history
-    kept = [
-        bucket
-        for bucket in view.buckets
-        if whole_from <= bucket.start < bucket.end and bucket.kind in ("steps", "round")
-    ]
-    stripped = [
-        renderer.edited(index, NO_THINKING, [()])
-        for draft in drafts
-        if draft.tier == NO_THINKING
-        for index in range(draft.step.start, draft.step.end)
-        if history.info[index].thinks and not any(bucket.start <= index < bucket.end for bucket in kept)
-    ]
-    return [*kept, *stripped]
+    def at_tier(self, step: Step, tier: int) -> Graded:
+        record = self.records[step]
+        kept = self.state.kept.get(step.start, _NOTHING)
+        rounds = self._rounds(step, tier)
+        is_collapsed = self._collapses(step, tier)
+        if is_collapsed:
+            tokens = sizes.in_digest(record, tier, kept)
+        elif tier >= EXCERPTS:
+            tokens = sizes.in_own_shape(record, tier, kept)
+        else:
+            tokens = self.history.tokens(step.start, step.end)
+            tokens -= record.thinking_tokens if tier == NO_THINKING else 0
+        tokens += rounds.tokens if rounds else 0
+        return Graded(step, record, tier, kept, max(0, tokens), is_collapsed, rounds)
 
+    def _steps_newest_first(self) -> list[Step]:
+        span = range(self.history.opening_end, self.history.newest_start)
+        steps = []
+        for step in reversed(self.records):
+            is_chosen = any(own.start <= step.start < own.end for own in self.view.chosen)
+            if step.start in span and step.role != "system" and (not is_chosen or self.history.lasts(step)):
+                steps.append(step)
+        return steps
 
-def _ending(renderer: Renderer, view: View, whole_from: int, tokens: int, sections: Sequence[str]) -> list[Bucket]:
-    """The glossary, and what else stands between the ladder and the whole steps."""
-    history, api = renderer.history, renderer.history.api
-    if whole_from > history.opening_end:
-        visible = (
-            api.parts(api.items(piece.raw)) if piece.bucket else history.parts(piece.end - 1)
-            for piece in view.pieces(history)
-            if piece.end > history.compaction_start
-        )
-        if lines := glossary.glossary(history, "\n".join([*map(glossary.readable_text, visible), *sections]), tokens):
-            placeholder = Placeholder(span_id(history.opening_end, whole_from), renderer.readable)
-            heading = placeholder("names and lines from the turns above, for reference; they may be out of date")
-            sections = ["\n".join([heading, *lines]), *sections]
-    return [renderer.said(whole_from, whole_from, "glossary", WHOLE, "\n\n".join(sections))] if sections else []
+    def _fits(self, step: Step, tier: int, room: float) -> bool:
+        summary = self.view.summary
+        is_summarised = summary is not None and step.end <= summary.end
+        if step.start < self.aim.cut or (tier == BRIEF_DIGEST and is_summarised):
+            return False
+        return tier >= self.view.tier_at(step.start) and self._charge(step, tier) <= room
+
+    def _charge(self, step: Step, tier: int) -> int:
+        """What a step takes of its tier's share. Its parts in the working state have a room of their own."""
+        graded = self.at_tier(step, tier)
+        if graded.is_collapsed:
+            return sizes.in_digest(graded.record, tier)
+        if tier >= DIGEST:
+            return 0
+        if not graded.kept:
+            return graded.tokens
+        kept_tokens = sizes.in_own_shape(graded.record, DIGEST, graded.kept)
+        return max(0, graded.tokens - kept_tokens)
+
+    def _collapses(self, step: Step, tier: int) -> bool:
+        kept = self.state.kept.get(step.start, _NOTHING)
+        if tier < DIGEST or any(part != "written" for part, _ in kept):
+            return False
+        return not self.history.lasts(step) and self._rounds(step, tier) is None
+
+    def _rounds(self, step: Step, tier: int) -> Bucket | None:
+        """What the model has just fetched with our tools lasts through one more rewrite, to spare it a third fetch."""
+        if step.start < max(self.view.whole_from, self.aim.cut):
+            return None
+        bucket = self.view.bucket_at(step.start)
+        if bucket is None or bucket.kind != "round":
+            return None
+        return bucket if tier <= NO_THINKING or bucket.start in self._fetched else None
+
+    @cached_property
+    def _fetched(self) -> set[int]:
+        room = self.aim.state.files
+        starts = set()
+        for bucket in reversed(self.view.buckets):
+            if bucket.kind == "round" and bucket.start >= self.view.whole_from and bucket.tokens <= room:
+                room -= bucket.tokens
+                starts.add(bucket.start)
+        return starts

@@ -1,4 +1,4 @@
-"""Thinking that a change of the history has invalidated."""
+"""Drops the thinking that a change of the history has invalidated."""
 
 from msgspec import structs
 
@@ -17,24 +17,26 @@ def after_change(renderer: Renderer, view: View) -> View:
 
 def without_thinking(history: History, view: View, profile: Profile) -> View:
     """Drops all thinking, for a provider that binds it to the exact history that it was produced after."""
-    renderer, api, changed = Renderer(history, profile, readable=False), history.api, []
-    for piece in view.pieces(history):
-        index, info = piece.end - 1, history.info[piece.end - 1]
-        if piece.bucket is None and (info.thinks or info.needs_reasoning_item) and index >= history.compaction_start:
+    renderer = Renderer(history, profile, readable=False)
+    changed = []
+    for index in range(history.compaction_start, len(history)):
+        message = history.info[index]
+        if (message.thinks or message.needs_reasoning_item) and view.bucket_at(index) is None:
             changed.append(renderer.edited(index, NO_THINKING, [()]))
     for bucket in view.buckets:
-        if bucket.start >= view.whole_from and bucket.end > bucket.start and bucket.tier != NO_THINKING:
-            messages = tuple(api.without_thinking(raw, profile) for raw in bucket.messages)
+        if view.whole_from <= bucket.start < bucket.end and bucket.tier != NO_THINKING:
+            messages = tuple(history.api.without_thinking(raw, profile) for raw in bucket.messages)
             changed.append(structs.replace(bucket, messages=messages))
     return view.with_buckets(changed)
 
 
 def _untied(renderer: Renderer, view: View) -> View:
-    """Takes the ids off answers that may lean on reasoning which is gone."""
-    history, changed, gone = renderer.history, [], False
-    for index, info in enumerate(history.info):
-        if info.thinks or info.role == "user":
-            gone = info.thinks and view.tier_at(index) > WHOLE
-        elif info.needs_reasoning_item and gone and index >= view.whole_from and view.bucket_at(index) is None:
+    """Takes the ids off answers that may need a reasoning item which is gone."""
+    changed = []
+    is_gone = False
+    for index, message in enumerate(renderer.history.info):
+        if message.thinks or message.role == "user":
+            is_gone = message.thinks and view.tier_at(index) > WHOLE
+        elif message.needs_reasoning_item and is_gone and view.bucket_at(index) is None:
             changed.append(renderer.edited(index, NO_THINKING, [()]))
     return view.with_buckets(changed)

@@ -1,139 +1,193 @@
-"""Rungs 6 to 8: steps collapsed into a record of what was asked, what was run, and with what outcome.
+"""Tiers 6 and 7: steps collapsed into a log of what was said and what was called, with the ending where it is known.
 
-A digest goes in a user message and reads as a report, because models imitate what looks like their own turns.
+A digest goes in a user message and reads as a report, because models imitate what looks like their own turns. So
+it holds none of a tool's output but one quoted line of a failure.
 """
 
-import re
-from collections import Counter
-from collections.abc import Iterator, Sequence
+import json
+from collections.abc import Iterable, Iterator, Sequence, Set
+from itertools import groupby
+from typing import NamedTuple
 
-from tierwise_core.common.exact_json import BadJson, loads
-from tierwise_core.common.transcript import (
-    CLIENT_NOTE,
-    Call,
-    Media,
-    Opaque,
-    Result,
-    Step,
-    Text,
-    is_observation,
-    message_id,
-    strings,
-)
+from tierwise_core.agents import edits, words
+from tierwise_core.agents.actions import Action, first_line
+from tierwise_core.agents.calls import exchanges
+from tierwise_core.agents.claims import Key
+from tierwise_core.agents.endings import REFUSED, unwrapped
+from tierwise_core.agents.records import Record
+from tierwise_core.common.exact_json import object_in
+from tierwise_core.common.transcript import Media, Opaque, Step, Text, message_id, strings
 from tierwise_core.conversation.history import History
 from tierwise_core.tiers import excerpts
-from tierwise_core.tiers.placeholders import Placeholder, size_of
+from tierwise_core.tiers.ladder import BRIEF_DIGEST, LADDER
+from tierwise_core.tiers.placeholders import Placeholder
 
-_TYPED_CHARS = 1500
-_TALLIED_STEPS = 200
-_STANDING = re.compile(
-    r"\b(always|never|must|do not|don['\u2019]?t|from now on|remember|make sure|avoid|prefer"
-    r"|only use|important|rule)\b",
-    re.IGNORECASE,
-)
-_FENCED = re.compile(r"```\w*\n(.*?)(?:```|\Z)", re.DOTALL)
+HEADING = "log of earlier steps"
+_ERROR_CHARS = 100
+_LINE_CHARS = 300
+_SHORT_FOLDER_CHARS = 12
+_SPEAKERS = {
+    "typed": "the user said",
+    "paste": "the user said",
+    "plan": "the user said",
+    "skill": "instructions were loaded",
+    "report": "a sub-agent reported",
+}
 
 
-def heading(placeholder: Placeholder) -> str:
-    return placeholder("a record of earlier turns, for reference")
+class Line(NamedTuple):
+    id: str
+    text: str
+    paths: tuple[str, ...] = ()  # that it names
 
 
-def step_lines(history: History, step: Step, brief: bool, readable: bool) -> list[str]:
-    parts = [(index, part) for index in range(step.start, step.end) for part in history.parts(index)]
-    results = {part.call_id: (index, part) for index, part in reversed(parts) if isinstance(part, Result)}
+class Paths:
+    """Shortens a path to its file's name once it has been written in full, unless another file has that name."""
+
+    def __init__(self) -> None:
+        self._written: dict[str, set[str]] = {}
+
+    def shortened(self, line: Line) -> str:
+        heading, newline, rest = line.text.partition("\n")
+        for path in line.paths:
+            folder, _, name = path.rpartition("/")
+            namesakes = self._written.setdefault(name, set())
+            if namesakes == {path} and len(folder) > _SHORT_FOLDER_CHARS:
+                heading = heading.replace(f" {path}", f" …/{name}")
+            elif path in heading:
+                namesakes.add(path)
+        return heading + newline + rest
+
+
+def step_lines(
+    history: History,
+    step: Step,
+    record: Record,
+    prose_chars: int,
+    readable: bool,
+    kept: Set[Key] = frozenset(),
+) -> list[Line]:
+    """Logs one step. Each text in it keeps up to `prose_chars` characters."""
+    own = _prose_lines(history, step.start, record, prose_chars, readable)
+    later = []
+    for index in range(step.start + 1, step.end):
+        later += _prose_lines(history, index, record, prose_chars, readable)
+    return [*own, *_action_lines(history, step, record.actions, kept), *later]
+
+
+def joined(lines: Iterable[Line], paths: Paths | None = None) -> list[str]:
+    """Writes lines out. Neighbours that say the same, such as edits of one file, share a line."""
+    paths = paths or Paths()
+    written = []
+    for _, group in groupby(lines, lambda line: line.text):
+        run = list(group)
+        ids = " ".join(dict.fromkeys(line.id for line in run))
+        written.append(f"{ids} {paths.shortened(run[0])}")
+    return written
+
+
+def changed_files(records: Iterable[Record]) -> list[str]:
+    """Lists the files that these steps changed, by folder."""
+    paths = {path for record in records for action in record.actions if action.changes_files for path in action.paths}
+    folders: dict[str, list[str]] = {}
+    for path in sorted(paths):
+        folder, slash, name = path.rpartition("/")
+        folders.setdefault(folder + slash, []).append(name)
+
     lines = []
-    for index, part in parts:
-        name, info = message_id(index), history.info[index]
-        if isinstance(part, Call):
-            lines.append(f"{name} ran {part.name} on {_subject(part, brief)}{_outcome(results.get(part.id), brief)}")
-        elif isinstance(part, Media | Opaque):
-            lines.append(f"{name} held {part.kind}")
-        elif not isinstance(part, Text) or not part.text.strip():
-            continue
-        elif info.role != "assistant":
-            lines.append(_typed_line(index, part.text, _TYPED_CHARS if brief else 4 * _TYPED_CHARS, readable))
-        elif info.acts_in_text and "" in results:
-            command = excerpts.start_of((_FENCED.findall(part.text) or [part.text])[-1], 60 if brief else 160)
-            lines.append(f"{name} ran {command}{_outcome(results[''], brief)}")
-        elif not brief:
-            lines.append(f"{name} you said: {excerpts.head_and_tail(part.text, 800, Placeholder(name, readable))}")
-        elif not results:
-            lines.append(f"{name} you said: {excerpts.start_of(part.text, 120)}")
+    for folder, names in folders.items():
+        start = f"You changed, in {folder}: " if folder else "You changed: "
+        lines.append(start + names[0])
+        for name in names[1:]:
+            if len(lines[-1]) + len(name) > _LINE_CHARS:
+                lines.append(start + name)
+            else:
+                lines[-1] += f", {name}"
     return lines
 
 
-def outline(history: History, steps: Sequence[Step], tokens: int, readable: bool) -> list[str]:
-    """Any number of steps in a fixed size: the user's own words, standing instructions first, and a tally of work."""
-    tally = Counter(
-        part.name for step in steps[-_TALLIED_STEPS:] for part in history.parts(step.start) if isinstance(part, Call)
-    )
-    used = ", ".join(f"{name} ({times})" for name, times in tally.most_common(6))
-    lines = [f"Tools used most, lately: {used}"] if used else []
-    tokens -= history.count(used)
-    chosen: list[tuple[int, str]] = []
-    for index, line in _by_importance(history, steps, tokens, readable):
-        if (size := history.count(line) + 1) <= tokens:
-            chosen.append((index, line))
-            tokens -= size
-        elif tokens < 30:
-            break
-    return [line for _, line in sorted(chosen)] + lines
-
-
-def _by_importance(history: History, steps: Sequence[Step], room: int, readable: bool) -> Iterator[tuple[int, str]]:
-    typed = [
-        (index, part.text)
-        for step in steps
-        for index in range(step.start, step.end)
-        if _may_be_typed(history, index)
-        for part in history.parts(index)
-        if isinstance(part, Text) and part.text.strip() and not CLIENT_NOTE.match(part.text)
-    ]
-    chars = min(_TYPED_CHARS, room)
-    # Early rules and late ones both matter, so take them from both ends.
-    rules = [entry for entry in typed if _STANDING.search(entry[1], 0, 20_000)]
-    ends = [entry for pair in zip(rules, reversed(rules), strict=True) for entry in pair]
-    for index, text in list(dict.fromkeys([*ends, *reversed(typed)]))[: room // 4]:
-        if len(text) > chars and (sentences := _standing_sentences(text[:20_000])):
-            text = f"… {sentences[:chars]} …"
-        yield index, _typed_line(index, text, chars, readable)
-
-
-def _may_be_typed(history: History, index: int) -> bool:
-    info = history.info[index]
-    if info.role == "tool":  # in Messages, a user's words can share a message with results
-        return info.blocks > 1
-    return info.role == "user" and not is_observation(history.info, index)
-
-
-def _standing_sentences(text: str) -> str:
-    return " ".join(part.strip() for part in re.split(r"(?<=[.!?\n])\s", text) if _STANDING.search(part))
-
-
-def _typed_line(index: int, text: str, chars: int, readable: bool) -> str:
+def _prose_lines(history: History, index: int, record: Record, chars: int, readable: bool) -> list[Line]:
     name = message_id(index)
-    if CLIENT_NOTE.match(text):
-        chars //= 8
-    return f"{name} user: {excerpts.head_and_tail(text, chars, Placeholder(name, readable))}"
+    message = history.info[index]
+    lines = []
+    for part in history.parts(index):
+        if isinstance(part, Media | Opaque):
+            lines.append(Line(name, f"held {part.kind}"))
+        elif isinstance(part, Text) and part.text.strip() and chars:
+            if message.role == "assistant":
+                said = _before_the_call(part.text) if record.actions and message.acts_in_text else part.text
+                lines += _said(name, "you said", said, chars if record.is_answer else 3 * chars, readable)
+            elif (kind := words.kind_of(part.text)) in ("typed", "paste", "plan"):
+                lines += _said(name, _SPEAKERS[kind], part.text, 2 * chars, readable)
+            elif kind in _SPEAKERS:
+                lines.append(Line(name, f"{_SPEAKERS[kind]}; left out here"))
+    return lines
 
 
-def _subject(call: Call, brief: bool) -> str:
-    try:
-        values = list(strings(loads(call.text))) or [call.text]
-    except BadJson:
-        values = [call.text]
-    return ", ".join(excerpts.start_of(value, 120) for value in values[: 1 if brief else 2])
+def _said(name: str, speaker: str, text: str, chars: int, readable: bool) -> list[Line]:
+    text = text.strip()
+    if chars <= LADDER[BRIEF_DIGEST].prose_chars and len(text) > chars:
+        return [Line(name, f"{speaker}: {_first_and_last_line(text, chars)}")]
+    short = excerpts.head_and_tail(text, chars, Placeholder(name, readable))
+    if not short:
+        return []
+    if "\n" not in short:
+        return [Line(name, f"{speaker}: {short}")]
+    return [Line(name, f"{speaker}:\n{_fenced(short)}")]
 
 
-def _outcome(found: tuple[int, Result] | None, brief: bool) -> str:
-    if found is None:
+def _first_and_last_line(text: str, chars: int) -> str:
+    """An answer opens with its finding, and ends in what comes next."""
+    lines = [line for line in text.split("\n") if any(map(str.isalpha, line))] or [text]
+    first = first_line(lines[0], chars // 2).removesuffix("…")
+    last = first_line(lines[-1], chars // 3) if len(lines) > 1 else ""
+    return f"{first} […] {last}".rstrip()
+
+
+def _before_the_call(answer: str) -> str:
+    """Leaves out the call that an agent without tool calls writes at the end of its answer."""
+    ending = answer.rstrip()
+    if ending.endswith("```"):
+        return ending[:-3].rpartition("```")[0]
+    if ending.endswith(">"):
+        return ending.rpartition(f"<{ending.rpartition('</')[2]}")[0]
+    return ending.partition("\nAction:")[0]
+
+
+def _action_lines(history: History, step: Step, actions: Sequence[Action], kept: Set[Key]) -> Iterator[Line]:
+    name = message_id(step.start)
+    needs_originals = kept or any(action.ending.failed for action in actions)
+    originals = exchanges(history, step) if needs_originals else []
+    for number, action in enumerate(actions):
+        if ("written", action.id) in kept:
+            for path, text in edits.written(originals[number].arguments, action.paths):
+                yield Line(name, f"{action.name} {path}, where you wrote:\n{_fenced(text)}", (path,))
+            continue
+        text = f"{action.name} {action.subject}".rstrip()
+        if action.ending.text:
+            text += f" → {action.ending.text}"
+        if action.ending.failed and action.ending != REFUSED:
+            text += _quoted_error(originals[number].result or "")
+        elif action.check_failed:
+            text += ", with errors in its output"
+        yield Line(name, text, action.paths)
+
+
+def _fenced(text: str) -> str:
+    """Sets a text between fences that it doesn't hold itself, so that none of it can pass for a line of ours."""
+    fence = "```"
+    while fence in text:
+        fence += "`"
+    return f"{fence}\n{text}\n{fence}"
+
+
+def _quoted_error(result: str) -> str:
+    """Quotes the line of a failure's output that says most."""
+    output = unwrapped(result).output
+    if output.startswith("{"):
+        output = "\n".join(strings(object_in(output))) or output
+    lines = [line for line in output.split("\n") if any(map(str.isalpha, line)) and not excerpts.is_frame(line)]
+    if not lines:
         return ""
-    index, result = found
-    if result.failed:
-        return f" → failed ({message_id(index)})" + ("" if brief else f": {excerpts.start_of(result.text, 80)!r}")
-    if brief:
-        return ""
-    # Output is quoted, since it is not the user's word.
-    trouble = excerpts.error_lines(result.text[-300:], 1)
-    shown = trouble[0] if trouble else result.text if len(result.text) < 60 else None
-    return f" → {message_id(index)}, {size_of(result.text) if shown is None else repr(excerpts.start_of(shown, 80))}"
+    telling = excerpts.error_lines("\n".join(lines), 1) or lines[-1:]
+    return ": " + json.dumps(first_line(telling[0], _ERROR_CHARS), ensure_ascii=False)

@@ -4,11 +4,13 @@ import re
 from itertools import islice
 from typing import Any
 
+from tierwise_core.agents.actions import first_line
 from tierwise_core.common.exact_json import BadJson, dumps, loads
 from tierwise_core.tiers.placeholders import Placeholder, size_of
 
-_TROUBLE = re.compile(r"rror|ERROR|FAIL|ailed|xception|Traceback|panic|fatal|denied")
-_LINE_CHARS = 200
+_TROUBLE = re.compile(r"rror|ERROR|FAIL|ailed|xception|Traceback|panic|fatal|denied|\(fail\)|\nE   |\.\w+:\d+:\d+: ")
+_FRAME = re.compile(r"\s*(</?\w+>|<returncode>.*|exit code:? -?\d+)\s*", re.IGNORECASE)
+_LINE_CHARS = 300
 _MOST_ERROR_LINES = 50
 _MARK_CHARS = 60  # a cut that saves less than its mark takes is not made
 _SHORTEST_VALUE = 40  # to which a string in JSON is cut
@@ -70,16 +72,25 @@ def error_lines(text: str, limit: int) -> list[str]:
         found = _TROUBLE.search(text, position)
         if not found:
             break
-        line_start = text.rfind("\n", 0, found.start()) + 1
+        line_start = text.rfind("\n", 0, found.end() - 1) + 1
         line_end = text.find("\n", found.end()) + 1
         position = line_end or len(text)
         start = max(line_start, found.start() - _LINE_CHARS // 2)
         end = min(position, start + _LINE_CHARS)
-        line = text[start:end].strip()
+        line = text[start:end].rstrip()
+        if start > line_start:
+            line = f"…{line}"
+        if end < position - 1:
+            line = f"{line}…"
         if line not in lines:
             lines.append(line)
             limit -= len(line)
     return lines
+
+
+def is_frame(line: str) -> bool:
+    """Whether a line only frames a command's output, as a bare tag or an exit code does."""
+    return _FRAME.fullmatch(line) is not None
 
 
 def json_outline(text: str, limit: int, placeholder: Placeholder) -> str | None:
@@ -138,7 +149,7 @@ def preview(text: str, limit: int, placeholder: Placeholder) -> str:
         return text
     if len(text) < _LONGEST_WORD and len(text.split()) == 1:
         return text
-    start = start_of(text, limit)
+    start = first_line(text, limit)
     mark = placeholder(f"{size_of(text)} in all")
     return f"{start} {mark}"
 

@@ -1,43 +1,39 @@
-"""The ladder: what each tier gives up, on top of those before it, and its share of a rewritten history.
+"""The ladder: how much of a step each tier keeps, and the tier's share of the room.
 
-Tiers fall with age and never rise. A tier's unused share passes to the next.
+Tiers fall with age and never rise. A tier's unused share passes to the next. The working state stays whole at every
+tier, and takes no part of these shares.
 """
 
-from collections.abc import Callable
+import sys
 from typing import NamedTuple
 
-from tierwise_core.common.transcript import Part
-from tierwise_core.tiers import rungs
-
-Rung = Callable[[Part, rungs.Context], str | None]  # a part's new text, or None if the rung is not about such parts
+ALL = sys.maxsize
 
 
 class Tier(NamedTuple):
     name: str
     share: float
-    keeps: float  # roughly the part of a step that is left, for guessing what a rewrite would remove
-    rung: Rung | None = None
+    result_chars: int = 0  # 0 leaves only a stub
+    argument_chars: int = 0  # of each value
+    prose_chars: int = ALL  # of each text of the model's or the user's
 
 
 LADDER = (
-    Tier("whole", 0.12, 1.0),
-    Tier("no thinking", 0.22, 0.9),
-    Tier("excerpts", 0.1, 0.45, rungs.excerpt_results),
-    Tier("result stubs", 0.04, 0.3, rungs.stub_results),
-    Tier("short arguments", 0.01, 0.2, rungs.shorten_arguments),
-    Tier("argument stubs", 0.01, 0.15, rungs.stub_arguments),
-    Tier("digest", 0.03, 0.1),
-    Tier("brief digest", 0.04, 0.05),
-    Tier("summary", 0.06, 0.0),
+    Tier("whole", 0.125, ALL, ALL),
+    Tier("no thinking", 0.5, ALL, ALL),
+    Tier("excerpts", 0.125, 1200, ALL),
+    Tier("result stubs", 0.05, 0, ALL),
+    Tier("short arguments", 0.025, 0, 400),
+    Tier("argument stubs", 0.025, 0, 120),
+    Tier("digest", 0.15, prose_chars=4000),
+    Tier("brief digest", 0.0, prose_chars=400),  # it has a room of its own, until a summary takes its place
+    Tier("summary", 0.0, prose_chars=0),
 )
-GLOSSARY_SHARE = 0.37
 
-WHOLE, NO_THINKING, EXCERPTS, ARGUMENT_STUBS, DIGEST, BRIEF_DIGEST, SUMMARY = 0, 1, 2, 5, 6, 7, 8
-
-
-def shorten(part: Part, tier: int, context: rungs.Context) -> str | None:
-    """The lowest rung that is about a part decides what is left of it."""
-    for step in LADDER[tier:NO_THINKING:-1]:
-        if step.rung and (text := step.rung(part, context)) is not None:
-            return text
-    return None
+WHOLE = 0
+NO_THINKING = 1
+EXCERPTS = 2
+ARGUMENT_STUBS = 5
+DIGEST = 6
+BRIEF_DIGEST = 7
+SUMMARY = 8

@@ -13,6 +13,7 @@ from tierwise.settings import Settings
 from tierwise_core.apis.body import Body
 from tierwise_core.common.policy import Features, Policy
 from tierwise_core.common.profiles import Profile
+from tierwise_core.common.tool_roles import ToolMeaning
 
 
 def usual_policy(settings: Settings, rewrites: bool = True) -> Policy:
@@ -26,6 +27,7 @@ class Policies:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._catalog = Catalog(settings.model_overrides)
+        self._vocabulary = tuple(ToolMeaning(name, tool.role, tool.argument) for name, tool in settings.tools.items())
 
     def complete(self, request: Request, body: Body, asked: Policy | None) -> Policy:
         """Adds the model's profile and the features that are on."""
@@ -38,6 +40,7 @@ class Policies:
             self_manage=settings.self_manage,
             notes_writable=settings.notes_writable,
             memory=settings.memory,
+            vocabulary=self._vocabulary,
         )
         return replace(policy, profile=self._profile(_model(request, body)), features=features)
 

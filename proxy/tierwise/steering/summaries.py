@@ -23,6 +23,7 @@ from tierwise_core.common.transcript import Command
 from tierwise_core.conversation.view import Summary, View
 from tierwise_core.planner.decision import Decision
 from tierwise_core.steering import summarising
+from tierwise_core.steering.material import material, room_for
 from tierwise_core.steering.summarising import Unusable
 
 log = logging.getLogger("tierwise")
@@ -90,7 +91,7 @@ class Summaries:
         history = subject.branch.history
         earlier = await asyncio.to_thread(self.newest, subject)
         budget = summarising.budget_of(subject.policy, decision.state)
-        if summarising.is_due(history, subject.view, earlier, budget, decision.spare):
+        if summarising.is_due(history, subject.view, earlier, budget):
             start = earlier.end if earlier else history.opening_end
             attempt = await self._attempt(subject, range(start, subject.view.whole_from), earlier, None)
             await charge(self._store, entry, attempt.cost)
@@ -113,12 +114,13 @@ class Summaries:
         budget = subject.policy.budget
         window = model.profile.window or budget * 2
         cap = summarising.cap(min(budget, window))
-        room = summarising.room(budget, window, is_asked=command is not None)
+        room = room_for(budget, window, is_asked=command is not None)
         instructions = command.instructions if command else ""
         system = summarising.system(cap, continues=command is not None and command.name == "compact")
-        material = await asyncio.to_thread(summarising.material, history, span, earlier, instructions, room)
+        vocabulary = subject.policy.features.vocabulary
+        text = await asyncio.to_thread(material, history, vocabulary, span, earlier, instructions, room)
         try:
-            reply = await self._side_calls.ask(model, "summary", system, [model.say(material)], cap)
+            reply = await self._side_calls.ask(model, "summary", system, [model.say(text)], cap)
         except SideError as error:
             return self._no_summary("failed", error, 0.0)
         try:

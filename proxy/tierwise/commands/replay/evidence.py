@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from tierwise.commands.replay.requests import Block, RecordedRequest
 from tierwise_core.common.transcript import Call, Part
-from tierwise_core.tiers.glossary import readable_text
+from tierwise_core.recall.passages import readable_text
 
 _NAME = re.compile(rb"\w[\w./-]{6,}\w")
 _UNLIKE_PROSE = re.compile(rb"[\d_/]|[a-z][A-Z]")

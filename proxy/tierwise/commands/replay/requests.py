@@ -20,7 +20,7 @@ from tierwise_core.conversation.history import History, system_text
 from tierwise_core.conversation.markers import CacheMarkers, marking, with_marker
 from tierwise_core.conversation.reader import Reader
 from tierwise_core.conversation.view import View
-from tierwise_core.tiers.glossary import readable_text
+from tierwise_core.recall.passages import readable_text
 
 
 class Block(NamedTuple):

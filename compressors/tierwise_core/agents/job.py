@@ -1,0 +1,168 @@
+"""The parts of a history that say what the job is: the user's words, the plan, the todos, instructions and reports.
+
+Each function lists its claims with the most needed first. A part stays while its task runs, and in any case for its
+lifetime, which is in the model's answers.
+"""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice, pairwise
+
+from tierwise_core.agents import claims, endings, words
+from tierwise_core.agents.actions import Action
+from tierwise_core.agents.claims import Claim
+from tierwise_core.agents.timeline import Dated
+
+TASK_LIFE = 32  # for pastes, instructions and failures
+PLAN_LIFE = 64  # a plan or a todo list is carried out over several of the user's messages
+REPORT_LIFE = 16
+_MEDIA_LIFE = 8
+_MOST_OFFERS = 3
+_MOST_FAILURES = 2
+_TELLING_TOKENS = 40  # a shorter result only says that a skill or a sub-agent has been started
+
+Timeline = Sequence[Dated]
+
+
+def task_in_hand(timeline: Timeline) -> Iterator[Claim]:
+    """Claims the message that set the present task, and the user's newest, however long they are."""
+    spoken = [dated for dated in timeline if dated.is_in_task and dated.record.typed_tokens]
+    for dated in spoken[-1:] + spoken[:1]:
+        for kind in dated.record.words:
+            if kind in ("typed", "paste"):
+                yield claims.on_words(dated, kind)
+
+
+def users_words(timeline: Timeline) -> list[Claim]:
+    """Claims every short message, answer and refusal. Early rules and late ones both matter, so the ends come first."""
+    rules: list[Claim] = []
+    others: list[Claim] = []
+    for dated in timeline:
+        found = rules if dated.record.states_a_rule else others
+        if "typed" in dated.record.words:
+            found.append(claims.on_words(dated, "typed"))
+        for action in dated.record.actions:
+            if action.role == "ask":
+                found.append(claims.on_action(dated, action, "call", "result"))
+            elif action.ending == endings.REFUSED:
+                found.append(claims.on_action(dated, action, "result"))
+    return _from_both_ends(rules) + _from_both_ends(others)
+
+
+def todos(timeline: Timeline) -> Iterator[Claim]:
+    """Claims the newest todo list, and the single items that are still open."""
+    for dated, action in islice(_actions(timeline, "todo"), 1):
+        if dated.is_live(PLAN_LIFE):
+            yield claims.on_action(dated, action, "call")
+
+    finished = set()
+    for dated, action in _actions(timeline, "task"):
+        if action.is_finished:
+            finished.add(action.task)
+        elif action.task not in finished and dated.is_live(2 * PLAN_LIFE):
+            yield claims.on_action(dated, action, "call", "result")
+
+
+def plan(timeline: Timeline) -> Iterator[Claim]:
+    """Claims the approved plan, whether it came as a message or through a tool."""
+    for dated in timeline:
+        if not dated.is_live(PLAN_LIFE):
+            return
+        if "plan" in dated.record.words:
+            yield claims.on_words(dated, "plan")
+            return
+        for _, action in _actions([dated], "plan"):
+            parts: list[claims.What] = ["result"] if action.echoes_call else ["call", "result"]
+            yield claims.on_action(dated, action, *parts)
+            return
+
+
+def offers(timeline: Timeline) -> Iterator[Claim]:
+    """Claims the answers that the user replied to in this task, since "do 2" means nothing without its list."""
+    replied_to = []
+    has_typed = False
+    for newer, dated in pairwise(timeline):
+        if newer.step.role == "assistant":
+            has_typed = False
+        has_typed |= newer.record.typed_tokens > 0
+        if has_typed and dated.record.is_answer:
+            replied_to.append(claims.on_answer(dated))
+        if replied_to and not dated.is_in_task:
+            break
+    yield from list(dict.fromkeys(replied_to[:1] + replied_to[-1:] + replied_to))[:_MOST_OFFERS]
+
+
+def instructions(timeline: Timeline) -> Iterator[Claim]:
+    """Claims loaded skills and nested AGENTS.md files, and the client's newest account of its setting."""
+    seen = set()
+    for dated in timeline:
+        if not dated.is_live(TASK_LIFE):
+            break
+        if "skill" in dated.record.words:
+            yield claims.on_words(dated, "skill")
+        for action in dated.record.actions:
+            if _returns_instructions(action) and action.output_hash not in seen:
+                seen.add(action.output_hash)
+                yield claims.on_action(dated, action, "result")
+    for dated in timeline:
+        for action in dated.record.actions:
+            if action.rider_tokens and dated.is_live(2 * PLAN_LIFE):  # a client sends these only once
+                yield claims.on_action(dated, action, "riders")
+    settings = (dated for dated in timeline if "setting" in dated.record.words)
+    for dated in islice(settings, 1):
+        yield claims.on_words(dated, "setting")
+
+
+def failures(timeline: Timeline) -> Iterator[Claim]:
+    """Claims the errors of the last checks that failed, and have not been run again."""
+    run_again = set()
+    failing = []
+    for dated in timeline:
+        if not dated.is_live(TASK_LIFE):
+            break
+        for action in reversed(dated.record.actions):
+            if action.check_failed and action.check not in run_again:
+                failing.append(claims.on_action(dated, action, "errors"))
+            if action.check_failed or action.ending != endings.RUNNING:
+                run_again.add(action.check)
+    yield from failing[:_MOST_FAILURES]
+
+
+def pastes(timeline: Timeline) -> Iterator[Claim]:
+    """Claims the long messages and the pictures of recent tasks."""
+    for dated in timeline:
+        if "paste" in dated.record.words and dated.is_live(TASK_LIFE):
+            yield claims.on_words(dated, "paste")
+        if "media" in dated.record.words and dated.is_live(_MEDIA_LIFE):
+            yield claims.on_words(dated, "media")
+
+
+def reports(timeline: Timeline) -> Iterator[Claim]:
+    for dated in timeline:
+        if not dated.is_live(REPORT_LIFE):
+            return
+        if "report" in dated.record.words:
+            yield claims.on_words(dated, "report")
+        for _, action in _actions([dated], "report"):
+            if action.result_tokens > _TELLING_TOKENS:
+                yield claims.on_action(dated, action, "result")
+
+
+def _actions(timeline: Timeline, role: str) -> Iterator[tuple[Dated, Action]]:
+    """Yields the actions of a role that did not fail, the newest first."""
+    for dated in timeline:
+        for action in reversed(dated.record.actions):
+            if action.role == role and not action.ending.failed:
+                yield dated, action
+
+
+def _returns_instructions(action: Action) -> bool:
+    if action.ending.failed:
+        return False
+    if action.role == "skill":
+        return action.result_tokens > _TELLING_TOKENS
+    return action.role == "read" and any(map(words.holds_instructions, action.paths))
+
+
+def _from_both_ends(newest_first: Sequence[Claim]) -> list[Claim]:
+    pairs = zip(newest_first, reversed(newest_first), strict=True)
+    return list(dict.fromkeys(claim for pair in pairs for claim in pair))

@@ -1,0 +1,151 @@
+"""The tools of the agents that we know, one table for each. A tool that is in none is judged by its shape."""
+
+import re
+from typing import Any
+
+from tierwise_core.common.exact_json import Json
+from tierwise_core.common.tool_roles import ToolMeaning, Vocabulary
+
+CLAUDE_CODE: Vocabulary = (
+    ToolMeaning("Read", "read", "file_path"),
+    ToolMeaning("Edit", "edit", "file_path"),
+    ToolMeaning("MultiEdit", "edit", "file_path"),
+    ToolMeaning("NotebookEdit", "edit", "notebook_path"),
+    ToolMeaning("Write", "write", "file_path"),
+    ToolMeaning("Grep", "other"),
+    ToolMeaning("Glob", "other"),
+    ToolMeaning("Bash", "run", "command"),
+    ToolMeaning("BashOutput", "poll"),
+    ToolMeaning("ExitPlanMode", "plan"),
+    ToolMeaning("TodoWrite", "todo"),
+    ToolMeaning("TaskCreate", "task"),
+    ToolMeaning("TaskUpdate", "task", "taskId"),
+    ToolMeaning("AskUserQuestion", "ask"),
+    ToolMeaning("Skill", "skill"),
+    ToolMeaning("Task", "report"),
+    ToolMeaning("Agent", "report"),
+    ToolMeaning("TaskOutput", "report"),
+)
+CODEX: Vocabulary = (
+    ToolMeaning("exec_command", "run", "cmd"),
+    ToolMeaning("shell", "run", "command"),
+    ToolMeaning("shell_command", "run", "command"),
+    ToolMeaning("write_stdin", "poll"),
+    ToolMeaning("apply_patch", "edit"),
+    ToolMeaning("update_plan", "todo"),
+    ToolMeaning("request_user_input", "ask"),
+    ToolMeaning("wait_agent", "report"),
+    ToolMeaning("view_image", "other"),
+)
+OPENCODE: Vocabulary = (
+    ToolMeaning("read", "read", "filePath"),
+    ToolMeaning("edit", "edit", "filePath"),
+    ToolMeaning("write", "write", "filePath"),
+    ToolMeaning("bash", "run", "command"),
+    ToolMeaning("todowrite", "todo"),
+    ToolMeaning("question", "ask"),
+    ToolMeaning("skill", "skill"),
+    ToolMeaning("task", "report"),
+)
+PI: Vocabulary = (
+    ToolMeaning("read", "read", "path"),
+    ToolMeaning("edit", "edit", "path"),
+    ToolMeaning("write", "write", "path"),
+    ToolMeaning("bash", "run", "command"),
+)
+CLINE: Vocabulary = (
+    ToolMeaning("read_file", "read", "path"),
+    ToolMeaning("replace_in_file", "edit", "path"),
+    ToolMeaning("write_to_file", "write", "path"),
+    ToolMeaning("execute_command", "run", "command"),
+    ToolMeaning("plan_mode_respond", "plan"),
+    ToolMeaning("ask_followup_question", "ask"),
+    ToolMeaning("attempt_completion", "ask"),
+    ToolMeaning("use_skill", "skill"),
+)
+GEMINI_CLI: Vocabulary = (
+    ToolMeaning("read_file", "read", "file_path"),
+    ToolMeaning("read_file", "read", "absolute_path"),
+    ToolMeaning("replace", "edit", "file_path"),
+    ToolMeaning("write_file", "write", "file_path"),
+    ToolMeaning("run_shell_command", "run", "command"),
+    ToolMeaning("exit_plan_mode", "plan"),
+    ToolMeaning("write_todos", "todo"),
+    ToolMeaning("ask_user", "ask"),
+    ToolMeaning("activate_skill", "skill"),
+    ToolMeaning("codebase_investigator", "report"),
+)
+_KNOWN = CLAUDE_CODE + CODEX + OPENCODE + PI + CLINE + GEMINI_CLI
+
+_PATH_ARGUMENT = re.compile(r"(\w*(file|path|filename)|file_name)", re.IGNORECASE)
+_EDIT_ARGUMENT = re.compile(r"(old|new)_?(str|string|text|content)|edits|diff|patch|replace\w*", re.IGNORECASE)
+_WRITE_ARGUMENT = re.compile(r"(file_?)?(contents?|text)", re.IGNORECASE)
+_SEARCH_ARGUMENT = re.compile(r"pattern|query|regex|glob", re.IGNORECASE)
+_COMMAND_ARGUMENT = re.compile(r"command|cmd", re.IGNORECASE)
+_WORD_OF_A_NAME = re.compile(r"[A-Z]?[a-z]+")
+_READING_WORDS = {"read", "view", "open", "cat", "get", "show", "load", "fetch"}
+_PEOPLE_WORDS = {"user", "human", "customer", "operator"}
+_ASKING_WORDS = {"ask", "confirm", "clarify", "approval", "prompt"}
+_DELEGATING_WORDS = {"subagent", "delegate", "coworker"}
+
+
+def meaning_of(name: str, arguments: Json, configured: Vocabulary) -> ToolMeaning:
+    """Finds what a call is for. Agents share names, so an entry counts only if the call has its argument."""
+    for meaning in (*configured, *_KNOWN):
+        if meaning.name == name and (not meaning.argument or meaning.argument in arguments):
+            return meaning
+    return _by_shape(name, arguments)
+
+
+def is_known(meaning: ToolMeaning) -> bool:
+    """Whether a tool is of one of the agents above, all of which edit by quoting text and not by line numbers."""
+    return meaning in _KNOWN
+
+
+def _by_shape(name: str, arguments: Json) -> ToolMeaning:
+    words = {word.lower() for word in _WORD_OF_A_NAME.findall(name)}
+    path = _text_argument(_PATH_ARGUMENT, arguments)
+    if path:
+        return _file_tool(name, words, arguments, path)
+    command = _text_argument(_COMMAND_ARGUMENT, arguments)
+    if command:
+        return ToolMeaning(name, "run", command)
+    if any(map(is_list_with_statuses, arguments.values())):
+        return ToolMeaning(name, "todo")
+    if words & _DELEGATING_WORDS:
+        return ToolMeaning(name, "report")
+    if words & _ASKING_WORDS and (words & _PEOPLE_WORDS or "question" in arguments):
+        return ToolMeaning(name, "ask")
+    return ToolMeaning(name, "skill" if "skill" in words else "other")
+
+
+def _file_tool(name: str, words: set[str], arguments: Json, path: str) -> ToolMeaning:
+    if any(map(_EDIT_ARGUMENT.fullmatch, arguments)):
+        return ToolMeaning(name, "edit", path)
+    if _text_argument(_WRITE_ARGUMENT, arguments):
+        is_whole = not words & {"append", "insert"}
+        return ToolMeaning(name, "write" if is_whole else "edit", path)
+    reads = words & _READING_WORDS or arguments.get("command") == "view"
+    if reads and not _text_argument(_SEARCH_ARGUMENT, arguments):
+        return ToolMeaning(name, "read", path)
+    return ToolMeaning(name, "other")
+
+
+def _text_argument(pattern: re.Pattern[str], arguments: Json) -> str | None:
+    for name, value in arguments.items():
+        if isinstance(value, str) and pattern.fullmatch(name):
+            return name
+    return None
+
+
+def is_list_with_statuses(value: Any) -> bool:
+    if not isinstance(value, list) or not value:
+        return False
+    return all(isinstance(item, dict) and status_of(item) is not None for item in value)
+
+
+def status_of(item: Json) -> Any:
+    for name in ("status", "state", "done", "completed"):
+        if name in item:
+            return item[name]
+    return None

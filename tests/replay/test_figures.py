@@ -38,7 +38,9 @@ def test_replaying_an_archive_predicts_what_the_live_proxy_did(proxy, provider, 
         proxy.settle()
     ours = replay(proxy.data_dir, "--budget", BUDGET)["policies"]["tierwise"]
     [(cost, direct)] = proxy.archive.sql("SELECT SUM(cost + side_cost), SUM(direct_cost) FROM requests")
-    assert ours["summaries"] == len(provider.side_calls) > 0
+    # A summary is due at a threshold, and replay knows the provider's count of a rewritten prompt only roughly.
+    assert ours["summaries"] == pytest.approx(len(provider.side_calls), abs=1)
+    assert ours["summaries"] > 1
     assert ours["peak_tokens"] == pytest.approx(max(each.sent.usage.prompt for each in agent.exchanges), rel=0.05)
     assert ours["dollars"] == pytest.approx(cost, rel=0.05)
     assert ours["saved"] == pytest.approx(1 - cost / direct, abs=0.05)
@@ -53,6 +55,30 @@ def test_a_direct_call_is_priced_with_its_cache(tmp_path, replay):
     direct = replay(log.save(tmp_path / "log.jsonl"), "--config", config)["policies"]["direct"]
     assert direct["dollars"] == pytest.approx(10 + 1 + 10, abs=0.02)
     assert direct["hit_rate"] == pytest.approx(1 / 3, abs=0.001)
+
+
+@pytest.mark.parametrize(("reported", "billed"), [(900, 900), (1, 50), (None, 50)])
+def test_an_answer_costs_what_the_log_reports_unless_that_was_counted_as_it_began(tmp_path, replay, reported, billed):
+    log, config = ClaudeCode(), tmp_path / "prices.toml"
+    config.write_text('[models."claude-sonnet-4-6"]\ninput_price = 0.000001\noutput_price = 1000000')
+    log.usage = {"input_tokens": 10, "output_tokens": reported}
+    log.answer(" ".join(["word"] * 50))
+    direct = replay(log.save(tmp_path / "log.jsonl"), "--config", config)["policies"]["direct"]
+    assert direct["dollars"] == pytest.approx(billed, abs=0.01)
+
+
+def test_the_spread_tells_a_long_conversation_from_the_typical_one(tmp_path, command, replay):
+    Codex("A long job.").work(100).save(tmp_path / "long.jsonl")
+    Codex("A short job.").work(2).save(tmp_path / "short.jsonl")
+    Codex("Another short job.").work(3).save(tmp_path / "shorter.jsonl")
+    report = replay(tmp_path, "--budget", BUDGET)
+    ours, long = report["policies"]["tierwise"], report["conversations"][0]["policies"]["tierwise"]
+    assert ours["input_bill"] < ours["whole_bill"] == pytest.approx(1 - ours["saved"], abs=0.0002)
+    assert report["spread"]["tierwise"] == {"typical": 1, "long": long["whole_bill"], "losers": 0, "worst": 1}
+    assert report["spread"]["window"]["losers"] == 1
+    shown = command(tmp_path, "--budget", BUDGET).stdout
+    assert f"cost {ours['whole_bill_with_recall']:.0%} of the whole bill" in shown
+    assert f"reset would have cost {report['policies']['reset']['whole_bill_with_recall']:.0%}" in shown
 
 
 def test_a_cache_expires_in_a_pause_unless_it_lives_an_hour_or_times_are_ignored(tmp_path, replay):
@@ -99,8 +125,11 @@ def test_a_sweep_recommends_the_cheapest_budget_that_keeps_enough(tmp_path, comm
     report = replay(Codex().work(70).save(tmp_path / "long.jsonl"), "--sweep", "--budget", BUDGET)
     assert report["sweep"][str(BUDGET)] == report["policies"]["tierwise"]
     assert report["sweep"]["192000"]["saved"] == 0
+    assert "It is the cheapest" in report["recommended"]["reason"]
     best = report["sweep"][str(report["recommended"]["budget"])]
-    assert best["dollars"] <= 1.01 * min(each["dollars"] for each in report["sweep"].values())
+    cheaper = [each for each in report["sweep"].values() if 1.01 * each["dollars"] < best["dollars"]]
+    assert best["needs_in_view"]["read"] > 0.9
+    assert all(each["needs_in_view"]["read"] < 0.9 for each in cheaper)
     assert "None of these budgets" in command(Codex().work(2).save(tmp_path / "short.jsonl"), "--sweep").stdout
 
 

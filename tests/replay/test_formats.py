@@ -35,7 +35,7 @@ def test_split_records_are_one_answer_and_parallel_results_one_message(tmp_path)
     log.record("progress")
     log.record("attachment", rendered=[{"content": "A reminder."}], renderedRole="user")
     log.answer("Done.")
-    [(_, [trace], _)] = recordings(log.save(tmp_path / "log.jsonl"))
+    [(_, [trace], *_)] = recordings(log.save(tmp_path / "log.jsonl"))
     assert texts(trace) == [OPENING, "Both.+tool_use+tool_use", "tool_result+tool_result+A reminder.", "Done."]
 
 
@@ -56,7 +56,7 @@ def test_a_rewind_is_a_branch_whose_start_is_paid_once(tmp_path, replay):
     log.last = fork
     log.say("Slowly.")
     log.answer("Fixed.")
-    [(_, traces, _)] = recordings(path := log.save(tmp_path / "log.jsonl"))
+    [(_, traces, *_)] = recordings(path := log.save(tmp_path / "log.jsonl"))
     assert [texts(trace)[1:] for trace in traces] == [["How?", "Quickly.", "Broke it."], ["How?", "Slowly.", "Fixed."]]
     assert replay(path)["requests"] == 3
 
@@ -69,7 +69,7 @@ def test_claude_codes_compaction_starts_from_its_summary_and_what_it_preserved(t
     log.say("The summary.", isCompactSummary=True)
     log.say("Go on.")
     log.answer("Done.")
-    [(_, [_, after], _)] = recordings(path := log.save(tmp_path / "log.jsonl"))
+    [(_, [_, after], *_)] = recordings(path := log.save(tmp_path / "log.jsonl"))
     assert texts(after) == ["The summary.", "Halfway.", "Go on.", "Done."]
     assert replay(path)["requests"] == 4
 
@@ -100,7 +100,7 @@ def test_codex_rolls_back_and_compacts(tmp_path, replay):
         type="compacted", payload={"replacement_history": [{"role": "user", "content": "All.", "type": "message"}]}
     )
     log.answer("Done.")
-    [(_, traces, _)] = recordings(path := log.save(tmp_path / "log.jsonl"))
+    [(_, traces, *_)] = recordings(path := log.save(tmp_path / "log.jsonl"))
     assert list(map(texts, traces))[1:] == [
         [OPENING, "How?", "Slowly.", "Fixed."],
         [OPENING, "Slowly.", "The summary.", "Tested."],
@@ -190,7 +190,7 @@ def test_bodies_a_trace_the_archive_and_its_export_hold_the_same_requests(tmp_pa
     (tmp_path / "last.json").write_text(json.dumps(bodies[-1], indent=2))
     (tmp_path / "all.jsonl").write_text("\n".join(map(json.dumps, bodies)))
     (tmp_path / "trace.json").write_text(json.dumps({"dialect": api, "body": bodies[-1]}))
-    [(_, [guessed], _)] = recordings(tmp_path / "last.json")
+    [(_, [guessed], *_)] = recordings(tmp_path / "last.json")
     assert guessed.api is load(tmp_path / "trace.json").api
     [stored] = sources.found([proxy.data_dir])[0]
     lines = (json.dumps(record.value) for record in sources._exported(stored.path, stored.conversation))

@@ -59,6 +59,7 @@ def with_unlogged(trace: Trace, tokens: int) -> Trace:
         times=trace.times and [0.0, *trace.times],
         inherited=trace.inherited + 1,
         sizes={end + 1: size for end, size in trace.sizes.items()},
+        outputs={end + 1: tokens for end, tokens in trace.outputs.items()},
     )
 
 

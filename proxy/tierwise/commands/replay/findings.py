@@ -1,16 +1,20 @@
 """Sums replayed requests into the figures that every report shows."""
 
+import statistics
+from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from msgspec import Struct
 
+from tierwise.commands.replay.needs import KINDS
 from tierwise.commands.replay.simulation import POLICIES, Options, Outcome, Replayed, Row
+from tierwise.commands.replay.spread import Cost, Spread, share_of, spread_of
 from tierwise_core.common.exact_json import printable
 
 SWEPT = (32_000, 48_000, 64_000, 96_000, 128_000, 192_000)
 ENOUGH_NAMES = 0.99
-ENOUGH_LINES = 0.95
+ENOUGH_NEEDS = 0.95
 _AS_CHEAP = 1.01  # within this factor, the larger budget wins
 
 
@@ -26,24 +30,25 @@ class Figures(Struct):
     lines_in_view: float | None
     summaries: int
     summary_dollars: float
+    whole_bill: float  # prompts, answers and side calls, as a share of a direct call's
+    whole_bill_with_recall: float
+    dollars_with_recall: float
+    recalls: int  # rounds that are charged in those two
+    needs_in_view: dict[str, float | None]  # by kind; None if there was no such need
 
     @property
-    def cost(self) -> float:
-        """The share of a direct call's dollars or, where no price is known, of its input bill."""
-        if self.saved is None:
-            return self.input_bill
-        return 1 - self.saved
-
-    @property
-    def kept(self) -> float:
-        """The shares of names and of lines in view, added up so that budgets can be ranked."""
-        return (self.names_in_view or 0) + (self.lines_in_view or 0)
+    def mean_in_view(self) -> float | None:
+        """The share of the needs in view, with each kind weighing the same."""
+        shares = [share for share in self.needs_in_view.values() if share is not None]
+        if not shares:
+            return None
+        return statistics.mean(shares)
 
     @property
     def keeps_enough(self) -> bool:
         if self.names_in_view is not None and self.names_in_view < ENOUGH_NAMES:
             return False
-        return self.lines_in_view is None or self.lines_in_view >= ENOUGH_LINES
+        return self.mean_in_view is None or self.mean_in_view >= ENOUGH_NEEDS
 
 
 class Conversation(Struct):
@@ -65,6 +70,8 @@ class Report(Struct):
     budget: int
     requests: int
     policies: dict[str, Figures]
+    spread: dict[str, Spread]  # by policy, with recall
+    needs: dict[str, int]  # how often each kind was looked for
     sweep: dict[int, Figures]
     recommended: Advice | None
     conversations: list[Conversation]  # the dearest first
@@ -93,6 +100,8 @@ def findings(replayed: Sequence[Replayed], options: Options, skipped: Sequence[s
         budget=options.settings.budget,
         requests=len(rows),
         policies=_by_policy(rows),
+        spread={policy: _spread(counted, policy) for policy in POLICIES},
+        needs=_by_kind([row.needs for row in rows]),
         sweep=sweep,
         recommended=_advice(sweep),
         conversations=[_conversation(each) for each in counted],
@@ -148,6 +157,8 @@ def _figures(rows: Sequence[Row], policy: str | int) -> Figures:
     direct = _total(rows, "direct")
     names_used = sum(row.names for row in rows)
     lines_used = sum(row.lines for row in rows)
+    in_dollars = direct.dollars > 0
+    without_recall = total._replace(recall_dollars=0, recall_tokens=0)
     return Figures(
         dollars=round(total.dollars, 6),
         saved=_share_left(direct.dollars, total.dollars),
@@ -158,7 +169,46 @@ def _figures(rows: Sequence[Row], policy: str | int) -> Figures:
         lines_in_view=_share_left(lines_used, total.lost_lines),
         summaries=total.side_calls,
         summary_dollars=round(total.side_dollars, 6),
+        whole_bill=share_of([_cost(len(rows), without_recall, direct, in_dollars)]),
+        whole_bill_with_recall=share_of([_cost(len(rows), total, direct, in_dollars)]),
+        dollars_with_recall=round(total.dollars + total.recall_dollars, 6),
+        recalls=total.recalls,
+        needs_in_view=_needs_in_view(rows, policy),
     )
+
+
+def _whole(total: Outcome, in_dollars: bool) -> float:
+    """Returns a whole bill with its rounds of recall, in dollars or else in input tokens."""
+    if in_dollars:
+        return total.dollars + total.recall_dollars
+    return total.whole_tokens + total.recall_tokens
+
+
+def _cost(requests: int, total: Outcome, direct: Outcome, in_dollars: bool) -> Cost:
+    return Cost(requests, _whole(total, in_dollars), _whole(direct, in_dollars))
+
+
+def _spread(counted: Sequence[Replayed], policy: str) -> Spread:
+    """Compares the conversations that have a price or, if none has, all of them in tokens."""
+    priced = [each for each in counted if _total(each.rows, "direct").dollars]
+    costs = []
+    for conversation in priced or counted:
+        rows = conversation.rows
+        costs.append(_cost(len(rows), _total(rows, policy), _total(rows, "direct"), in_dollars=bool(priced)))
+    return spread_of(costs)
+
+
+def _by_kind(counts: Sequence[Counter[str]]) -> dict[str, int]:
+    total: Counter[str] = Counter()
+    for each in counts:
+        total.update(each)
+    return {kind: total[kind] for kind in KINDS}
+
+
+def _needs_in_view(rows: Sequence[Row], policy: str | int) -> dict[str, float | None]:
+    needs = _by_kind([row.needs for row in rows])
+    unmet = _by_kind([row.unmet[policy] for row in rows])
+    return {kind: _share_left(needs[kind], unmet[kind]) for kind in KINDS}
 
 
 def _share_left(whole: float, taken: float) -> float | None:
@@ -171,18 +221,19 @@ def _advice(sweep: dict[int, Figures]) -> Advice | None:
     """Recommends the cheapest budget that keeps enough in view, or else the saving one that keeps most."""
     if not sweep:
         return None
-    saving = [budget for budget in sweep if sweep[budget].cost < 1]
+    bills = {budget: figures.whole_bill_with_recall for budget, figures in sweep.items()}
+    saving = [budget for budget in sweep if bills[budget] < 1]
     if not saving:
         return Advice(None, "None of these budgets would have saved anything.")
 
-    enough = f"{ENOUGH_NAMES:.0%} of the names and {ENOUGH_LINES:.0%} of the lines in view"
+    enough = f"{ENOUGH_NAMES:.0%} of the names and {ENOUGH_NEEDS:.0%} of the needs in view"
     safe = [budget for budget in saving if sweep[budget].keeps_enough]
     if not safe:
-        fullest = max(saving, key=lambda budget: sweep[budget].kept)
+        fullest = max(saving, key=lambda budget: sweep[budget].mean_in_view or 0)
         return Advice(fullest, f"No budget that saves keeps {enough}; this one keeps the most.")
 
-    most_cost = _AS_CHEAP * min(sweep[budget].cost for budget in safe)
-    cheap = [budget for budget in safe if sweep[budget].cost <= most_cost]
+    most_cost = _AS_CHEAP * min(bills[budget] for budget in safe)
+    cheap = [budget for budget in safe if bills[budget] <= most_cost]
     return Advice(max(cheap), f"It is the cheapest, to within 1%, that keeps {enough}.")
 
 

@@ -19,7 +19,7 @@ def page(findings: Findings) -> str:
     return environment.from_string(source).render(
         report=report,
         tables=tables,
-        longest_bar=max(figures.dollars for figures in report.policies.values()),
+        longest_bar=max(figures.whole_bill_with_recall for figures in report.policies.values()),
         course=_dearest_plots(findings),
         sweep=_sweep_plots(report),
         area={"left": plots.LEFT, "right": plots.RIGHT, "top": plots.TOP, "bottom": plots.BOTTOM},
@@ -35,13 +35,13 @@ def _dearest_plots(findings: Findings) -> list[Plot]:
         outcomes = [row.outcomes[policy] for row in findings.dearest]
         sizes[policy] = _by_request(outcome.tokens for outcome in outcomes)
         dollars[policy] = _by_request(accumulate(outcome.dollars for outcome in outcomes))
-        bills[policy] = _by_request(accumulate(outcome.bill for outcome in outcomes))
+        bills[policy] = _by_request(accumulate(outcome.whole_tokens for outcome in outcomes))
 
     direct = findings.report.conversations[0].policies["direct"]
     if direct.saved is None:
-        spent = plot("Input bill so far, in tokens", "Request", bills, short_count)
+        spent = plot("Bill so far, in input tokens, before recall", "Request", bills, short_count)
     else:
-        spent = plot("Dollars so far", "Request", dollars, "${:g}".format)
+        spent = plot("Dollars so far, before recall", "Request", dollars, "${:g}".format)
     return [plot("Tokens in each prompt", "Request", sizes, short_count), spent]
 
 
@@ -50,22 +50,22 @@ def _by_request(values: Iterable[float]) -> Points:
 
 
 def _sweep_plots(report: Report) -> list[Plot]:
-    """Plots the bill at each budget, and how much of what the model used was out of view."""
+    """Plots the bill at each budget, and how much of what the agent needed was out of view."""
     if not report.sweep:
         return []
     bill = []
     lost_names = []
-    lost_lines = []
+    lost_needs = []
     for budget, figures in report.sweep.items():
-        bill.append((budget, 100 * figures.input_bill))
+        bill.append((budget, 100 * figures.whole_bill_with_recall))
         if figures.names_in_view is not None:
             lost_names.append((budget, 100 - 100 * figures.names_in_view))
-        if figures.lines_in_view is not None:
-            lost_lines.append((budget, 100 - 100 * figures.lines_in_view))
+        if figures.mean_in_view is not None:
+            lost_needs.append((budget, 100 - 100 * figures.mean_in_view))
 
-    lost = {"names": lost_names, "lines": lost_lines}
+    lost = {"names": lost_names, "needs": lost_needs}
     percent = "{:g}%".format
     return [
-        plot("Input bill, as a share of a direct call's", "Budget", {"tierwise": bill}, percent),
-        plot("Used, but out of view: lines (dashed) and names", "Budget", lost, percent),
+        plot("Whole bill with recall, as a share of a direct call's", "Budget", {"tierwise": bill}, percent),
+        plot("Out of view: needs (dashed) and names", "Budget", lost, percent),
     ]

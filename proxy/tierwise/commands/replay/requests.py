@@ -12,6 +12,7 @@ from msgspec import structs
 from tierwise.commands.replay.traces import Trace
 from tierwise_core.apis.body import Body
 from tierwise_core.apis.requests import Items, kind_of
+from tierwise_core.common.counting import FRAMING_TOKENS
 from tierwise_core.common.exact_json import Bytes, Json
 from tierwise_core.common.format1 import digest
 from tierwise_core.common.profiles import Profile
@@ -46,6 +47,7 @@ class RecordedRequest:
     now: float
     caching: CacheMarkers  # what the client does about the cache
     reported_tokens: int | None  # the size of its prompt, if the log has it
+    reported_output: int  # the size of its answer, or 0 if the log lacks it
 
     @property
     def node(self) -> bytes:
@@ -79,9 +81,11 @@ class RecordedRequest:
 
     @property
     def answer_tokens(self) -> int:
+        """Our count of what the model wrote. The framing that an answer gets in later prompts is no output."""
         if not self.is_answered:
             return 0
-        return self.recorded.blocks[len(self.history)].tokens
+        block = self.recorded.blocks[len(self.history)]
+        return block.tokens - FRAMING_TOKENS * block.parts
 
     @cached_property
     def body(self) -> Body:
@@ -159,7 +163,9 @@ class RecordedHistory:
             is_command = length in self.history.hidden or history.command
             if not is_command:
                 caching = marking(history, View(), self._profile)
-                yield RecordedRequest(history, self, times[end - 1], caching, self.trace.sizes.get(end))
+                size = self.trace.sizes.get(end)
+                output = self.trace.outputs.get(end, 0)
+                yield RecordedRequest(history, self, times[end - 1], caching, size, output)
 
 
 class _Slice(History):

@@ -2,18 +2,20 @@
 
 import asyncio
 import contextlib
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from tierwise.commands.replay import policies, sources
-from tierwise.commands.replay.billing import Billing, Sent
+from tierwise.commands.replay.billing import Billing, Price, Sent
 from tierwise.commands.replay.calibration import calibrate, with_unlogged
-from tierwise.commands.replay.evidence import Evidence, Lost, Used
+from tierwise.commands.replay.evidence import Lost
 from tierwise.commands.replay.policies import UsualPolicy
 from tierwise.commands.replay.records import LogError, NoLog
 from tierwise.commands.replay.requests import RecordedHistory, RecordedRequest
+from tierwise.commands.replay.sight import Lacking, Sight, Wanted
 from tierwise.commands.replay.through_engine import ThroughEngine, through_engine
 from tierwise.commands.replay.traces import Recording, Trace
 from tierwise.common.catalog import Catalog, token_counter
@@ -21,13 +23,16 @@ from tierwise.settings import Settings
 from tierwise_core.apis.requests import BadRequest
 from tierwise_core.common.exact_json import BadJson, printable
 from tierwise_core.common.profiles import Profile
+from tierwise_core.common.tool_roles import ToolMeaning
 from tierwise_core.conversation.reader import Reader
 
 POLICIES = ("direct", "window", "masking", "reset", "tierwise")
+# Needs count once a history is this share of the budget, since short prompts would flatter every policy.
+_NEEDS_COUNT_FROM = 1 / 4
 
 
 class Options(NamedTuple):
-    settings: Settings  # of which only the budget, the models, `summaries` and `side_model` apply
+    settings: Settings  # of which only the budget, the models, `tools`, `summaries` and `side_model` apply
     swept: tuple[int, ...]  # budgets to try Tierwise at
     model: str | None
     uses_times: bool
@@ -44,6 +49,10 @@ class Outcome(NamedTuple):
     side_dollars: float
     lost_names: int
     lost_lines: int
+    whole_tokens: float  # `bill` with the answer
+    recalls: int  # 1 if the answer used something that had left view
+    recall_dollars: float
+    recall_tokens: float
 
 
 class Row(NamedTuple):
@@ -53,6 +62,8 @@ class Row(NamedTuple):
     names: int  # that its answer used
     lines: int
     outcomes: dict[str | int, Outcome]  # by policy, and by swept budget
+    needs: Counter[str]  # by kind
+    unmet: dict[str | int, Counter[str]]  # by the same keys as `outcomes`
 
 
 class Replayed(NamedTuple):
@@ -70,7 +81,7 @@ def replayed(source: sources.Source, options: Options) -> list[Replayed] | str:
     """Returns a source's conversations, or a note that says why it was skipped."""
     try:
         recordings = [recording for recording in sources.read(source) if recording.traces]
-        return [asyncio.run(_Replay(recording, options).run(source.path)) for recording in recordings]
+        return [replay(recording, options, source.path) for recording in recordings]
     except NoLog as error:
         if source.is_named:
             raise
@@ -79,6 +90,11 @@ def replayed(source: sources.Source, options: Options) -> list[Replayed] | str:
         raise LogError(f"{source.path}: it is nested too deeply") from None
     except (BadRequest, BadJson) as error:
         raise LogError(f"{source.path}: it holds a request that no provider would take: {error}") from None
+
+
+def replay(recording: Recording, options: Options, path: Path) -> Replayed:
+    """Sends one conversation under every policy. `path` is where it was read."""
+    return asyncio.run(_Replay(recording, options).run(path))
 
 
 class _Usual:
@@ -109,15 +125,17 @@ class _Replay:
         catalog = Catalog(self._settings.model_overrides)
         self._profile = catalog.profile(self._model)
         self._side_profile = catalog.profile(self._settings.side_model or self._model)
-        self._token_ratio, self._unlogged = calibrate(self._read(first))
+        calibration = calibrate(self._read(first))
+        self._token_ratio = recording.token_ratio or calibration.token_ratio
+        self._unlogged = calibration.unlogged
 
     async def run(self, path: Path) -> Replayed:
         rows = []
         async with contextlib.AsyncExitStack() as engines:
             self._add_usual_policies()
             await self._add_engines(engines)
-            for request, used in self._requests():
-                rows.append(await self._row(request, used))
+            for request, wanted in self._requests():
+                rows.append(await self._row(request, wanted))
         has_times = any(trace.has_times for trace in self._recording.traces)
         return Replayed(self._recording.name, str(path), self._model, self._profile, has_times, rows)
 
@@ -141,37 +159,53 @@ class _Replay:
                 self._reader,
                 budget,
                 models=settings.models,
+                tools=settings.tools,
                 summaries=settings.summaries,
                 side_model=settings.side_model,
             )
             self._policies[budget] = await engines.enter_async_context(engine)
 
-    def _requests(self) -> Iterator[tuple[RecordedRequest, Used]]:
-        """Yields each request once, though branches share their start, with what its answer used."""
+    def _requests(self) -> Iterator[tuple[RecordedRequest, Wanted]]:
+        """Yields each request once, though branches share their start, with what its agent needed."""
+        tools = self._settings.tools
+        vocabulary = tuple(ToolMeaning(name, tool.role, tool.argument) for name, tool in tools.items())
         seen = set()
         for trace in self._recording.traces:
             recorded = self._read(with_unlogged(trace, self._unlogged))
-            evidence = Evidence(recorded.system)
+            sight = Sight(recorded, vocabulary)
             for request in recorded.requests(self._options.uses_times):
                 if request.node not in seen:
                     seen.add(request.node)
-                    yield request, evidence.used_after(request)
+                    yield request, sight.wanted_by(request)
 
     def _read(self, trace: Trace) -> RecordedHistory:
         body = trace.body | {"model": self._model}
         return RecordedHistory(replace(trace, body=body), self._reader, self._profile, self._recording.scope)
 
-    async def _row(self, request: RecordedRequest, used: Used) -> Row:
+    async def _row(self, request: RecordedRequest, wanted: Wanted) -> Row:
         outcomes = {}
+        unmet = {}
         for name, policy in self._policies.items():
             sent = await policy.send(request)
-            lost = Lost() if name == "direct" else used.missing_from(sent.prompt.blocks)
-            outcomes[name] = _outcome(sent, lost)
-        outcomes["tierwise"] = outcomes[self._settings.budget]
-        return Row(request.node, len(used.names), len(used.lines), outcomes)
+            lacking = Lacking(Lost(), Counter())
+            if name != "direct":
+                lacking = wanted.lacking_in(sent.prompt.blocks)
+            outcomes[name] = _outcome(sent, lacking)
+            unmet[name] = lacking.needs
+
+        budget = self._settings.budget
+        outcomes["tierwise"] = outcomes[budget]
+        unmet["tierwise"] = unmet[budget]
+        needs = wanted.by_kind()
+        if request.history.tokens() * self._token_ratio < _NEEDS_COUNT_FROM * budget:
+            needs = Counter()
+            unmet = dict.fromkeys(unmet, needs)
+        used = wanted.used
+        return Row(request.node, len(used.names), len(used.lines), outcomes, needs, unmet)
 
 
-def _outcome(sent: Sent, lost: Lost) -> Outcome:
+def _outcome(sent: Sent, lacking: Lacking) -> Outcome:
+    recall = sent.recall if lacking.calls_for_recall else Price()
     return Outcome(
         tokens=sent.usage.prompt,
         cached=sent.usage.cached,
@@ -179,6 +213,10 @@ def _outcome(sent: Sent, lost: Lost) -> Outcome:
         dollars=sent.dollars,
         side_calls=len(sent.prompt.side_calls),
         side_dollars=sent.side_dollars,
-        lost_names=lost.names,
-        lost_lines=lost.lines,
+        lost_names=lacking.lost.names,
+        lost_lines=lacking.lost.lines,
+        whole_tokens=sent.whole_tokens,
+        recalls=int(lacking.calls_for_recall),
+        recall_dollars=recall.dollars,
+        recall_tokens=recall.tokens,
     )

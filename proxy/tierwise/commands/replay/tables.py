@@ -9,6 +9,8 @@ from rich.text import Text
 
 from tierwise.archive.plain import one_line
 from tierwise.commands.replay.findings import Figures, Report
+from tierwise.commands.replay.needs import KINDS
+from tierwise.commands.replay.spread import LONG_REQUESTS
 
 LABELS = {
     "direct": "Direct call",
@@ -17,11 +19,21 @@ LABELS = {
     "reset": "Reset",
     "tierwise": "Tierwise",
 }
-LEGEND = (
-    "Input: the input bill as a share of a direct call's, each with its cache. Peak: tokens in the largest prompt."
-    " Names, Lines: how much of what the model went on to use was still in view."
+BILL_LEGEND = (
+    "Bill: the whole bill, with system text, output and side calls, as a share of a direct call's with its cache."
+    " With recall: plus an extra round wherever the next action used a name or text that had left view."
+    " Peak: tokens in the largest prompt."
 )
-_COLUMNS = ["Dollars", "Saved", "Input", "Hit rate", "Peak", "Names", "Lines"]
+SPREAD_LEGEND = (
+    f"All with recall. Typical: the median conversation. Long: those of {LONG_REQUESTS} requests or more."
+    " Lose: how many cost more than a direct call."
+)
+NEEDS_LEGEND = (
+    "How often the text itself was in the prompt, once the history had passed a quarter of the budget."
+    " The recorded answers are replayed and no model is asked, so nothing here measures the quality of answers."
+)
+CONVERSATIONS_LEGEND = "The shares are of each conversation's whole bill, with recall."
+_COLUMNS = ["Dollars", "Bill", "With recall", "Hit rate", "Peak"]
 _MOST_LISTED = 10
 _WIDTH_IN_A_PIPE = 160
 
@@ -33,20 +45,25 @@ class Table(NamedTuple):
 
 
 def headline(report: Report) -> str:
-    """Says in one sentence what Tierwise would have saved."""
+    """Says in one sentence what Tierwise would have cost, by the more careful figure."""
     ours = report.policies["tierwise"]
     direct = report.policies["direct"]
-    if ours.saved is None:
-        return f"Tierwise's input bill would have been {ours.input_bill:.0%} of a direct call's."
-
-    bill = money(direct.dollars)
     if ours == direct:
-        return f"Tierwise would have changed nothing, and the bill would have stayed at {bill}."
-    difference = money(abs(direct.dollars - ours.dollars))
-    amount = f"{difference} ({abs(ours.saved):.0%})"
-    if ours.saved < 0:
-        return f"Tierwise would have added {amount} to {bill}."
-    return f"Tierwise would have saved {amount} of {bill}."
+        return "Tierwise would have changed nothing."
+    share = f"Tierwise would have cost {ours.whole_bill_with_recall:.0%} of the whole bill"
+    if ours.saved is None:
+        return f"{share}."
+    return f"{share}: {money(ours.dollars_with_recall)} instead of {money(direct.dollars)}."
+
+
+def comparison(report: Report) -> str:
+    """Sets the headline beside the plain reset, with recall and without."""
+    ours = report.policies["tierwise"]
+    reset = report.policies["reset"]
+    return (
+        f"A plain reset would have cost {reset.whole_bill_with_recall:.0%}."
+        f" Before any recall, Tierwise comes to {ours.whole_bill:.0%} and the reset to {reset.whole_bill:.0%}."
+    )
 
 
 def extent(report: Report) -> str:
@@ -77,11 +94,38 @@ def by_policy(report: Report) -> Table:
     return Table(["Policy", *_COLUMNS], rows)
 
 
+def by_spread(report: Report) -> Table:
+    rows = []
+    for name, spread in report.spread.items():
+        if name != "direct":
+            row = [
+                LABELS[name],
+                _share(spread.typical),
+                _share(spread.long),
+                f"{spread.losers:,}",
+                _share(spread.worst),
+            ]
+            rows.append(row)
+    return Table(["Policy", "Typical", "Long", "Lose", "Worst"], rows)
+
+
+def by_need(report: Report) -> Table:
+    """Lists the kinds of need that came up. A direct call meets them all, so it has no column."""
+    policies = [name for name in report.policies if name != "direct"]
+    rows = []
+    for kind, count in report.needs.items():
+        if count:
+            shares = [report.policies[name].needs_in_view[kind] for name in policies]
+            rows.append([KINDS[kind], f"{count:,}", *map(_share, shares)])
+    return Table(["Still in view", "Needed", *map(str.title, policies)], rows)
+
+
 def by_budget(report: Report) -> Table:
     rows = []
     for budget, figures in report.sweep.items():
-        rows.append([f"{budget:,}", *_cells(figures)])
-    return Table(["Budget", *_COLUMNS], rows)
+        in_view = [_share(figures.names_in_view), _share(figures.mean_in_view)]
+        rows.append([f"{budget:,}", *_cells(figures), *in_view])
+    return Table(["Budget", *_COLUMNS, "Names", "Needs"], rows)
 
 
 def by_conversation(report: Report) -> Table:
@@ -93,12 +137,11 @@ def by_conversation(report: Report) -> Table:
             one_line(conversation.model),
             f"{conversation.requests:,}",
             _dollars(conversation.policies["direct"]),
-            _dollars(ours),
-            _share(ours.saved),
-            _share(ours.input_bill),
+            _share(ours.whole_bill_with_recall),
+            _share(conversation.policies["reset"].whole_bill_with_recall),
         ]
         rows.append(row)
-    heads = ["Conversation", "Model", "Requests", "Direct", "Tierwise", "Saved", "Input"]
+    heads = ["Conversation", "Model", "Requests", "Direct", "Tierwise", "Reset"]
     return Table(heads, rows, words=2)
 
 
@@ -119,8 +162,15 @@ def show(report: Report) -> None:
         for line in lines:
             console.print(one_line(line), soft_wrap=True)
 
-    say(headline(report), extent(report))
+    say(headline(report), comparison(report), extent(report))
     console.print(_drawn(by_policy(report)))
+    say(BILL_LEGEND)
+    if len(report.conversations) > 1:
+        console.print(_drawn(by_spread(report)))
+        say(SPREAD_LEGEND)
+    if any(report.needs.values()):
+        console.print(_drawn(by_need(report)))
+        say(NEEDS_LEGEND)
     if report.sweep:
         console.print(_drawn(by_budget(report)))
         say(advice(report))
@@ -128,9 +178,10 @@ def show(report: Report) -> None:
         table = by_conversation(report)
         dearest = table._replace(rows=table.rows[:_MOST_LISTED])
         console.print(_drawn(dearest))
+        say(CONVERSATIONS_LEGEND)
         if len(table.rows) > _MOST_LISTED:
             say(f"These are the {_MOST_LISTED} dearest; --json and --html list all.")
-    say(LEGEND, *report.notes)
+    say(*report.notes)
 
 
 def _counted(count: int, noun: str) -> str:
@@ -142,12 +193,10 @@ def _counted(count: int, noun: str) -> str:
 def _cells(figures: Figures) -> list[str]:
     return [
         _dollars(figures),
-        _share(figures.saved),
-        _share(figures.input_bill),
+        _share(figures.whole_bill),
+        _share(figures.whole_bill_with_recall),
         _share(figures.hit_rate),
         f"{figures.peak_tokens:,}",
-        _share(figures.names_in_view),
-        _share(figures.lines_in_view),
     ]
 
 

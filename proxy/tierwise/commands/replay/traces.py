@@ -38,6 +38,7 @@ class Trace:
     qa: list[Json] = field(default_factory=list)
     inherited: int = 0  # entries that a compaction handed over, whose answers were not asked for again
     sizes: Mapping[int, int] = field(default_factory=dict)  # of prompts, as reported; by their number of entries
+    outputs: Mapping[int, int] = field(default_factory=dict)  # tokens of answers, as reported; by the same
 
     @property
     def entries(self) -> list[Json]:
@@ -72,6 +73,7 @@ class Recording(NamedTuple):
     name: str
     traces: list[Trace]
     scope: str = ""  # whose it is, where a source holds several people's
+    token_ratio: float | None = None  # the provider's tokens for each of ours, where a source states it
 
 
 class _Fields(Struct):

@@ -80,9 +80,11 @@ def _trace(name: str, messages: Sequence[Node], shape: Shape) -> Trace:
             answers[index] = node.message
 
     sizes = {}
+    outputs = {}
     for index, answer in answers.items():
         if answer.usage and answer.usage.prompt_tokens:
             sizes[index] = answer.usage.prompt_tokens
+            outputs[index] = answer.usage.output_tokens or 0
 
     models = Counter(answer.model for answer in answers.values())
     [(most_used, _)] = models.most_common(1)
@@ -94,7 +96,7 @@ def _trace(name: str, messages: Sequence[Node], shape: Shape) -> Trace:
         "messages": [{"role": node.role, "content": node.blocks} for node in messages],
     }
     times = [node.at for node in messages]
-    return Trace(name, APIS["anthropic"], body, times, inherited=min(answers), sizes=sizes)
+    return Trace(name, APIS["anthropic"], body, times, inherited=min(answers), sizes=sizes, outputs=outputs)
 
 
 def _marker(answers: Iterable[Message]) -> Json:

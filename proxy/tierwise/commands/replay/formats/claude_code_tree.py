@@ -21,6 +21,7 @@ class Usage(Struct):
     input_tokens: int | None = None
     cache_creation_input_tokens: int | None = None
     cache_read_input_tokens: int | None = None
+    output_tokens: int | None = None
     cache_creation: Json | None = None
 
     @property
@@ -193,6 +194,8 @@ class Tree:
         if key not in self._answers:
             self._answers[key] = replace(node, role="assistant", message=message)
         answer = self._answers[key]
+        if message.usage:  # the last record has the count of the whole answer
+            answer.message = message
         answer.blocks += message.blocks
         for block in message.blocks:
             if kind_of(block) == "tool_use":

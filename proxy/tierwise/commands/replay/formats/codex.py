@@ -32,6 +32,7 @@ class _With(Struct, Generic[Payload]):
 
 class _Usage(Struct):
     input_tokens: int = 0
+    output_tokens: int = 0  # reasoning included
 
 
 class _Counts(Struct):
@@ -80,7 +81,7 @@ class _Rollout:
         # The trace in the making.
         self._items: list[Json] = []
         self._times: list[float] = []
-        self._sizes: list[int] = []
+        self._sizes: list[_Usage] = []
         self._inherited = 0
 
     def add(self, record: Record) -> None:
@@ -133,7 +134,7 @@ class _Rollout:
             return
         usage = counts.last_token_usage
         if usage and usage.input_tokens:
-            self._sizes.append(usage.input_tokens)
+            self._sizes.append(usage)
             self._last_counts = counts
 
     def _compact(self, compacted: _Compacted) -> None:
@@ -172,13 +173,15 @@ class _Rollout:
         self._traces.append(_with_sizes(trace, self._sizes))
 
 
-def _with_sizes(trace: Trace, sizes: Sequence[int]) -> Trace:
+def _with_sizes(trace: Trace, sizes: Sequence[_Usage]) -> Trace:
     """Pairs sizes with requests by their order, since some versions report one before its answer and some after."""
     ends = list(trace.ends())
     if len(sizes) != len(ends):
         sizes = sizes[:1]
     by_end = dict(zip(ends, sizes, strict=False))
-    return replace(trace, sizes=by_end)
+    prompts = {end: usage.input_tokens for end, usage in by_end.items()}
+    outputs = {end: usage.output_tokens for end, usage in by_end.items()}
+    return replace(trace, sizes=prompts, outputs=outputs)
 
 
 def _called_tools(traces: Sequence[Trace]) -> list[Json]:

@@ -41,6 +41,7 @@ class _Request(Struct):
     at: datetime
     original: int | None = None  # tokens in the client's prompt; an estimate, unless it was sent as it came
     sent: int | None = None
+    output: int | None = None
 
 
 def recognises(record: Record) -> bool:
@@ -81,6 +82,7 @@ def _trace(about: _Conversation, records: Sequence[Record]) -> Trace:
     times = [0.0] * len(entries)
     reported: dict[int, int] = {}
     estimated: dict[int, int] = {}
+    outputs: dict[int, int] = {}
     on_path = [message for message in messages if message.on_path]
     for position, message in enumerate(on_path, 1):
         request = first_requests.get(position)
@@ -90,12 +92,13 @@ def _trace(about: _Conversation, records: Sequence[Record]) -> Trace:
         if request and request.original:
             sizes = reported if request.original == request.sent else estimated
             sizes[len(entries)] = request.original
+            outputs[len(entries)] = request.output or 0
 
     api = APIS[about.api]
     body[api.history_field] = entries
     # One size alone says nothing of how the provider counts.
     sizes = reported if len(reported) > 1 else reported | estimated
-    return Trace(about.id, api, body, times, sizes=sizes)
+    return Trace(about.id, api, body, times, sizes=sizes, outputs=outputs)
 
 
 def _read_all(records: Sequence[Record], kind: str, shape: type[Shape]) -> list[Shape]:

@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 
+import pytest
 from click.testing import CliRunner
 
 from tests.support import TIMEOUT
@@ -33,6 +34,10 @@ def test_it_shows_rewrites_a_summary_a_recall_and_savings_whatever_the_users_set
         assert words in result.output
     cost, direct = map(float, re.search(r"Cost \$([\d.]+) against \$([\d.]+) direct: saved", result.output).groups())
     assert cost < direct
+    ours, reset = map(int, re.search(r"at its full length +(\d+)% +(\d+)%", result.output).groups())
+    assert ours == pytest.approx(100 * cost / direct, abs=5)
+    assert ours < reset < 100
+    assert re.search(r"would have lost +\d+ of \d+", result.output)
     assert f"{result.output.count(' rewritten (')} rewrites." in result.output
     assert (list(tmp_path.iterdir()), provider.requests, provider.side_calls) == ([], [], [])
 

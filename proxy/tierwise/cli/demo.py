@@ -14,6 +14,13 @@ _INTRODUCTION = """\
 A generated coding task goes through the real proxy, at its default settings, to a SIMULATED
 provider with a prompt cache and the prices of {model}. No model is called, and nothing is spent.
 """
+_REPLAYED = """
+That is the whole bill, with system text, output, the summary and the recall. Here is the same
+conversation replayed, without /summarize, beside a reset to a summary whenever the budget is full:
+"""
+_CAVEAT = """
+This is one long, made-up conversation. Most real ones are shorter and save little or nothing.
+To measure yours, run: tierwise replay ~/.claude/projects ~/.codex/sessions"""
 
 
 @click.command()
@@ -21,6 +28,7 @@ provider with a prompt cache and the prices of {model}. No model is called, and 
 @click.option("--serve/--no-serve", default=None, help="Keep the inspector open afterwards. Default: on a terminal.")
 def demo(port: int, serve: bool | None) -> None:
     """See it work on a simulated provider, with no key and no network."""
+    from tierwise.commands.demo.comparison import comparison
     from tierwise.commands.demo.play import MODEL, play
     from tierwise.commands.demo.stage import staged
     from tierwise.commands.launch import savings
@@ -33,10 +41,14 @@ def demo(port: int, serve: bool | None) -> None:
             click.echo(line)
         summary = savings.summary(stage.totals()).replace(". Cost", ".\nCost")
         click.echo(f"\nSimulated: {summary}")
+        click.echo(_REPLAYED)
+        for line in comparison(stage.data_dir):
+            click.echo(line)
+        click.echo(_CAVEAT)
         if serve:
             _serve_until_interrupted(stage.origin)
         else:
-            click.echo("To look at it in the inspector, at /_tierwise/, run: tierwise demo --serve")
+            click.echo("To look at this one in the inspector, at /_tierwise/, run: tierwise demo --serve")
 
 
 @contextlib.contextmanager

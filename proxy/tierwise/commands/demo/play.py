@@ -30,7 +30,8 @@ class _Agent:
     def __init__(self, stage: Stage, model_name: str) -> None:
         self._stage = stage
         self._provider = stage.provider
-        self._conversation = Conversation(APIS["chat"], model_name, story.SYSTEM, story.TOOLS)
+        system = f"{story.SYSTEM}\n\n{project.guide()}"
+        self._conversation = Conversation(APIS["chat"], model_name, system, story.TOOLS)
         self._has_seen_summary = False
 
     def take(self, step: story.Step) -> Iterator[_Event]:
@@ -39,9 +40,10 @@ class _Agent:
         reply = self._send(step)
         hidden_rounds = len(self._provider.requests) - earlier_requests - 1
 
+        if step.after_lunch:
+            yield "after lunch", "the cache has expired, and a direct call would pay for its whole history again"
         if step.said and not step.answer:
-            speaker = "user, after lunch" if step.after_lunch else "user"
-            yield speaker, step.said
+            yield "user", step.said
         if "reason" in reply.headers:
             yield _rewrite(reply)
         if not self._has_seen_summary and self._was_summary_sent():

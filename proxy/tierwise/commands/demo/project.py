@@ -64,6 +64,17 @@ def functions(module: str) -> list[str]:
     return random.Random(module).sample(names, _FUNCTIONS_IN_A_MODULE)
 
 
+def guide() -> str:
+    """Returns a map of the code. It gives the agent a system text of a real agent's size, which nothing shortens."""
+    lines = []
+    for module in MODULES:
+        lines.append(f"The {module} module:")
+        for name in functions(module):
+            verb, _, noun = name.split("_")
+            lines.append(f"- {name}(account, period) is called to {verb} the {noun} of each {module} in a period.")
+    return "\n".join(lines)
+
+
 def source(module: str) -> str:
     """Returns the text of a module, in which every function has the rounding bug."""
     pick = random.Random(f"source {module}")

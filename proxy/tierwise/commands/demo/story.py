@@ -32,9 +32,12 @@ def steps(modules: Sequence[str]) -> Iterator[Step]:
     yield Step(answer=Answer(diagnosis))
 
     for number, module in enumerate(modules):
+        asked, *studying = _study(module, _request(number, module))
         if module == modules[-1]:
-            yield Step("/summarize", after_lunch=True)
-        yield from _study(module, _request(number, module))
+            yield Step("/summarize")
+            asked = asked._replace(after_lunch=True)
+        yield asked
+        yield from studying
         yield from _mend(module, stumbles=number % 3 != 2)
     yield Step(QUESTION)
 

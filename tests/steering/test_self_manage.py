@@ -1,5 +1,7 @@
 """With self_manage, the model gets hints, replaces ranges with its own summaries, and keeps a log."""
 
+import re
+
 import pytest
 
 from tests.recall.scenes import call, go_on, results, tool_names
@@ -72,7 +74,19 @@ def test_a_choice_that_touches_an_earlier_one_takes_its_place(agent):
     agent.work()
 
     assert "m2-m11" in call(agent, "summarize_context", id="m6-m11", summary=MINE)
-    assert seen(agent.work()[0]).count("your own summary of these messages") == 1
+    [after] = agent.work()
+    assert seen(after).count("your own summary of these messages") == 1
+    assert "The first part." not in text_of(after.messages[:2])
+
+
+def test_a_choice_that_ends_just_before_an_earlier_one_leaves_it_in_view(agent):
+    agent.work(8)
+    call(agent, "summarize_context", id="m8-m11", summary="The second part.")
+    agent.work()
+    call(agent, "summarize_context", id="m2-m7", summary="The first part.")
+    [after] = agent.work()
+
+    assert re.findall(r"\]\nThe (\w+) part", seen(after)) == ["first", "second"]
 
 
 @pytest.mark.parametrize(

@@ -41,6 +41,11 @@ class Bucket(Struct, frozen=True):
     roles: tuple[Role, ...]
     tags: tuple[str, ...] = ()  # of the notes in it
 
+    @property
+    def is_joined(self) -> bool:
+        """Whether its text stands at the end of the last message before it, and not in a message of its own."""
+        return self.tokens > 0 and not self.messages
+
 
 class Tool(Struct, frozen=True):
     """A definition of ours. A view keeps it as it was first sent, since a change of wording would void the cache."""

@@ -79,8 +79,11 @@ def _with_choices_only(planning: Planning) -> View | None:
         return None
     history = planning.history
     view = planning.view
-    if summaries.waiting(view)[0].start < view.whole_from:
+    start = summaries.waiting(view)[0].start
+    if start < view.whole_from:
         return None
+    if any(bucket.is_joined and bucket.end > start for bucket in view.buckets):
+        return None  # its text is in an earlier message, which must be written again too
     records = records_of(history, planning.policy.features.vocabulary)
     summarised = summaries.with_choices(_renderer(planning, view), records, view)
     finished = additions.after_rewrite(history, planning.inputs, summarised, is_full=False)

@@ -158,7 +158,7 @@ def _digest(renderer: Renderer, run: Sequence[Graded], paths: digests.Paths) -> 
 def _young(renderer: Renderer, old: View, graded: Sequence[Graded], whole_from: int) -> list[Bucket]:
     """After the glossary, messages stay the client's own unless they lose their thinking or their padding."""
     buckets = []
-    for bucket in old.buckets:
+    for bucket in roles.apart(old.buckets):
         if whole_from <= bucket.start < bucket.end and bucket.kind in ("steps", "round"):
             buckets.append(bucket)
     covered = View(tuple(buckets))

@@ -31,6 +31,20 @@ def must_stand_between(renderer: Renderer, earlier: Role, later: Role) -> tuple[
     return renderer.history.api.bridges.get((earlier, later), ())
 
 
+def apart(buckets: Iterable[Bucket]) -> list[Bucket]:
+    """Leaves out the buckets that share a message, since a rewrite can keep none of them without the others."""
+    result: list[Bucket] = []
+    host: Bucket | None = None
+    for bucket in buckets:
+        if not bucket.is_joined:
+            result.append(bucket)
+        elif host and host in result:
+            result.remove(host)
+        if bucket.messages:
+            host = bucket
+    return result
+
+
 def _joined(renderer: Renderer, buckets: list[Bucket]) -> list[Bucket]:
     """Moves each message that may not stand where it does to the end of the one before. Its bucket stays, empty."""
     result: list[Bucket] = []
@@ -65,6 +79,8 @@ def _join(renderer: Renderer, earlier: list[Bucket], bucket: Bucket) -> bool:
 
     role = host.roles[-1]
     may_carry = role == "user" or (role == "tool" and bucket.kind in _OUR_KINDS)
+    if host.kind == "round":  # it can't be written again without the text
+        return False
     if not may_carry or not must_stand_between(renderer, role, "user"):
         return False
     parts = list(api.parts(api.items(bucket.messages[0])))

@@ -50,6 +50,15 @@ def work_calmly(proxy, agent, steps, **options):
     return agent.exchanges[-steps:]
 
 
+def work_until(proxy, agent, condition, **options):
+    """Works calmly until a request meets the condition, and returns that request."""
+    for _ in range(200):
+        [exchange] = work_calmly(proxy, agent, 1, **options)
+        if condition(exchange):
+            return exchange
+    raise AssertionError("no request met the condition")
+
+
 def seen(exchange):
     return text_of(exchange.messages)
 

@@ -23,6 +23,7 @@ _LEAST_TOKENS = 1000
 _INSTRUCTION_CHARS = 4000
 _LABEL_CHARS = 20
 _SHORTEST_CHARS = 120  # to which a text is cut; of a tool's text, less than this is left out
+_TELLING_CHARS = 240  # with less of each result, a summariser would know no more than the digest
 _PROSE_FACTOR = 10  # prose may be this many times as long as a tool's text
 
 
@@ -30,7 +31,7 @@ class Room(NamedTuple):
     """Tokens of material."""
 
     usual: int
-    most: int  # rather than leave out a step
+    most: int  # rather than leave out a step or its result
 
 
 class _Entry(NamedTuple):
@@ -111,7 +112,9 @@ def _fitted(entries: Sequence[_Entry], room: Room) -> list[str]:
     if first:
         lines.append(f"({span_id(entries[0].position, entries[first].position)} are left out, for lack of room)")
     entries = entries[first:]
-    chars = _longest_text(entries, int(room.usual * _CHARS_PER_TOKEN))
+    usual_chars = _longest_text(entries, int(room.usual * _CHARS_PER_TOKEN))
+    most_chars = _longest_text(entries, int(room.most * _CHARS_PER_TOKEN))
+    chars = max(usual_chars, min(most_chars, _TELLING_CHARS))
     for entry in entries:
         name = message_id(entry.position)
         limit = entry.limit(chars)

@@ -86,6 +86,13 @@ class App:
                 replies.append(await self.say("Find out why the totals are wrong.", answer))
         return replies
 
+    async def work_until(self, condition):
+        replies = []
+        while not condition():
+            assert len(replies) < 200, "it never happened"
+            replies += await self.work(1)
+        return replies
+
     def answer_as_objects(self, response):
         """Returns what an app that uses the SDK adds to its history."""
         if self.api == "chat":

@@ -62,9 +62,22 @@ async def test_the_model_reads_an_original_in_a_round_that_the_app_never_sees(ap
 
 async def test_with_ask_model_there_are_summaries_and_a_sub_agent(app, provider):
     app.options["ask_model"] = app.ask_model
-    await app.work(20)
-    assert "the ledger rounds too early" in text_of(provider.requests[-1].body)
+    await app.work_until(lambda: provider.side_calls)
+    await app.work_until(lambda: "the ledger rounds too early" in text_of(provider.requests[-1].body))
     assert set(OURS) < set(tool_names(provider.requests[-1]))
+
+
+async def test_a_stand_in_of_shadow_mode_does_not_keep_the_real_summary_from_being_made(app, provider, archive):
+    app.options["ask_model"] = app.ask_model
+    app.policy = Policy("shadow", BUDGET)
+    await app.work_until(lambda: archive.sql("SELECT 1 FROM attachments WHERE kind = 'summary'"))
+    assert provider.side_calls == []
+
+    app.policy = None
+    reply = await app.report("ok", Answer("Done."))
+
+    assert reply.action == "appended"  # so the same steps are due
+    assert len(provider.side_calls) == 1
 
 
 async def test_an_error_of_ask_model_costs_only_the_summary_and_is_not_quoted(app, caplog):
@@ -72,8 +85,9 @@ async def test_an_error_of_ask_model_costs_only_the_summary_and_is_not_quoted(ap
         raise RuntimeError("the key sk-secret is wrong")
 
     app.options["ask_model"] = ask_model
-    assert actions(await app.work(14)) == {"forwarded", "rewritten", "appended"}
-    assert "ask_model raised RuntimeError" in caplog.text
+    replies = await app.work_until(lambda: "ask_model raised RuntimeError" in caplog.text)
+    replies += await app.work(1)
+    assert actions(replies) == {"forwarded", "rewritten", "appended"}
     assert "sk-secret" not in caplog.text
 
 

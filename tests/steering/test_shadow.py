@@ -1,9 +1,11 @@
 """Shadow mode prices all that serving would do, spends nothing, and leaves nothing that could mislead a model."""
 
+from functools import partial
+
 import pytest
 
 from tests.recall.test_automatic import FACT, QUESTION, chat
-from tests.steering.scenes import BUDGET, command, seen, summaries_in, work_calmly
+from tests.steering.scenes import BUDGET, command, seen, summaries_in, work_calmly, work_until
 from tests.support import marks, text_of
 from tests.support.wires import WIRES
 from tierwise.simulator import Answer, flavours
@@ -23,10 +25,13 @@ def shadowed(request, proxy, provider):
     if request.param == "anthropic":
         provider.flavour = flavours.ANTHROPIC
     agent = proxy.agent(api=request.param)
-    work_calmly(proxy, agent, 20)
-    context = proxy.http.get(f"{proxy.url}/_tierwise/conversations/{agent.exchanges[-1].conversation}/context")
-    assert "A summary covers" in context.text
+    work_until(proxy, agent, partial(holds_a_summary, proxy))
     return agent
+
+
+def holds_a_summary(proxy, exchange):
+    context = proxy.http.get(f"{proxy.url}/_tierwise/conversations/{exchange.conversation}/context")
+    return "A summary covers" in context.text
 
 
 def assert_no_model_saw_a_stand_in(provider):
@@ -37,7 +42,7 @@ def assert_no_model_saw_a_stand_in(provider):
 def test_no_side_call_is_made_and_nothing_is_booked(start_proxy, provider):
     proxy = start_proxy(budget=BUDGET, shadow=True)
     agent = proxy.agent()
-    work_calmly(proxy, agent, 20)
+    work_until(proxy, agent, partial(holds_a_summary, proxy))
     agent.finish()
     agent.say("/compact")
 
@@ -50,7 +55,7 @@ def test_no_side_call_is_made_and_nothing_is_booked(start_proxy, provider):
 
 def test_a_stand_in_that_the_daily_cap_stops_is_no_failed_side_call(start_proxy):
     proxy = start_proxy(budget=BUDGET, shadow=True, side_tokens_per_day=0)
-    work_calmly(proxy, proxy.agent(), 20)
+    work_calmly(proxy, proxy.agent(), 60)  # until a summary is long due
     assert proxy.metric("tierwise_side_calls_total") == 0
 
 
@@ -65,15 +70,11 @@ def test_the_planned_cost_includes_the_summaries(start_proxy, provider, tmp_path
     served = dollars("actual")
     planned = dollars("planned", shadow=True)
     without_summaries = dollars("planned", shadow=True, summaries=False)
-    assert planned == pytest.approx(served, rel=0.1)
-    assert without_summaries < served * 0.9
+    assert planned == pytest.approx(served, rel=0.05)
+    assert abs(served - planned) < (served - without_summaries) / 2, "the plan has most of what summaries add"
 
 
 def test_the_planned_size_includes_automatic_recall(start_proxy, proxy, tmp_path):
-    def growth(agent, kind):
-        before = agent.exchanges[-1].tokens(kind)
-        return agent.say(QUESTION).tokens(kind) - before
-
     proxy.restart(summaries=False)
     served = chat(start_proxy(budget=BUDGET, summaries=False, data_dir=tmp_path / "served").agent())
     shadowed = proxy.agent()
@@ -81,17 +82,20 @@ def test_the_planned_size_includes_automatic_recall(start_proxy, proxy, tmp_path
     for exchange in served.exchanges:
         shadowed.post(exchange.raw)
     shadowed.history = list(served.history)
+    planned = shadowed.say(QUESTION)
+    proxy.restart(shadow=False)
+    sent = shadowed.post(planned.raw)  # the same request gets the view that was planned for it
 
-    assert growth(shadowed, "planned") == growth(served, "sent")
-    assert FACT in text_of(served.exchanges[-1].messages[-1])
-    assert shadowed.exchanges[-1].sent.raw == shadowed.exchanges[-1].raw
+    assert planned.sent.raw == planned.raw
+    assert planned.tokens("planned") == sent.tokens("sent")
+    assert FACT in text_of(sent.messages[-1])
 
 
 def test_once_shadow_is_off_a_real_summary_takes_the_stand_ins_place(proxy, provider, shadowed):
     proxy.restart(shadow=False)
-    exchanges = work_calmly(proxy, shadowed, 12)
-    assert exchanges[0].action == "rewritten"
-    assert summaries_in(exchanges[-1])
+    [first] = work_calmly(proxy, shadowed, 1)
+    assert first.action == "rewritten"
+    work_until(proxy, shadowed, summaries_in)
     assert_no_model_saw_a_stand_in(provider)
 
 

@@ -41,6 +41,11 @@ class Subject:
     policy: Policy
     model: SideModel
 
+    @property
+    def key(self) -> bytes:
+        """Under what its summaries are kept at a node."""
+        return _STAND_IN_KEY if self.model.is_stand_in else b""
+
 
 class Attempt(NamedTuple):
     summary: Summary | None
@@ -54,7 +59,7 @@ class Summaries:
         self._side_calls = side_calls
         self._background = background
         self._metrics = metrics
-        self._settled: BoundedCache[bytes, bool] = BoundedCache(10_000)  # nodes that need no further summary
+        self._settled: BoundedCache[bytes, bool] = BoundedCache(10_000)  # by node and key: no summary is needed
 
     def newest(self, subject: Subject) -> Summary | None:
         """Finds the stored summary of this history that reaches furthest. Blocks."""
@@ -73,7 +78,7 @@ class Summaries:
         """Starts the summary that is due. A conversation has only one in the making, since each builds on the last."""
         branch = subject.branch
         node = branch.nodes[subject.view.whole_from - 1]
-        if self._settled.get(node):
+        if self._settled.get(node + subject.key):
             return
         group = branch.scope.tenant, "summary", decision.state.model
         job = partial(self._make_and_store, subject, decision, entry, node)
@@ -97,10 +102,9 @@ class Summaries:
             await charge(self._store, entry, attempt.cost)
             if attempt.summary is None:
                 return False
-            key = _STAND_IN_KEY if subject.model.is_stand_in else b""
-            stored = Attachment(node, "summary", key, pack_summary(attempt.summary))
+            stored = Attachment(node, "summary", subject.key, pack_summary(attempt.summary))
             await self._store.database.run(self._store.attach, subject.branch, entry, stored)
-        return self._settled.put(node, True)
+        return self._settled.put(node + subject.key, True)
 
     async def _attempt(
         self,

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.inspector.scenes import figures, place, texts
-from tests.support import source_file, tool
+from tests.support import BUDGET, prose, source_file, text_of, tool
 from tierwise.server.inspector import conversations, paging
 from tierwise.simulator import Answer, Raw
 from tierwise_core.apis import APIS
@@ -84,6 +84,33 @@ def test_a_request_shows_the_originals_beside_all_that_the_provider_received(pro
     assert texts(page, ".sent mark")[0].startswith("[tierwise: ")
     assert "context_read" in sent
     assert all(page.select(link["href"].partition("1")[2]) for link in page.select(".makeup a"))
+
+
+def test_a_digest_that_was_joined_to_a_message_shares_its_row(agent, visit):
+    agent.work(30)
+    page = visit(place(agent, "/requests/30"))
+    opening = page.select_one(".pair")
+
+    assert texts(opening, ".original b")[:2] == ["m1 user", "m2 assistant"]
+    assert texts(opening, ".sent h3 b") == ["Whole"]
+    assert texts(opening, ".sent .more")[0].startswith("Joined to its end, for m2-m")
+    assert opening.select_one(".sent pre").get_text() == agent.exchanges[-1].messages[1]["content"]
+    assert "Joined to its end: The glossary" in texts(page, ".sent .more")
+    assert "Nothing stands in this place" not in page.get_text()
+
+
+@pytest.mark.parametrize("api", APIS)
+def test_an_old_step_that_stays_whole_is_not_counted_as_a_digest(proxy, visit, api):
+    agent = proxy.agent(api=api)
+    agent.say("Release the shop.", Answer(calls=[tool("Skill", skill="release")]))
+    agent.report(prose("skill", 400), then=Answer(calls=[tool("run", command="ls")]))
+    agent.work(30)
+    agent.work(tokens=BUDGET)  # so that the rewrite starts from the very beginning
+    page = visit(place(agent, f"/requests/{len(agent.exchanges)}"))
+    [kept] = [entry for entry in texts(page, ".makeup li") if entry.startswith("kept in place")]
+
+    assert prose("skill", 400) in text_of(agent.exchanges[-1].messages)
+    assert amount(kept.rpartition(" ")[2]) > 400
 
 
 def test_a_request_that_went_out_whole_is_not_passed_off_as_shortened(proxy, agent, visit):

@@ -21,6 +21,7 @@ class Span(NamedTuple):
     kind: str = "steps"
     tier: str = "0"
     sent: tuple[bytes, ...] | None = None  # None if the client's own message went out
+    joined: tuple["Span", ...] = ()  # whose text ends the last message sent
 
 
 class Shown(NamedTuple):
@@ -39,7 +40,7 @@ class Row(NamedTuple):
 
     @property
     def is_unchanged(self) -> bool:
-        if len(self.originals) != 1:
+        if len(self.originals) != 1 or self.span.joined:
             return False
         if self.span.sent is None:
             return True
@@ -67,14 +68,19 @@ class Row(NamedTuple):
             yield is_kept, "".join(run)
 
 
-def spans(view: View, length: int) -> Iterator[Span]:
-    """Yields a span for each row of the comparison, for a history of `length` messages."""
+def spans(view: View, length: int) -> list[Span]:
+    """Returns a span for each row of the comparison, for a history of `length` messages."""
+    found: list[Span] = []
     position = 0
     for bucket in view.buckets:
-        yield from _untouched(position, bucket.start)
-        yield from _bucket_spans(bucket)
+        found += _untouched(position, bucket.start)
+        if bucket.is_joined:
+            _join(found, bucket)
+        else:
+            found += _bucket_spans(bucket)
         position = bucket.end
-    yield from _untouched(position, length)
+    found += _untouched(position, length)
+    return found
 
 
 def starts(spans: Sequence[Span]) -> dict[str, int]:
@@ -85,6 +91,8 @@ def starts(spans: Sequence[Span]) -> dict[str, int]:
         if span.tier != previous_tier:
             first_rows[span.tier] = row
         previous_tier = span.tier
+        for part in span.joined:
+            first_rows[part.tier] = row
     return first_rows
 
 
@@ -106,6 +114,15 @@ def rows(archive: Archive, reader: Reader, conversation: Conversation, page: Seq
         sent = [shown(raw) for raw in span.sent or ()]
         found.append(Row(span, originals, sent))
     return found
+
+
+def _join(earlier: list[Span], bucket: Bucket) -> None:
+    """Puts a bucket in the row of the last message before it, since its text went out at that message's end."""
+    while earlier[-1].sent == ():  # such as a command to us
+        earlier.pop()
+    host = earlier[-1]
+    part = Span(bucket.start, bucket.end, bucket.kind, tier_of(bucket))
+    earlier[-1] = host._replace(end=bucket.end, joined=(*host.joined, part))
 
 
 def _untouched(start: int, end: int) -> Iterator[Span]:

@@ -72,7 +72,7 @@ class Conversations:
         stored = sized.request
         view_key = None if stored.action == "off" else stored.view
         view = figures.view(self._database, view_key)
-        spans = list(comparison.spans(view, stored.position))
+        spans = comparison.spans(view, stored.position)
         page = paged(request, spans)
         preamble = self._archive.fields(Preamble(stored.preamble, stored.number))
         return Page(

@@ -10,6 +10,7 @@ from tierwise.archive.browse import Conversation, Filter, Request
 from tierwise.archive.database import Database
 from tierwise_core.conversation.state import State
 from tierwise_core.conversation.view import Bucket, View
+from tierwise_core.tiers.ladder import DIGEST
 
 _TOTALS = """
     SELECT COUNT(DISTINCT conversation), COUNT(*), COUNT(reason),
@@ -104,10 +105,15 @@ def view(database: Database, key: bytes | None) -> View:
 
 
 def tier_of(bucket: Bucket) -> str:
-    """Names a bucket's tier. One that stands for no message of the client's is `inserted`."""
-    if bucket.end > bucket.start:
-        return str(bucket.tier)
-    return "inserted"
+    """Names a bucket's tier. One that stands for no message of the client's is `inserted`.
+
+    A step that is old enough for a digest, and yet has its own shape, is `kept`: its tier tells only its age.
+    """
+    if bucket.end == bucket.start:
+        return "inserted"
+    if bucket.kind == "steps" and bucket.tier >= DIGEST:
+        return "kept"
+    return str(bucket.tier)
 
 
 def _by_tier(buckets: Sequence[Bucket], planned: int) -> dict[str, int]:

@@ -126,7 +126,7 @@ FILTERS: dict[str, Callable[..., Any]] = {
 }
 _TIER_NAMES = {str(tier): rung.name for tier, rung in enumerate(LADDER)}
 NAMES: dict[str, Any] = {
-    "tier_names": _TIER_NAMES | {"inserted": "glossary and bridges"},
+    "tier_names": _TIER_NAMES | {"inserted": "glossary and bridges", "kept": "kept in place"},
     "reasons": {
         "budget": "the history was over its limit",
         "pays": "the shorter prompt was worth a cache write",

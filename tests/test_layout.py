@@ -33,7 +33,6 @@ FOLDERS = {
         "cli",
     ],
 }
-OPTIONAL_FOLDERS = {"agents"}
 LOOSE_MODULES = {CORE: {"__init__.py"}, PROXY: {"__init__.py", "__main__.py", "settings.py"}}
 
 HTTP = {"aiohttp", "http", "httpx", "litellm", "socket", "starlette", "uvicorn"}
@@ -79,7 +78,7 @@ def types_within(annotation, found):
 @each_package
 def test_the_folders_are_those_in_the_list(package):
     present = {path.parent.name for path in package.glob("*/*.py")}
-    assert present - OPTIONAL_FOLDERS == set(FOLDERS[package]) - OPTIONAL_FOLDERS
+    assert present == set(FOLDERS[package])
 
 
 @each_package

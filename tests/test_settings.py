@@ -1,10 +1,15 @@
 """Where settings come from, and what a bad one is told."""
 
+from typing import get_args
+
 import pytest
 from click.testing import CliRunner
 
+from tests.support import prose, text_of, tool
 from tierwise import settings
 from tierwise.cli import main
+from tierwise.simulator import Answer
+from tierwise_core.common.tool_roles import ToolRole
 
 
 @pytest.fixture
@@ -35,6 +40,12 @@ def test_the_defaults_serve_loopback_and_rewrite():
         ("bugdet = 5000", ["bugdet", "budget"]),
         ('[models."my-*"]\nwindw = 4096', ["models.my-*.windw", "window"]),
         ('[models."my-*"]\nmarkers = "yes"', ["models.my-*.markers", "cache_control"]),
+        ('[tools.open_doc]\nrole = "reader"', ["tools.open_doc.role", "'read'", "'skill'"]),
+        ('[tools.open_doc]\nargument = "name"', ["tools.open_doc.role", "required"]),
+        ('[tools.open_doc]\nrole = "read"', ["tools.open_doc", "argument", "path"]),
+        ('[tools.sh]\nrole = "run"', ["tools.sh", "argument", "command"]),
+        ('[tools.sh]\nrole = "run"\nargumnet = "line"', ["tools.sh.argumnet", "role, argument"]),
+        ('[tools]\nsh = "run"', ["tools.sh", "should be a table", "role, argument"]),
         ("budget = ", ["tierwise.toml", "line 1"]),
     ],
 )
@@ -49,3 +60,22 @@ def test_serve_explains_a_bad_flag_without_a_traceback(provider, tmp_path):
     result = CliRunner().invoke(main, ["serve", f"--upstream={provider.url}", f"--data-dir={tmp_path}", "--port=many"])
     assert result.exit_code == 1
     assert "port: should be a valid integer" in result.output
+
+
+def test_a_tool_that_is_given_a_role_is_kept_as_that_role_demands(config, start_proxy, tmp_path):
+    config.write_text('[tools.fetch_playbook]\nrole = "skill"\n')
+    playbook = prose("playbook", 150)
+
+    def is_playbook_kept(folder, **chosen):
+        agent = start_proxy(data_dir=tmp_path / folder, summaries=False, **chosen).agent()
+        agent.say("Release the shop.", Answer(calls=[tool("fetch_playbook", topic="release")]))
+        agent.report(playbook, then=Answer(calls=[tool("run", command="ls")]))
+        *_, last = agent.work(30)
+        return playbook in text_of(last.messages)
+
+    assert is_playbook_kept("told", tools=settings.load(config).tools)
+    assert not is_playbook_kept("untold")
+
+
+def test_a_tool_may_be_given_every_role_that_the_planner_knows():
+    assert get_args(settings.Tool.model_fields["role"].annotation) == get_args(ToolRole)

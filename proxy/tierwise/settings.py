@@ -11,8 +11,6 @@ from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDic
 from pydantic_settings import SettingsError as UnreadableVariable
 from yarl import URL
 
-from tierwise_core.common.tool_roles import ToolRole
-
 _SECRET_ENDINGS = ("_key", "_token", "_secret", "_password")
 _UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _LOOPBACK_FOR = {"0.0.0.0": "127.0.0.1", "::": "::1"}
@@ -73,7 +71,7 @@ class ModelOverride(Section):
 class Tool(Section):
     """What one of an app's tools is for, so that a rewrite keeps what the agent needs of it."""
 
-    role: ToolRole
+    role: Literal["read", "edit", "write", "run", "poll", "plan", "todo", "task", "ask", "skill", "report", "other"]
     argument: str = ""  # the one that holds the path, or the command
 
     @model_validator(mode="after")
@@ -247,9 +245,11 @@ def _explained(fault: Any) -> str:
     """Words one of pydantic's complaints for the user. The value is left out, since it may be a key."""
     location = fault["loc"]
     name = ".".join(map(str, location))
+    known = ", ".join(_section_at(location).model_fields)
     if fault["type"] == "extra_forbidden":
-        known = ", ".join(_section_at(location).model_fields)
         return f"{name}: no such setting; there are {known}"
+    if fault["type"] == "model_type":
+        return f"{name}: should be a table; its settings are {known}"
     message: str = fault["msg"]
     message = message.removeprefix("Value error, ").removeprefix("Input ")
     if name:
@@ -260,6 +260,8 @@ def _explained(fault: Any) -> str:
 def _section_at(location: tuple[str | int, ...]) -> type[BaseModel]:
     """Returns the class that defines the settings at a place in the file."""
     match location:
+        case ("routes", _, "litellm"):
+            return Litellm
         case ("routes", _, *_):
             return Route
         case ("models", _, *_):

@@ -33,13 +33,13 @@ def filled(target, model=".*", window="10m"):
 
 def mishaps(stage, name):
     """A cache miss, an upstream error, a fail-open and a retry, none of which the demo has."""
-    conversation = Conversation(APIS["chat"], MODEL, name, {}, project=name)
+    conversation = Conversation(APIS["chat"], MODEL, name, {})
 
     def say(text):
         conversation.say("user", text)
         conversation.history += stage.proxy.ask(conversation).answer
 
-    say(project.source("tax"))
+    say(f"{name}\n{project.source('tax')}")  # an opening of its own makes it a new conversation
     stage.clock.skip(2 * 3600)
     say("Are you still there?")
     stage.provider.script(Raw(529, b'{"error": {"message": "Overloaded"}}'))

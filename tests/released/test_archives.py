@@ -20,6 +20,7 @@ both_archives = pytest.mark.parametrize("released", [FIRST, FULL], indirect=True
 
 FORGOTTEN = fact("Globex vault", "keeper", "Zebulon")
 OWN_SUMMARY = "I read four modules, and none of them rounds."
+OLD_STYLE = re.compile(r"a record of earlier turns|names and lines from|superseded| ran read on ")
 DUE_FOR_A_REWRITE = ("queued command", "waiting choice", "told a secret", "scrubbed")
 CLIENTS = [(archive, name) for archive in (FIRST, FULL) for name in clients_of(archive)]
 CARRYING_ON = [(archive, name) for archive, name in CLIENTS if name not in DUE_FOR_A_REWRITE]
@@ -128,6 +129,26 @@ def test_a_conversation_carries_on_with_its_prefix(released, proxy, name):
     assert exchange.action in ("appended", "forwarded")
     assert [attempt.refusal for attempt in exchange.attempts] == [None]
     assert_same_prefix(released.sent[name], exchange)
+
+
+@pytest.mark.parametrize("name", ["chat", "anthropic", "responses"])
+@both_archives
+def test_a_conversation_keeps_its_bytes_until_a_rewrite_which_leaves_nothing_in_the_old_style(
+    released, start_proxy, clock, name
+):
+    proxy = released.serve(start_proxy, clock, budget=20_000, summaries=False)
+    agent = released.resume(proxy, name)
+    rewritten = agent.work_until_rewritten(thinking=True)
+    *appended, _ = agent.exchanges
+
+    assert appended
+    for exchange in appended:
+        assert_same_prefix(released.sent[name], exchange)
+    assert OLD_STYLE.search(seen(appended[-1]))
+    assert OLD_STYLE.findall(seen(rewritten)) == []
+    assert seen(rewritten).count("Noted.") <= text_of(agent.history).count("Noted."), "no turn is made up"
+    assert "log of earlier steps" in seen(rewritten)
+    assert [attempt.refusal for attempt in rewritten.attempts] == [None]
 
 
 def test_a_conversation_that_went_out_as_it_came_still_does(released, start_proxy, clock):

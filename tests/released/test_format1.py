@@ -56,7 +56,6 @@ STATE = State(
     length=9,
     at=1750000000.5,
     preamble=b"\x01\xfe",
-    wasted_cost={2: 1.5, 5: 2.0, 7: 0.0, 9: 4.25},
     wait_for=1200,
     token_ratio=1.25,
     model="gpt-5.4",
@@ -133,8 +132,11 @@ def test_a_state():
         b'"received":5000,"planned":3000,"hinted":1}'
     )
 
-    assert conversion.pack_state(STATE) == stored
+    # The planner keeps no rent, so it writes none, as the release did after a rewrite.
+    without_rent = stored.replace(b'{"2":1.5,"5":2.0,"7":0.0,"9":4.25}', b"{}")
+
     assert conversion.unpack_state(stored, VIEW) == STATE
+    assert conversion.pack_state(STATE) == without_rent
 
 
 def test_a_view_and_its_shared_bucket(database):
@@ -319,15 +321,14 @@ def test_the_words_and_numbers_that_a_conversation_leaves(start_proxy):
     agent = proxy.agent()
 
     rewritten = agent.work_until_rewritten()
-    agent.work(100)  # until some steps have reached every tier
+    agent.work(100)  # through many rewrites
     command(agent, "/context")
 
     rows = proxy.archive.sql("SELECT action, reason, state FROM requests")
     actions, reasons, states = zip(*rows, strict=True)
-    levels = {level for state in states for level in json.loads(state)["rent"]}
     assert {"rewritten", "appended", "command"} <= set(actions) <= {"forwarded", "rewritten", "appended", "command"}
     assert {None} < set(reasons) <= {None, "budget", "pays", "cold", "asked"}
-    assert levels == {"2", "5", "7", "9"}
+    assert all(json.loads(state)["rent"] == {} for state in states)
     assert b"[tierwise: " in rewritten.sent.raw
     assert agent.history[-1]["content"].startswith("[Tierwise]")
 

@@ -4,24 +4,27 @@ import re
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from tierwise_core.agents import edits, shell, words
+from tierwise_core.agents import edits, endings, shell, vocabularies, words
 from tierwise_core.agents.calls import Exchange
-from tierwise_core.agents.endings import Ending, ending_of, unwrapped
-from tierwise_core.agents.vocabularies import is_known, meaning_of, status_of
+from tierwise_core.agents.endings import Ending
+from tierwise_core.agents.envelopes import unwrapped
 from tierwise_core.common.counting import rough_tokens
-from tierwise_core.common.exact_json import dumps
+from tierwise_core.common.exact_json import Json, dumps
 from tierwise_core.common.format1 import digest
 from tierwise_core.common.tool_roles import ToolMeaning, ToolRole, Vocabulary
 from tierwise_core.common.transcript import strings
 
+FILE_ROLES: tuple[ToolRole, ...] = ("read", "edit", "write")
+
 _SUBJECT_CHARS = 100
+_LONGEST_PATH = 1000
 _FENCE_TOKENS = 12
 _FINISHED = ("completed", "complete", "done", "cancelled", "canceled", "deleted", True)
 _RANGE_ARGUMENT = re.compile(r"offset|limit|range|line|start|end|page", re.IGNORECASE)
 _FOLDERS = re.compile(r"\A/(?:[^/\s]+/){3,}(?=[^/\s]+/[^/\s]+\Z)")  # of a long path, but for its last
 _TASK_NUMBER = re.compile(r"#(\d+)")
 _FAILED_CHECK = re.compile(
-    r"^\s*(?:--- FAIL|FAIL(?:ED)?\b|ERROR\b|E {3}|panic: |error(?:\[\w+\])?:|\(fail\)|[✗✘×] |\S+\.\w+:\d+:\d+: )"  # noqa: RUF001
+    r"^[ \t]*(?:--- FAIL|FAIL(?:ED)?\b|ERROR\b|E {3}|panic: |error(?:\[\w+\])?:|\(fail\)|[✗✘×] |\S+\.\w+:\d+:\d+: )"  # noqa: RUF001
     r"|error TS\d+|\b[1-9]\d* (?:failed|failing|errors?)\b",
     re.MULTILINE,
 )
@@ -46,9 +49,11 @@ class Action:
     paths: tuple[str, ...] = ()  # of the files that it reads or changes
     written_tokens: int = 0  # of the new text that an edit put in them
     is_whole_file: bool = False
+    may_have_written: bool = False  # a command that writes to its files has failed, perhaps only after that
     line_numbers: LineNumbers = "none"
     check: str = ""  # the test, build or lint that it runs
     check_failed: bool = False
+    todo_list: str = ""  # the name of the list that its arguments replace
     task: str = ""  # the id of the todo item
     is_finished: bool = False  # the todo item
     echoes_call: bool = False  # the result repeats the plan
@@ -59,53 +64,100 @@ class Action:
 
 
 def action_of(exchange: Exchange, vocabulary: Vocabulary) -> Action:
-    meaning = meaning_of(exchange.name, exchange.arguments, vocabulary)
+    """Works out what a call did, from its tool's role, its arguments and its result."""
+    meaning = vocabularies.meaning_of(exchange.name, exchange.arguments, vocabulary)
     result = exchange.result or ""
     output = unwrapped(result).output
+    riders = words.riders(result)
     action = Action(
         id=exchange.id,
         name=exchange.name,
         role=meaning.role,
-        is_known=is_known(meaning),
+        is_known=vocabularies.is_known(meaning),
         subject=_subject(meaning, exchange),
-        ending=ending_of(result, exchange.is_error, is_file=meaning.role == "read"),
+        ending=_ending(meaning, exchange),
         call_tokens=rough_tokens(exchange.call_text),
         result_tokens=rough_tokens(output),
         output_hash=_hash(output),
-        rider_tokens=sum(map(rough_tokens, words.riders(result))),
+        rider_tokens=sum(map(rough_tokens, riders)),
+        todo_list=_todo_list(meaning, exchange),
     )
-    if meaning.role in ("read", "edit", "write"):
-        return _with_written(_on_files(action, meaning, exchange), exchange)
-    if meaning.role in ("run", "poll"):
-        return _with_written(_in_shell(action, _command(meaning, exchange), output), exchange)
-    if meaning.role == "task":
-        return _on_task(action, exchange)
-    if meaning.role == "plan":
+    if meaning.role in FILE_ROLES:
+        action = _on_files(action, meaning, exchange.arguments)
+    elif meaning.role in ("run", "poll"):
+        command = _command(meaning, exchange)
+        action = _in_shell(action, command, output)
+    elif meaning.role == "task":
+        action = _on_task(action, exchange)
+    elif meaning.role == "plan":
         plan = max(strings(exchange.arguments), key=len, default="")
-        return replace(action, echoes_call=plan.strip() in result)
-    return action
+        action = replace(action, echoes_call=plan.strip() in result)
+    return _with_written(action, exchange.arguments)
 
 
-def _on_files(action: Action, meaning: ToolMeaning, exchange: Exchange) -> Action:
-    arguments = exchange.arguments
-    path = arguments.get(meaning.argument)
-    paths = [path] if isinstance(path, str) else shell.patched_files("\n".join(strings(arguments)))
-    ranges = {name: value for name, value in arguments.items() if value and _RANGE_ARGUMENT.search(name)}
+def _ending(meaning: ToolMeaning, exchange: Exchange) -> Ending:
+    if not exchange.is_answered:
+        return endings.UNANSWERED
+    role = meaning.role
+    if role == "run" and shell.only_prints(_command(meaning, exchange)):
+        role = "read"
+    return endings.ending_of(exchange.result or "", exchange.is_error, role)
+
+
+def _todo_list(meaning: ToolMeaning, exchange: Exchange) -> str:
+    if meaning.role == "todo":
+        return exchange.name
+    if vocabularies.has_checklist(exchange.arguments):
+        return "checklist"
+    return ""
+
+
+def _on_files(action: Action, meaning: ToolMeaning, arguments: Json) -> Action:
+    paths = _paths(meaning, arguments)
+    ranges = {}
+    for name, value in arguments.items():
+        if value and _RANGE_ARGUMENT.search(name):
+            ranges[name] = value
+    reads_whole = meaning.role == "read" and not ranges
     return replace(
         action,
         subject=" ".join(paths) or action.subject,
         paths=tuple(paths),
         call_hash=digest(dumps([paths, ranges], sort=True)),
-        is_whole_file=meaning.role == "write" or (meaning.role == "read" and not ranges),
-        line_numbers="unasked" if action.is_known else "wanted",
+        is_whole_file=reads_whole or meaning.role == "write",
+        line_numbers=_line_numbers(meaning),
     )
 
 
-def _with_written(action: Action, exchange: Exchange) -> Action:
+def _paths(meaning: ToolMeaning, arguments: Json) -> list[str]:
+    path = arguments.get(meaning.argument)
+    if isinstance(path, str):
+        paths = [path]
+    else:
+        patch = "\n".join(strings(arguments))
+        paths = shell.patched_files(patch)
+    return list(filter(_is_path, paths))
+
+
+def _is_path(text: str) -> bool:
+    return len(text) <= _LONGEST_PATH and "\n" not in text
+
+
+def _line_numbers(meaning: ToolMeaning) -> LineNumbers:
+    if not vocabularies.is_known(meaning):
+        return "wanted"
+    if vocabularies.numbers_lines(meaning):
+        return "unasked"
+    return "none"
+
+
+def _with_written(action: Action, arguments: Json) -> Action:
     if not action.changes_files:
         return action
-    stretches = edits.written(exchange.arguments, action.paths)
-    return replace(action, written_tokens=sum(rough_tokens(stretch.text) + _FENCE_TOKENS for stretch in stretches))
+    tokens = 0
+    for stretch in edits.written(arguments, action.paths):
+        tokens += rough_tokens(stretch.text) + _FENCE_TOKENS
+    return replace(action, written_tokens=tokens)
 
 
 def _in_shell(action: Action, command: str, output: str) -> Action:
@@ -118,7 +170,9 @@ def _in_shell(action: Action, command: str, output: str) -> Action:
         return action
     effects = shell.effects(command)
     if effects.changes:
-        return replace(action, role="edit", paths=effects.changes)
+        has_run = action.ending != endings.REFUSED
+        may_have_written = action.ending.failed and has_run and not shell.patched_files(command)
+        return replace(action, role="edit", paths=effects.changes, may_have_written=may_have_written)
     if effects.reads and not check:
         return replace(
             action,
@@ -132,41 +186,62 @@ def _in_shell(action: Action, command: str, output: str) -> Action:
 
 
 def _on_task(action: Action, exchange: Exchange) -> Action:
-    arguments = exchange.arguments
+    status = vocabularies.status_of(exchange.arguments)
+    return replace(action, task=_task_id(exchange), is_finished=status in _FINISHED)
+
+
+def _task_id(exchange: Exchange) -> str:
+    """Finds which todo item a call is about. A new item gets its number in the result."""
+    given = exchange.arguments.get("taskId") or exchange.arguments.get("id")
+    if given:
+        return _as_text(given)
     created = _TASK_NUMBER.search(exchange.result or "")
-    task = arguments.get("taskId") or arguments.get("id") or (created[1] if created else exchange.id)
-    return replace(action, task=str(task), is_finished=status_of(arguments) in _FINISHED)
+    if created:
+        return created[1]
+    return exchange.id
 
 
 def _command(meaning: ToolMeaning, exchange: Exchange) -> str:
     """Finds the command of a call. A poll has none, but its result may repeat it."""
     if meaning.role == "poll":
         return unwrapped(exchange.result or "").command
-    command: Any = exchange.arguments.get(meaning.argument, "")
+    command = exchange.arguments.get(meaning.argument, "")
     if not isinstance(command, list):
-        return str(command)
-    words = list(map(str, command))
-    is_wrapped = len(words) == 3 and words[1] in ("-c", "-lc")
-    return words[2] if is_wrapped else " ".join(words)
+        return _as_text(command)
+    pieces = list(map(_as_text, command))
+    if len(pieces) == 3 and pieces[1] in ("-c", "-lc"):
+        return pieces[2]
+    return " ".join(pieces)
 
 
 def _subject(meaning: ToolMeaning, exchange: Exchange) -> str:
+    """Names what a call was about, by its command or by its first two arguments."""
     if meaning.role == "run":
         return first_line(_command(meaning, exchange), _SUBJECT_CHARS)
     if meaning.role in ("todo", "plan"):
         return ""
     if not exchange.arguments:
         return first_line(exchange.call_text, _SUBJECT_CHARS)
-    values = [value for value in exchange.arguments.values() if _is_telling(value)]
-    first, *others = [value if isinstance(value, str) else dumps(value).decode() for value in values] or [""]
-    subject = first_line(first, _SUBJECT_CHARS)
-    if others:
-        subject += ", " + first_line(_FOLDERS.sub("…/", others[0]), _SUBJECT_CHARS // 2)
+    values = [value for name, value in exchange.arguments.items() if _is_telling(name, value)]
+    if not values:
+        return ""
+    subject = first_line(_as_text(values[0]), _SUBJECT_CHARS)
+    if len(values) > 1:
+        second = _FOLDERS.sub("…/", _as_text(values[1]))
+        subject += ", " + first_line(second, _SUBJECT_CHARS // 2)
     return subject
 
 
-def _is_telling(value: Any) -> bool:
+def _is_telling(name: str, value: Any) -> bool:
+    if name in vocabularies.CHECKLIST_ARGUMENTS:  # an old todo list would mislead
+        return False
     return bool(value) and not isinstance(value, bool)
+
+
+def _as_text(value: Any) -> str:
+    if isinstance(value, str):
+        return value
+    return dumps(value).decode()
 
 
 def first_line(text: str, chars: int) -> str:

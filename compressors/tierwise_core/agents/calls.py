@@ -1,15 +1,12 @@
-"""A step's calls, each with its result. An agent without tool calls writes its one call in the text of its answer."""
+"""A step's calls, each with its result."""
 
-import re
+from collections import defaultdict
 from typing import NamedTuple
 
+from tierwise_core.agents.text_calls import call_in
 from tierwise_core.common.exact_json import Json, object_in
 from tierwise_core.common.transcript import Call, Result, Step, Text
 from tierwise_core.conversation.history import History
-
-_FENCED = re.compile(r"```\w*\n(.*?)(?:\n```|\Z)", re.DOTALL)
-_ELEMENT = re.compile(r"<([\w:-]+)>(.*?)</\1>", re.DOTALL)
-_ACTION = re.compile(r"^Action: *(\S+)\s*^Action Input: *(.*)", re.MULTILINE | re.DOTALL)
 
 
 class Exchange(NamedTuple):
@@ -19,54 +16,64 @@ class Exchange(NamedTuple):
     name: str
     arguments: Json
     call_text: str
-    result: str | None  # None if none has come
-    result_index: int
-    is_error: bool
+    result: str | None = None  # None if no text has come
+    result_index: int = 0
+    is_error: bool = False
+    is_answered: bool = True  # false if the step ends with its calls
+
+
+class _Placed(NamedTuple):
+    position: int  # of its message
+    result: Result
 
 
 def exchanges(history: History, step: Step) -> list[Exchange]:
+    """Pairs the calls of a step with their results, in the order of the calls."""
     calls: list[Call] = []
-    results: dict[str, list[tuple[int, Result]]] = {}
+    results: dict[str, list[_Placed]] = defaultdict(list)
     for index in range(step.start, step.end):
         for part in history.parts(index):
             if isinstance(part, Call):
                 calls.append(part)
             elif isinstance(part, Result):
-                results.setdefault(part.call_id, []).append((index, part))
+                results[part.call_id].append(_Placed(index, part))
 
     if not calls and "" in results:
-        said = "\n".join(part.text for part in history.parts(step.start) if isinstance(part, Text))
-        name, arguments = _call_in(said)
-        return [_exchange("", name, arguments, "", results[""])]
-    return [_exchange(call.id, call.name, _arguments(call), call.text, results.get(call.id, [])) for call in calls]
+        exchange = _in_text(history, step)
+        return [_with_results(exchange, results[""])]
+    is_answered = step.end > step.start + 1
+    return _paired(calls, results, is_answered)
 
 
-def _exchange(id: str, name: str, arguments: Json, text: str, results: list[tuple[int, Result]]) -> Exchange:
+def _paired(calls: list[Call], results: dict[str, list[_Placed]], is_answered: bool) -> list[Exchange]:
+    """Some servers give all the calls of an answer the same id. Their results are then told apart by order."""
+    last_with_id = {call.id: call for call in calls}
+    paired = []
+    for call in calls:
+        own = results[call.id]
+        if own and call is not last_with_id[call.id]:
+            own = [own.pop(0)]
+        exchange = Exchange(call.id, call.name, _arguments(call), call.text, is_answered=is_answered)
+        paired.append(_with_results(exchange, own))
+    return paired
+
+
+def _in_text(history: History, step: Step) -> Exchange:
+    parts = history.parts(step.start)
+    texts = [part.text for part in parts if isinstance(part, Text)]
+    call = call_in("\n".join(texts))
+    return Exchange("", call.name, call.arguments, call_text="")
+
+
+def _with_results(exchange: Exchange, results: list[_Placed]) -> Exchange:
     if not results:
-        return Exchange(id, name, arguments, text, None, 0, is_error=False)
-    result = "\n".join(part.text for _, part in results)
-    index, first = results[0]
-    return Exchange(id, name, arguments, text, result, index, first.failed)
+        return exchange
+    first = results[0]
+    text = "\n".join(placed.result.text for placed in results)
+    return exchange._replace(result=text, result_index=first.position, is_error=first.result.failed)
 
 
 def _arguments(call: Call) -> Json:
     if call.free_text:
         return {"input": call.text}
     return object_in(call.text)
-
-
-def _call_in(answer: str) -> tuple[str, Json]:
-    """Reads the call at the end of an answer: an XML element, a fenced command, or an action with its input."""
-    ending = answer.rstrip()
-    elements = _ELEMENT.findall(ending) if ending.endswith(">") else []
-    if elements:
-        name, content = elements[-1]
-        inner = {key: value.strip("\n") for key, value in _ELEMENT.findall(content)}
-        return name, inner or {"command": content.strip()}
-    commands = _FENCED.findall(ending)
-    if commands:
-        return "bash", {"command": commands[-1]}
-    action = _ACTION.search(ending)
-    if action:
-        return action[1], object_in(action[2]) or {"input": action[2]}
-    return "action", {"input": ending.rpartition("\n")[2]}

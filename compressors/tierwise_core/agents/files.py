@@ -19,12 +19,16 @@ READ_AGAIN_LIFE = 64
 WRITTEN_LIFE = 100  # of the text that the model put in a file, since the file was last touched
 
 _LONGEST_WRITTEN = 2000  # tokens
-_POINTER_TOKENS = 50  # a shorter result of a second read only points back to the first
+_POINTER_TOKENS = 50  # a shorter result of a second read may only point back to the first
 
 
 class Touch(NamedTuple):
     dated: Dated
     action: Action
+
+    @property
+    def is_read(self) -> bool:
+        return self.action.role == "read"
 
 
 @dataclass
@@ -37,8 +41,12 @@ class File:
         return self.path.rpartition("/")[2]
 
     @property
+    def newest(self) -> Dated:
+        return self.touches[0].dated
+
+    @property
     def idle(self) -> int:
-        return self.touches[0].dated.age
+        return self.newest.age
 
     @property
     def is_changed(self) -> bool:
@@ -47,37 +55,74 @@ class File:
 
 def files_of(timeline: Sequence[Dated]) -> list[File]:
     """Groups the reads and the edits that worked by file, and lists the most recently touched first."""
-    by_name: dict[str, list[File]] = {}
-    files = []
+    index = _Index()
     for dated in timeline:
         for action in reversed(dated.record.actions):
-            for path in () if action.ending.failed else action.paths:
-                namesakes = by_name.setdefault(path.rpartition("/")[2], [])
-                file = next((file for file in namesakes if _is_same_file(file.path, path)), None)
-                if file is None:
-                    file = File(path)
-                    namesakes.append(file)
-                    files.append(file)
+            if action.ending.failed and not action.may_have_written:
+                continue
+            for path in action.paths:
+                file = index.file_at(path)
                 file.touches.append(Touch(dated, action))
-    return files
+    return index.files
+
+
+class _Index:
+    """Finds files by path. Agents name a file now by its whole path, and now from their working folder."""
+
+    def __init__(self) -> None:
+        self.files: list[File] = []
+        self._by_path: dict[str, File] = {}
+        self._by_ending: dict[str, File] = {}
+
+    def file_at(self, path: str) -> File:
+        path = path.removeprefix("./")
+        if path in self._by_ending:
+            return self._by_ending[path]
+        endings = _endings_of(path)
+        for ending in endings:
+            if ending in self._by_path:
+                return self._by_path[ending]
+
+        file = File(path)
+        self.files.append(file)
+        self._by_path[path] = file
+        for ending in endings:
+            self._by_ending.setdefault(ending, file)
+        return file
+
+
+def _endings_of(path: str) -> list[str]:
+    """Lists a path as it reads from each folder on its way, the longest first."""
+    endings = [path]
+    while "/" in path:
+        path = path.partition("/")[2]
+        endings.append(path)
+    return endings
 
 
 def just_read(file: File) -> list[Claim]:
     """Claims what the model has read of a file in its last few answers, and the edits since."""
     touches = list(_current(file))
-    reads = [touch for touch in touches if touch.action.role == "read"]
-    fresh = [read for read in reads if _last_pointed_at(file, read) <= READ_LIFE]
-    if not fresh:
-        return []
-    oldest = fresh[-1].dated.age
-    return _up_to_oldest_read([touch for touch in touches if touch.dated.age <= oldest])
+    oldest = -1
+    is_pointed_at = False
+    for touch in touches:
+        if not touch.is_read:
+            continue
+        is_fresh = touch.dated.age <= READ_LIFE
+        if is_fresh or is_pointed_at:
+            oldest = touch.dated.age
+        if is_fresh and _may_be_pointer(file, touch):
+            is_pointed_at = True
+    since = [touch for touch in touches if touch.dated.age <= oldest]
+    return _up_to_oldest_read(since)
 
 
 def being_edited(file: File) -> list[Claim]:
     """Claims all that shows a file as it is now, the newest first, if the model has lately been editing it."""
     if not file.is_changed or file.idle > EDITED_LIFE:
         return []
-    return _up_to_oldest_read([touch for touch in _current(file) if touch.dated.is_live(COPY_LIFE)])
+    live = [touch for touch in _current(file) if touch.dated.is_live(COPY_LIFE)]
+    return _up_to_oldest_read(live)
 
 
 def yet_to_edit(timeline: Sequence[Dated], files: Sequence[File]) -> list[list[Claim]]:
@@ -88,39 +133,46 @@ def yet_to_edit(timeline: Sequence[Dated], files: Sequence[File]) -> list[list[C
             named |= dated.record.file_names
     found = []
     for file in files:
-        newest = file.touches[0].dated
-        if file.name in named and not file.is_changed and newest.is_in_task and newest.age <= NAMED_LIFE:
-            found.append(_up_to_oldest_read(list(_current(file))))
+        is_recent = file.newest.is_in_task and file.idle <= NAMED_LIFE
+        if is_recent and file.name in named and not file.is_changed:
+            touches = list(_current(file))
+            found.append(_up_to_oldest_read(touches))
     return found
 
 
 def lately_written(files: Sequence[File]) -> list[Claim]:
     """Claims the text of the model's own edits, the newest first, since it often comes back to change them."""
-    found = []
+    found: list[Claim] = []
     for file in files:
-        for dated, action in _current(file) if file.idle <= WRITTEN_LIFE else ():
-            if action.role == "read":
-                continue
-            if not 0 < action.written_tokens <= _LONGEST_WRITTEN:
-                break  # older text may have been replaced by this, which we don't show
-            found.append(claims.on_written(dated, action))
+        if file.idle <= WRITTEN_LIFE:
+            found += _written_in(file)
     return sorted(found, key=lambda claim: -claim.start)
+
+
+def _written_in(file: File) -> Iterator[Claim]:
+    for dated, action in _current(file):
+        if action.role == "read":
+            continue
+        if not 0 < action.written_tokens <= _LONGEST_WRITTEN:
+            return  # older text may have been replaced by this, which we don't show
+        yield claims.on_written(dated, action)
 
 
 def read_again(file: File) -> list[Claim]:
     """Claims what the model has had to fetch twice for this task, and the edits since."""
-    times = Counter(action.output_hash for _, action in file.touches if action.role == "read")
+    times = Counter(touch.action.output_hash for touch in file.touches if touch.is_read)
     current = []
     for touch in _current(file):
         if not touch.dated.is_in_task or touch.dated.age > READ_AGAIN_LIFE:
             break
-        if touch.action.role != "read" or times[touch.action.output_hash] > 1:
+        is_repeat = times[touch.action.output_hash] > 1
+        if not touch.is_read or is_repeat:
             current.append(touch)
     return _up_to_oldest_read(current)
 
 
 def _up_to_oldest_read(touches: list[Touch]) -> list[Claim]:
-    """An edit before the oldest copy adds nothing to it."""
+    """Claims touches that are listed newest first, but for edits before the oldest copy, which add nothing to it."""
     while touches and touches[-1].action.role == "edit":
         touches.pop()
     return [_claim(touch) for touch in touches]
@@ -129,35 +181,31 @@ def _up_to_oldest_read(touches: list[Touch]) -> list[Claim]:
 def _current(file: File) -> Iterator[Touch]:
     """Yields the touches, newest first, that no later one has made needless."""
     ranges = set()
+    short_ranges = set()
     for touch in file.touches:
         action = touch.action
-        if action.role == "read" and (_is_pointer(file, touch) or action.call_hash in ranges):
+        if not touch.is_read:
+            yield touch
+        elif action.call_hash in ranges:
             continue
-        yield touch
-        if action.role == "read":
+        elif _may_be_pointer(file, touch):  # or it is all that the file now holds, so both must stay
+            if action.call_hash not in short_ranges:
+                yield touch
+            short_ranges.add(action.call_hash)
+            continue
+        else:
+            yield touch
             ranges.add(action.call_hash)
         if action.is_whole_file:
             return
 
 
-def _is_pointer(file: File, touch: Touch) -> bool:
-    return touch.action.result_tokens < _POINTER_TOKENS and touch is not file.touches[-1]
-
-
-def _last_pointed_at(file: File, read: Touch) -> int:
-    """The age of a read, or of the newest later read that only points back to it."""
-    for touch in file.touches:
-        if touch.action.role == "read" and (touch is read or _is_pointer(file, touch)):
-            return touch.dated.age
-    return read.dated.age
+def _may_be_pointer(file: File, touch: Touch) -> bool:
+    is_first = touch is file.touches[-1]
+    return touch.action.result_tokens < _POINTER_TOKENS and not is_first
 
 
 def _claim(touch: Touch) -> Claim:
-    part: claims.What = "result" if touch.action.role == "read" else "call"
-    return claims.on_action(touch.dated, touch.action, part)._replace(is_passing=True)
-
-
-def _is_same_file(one: str, other: str) -> bool:
-    """Agents name a file now by its whole path, and now from their working folder."""
-    shorter, longer = sorted([one.removeprefix("./"), other.removeprefix("./")], key=len)
-    return longer == shorter or longer.endswith(f"/{shorter}")
+    part: claims.What = "result" if touch.is_read else "call"
+    claim = claims.on_action(touch.dated, touch.action, part)
+    return claim._replace(is_passing=True)

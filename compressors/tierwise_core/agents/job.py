@@ -49,10 +49,16 @@ def users_words(timeline: Timeline) -> list[Claim]:
 
 
 def todos(timeline: Timeline) -> Iterator[Claim]:
-    """Claims the newest todo list, and the single items that are still open."""
-    for dated, action in islice(_actions(timeline, "todo"), 1):
-        if dated.is_live(PLAN_LIFE):
-            yield claims.on_action(dated, action, "call")
+    """Claims the newest of each todo list, and the single items that are still open."""
+    seen = set()
+    for dated in timeline:
+        if not dated.is_live(PLAN_LIFE):
+            break
+        for action in reversed(dated.record.actions):
+            is_newest = action.todo_list and action.todo_list not in seen
+            if is_newest and not action.ending.failed:
+                seen.add(action.todo_list)
+                yield claims.on_action(dated, action, "call")
 
     finished = set()
     for dated, action in _actions(timeline, "task"):

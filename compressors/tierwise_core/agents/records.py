@@ -10,7 +10,7 @@ from tierwise_core.agents.calls import exchanges
 from tierwise_core.common.caches import BoundedCache
 from tierwise_core.common.counting import MEDIA_TOKENS, rough_tokens
 from tierwise_core.common.tool_roles import Vocabulary
-from tierwise_core.common.transcript import Media, Opaque, Step, Text, Thinking, strings
+from tierwise_core.common.transcript import Media, Opaque, Part, Role, Step, Text, Thinking, strings
 from tierwise_core.conversation.history import History
 
 _SCANNED_CHARS = 40_000
@@ -24,11 +24,12 @@ class Record(NamedTuple):
     thinking_tokens: int
     opaque_tokens: int
     states_a_rule: bool
+    sets_a_task: bool
     file_names: frozenset[str]  # that the user, a plan or a todo list mentions
 
     @property
     def typed_tokens(self) -> int:
-        return self.words.get("typed", 0) + self.words.get("paste", 0) + self.words.get("plan", 0)
+        return sum(self.words.get(kind, 0) for kind in words.USERS_OWN)
 
     @property
     def is_answer(self) -> bool:
@@ -44,35 +45,70 @@ def records_of(history: History, vocabulary: Vocabulary) -> dict[Step, Record]:
     contents = [message.content for message in history.info]
     records = {}
     for step in history.steps:
-        key = history.api.name, vocabulary, *contents[step.start : step.end]
-        records[step] = _records.get(key) or _records.put(key, _record(history, step, vocabulary))
+        messages = contents[step.start : step.end]
+        key = history.api.name, vocabulary, *messages
+        record = _records.get(key)
+        if record is None:
+            record = _record(history, step, vocabulary)
+            _records.put(key, record)
+        records[step] = record
     return records
 
 
 def _record(history: History, step: Step, vocabulary: Vocabulary) -> Record:
-    in_users_name: Counter[words.Kind] = Counter()
-    said = thinking = opaque = 0
-    orders = []
+    tally = _Tally()
     for index in range(step.start, step.end):
         role = history.info[index].role
         for part in history.parts(index):
-            if isinstance(part, Thinking):
-                thinking += rough_tokens(part.text) + part.sealed_tokens
-            elif isinstance(part, Opaque):
-                opaque += rough_tokens(part.text)
-            elif isinstance(part, Media) and role == "user":
-                in_users_name["media"] += MEDIA_TOKENS
-            elif isinstance(part, Text) and role == "assistant":
-                said += rough_tokens(part.text)
-            elif isinstance(part, Text) and role != "system":
-                in_users_name[words.kind_of(part.text)] += rough_tokens(part.text)
-                orders.append(part.text[:_SCANNED_CHARS])
-    states_a_rule = any(map(words.states_a_rule, orders))
+            tally.add(part, role)
 
+    orders = [text[:_SCANNED_CHARS] for text in tally.texts]
+    states_a_rule = any(map(words.states_a_rule, orders))
     actions = []
     for exchange in exchanges(history, step):
-        actions.append(action_of(exchange, vocabulary))
-        if actions[-1].role in ("plan", "todo", "task"):
+        action = action_of(exchange, vocabulary)
+        actions.append(action)
+        if action.role in ("plan", "todo", "task"):
             orders += strings(exchange.arguments)
-    file_names = frozenset(_FILE_NAME.findall("\n".join(orders)))
-    return Record(tuple(actions), dict(in_users_name), said, thinking, opaque, states_a_rule, file_names)
+    file_names = _FILE_NAME.findall("\n".join(orders))
+    return Record(
+        actions=tuple(actions),
+        words=dict(tally.in_users_name),
+        said_tokens=tally.said,
+        thinking_tokens=tally.thinking,
+        opaque_tokens=tally.opaque,
+        states_a_rule=states_a_rule,
+        sets_a_task=tally.sets_a_task,
+        file_names=frozenset(file_names),
+    )
+
+
+class _Tally:
+    """Adds up the tokens of a step's parts, but for its calls and results."""
+
+    def __init__(self) -> None:
+        self.said = 0
+        self.thinking = 0
+        self.opaque = 0
+        self.in_users_name: Counter[words.Kind] = Counter()
+        self.texts: list[str] = []  # in the user's name
+        self.sets_a_task = False
+
+    def add(self, part: Part, role: Role) -> None:
+        if isinstance(part, Thinking):
+            self.thinking += rough_tokens(part.text) + part.sealed_tokens
+        elif isinstance(part, Opaque):
+            self.opaque += rough_tokens(part.text)
+        elif isinstance(part, Media) and role == "user":
+            self.in_users_name["media"] += MEDIA_TOKENS
+        elif isinstance(part, Text) and role == "assistant":
+            self.said += rough_tokens(part.text)
+        elif isinstance(part, Text) and role != "system":
+            self._add_words(part.text)
+
+    def _add_words(self, text: str) -> None:
+        kind = words.kind_of(text)
+        self.in_users_name[kind] += rough_tokens(text)
+        self.texts.append(text)
+        if kind in words.USERS_OWN and words.sets_a_task(text):
+            self.sets_a_task = True

@@ -1,4 +1,4 @@
-"""What a shell command does to files, as far as its first words show. It is a guide for keeping, and never shown."""
+"""What a shell command does to files, as far as its first words show."""
 
 import re
 from typing import NamedTuple
@@ -20,7 +20,7 @@ _CHECK = re.compile(
     r"|jest|vitest|tsc|eslint|rspec|phpunit|ctest|golangci-lint)\b"
 )
 _SCANNED_CHARS = 2000  # a longer command is a script or a file's content
-_HEREDOC = re.compile(r"<<-? *['\"]?\w+")
+_HEREDOC = re.compile(r"(?<!<)<<-? *['\"]?(?P<last_line>\w+)")
 
 
 class Effects(NamedTuple):
@@ -31,14 +31,23 @@ class Effects(NamedTuple):
 
 
 def effects(command: str) -> Effects:
-    own = _without_heredoc(command)
-    changes = [*patched_files(command), *_REDIRECT.findall(own), *_IN_PLACE.findall(own)]
+    """Finds the files that a command prints, and those that it writes to."""
+    own = _without_heredocs(command)
+    reads = _READ.findall(own)
+    changes = patched_files(command)
+    changes += _REDIRECT.findall(own)
+    changes += _IN_PLACE.findall(own)
     return Effects(
-        reads=tuple(dict.fromkeys(_READ.findall(own))),
+        reads=tuple(dict.fromkeys(reads)),
         reads_whole=_WHOLE_READ.fullmatch(own) is not None,
         numbers_lines=_NUMBERING.search(own) is not None,
         changes=tuple(dict.fromkeys(changes)),
     )
+
+
+def only_prints(command: str) -> bool:
+    """Whether a command prints some of one file, and does nothing else."""
+    return len(command) <= _SCANNED_CHARS and _READ.fullmatch(command) is not None
 
 
 def patched_files(text: str) -> list[str]:
@@ -50,14 +59,19 @@ def patched_files(text: str) -> list[str]:
 
 def check_in(command: str) -> str:
     """Names the test, build or lint that a command runs, such as "go test". Other commands give ""."""
-    found = _CHECK.search(_without_heredoc(command))
+    found = _CHECK.search(_without_heredocs(command))
     return found[0] if found else ""
 
 
-def _without_heredoc(command: str) -> str:
-    start = command[:_SCANNED_CHARS]
-    heredoc = _HEREDOC.search(start)
-    if heredoc is None:
-        return start
-    line_end = start.find("\n", heredoc.end())
-    return start if line_end < 0 else start[:line_end]
+def _without_heredocs(command: str) -> str:
+    """Returns the start of a command's own lines, without the text that it feeds to a program."""
+    own = []
+    awaited = None
+    for line in command.split("\n"):
+        if awaited is None:
+            own.append(line)
+            heredoc = _HEREDOC.search(line)
+            awaited = heredoc["last_line"] if heredoc else None
+        elif line.strip() == awaited:
+            awaited = None
+    return "\n".join(own)[:_SCANNED_CHARS]

@@ -5,8 +5,6 @@ from typing import NamedTuple
 from tierwise_core.agents.records import Record
 from tierwise_core.common.transcript import Step
 
-_NUDGE_TOKENS = 8  # "go on" or "yes, do 2" carries a task on, where a longer message may start the next
-
 
 class Dated(NamedTuple):
     step: Step
@@ -30,5 +28,5 @@ def timeline(records: dict[Step, Record]) -> list[Dated]:
             is_in_task = False
         dated.append(Dated(step, record, age, is_in_task))
         age += step.role == "assistant"
-        has_task_begun |= step.role == "user" and record.typed_tokens > _NUDGE_TOKENS
+        has_task_begun |= step.role == "user" and record.sets_a_task
     return dated

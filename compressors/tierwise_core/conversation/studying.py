@@ -17,7 +17,16 @@ _LONG_RESULT = 1200  # characters
 # How an agent without tool calls ends a command, and how the output that comes back starts.
 _ACTION = re.compile(r"(```|</[\w:-]+>|^Action( Input)?:.*)\s*\Z", re.MULTILINE)
 _ACTION_CHARS = 300
-_OUTPUT = re.compile(r"\s*([<\[{]|(observation|output|result|stdout|exit ?code|tool|execution)\b[\w ]{0,20}[:=])", re.I)
+_OUTPUT = re.compile(
+    r"\s*([<\[{]|(observation|output|result|stdout|exit ?code|tool|execution)\b[\w ]{0,20}[:=]"
+    r"|execution result of \[|the last command <command>)",
+    re.IGNORECASE,
+)
+# What clients put before the user's own words, or a link that the user starts with.
+_BEFORE_USERS_WORDS = re.compile(
+    r"\s*(<(system-reminder|environment_context|skill|task|user_query|turn_aborted|subagent_notification)\b"
+    r"|<(ide_|command-|local-command-|bash-input)|\[(Image|Pasted|Request interrupted)|\[[^\]\n]*\]\()"
+)
 _OUTPUT_CHARS = 200
 
 _ATTRIBUTION = "x-anthropic-billing-header"  # the provider strips this block, so it is no part of the cached prefix
@@ -84,6 +93,8 @@ def _starts_like_output(texts: Sequence[str]) -> bool:
     if not texts:
         return False
     opening = texts[0][:_OUTPUT_CHARS]
+    if _BEFORE_USERS_WORDS.match(opening):
+        return False
     return _OUTPUT.match(opening) is not None
 
 

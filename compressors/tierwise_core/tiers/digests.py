@@ -5,6 +5,7 @@ it holds none of a tool's output but one quoted line of a failure.
 """
 
 import json
+import re
 from collections.abc import Iterable, Iterator, Sequence, Set
 from itertools import groupby
 from typing import NamedTuple
@@ -13,8 +14,10 @@ from tierwise_core.agents import edits, words
 from tierwise_core.agents.actions import Action, first_line
 from tierwise_core.agents.calls import exchanges
 from tierwise_core.agents.claims import Key
-from tierwise_core.agents.endings import REFUSED, unwrapped
+from tierwise_core.agents.endings import REFUSED
+from tierwise_core.agents.envelopes import bare
 from tierwise_core.agents.records import Record
+from tierwise_core.agents.text_calls import call_in
 from tierwise_core.common.exact_json import object_in
 from tierwise_core.common.transcript import Media, Opaque, Step, Text, message_id, strings
 from tierwise_core.conversation.history import History
@@ -26,6 +29,7 @@ HEADING = "log of earlier steps"
 _ERROR_CHARS = 100
 _LINE_CHARS = 300
 _SHORT_FOLDER_CHARS = 12
+_BACKTICKS = re.compile("`{3,}")
 _SPEAKERS = {
     "typed": "the user said",
     "paste": "the user said",
@@ -115,7 +119,7 @@ def _prose_lines(history: History, index: int, record: Record, chars: int, reada
             lines.append(Line(name, f"held {part.kind}"))
         elif isinstance(part, Text) and part.text.strip() and chars:
             if message.role == "assistant":
-                said = _before_the_call(part.text) if record.actions and message.acts_in_text else part.text
+                said = call_in(part.text).prose if record.actions and message.acts_in_text else part.text
                 lines += _said(name, "you said", said, chars if record.is_answer else 3 * chars, readable)
             elif (kind := words.kind_of(part.text)) in ("typed", "paste", "plan"):
                 lines += _said(name, _SPEAKERS[kind], part.text, 2 * chars, readable)
@@ -144,22 +148,12 @@ def _first_and_last_line(text: str, chars: int) -> str:
     return f"{first} […] {last}".rstrip()
 
 
-def _before_the_call(answer: str) -> str:
-    """Leaves out the call that an agent without tool calls writes at the end of its answer."""
-    ending = answer.rstrip()
-    if ending.endswith("```"):
-        return ending[:-3].rpartition("```")[0]
-    if ending.endswith(">"):
-        return ending.rpartition(f"<{ending.rpartition('</')[2]}")[0]
-    return ending.partition("\nAction:")[0]
-
-
 def _action_lines(history: History, step: Step, actions: Sequence[Action], kept: Set[Key]) -> Iterator[Line]:
     name = message_id(step.start)
     needs_originals = kept or any(action.ending.failed for action in actions)
     originals = exchanges(history, step) if needs_originals else []
     for number, action in enumerate(actions):
-        if ("written", action.id) in kept:
+        if action.written_tokens and ("written", action.id) in kept:
             for path, text in edits.written(originals[number].arguments, action.paths):
                 yield Line(name, f"{action.name} {path}, where you wrote:\n{_fenced(text)}", (path,))
             continue
@@ -175,15 +169,14 @@ def _action_lines(history: History, step: Step, actions: Sequence[Action], kept:
 
 def _fenced(text: str) -> str:
     """Sets a text between fences that it doesn't hold itself, so that none of it can pass for a line of ours."""
-    fence = "```"
-    while fence in text:
-        fence += "`"
+    longest = max(_BACKTICKS.findall(text), key=len, default="``")
+    fence = f"{longest}`"
     return f"{fence}\n{text}\n{fence}"
 
 
 def _quoted_error(result: str) -> str:
     """Quotes the line of a failure's output that says most."""
-    output = unwrapped(result).output
+    output = bare(result)
     if output.startswith("{"):
         output = "\n".join(strings(object_in(output))) or output
     lines = [line for line in output.split("\n") if any(map(str.isalpha, line)) and not excerpts.is_frame(line)]

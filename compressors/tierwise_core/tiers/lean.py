@@ -4,7 +4,7 @@ import re
 from itertools import groupby, takewhile
 
 from tierwise_core.agents.actions import Action
-from tierwise_core.agents.endings import unwrapped
+from tierwise_core.agents.envelopes import unwrapped
 from tierwise_core.tiers.placeholders import Placeholder
 
 _PADDING = re.compile(r"^ +(?=\d+[\t→])", re.MULTILINE)
@@ -14,7 +14,7 @@ _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _FEWEST_REPEATS = 5
 _SHORTEST_RUN_CHARS = 200
 # Claude Code says this of every edit, and it is no longer true once the file's copy has left the view.
-_OUTDATED_REMARK = re.compile(r" \(file state is current in your context[^)\n]*\)")
+_OUTDATED_REMARK = re.compile(r" \(file state is current in your context[^)\n]{0,200}\)")
 
 
 def lean(text: str, action: Action, placeholder: Placeholder) -> str:

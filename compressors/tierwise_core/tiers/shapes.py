@@ -9,7 +9,7 @@ from typing import NamedTuple
 from tierwise_core.agents import words
 from tierwise_core.agents.actions import Action
 from tierwise_core.agents.claims import ERRORS_TOKENS, Key
-from tierwise_core.agents.endings import unwrapped
+from tierwise_core.agents.envelopes import unwrapped
 from tierwise_core.agents.records import Record
 from tierwise_core.apis.requests import Edits
 from tierwise_core.common.exact_json import BadJson, dumps, loads
@@ -66,9 +66,12 @@ class Shaping(NamedTuple):
         return excerpts.head_and_tail(text, chars, placeholder)
 
     def _result(self, result: Result, chars: int, placeholder: Placeholder) -> str:
-        action = next((action for action in self.record.actions if action.id == result.call_id), None)
-        if action is None:  # its call is of a kind that we never edit
+        actions = [action for action in self.record.actions if action.id == result.call_id]
+        if len(actions) != 1:  # its call is of a kind that we never edit, or shares its id
+            if ("result", result.call_id) in self.kept:
+                return result.text
             return excerpts.excerpt(result.text, max(chars, _FAILURE_CHARS), placeholder)
+        [action] = actions
         text = lean(result.text, action, placeholder)
         if chars == ALL or ("result", action.id) in self.kept:
             return text

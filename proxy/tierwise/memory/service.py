@@ -123,7 +123,8 @@ class Memory:
             outcome, fact = await asyncio.to_thread(self._write, branch, entry, given)
         except (Refused, StoreError) as error:
             self._metrics.memory_edits.labels("tool", "refused").inc()
-            why = error if isinstance(error, Refused) else "the store is unavailable"
+            # Only its text, since an error that its own frame holds is a cycle, and would keep the request alive.
+            why = str(error) if isinstance(error, Refused) else "the store is unavailable"
             raise ToolError(f"Not remembered: {why}.") from None
         self._metrics.memory_edits.labels("tool", outcome).inc()
         return Outcome(_REPLIES[outcome].format(line=brief.line(fact), fact=fact))

@@ -14,6 +14,7 @@ Count = Callable[[str], int]  # the tokens in a text
 REPLY_PREFIX = "[Tierwise]"
 CLIENT_NOTE = re.compile(r"\s*<[\w-]+>")  # reminders and the like, which a client adds in the user's name
 _COMMAND = re.compile(r"\s*/(summarize|compact|context)(?!\S)")
+_MOST_MESSAGES_IN_ANSWER = 128  # this bounds the look ahead, in a history of nothing but answers
 
 
 class Text(NamedTuple):
@@ -151,6 +152,8 @@ def _continues_step(messages: Sequence[MessageInfo], index: int, waiting: set[st
     role = messages[index].role
     if role == "tool" or is_observation(messages, index):
         return True
+    if _goes_on_calling(messages, index):
+        return True
     if not waiting:
         return False
     if role == "assistant":
@@ -163,11 +166,21 @@ def _continues_step(messages: Sequence[MessageInfo], index: int, waiting: set[st
     return False
 
 
+def _goes_on_calling(messages: Sequence[MessageInfo], index: int) -> bool:
+    """Says whether a message continues an answer that gets results. Any of that answer's messages may hold a call."""
+    if messages[index - 1].role != "assistant":
+        return False
+    for message in messages[index : index + _MOST_MESSAGES_IN_ANSWER]:
+        if message.role != "assistant":
+            return message.role == "tool"
+    return False
+
+
 def last_break(messages: Sequence[MessageInfo], start: int, end: int) -> int:
     """Finds a late place, at `end` or before it, where a step surely starts. That saves grouping every message."""
     has_late_results = any(map(attrgetter("opens"), messages))
     for index in range(end, start, -1):
-        if messages[index].role != "assistant":
+        if messages[index].role != "assistant" or messages[index - 1].role == "assistant":
             continue
         if not has_late_results or messages[index - 1].role == "user":
             return index

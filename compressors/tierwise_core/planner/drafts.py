@@ -133,7 +133,7 @@ def _marker_positions(planning: Planning, result: Fitted) -> tuple[int, ...]:
     """The start of this rewrite comes first, since this very request must find the cache entry there."""
     opening_end = planning.history.opening_end
     positions = [result.start] if result.start > opening_end else []
-    positions += [*reversed(boundaries(result.view)), opening_end]
+    positions += [*reversed(boundaries(result.view, after=opening_end)), opening_end]
     return tuple(dict.fromkeys(filter(None, positions)))
 
 

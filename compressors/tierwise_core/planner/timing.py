@@ -125,10 +125,11 @@ def _horizon(planning: Planning, grader: Grader) -> float:
 def _cached_boundaries(planning: Planning) -> list[int]:
     """Lists the boundaries up to which the provider still has the view in its cache."""
     view = planning.view
+    positions = boundaries(view, after=planning.history.opening_end)
     if not planning.markers.field:
-        return boundaries(view)
+        return positions
     marked = view.marker_positions[: planning.markers.free]
-    return [position for position in boundaries(view) if position in marked]
+    return [position for position in positions if position in marked]
 
 
 def _removed(planning: Planning, grader: Grader, start: int) -> int:

@@ -9,8 +9,9 @@ from tierwise_core.conversation.view import Bucket, View
 TAG = "boundary"  # on the last bucket before one
 
 
-def boundaries(view: View) -> list[int]:
-    return [bucket.end for bucket in view.buckets if TAG in bucket.tags]
+def boundaries(view: View, after: int = 0) -> list[int]:
+    """Lists the boundaries after a position. A provider's compaction moves the opening past the older ones."""
+    return [bucket.end for bucket in view.buckets if TAG in bucket.tags and bucket.end > after]
 
 
 def with_boundaries(buckets: Sequence[Bucket], positions: Iterable[int]) -> list[Bucket]:

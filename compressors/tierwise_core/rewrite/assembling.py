@@ -9,13 +9,14 @@ from tierwise_core.conversation.view import Bucket, View
 from tierwise_core.recall.passages import readable_text
 from tierwise_core.rewrite import boundaries, roles, summaries, thinking
 from tierwise_core.rewrite.grading import Graded, Grader
-from tierwise_core.tiers import digests, glossary, log
+from tierwise_core.tiers import digests, glossary, log, sizes
 from tierwise_core.tiers.ladder import BRIEF_DIGEST, DIGEST, EXCERPTS, LADDER, NO_THINKING, SUMMARY
 from tierwise_core.tiers.render import Renderer
 from tierwise_core.tiers.shapes import Shaping
 
 _GLOSSARY_HEADING = "names from the steps above, for their spelling only"
 _LONGEST_ANSWER_BETWEEN = 1000  # tokens
+_FIRST_ANSWER_SHARE = 0.25  # of the working state's room
 
 
 def graded_from(grader: Grader, start: int) -> list[Graded]:
@@ -29,7 +30,8 @@ def graded_from(grader: Grader, start: int) -> list[Graded]:
 def rewrite(renderer: Renderer, grader: Grader, start: int) -> View:
     history = renderer.history
     old = grader.view
-    graded = _with_answers_between(renderer, graded_from(grader, start))
+    graded = _with_first_answer(renderer, grader, graded_from(grader, start))
+    graded = _with_answers_between(renderer, graded)
     whole_from = max([start, *(each.step.end for each in graded if each.tier > NO_THINKING)])
 
     buckets = _kept(old, start, is_full=start <= history.opening_end)
@@ -63,6 +65,19 @@ def _settled_end(grader: Grader, graded: Sequence[Graded], start: int) -> int:
             break
         end = each.step.end
     return end
+
+
+def _with_first_answer(renderer: Renderer, grader: Grader, graded: list[Graded]) -> list[Graded]:
+    """Where a digest may not follow the opening request, the model's real first step stays between them."""
+    if not graded or not roles.must_stand_between(renderer, "user", "user"):
+        return graded
+    first = graded[0]
+    is_after_opening = first.step.start == renderer.history.opening_end
+    tokens = sizes.in_own_shape(first.record, first.tier, first.kept)
+    room = min(_LONGEST_ANSWER_BETWEEN, grader.aim.state.total * _FIRST_ANSWER_SHARE)
+    if not is_after_opening or tokens > room:
+        return graded
+    return [first._replace(is_collapsed=False), *graded[1:]]
 
 
 def _with_answers_between(renderer: Renderer, graded: Sequence[Graded]) -> list[Graded]:

@@ -72,9 +72,9 @@ def _join(renderer: Renderer, earlier: list[Bucket], bucket: Bucket) -> bool:
     while number and earlier[number - 1].end == end and not earlier[number - 1].messages:
         number -= 1
         end = earlier[number].start
-    has_bucket = number > 0 and earlier[number - 1].end == end
-    if not has_bucket and end == 0:
+    if end <= history.opening_end:  # gateways choose an upstream, and so a cache, by a hash of the opening request
         return False
+    has_bucket = number > 0 and earlier[number - 1].end == end
     host = earlier[number - 1] if has_bucket else _as_bucket(renderer, end - 1)
 
     role = host.roles[-1]

@@ -118,7 +118,7 @@ def json_outline(text: str, limit: int, placeholder: Placeholder) -> str | None:
 def shorten_values(value: Any, chars: int, placeholder: Placeholder, width: int, depth: int = 8) -> Any:
     """Cuts the strings in parsed JSON to about `chars`, arrays to `width` elements and objects to a few times that."""
     if isinstance(value, str):
-        if chars > _PREVIEWED_VALUE:
+        if chars > _PREVIEWED_VALUE and not _is_one_word(value):
             return head_and_tail(value, chars, placeholder)
         return preview(value, chars, placeholder)
     if not isinstance(value, dict | list) or not value:
@@ -145,13 +145,15 @@ def shorten_values(value: Any, chars: int, placeholder: Placeholder, width: int,
 
 def preview(text: str, limit: int, placeholder: Placeholder) -> str:
     """Keeps the start of a text. A single short word, such as a path, stays whole, since its start is of no use."""
-    if _is_short(text, limit):
-        return text
-    if len(text) < _LONGEST_WORD and len(text.split()) == 1:
+    if _is_short(text, limit) or _is_one_word(text):
         return text
     start = first_line(text, limit)
     mark = placeholder(f"{size_of(text)} in all")
     return f"{start} {mark}"
+
+
+def _is_one_word(text: str) -> bool:
+    return len(text) < _LONGEST_WORD and len(text.split()) == 1
 
 
 def start_of(text: str, limit: int) -> str:

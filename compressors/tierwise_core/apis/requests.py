@@ -219,6 +219,14 @@ class RequestFormat(ABC):
             return self.pack(self.drop_thinking(items, profile))
         return bytes(raw)
 
+    def has_signed_call(self, raw: Bytes) -> bool:
+        """Says whether an answer comes from a provider that wants a signature on the first call of each answer."""
+        return False
+
+    def with_signed_call(self, items: Items) -> Items:
+        """Returns an answer as such a provider takes it, even if its signature was on a hidden call of ours."""
+        return items
+
     # Cache markers
 
     def marker_field(self, of_model: MarkerField | None, client_marks: bool) -> MarkerField | None:

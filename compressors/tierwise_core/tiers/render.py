@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 
 from tierwise_core.apis.requests import Edits
 from tierwise_core.common.counting import FRAMING_TOKENS, tokens_of
@@ -45,6 +46,8 @@ class Renderer:
             api.edit(items, changes)
             if (message.thinks or message.needs_reasoning_item) and not thinking:
                 items = api.drop_thinking(items, self.profile)
+            if self._signs_calls:
+                items = api.with_signed_call(items)
             raw = api.pack(items)
             messages.append(raw)
             if changes or message.thinks:
@@ -61,6 +64,14 @@ class Renderer:
         raw = api.pack(api.say(role, text, self.profile))
         tokens = self.history.count(text) + FRAMING_TOKENS
         return Bucket(start, end, kind, tier, tokens, (raw,), (role,))
+
+    @cached_property
+    def _signs_calls(self) -> bool:
+        history = self.history
+        for raw, message in zip(history.messages, history.info, strict=True):
+            if message.role == "assistant" and history.api.has_signed_call(raw):
+                return True
+        return False
 
 
 def _as_observed(history: History, profile: Profile) -> Profile:

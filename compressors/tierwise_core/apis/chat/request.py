@@ -1,6 +1,7 @@
 """Requests of Chat Completions."""
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar
 
@@ -24,6 +25,8 @@ from tierwise_core.common.transcript import Call, Part, Path, Result, Role, Text
 
 NO_REASONING = " "  # DeepSeek and Kimi refuse a missing or empty field, and take this
 
+_SIGNATURE = re.compile(rb'"google"\s*:\s*\{\s*"thought_signature"')
+_NO_SIGNATURE = "skip_thought_signature_validator"  # Gemini takes this in place of one
 _REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_details", "thinking_blocks")
 _ROLES: dict[str, Role] = {"user": "user", "assistant": "assistant", "tool": "tool", "function": "tool"}
 # For each kind of call, the object that has its name, and the field of that object that has its arguments.
@@ -89,6 +92,15 @@ class ChatRequests(RequestFormat):
         has_calls = message.get("tool_calls") or message.get("function_call")
         if not message.get("content") and not has_calls:
             message["content"] = NO_TEXT
+        return items
+
+    def has_signed_call(self, raw: Bytes) -> bool:
+        return _SIGNATURE.search(raw) is not None
+
+    def with_signed_call(self, items: Items) -> Items:
+        calls = items[0].get("tool_calls")
+        if calls and isinstance(calls, list) and isinstance(calls[0], dict):
+            calls[0].setdefault("extra_content", {"google": {"thought_signature": _NO_SIGNATURE}})
         return items
 
     def say(self, role: Role, text: str, profile: Profile) -> Items:

@@ -95,7 +95,7 @@ def test_deep_nesting_inside_text_is_only_text(agent):
     agent.report("[" * 3000 + "]" * 3000, then=Answer(calls=[tool("run")]))
     agent.add_results("ok")
     agent.history[-2]["tool_calls"][0]["function"]["arguments"] = '{"a":' * 1200 + "1" + "}" * 1200
-    assert agent.work(25)[-1].tokens("sent") <= BUDGET
+    assert agent.work(25)[-1].history_tokens <= BUDGET
 
 
 ODDITIES = {
@@ -115,7 +115,7 @@ def test_odd_text_is_kept_exactly_and_does_not_stop_compaction(proxy, odd):
         result = f"{odd}\n{source_file(n)}\n{odd}"
         last = agent.report(result, then=Answer(odd, thinking=odd, calls=[tool("run", text=odd + str(n))]))
         assert raw_messages(last.sent.raw)[-1] == raw_messages(last.raw)[-1]
-    assert last.tokens("sent") <= BUDGET < last.tokens("received")
+    assert last.history_tokens <= BUDGET < last.tokens("received")
     assert last.messages[0]["content"] == last.sent.body["user"] == odd
 
 
@@ -155,4 +155,4 @@ def test_images_and_unknown_parts_are_kept_exactly_and_do_not_stop_compaction(ag
     last = agent.say([part])
     assert last.messages[-1]["content"] == [part]
     assert part in last.messages[1]["content"]
-    assert last.tokens("sent") <= BUDGET < last.tokens("received")
+    assert last.history_tokens <= BUDGET < last.tokens("received")

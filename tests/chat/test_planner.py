@@ -6,23 +6,28 @@ from tests.support import BUDGET, assert_append_only, marks, prose, rewrites, so
 from tierwise.simulator import Answer, Raw, flavours
 
 
-def half_full(agent):
-    """Past a third of the budget, but short of any reason to rewrite while the cache is warm."""
+@pytest.fixture
+def patient(start_proxy):
+    """A proxy for which reading the cache is free, so that no rewrite ever pays."""
+    return start_proxy(models={"gpt-*": {"cache_read": 0.0}})
+
+
+def half_full(proxy, **options):
+    """An agent whose history is long enough to shorten, and within the budget."""
+    agent = proxy.agent(**options)
     assert not rewrites(agent.work(4, tokens=1500))
     return agent
 
 
-def test_a_history_over_the_budget_is_cut_well_below_it(agent):
-    agent.work(2, tokens=1000)
-    agent.work(3, tokens=2000)
-    exchange = agent.work_until_rewritten(tokens=1200)
+def test_a_history_over_the_budget_is_cut_well_below_it(patient):
+    exchange = patient.agent().work_until_rewritten(tokens=1200)
     assert exchange.reason == "budget"
-    assert exchange.tokens("sent") <= BUDGET / 2
+    assert exchange.history_tokens <= BUDGET / 2
 
 
 def test_the_budget_always_holds_and_rewrites_are_rare(agent):
     exchanges = agent.work(80, tokens=300)
-    assert max(exchange.tokens("sent") for exchange in exchanges) <= BUDGET
+    assert max(exchange.history_tokens for exchange in exchanges) <= BUDGET
     assert 2 <= len(rewrites(exchanges)) <= 12
     assert_append_only(exchanges)
 
@@ -35,11 +40,12 @@ def test_the_cache_keeps_hitting_and_the_bill_falls(agent):
     assert sum(usage.prompt - 0.9 * usage.cached for usage in usages) < 0.6 * direct
 
 
-def test_a_rewrite_happens_once_the_rent_has_paid_for_it(agent):
-    half_full(agent)
-    exchange = agent.work_until_rewritten(tokens=0)
-    assert exchange.reason == "pays"
-    assert exchange.tokens("received") < BUDGET
+def test_a_rewrite_comes_before_the_budget_if_the_coming_requests_pay_for_it(agent):
+    agent.work(3, tokens=1500)
+    agent.work(20, tokens=0)
+    first = rewrites(agent.exchanges)[0]
+    assert first.reason == "pays"
+    assert first.tokens("received") < BUDGET
 
 
 def test_cheaper_cache_reads_make_a_rewrite_wait_longer(start_proxy):
@@ -47,44 +53,43 @@ def test_cheaper_cache_reads_make_a_rewrite_wait_longer(start_proxy):
     waits = {}
     for model in ("gpt-4o", "gpt-5.4"):  # a cached token costs a half, and a tenth
         agent = proxy.agent(model=model, key=model)
-        agent.work(4, tokens=4000)
-        while not rewrites(agent.exchanges):
-            agent.work(tokens=0)
+        agent.work(2, tokens=4000)
+        agent.work_until_rewritten(tokens=300)
         waits[model] = len(agent.exchanges)
     assert waits["gpt-4o"] < waits["gpt-5.4"]
 
 
-def test_a_rewrite_is_free_once_the_cache_has_expired(agent, clock):
-    half_full(agent)
+def test_a_rewrite_is_free_once_the_cache_has_expired(patient, clock):
+    agent = half_full(patient)
     clock.advance(hours=25)
     [exchange] = agent.work(tokens=0)
     assert (exchange.action, exchange.reason, exchange.sent.usage.cached) == ("rewritten", "cold", 0)
 
 
-def test_a_short_pause_is_no_reason_to_rewrite(agent, clock):
-    half_full(agent)
+def test_a_short_pause_is_no_reason_to_rewrite(patient, clock):
+    agent = half_full(patient)
     clock.advance(minutes=2)
     assert agent.work(tokens=0)[0].action == "forwarded"
 
 
-def test_each_request_renews_the_cache(proxy, provider, clock):
+def test_each_request_renews_the_cache(patient, provider, clock):
     provider.flavour = flavours.OPENAI_BREAKPOINTS
-    agent = half_full(proxy.agent(model="gpt-5.6-terra"))
+    agent = half_full(patient, model="gpt-5.6-terra")
     for _ in range(4):
         clock.advance(minutes=25)
         assert agent.work(tokens=0)[0].reason != "cold"
 
 
-def test_expiry_is_noticed_across_a_restart(proxy, agent, clock):
-    half_full(agent)
+def test_expiry_is_noticed_across_a_restart(patient, clock):
+    agent = half_full(patient)
     clock.advance(hours=25)
-    proxy.restart()
+    patient.restart()
     assert agent.work(tokens=0)[0].reason == "cold"
 
 
 @pytest.mark.parametrize("change", [{"system": "It is Tuesday now."}, {"tools": ("read", "search")}], ids=str)
-def test_a_rewrite_is_free_when_the_client_changed_its_own_prefix(agent, change):
-    half_full(agent)
+def test_a_rewrite_is_free_when_the_client_changed_its_own_prefix(patient, change):
+    agent = half_full(patient)
     vars(agent).update(change)
     assert agent.work(tokens=0)[0].reason == "cold"
 
@@ -96,10 +101,12 @@ def test_a_cold_cache_is_no_reason_to_touch_a_short_history(agent, clock):
     assert exchange.sent.raw == exchange.raw
 
 
-def test_a_rewrite_that_would_remove_little_waits(agent, clock):
-    agent.work_until_rewritten()
+def test_a_rewrite_that_would_remove_little_waits(patient, clock):
+    agent = patient.agent()
+    agent.say(prose("task", BUDGET // 2))
+    agent.work(4, tokens=20)
     clock.advance(hours=25)
-    assert agent.work(tokens=0)[0].action == "appended"
+    assert not rewrites(agent.work(tokens=0))
 
 
 def test_a_history_that_cannot_shrink_is_not_rewritten_again_and_again(proxy):
@@ -184,7 +191,7 @@ def test_a_price_cliff_lowers_the_budget(start_proxy):
 def test_an_unknown_model_gets_sane_defaults(proxy):
     exchanges = proxy.agent(model="nobody/has-heard-of:this").work(30)
     assert 1 <= len(rewrites(exchanges)) <= 6
-    assert exchanges[-1].tokens("sent") <= BUDGET
+    assert exchanges[-1].history_tokens <= BUDGET
 
 
 @pytest.mark.parametrize("budget", [BUDGET, 96_000])

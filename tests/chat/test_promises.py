@@ -5,7 +5,16 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.support import BUDGET, assert_append_only, eventually, raw_messages, rewrites, source_file, text_of
+from tests.support import (
+    BUDGET,
+    SHORT_SHARE,
+    assert_append_only,
+    eventually,
+    raw_messages,
+    rewrites,
+    source_file,
+    text_of,
+)
 from tests.support.generated import Improviser
 from tierwise.simulator import Answer, flavours
 
@@ -30,7 +39,7 @@ def assert_valid(exchange):
 
 def assert_no_harm(exchange):
     given, sent = exchange.body, exchange.sent.body
-    if exchange.tokens("received") < BUDGET / 3:
+    if exchange.tokens("received") < BUDGET * SHORT_SHARE:
         assert sent == given | ({"stream_options": {"include_usage": True}} if given.get("stream") else {})
         assert raw_messages(exchange.sent.raw) == raw_messages(exchange.raw)
     assert all(tool in sent["tools"] for tool in given.get("tools", []))

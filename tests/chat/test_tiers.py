@@ -10,7 +10,9 @@ from tierwise.simulator import Answer, Raw
 
 
 def results(exchange):
-    return [text_of(message["content"]) for message in exchange.messages if message["role"] == "tool"]
+    """Each result, without the log or the glossary that may be joined to it."""
+    texts = [text_of(message["content"]) for message in exchange.messages if message["role"] == "tool"]
+    return [re.split(r"\n\n\[tierwise: (?:log of earlier steps|names from the steps)", text)[0] for text in texts]
 
 
 def everything_sent(agent):
@@ -79,7 +81,7 @@ def test_long_arguments_shrink_inside_valid_json(agent):
         json.loads(c["function"]["arguments"]) for m in everything_sent(agent) for c in m.get("tool_calls", [])
     ]
     assert marks(arguments)
-    assert agent.exchanges[-1].tokens("sent") <= BUDGET
+    assert agent.exchanges[-1].history_tokens <= BUDGET
 
 
 def test_old_images_leave_a_stub(agent):
@@ -125,7 +127,7 @@ def test_tool_output_in_user_messages_shrinks_too(proxy):
     agent.say("Fix the bug.", Answer("```bash\ncat 0.py\n```"))
     for n in range(1, 40):
         last = agent.say(f"<output>\n{source_file(n)}\n</output>", Answer(f"```bash\ncat {n}.py\n```"))
-    assert last.tokens("sent") <= BUDGET < last.tokens("received") / 2
+    assert last.history_tokens <= BUDGET < last.tokens("received") / 2
     assert "tools" not in last.sent.body
 
 
@@ -174,7 +176,7 @@ def test_a_result_over_the_budget_but_inside_the_window_is_seen_whole_once(agent
     agent.work(3)
     large = source_file("large", 2 * BUDGET)
     assert results(agent.report(large, then=Answer(calls=[tool("run")])))[-1] == large
-    assert agent.work(2)[-1].tokens("sent") <= BUDGET
+    assert agent.work(2)[-1].history_tokens <= BUDGET
 
 
 def test_the_same_conversation_gives_the_same_bytes(start_proxy, tmp_path):

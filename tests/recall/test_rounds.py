@@ -28,8 +28,9 @@ LOOK = Answer("Let me look.", "I should search.", [SEARCH])
 FOUND = Answer("At dawn.", "There it is.")
 
 
-def test_the_client_gets_one_answer_and_the_provider_its_rounds_back(every):
+def test_the_client_gets_one_answer_and_the_provider_its_rounds_back(proxy, every):
     before = len(bury(every).history)
+    proxy.restart(budget=96_000)  # so that the rounds bring on no rewrite
     exchange = go_on(every, LOOK, Answer(calls=[READ]), FOUND)
     assert len(exchange.attempts) == 3
     assert_hidden(exchange)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.recall.scenes import FILE, READ, SECRET, bury, call, go_on, results
+from tests.recall.scenes import BUDGET, FILE, READ, SECRET, bury, call, go_on, results
 from tests.support import assert_append_only, marks, text_of, tool
 from tierwise.simulator import Answer
 
@@ -57,14 +57,33 @@ def test_text_with_a_mark_is_not_held(agent):
     assert agent.history[-1]["content"] == mark
 
 
-@pytest.mark.parametrize("through", ["context_read", "the app's tool"])
-def test_what_was_fetched_again_outlives_the_next_rewrite(each, through):
-    bury(each)
-    if through == "context_read":
-        call(each, "context_read", id="m3")
-    else:
-        each.report(FILE, then=Answer(calls=[tool("run")]))
-    assert FILE in text_of(each.work_until_rewritten().messages)
-    for _ in range(3):
-        last = each.work_until_rewritten()
-    assert FILE not in text_of(last.messages)
+@pytest.fixture
+def roomy(start_proxy, api):
+    """An agent whose working state has room for the file."""
+    return start_proxy(budget=2 * BUDGET).agent(api=api)
+
+
+def work_until_everything_is_rewritten(agent, clock):
+    """With a cold cache, a rewrite keeps no bucket."""
+    for _ in range(20):
+        clock.advance(hours=25)
+        [exchange] = agent.work()
+        if exchange.action == "rewritten":
+            return exchange
+    raise AssertionError("the history was never rewritten")
+
+
+def test_what_our_tool_fetched_outlives_one_rewrite_in_the_tool_role(roomy, clock):
+    call(bury(roomy), "context_read", id="m3")
+    assert FILE in text_of(results(roomy.work_until_rewritten().sent))
+    assert FILE not in text_of(work_until_everything_is_rewritten(roomy, clock).messages)
+
+
+def test_a_file_that_was_read_again_stays_in_the_tool_role_until_the_task_ends(roomy, clock):
+    go_on(bury(roomy), Answer(calls=[tool("read", path="src/module_1.py")]))
+    roomy.report(FILE, then=Answer(calls=[tool("run")]))
+    for _ in range(2):
+        assert FILE in results(work_until_everything_is_rewritten(roomy, clock).sent)
+    roomy.finish()
+    roomy.say("Now write the release notes for the next version, and then tidy the changelog.")
+    assert FILE not in text_of(work_until_everything_is_rewritten(roomy, clock).messages)

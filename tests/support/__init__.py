@@ -4,12 +4,13 @@ from tests.support.agent import CLIENT_HEADER, Agent, Exchange
 from tests.support.checks import assert_append_only, marks, raw_messages, rewrites, text_of
 from tests.support.clock import Clock
 from tests.support.material import prose, source_file, tool
-from tests.support.proxy import BUDGET, Proxy, ProxyProcess
+from tests.support.proxy import BUDGET, SHORT_SHARE, Proxy, ProxyProcess
 from tests.support.waiting import TIMEOUT, eventually
 
 __all__ = [
     "BUDGET",
     "CLIENT_HEADER",
+    "SHORT_SHARE",
     "TIMEOUT",
     "Agent",
     "Clock",

@@ -17,6 +17,7 @@ import httpx
 from tests.support.material import prose, source_file, tool
 from tests.support.wires import WIRES, events
 from tierwise.simulator import Answer, Request
+from tierwise.simulator.prompt import canonical, count_tokens
 
 CLIENT_HEADER = "x-test-client"
 """Side calls carry no header of the client's, so this one tells the provider whose request it has."""
@@ -45,6 +46,12 @@ class Exchange:
         """The history that the provider received."""
         body = self.sent.body
         return body.get("messages") or body["input"]
+
+    @property
+    def history_tokens(self):
+        """The part of the prompt that the budget limits, in a Chat request. System text and tools come on top."""
+        preamble = [*self.sent.body.get("tools", []), self.messages[0]]
+        return self.tokens("sent") - sum(count_tokens(canonical(part)) for part in preamble)
 
     @property
     def action(self):

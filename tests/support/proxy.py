@@ -20,6 +20,9 @@ from tierwise.settings import Settings
 BUDGET = 8000
 """Small, so that a dozen steps reach it."""
 
+SHORT_SHARE = 1 / 4
+"""Of the budget. The docs promise that a shorter history is forwarded as it came."""
+
 _KEEP_ALIVE_SECONDS = 86_400  # a server that closes an idle connection races with the client that reuses it
 
 

@@ -8,6 +8,7 @@ import zstandard
 from tests.support.checks import assert_append_only, rewrites
 from tests.support.generated import Improviser
 from tests.support.material import prose, source_file
+from tests.support.proxy import SHORT_SHARE
 from tierwise.simulator.signatures import encrypted_reasoning
 
 PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptV"
@@ -244,7 +245,7 @@ def improvise(proxy, agent, seed, shapes, after_answer=lambda rng: None, request
 
         assert plain(archived(proxy, exchange.conversation), hidden) == plain(agent.history, hidden)
         assert [attempt.refusal for attempt in exchange.attempts] == [None]
-        if not rewrites(agent.exchanges) and exchange.tokens("received") < proxy.settings["budget"] / 3:
+        if not rewrites(agent.exchanges) and exchange.tokens("received") < proxy.settings["budget"] * SHORT_SHARE:
             assert exchange.sent.raw == exchange.raw
         assert pinned(sent) == pinned(asked)
         assert (plain(sent[0]), plain(sent[-1])) == (plain(asked[0]), plain(asked[-1]))

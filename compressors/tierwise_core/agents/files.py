@@ -125,6 +125,14 @@ def being_edited(file: File) -> list[Claim]:
     return _up_to_oldest_read(live)
 
 
+def in_hand(files: Sequence[File]) -> list[Claim]:
+    """Claims the one file that the model is editing now. It may be larger than the room for the others."""
+    for file in files:
+        if file.is_changed and file.touches[0].dated.is_in_task:
+            return being_edited(file)
+    return []
+
+
 def yet_to_edit(timeline: Sequence[Dated], files: Sequence[File]) -> list[list[Claim]]:
     """Claims each file that the task or its plan names, and that the model has read for it."""
     named: set[str] = set()

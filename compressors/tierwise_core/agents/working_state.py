@@ -14,8 +14,9 @@ from tierwise_core.conversation.history import History
 
 _USERS_WORDS_SHARE = 0.4  # of the room, so that a long chat leaves some for the rest
 # Ceilings, as multiples of the room for files.
-NAMED_FILES = 2.0
-WRITTEN_TEXT = 0.6
+FILE_IN_HAND = 2.5
+NAMED_FILES = 2.5
+WRITTEN_TEXT = 0.65
 _QUOTED_RESULTS = 0.5
 
 
@@ -54,6 +55,7 @@ def working_state(history: History, timeline: Sequence[Dated], room: Room) -> Wo
 
     granting.in_runs(map(files.read_again, touched), room.total)
     granting.each(lookups.fetched_again(timeline))
+    granting.in_runs([files.in_hand(touched)], int(room.files * FILE_IN_HAND))
     just_fetched = [[claim] for claim in lookups.just_fetched(timeline)]
     in_play = [*map(files.just_read, touched), *map(files.being_edited, touched), *just_fetched]
     granting.in_runs(in_play, room.files)

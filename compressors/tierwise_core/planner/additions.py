@@ -16,7 +16,7 @@ from tierwise_core.steering import notes_files, rounds, self_manage, summarising
 from tierwise_core.steering.notes import Note, with_notes
 from tierwise_core.tiers import log
 
-EARLY_TOOLS_SHARE = 0.02  # of the preamble
+EARLY_TOOLS_SHARE = 0.025  # of the system text and tools
 _OPENING_BUCKETS = 8  # the notes on the opening request are among the first few
 
 
@@ -120,7 +120,9 @@ def _takes_tools_at_once(history: History, policy: Policy) -> bool:
     if policy.features.self_manage or policy.features.memory:
         return True
     ours = sum(tool.tokens for tool in offered_tools(history, policy))
-    return ours <= EARLY_TOOLS_SHARE * history.preamble.tokens
+    opening = history.info[: history.opening_end]
+    system = sum(message.tokens for message in opening if message.role == "system")
+    return ours <= EARLY_TOOLS_SHARE * (history.preamble.tokens + system)
 
 
 def _with_fresh_notes(history: History, inputs: Inputs, view: View) -> View:

@@ -25,7 +25,7 @@ CHAT_LADDER = Share(0.3)
 AGENT_LADDER = Share(0.02, 1500, 0.2)  # most of what an agent needs is in its working state
 GLOSSARY = Share(0.025, 2300, 0.06)
 STATE = Share(0.55)
-FILES = Share(0.08, 6000, 0.2)
+FILES = Share(0.065, 5000, 0.2)
 LOG = Share(0.2)
 
 _HEADROOM = 0.95  # our counts are estimates, and a window or a price cliff is not

@@ -33,8 +33,8 @@ class Horizon(NamedTuple):
     per_request_served: float
 
 
-AT_NEW_TASK = Horizon(10, 1.3)
-IN_MID_TASK = Horizon(4, 0.4)
+AT_NEW_TASK = Horizon(8, 1.2)
+IN_MID_TASK = Horizon(4, 0.35)
 _MOST_PER_REQUEST_SO_FAR = 2  # a conversation that has only begun may well end soon
 
 
@@ -142,7 +142,7 @@ def _removed(planning: Planning, grader: Grader, start: int) -> int:
     old = view.tokens(history, start) - view.tokens(history, history.newest_start)
     pinned = history.info[start : history.newest_start]
     new = sum(message.tokens for message in pinned if message.role == "system")
-    new += sum(each.tokens for each in graded) + grader.aim.glossary
+    new += sum(each.tokens for each in graded) + assembling.glossary_tokens(grader, start)
     summary = grader.view.summary
     if summary and graded[0].tier == SUMMARY:
         new += len(summary.text) // 4

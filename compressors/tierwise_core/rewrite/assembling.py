@@ -14,7 +14,8 @@ from tierwise_core.tiers.ladder import BRIEF_DIGEST, DIGEST, EXCERPTS, LADDER, N
 from tierwise_core.tiers.render import Renderer
 from tierwise_core.tiers.shapes import Shaping
 
-_GLOSSARY_HEADING = "names from the steps above, for their spelling only"
+_GLOSSARY_HEADING = "names from the shortened steps, for their spelling only"
+SUPPLEMENT_SHARE = 0.5  # of the glossary's room
 _LONGEST_ANSWER_BETWEEN = 1000  # tokens
 _FIRST_ANSWER_SHARE = 0.25  # of the working state's room
 
@@ -40,8 +41,8 @@ def rewrite(renderer: Renderer, grader: Grader, start: int) -> View:
     chosen = [bucket for own in old.chosen for bucket in summaries.chosen_buckets(renderer, grader.records, own)]
     view = View().with_buckets(buckets).with_buckets(bucket for bucket in chosen if bucket.start >= start)
 
-    ending = _ending(renderer, grader, view, whole_from)
-    legal = roles.in_legal_order(renderer, [*view.buckets, *ending])
+    added = _glossary(renderer, grader, view, range(start, whole_from)) + _important_log(renderer, old, whole_from)
+    legal = roles.in_legal_order(renderer, [*view.buckets, *added])
     positions = [*boundaries.boundaries(View(tuple(legal))), _settled_end(grader, graded, start), whole_from]
     marked = boundaries.with_boundaries(legal, positions)
     return thinking.after_change(renderer, structs.replace(old, buckets=tuple(marked), whole_from=whole_from))
@@ -186,19 +187,34 @@ def _young(renderer: Renderer, old: View, graded: Sequence[Graded], whole_from: 
     return buckets
 
 
-def _ending(renderer: Renderer, grader: Grader, view: View, whole_from: int) -> list[Bucket]:
-    """Writes what changes at every rewrite, and so stands last: the glossary and the Important Log."""
+def glossary_tokens(grader: Grader, start: int) -> int:
+    """The room for new names. A glossary that stays in the cache needs only a supplement."""
+    for bucket in grader.view.buckets:
+        if bucket.kind == "glossary" and bucket.start < start:
+            return int(grader.aim.glossary * SUPPLEMENT_SHARE)
+    return grader.aim.glossary
+
+
+def _glossary(renderer: Renderer, grader: Grader, view: View, written: range) -> list[Bucket]:
+    """Lists names before the last answer or digest that was written, where the next rewrite can leave them be."""
     history = renderer.history
-    sections = log.lines(grader.view.log)
-    if whole_from > history.opening_end:
-        visible = "\n".join([_visible(renderer, view), *sections])
-        names = glossary.glossary(history, visible, grader.aim.glossary, _failed_edits(grader))
-        if names:
-            heading = renderer.placeholder(history.opening_end, whole_from)(_GLOSSARY_HEADING)
-            sections.insert(0, f"{heading}\n{' '.join(names)}")
-    if not sections:
+    places = []
+    for bucket in view.buckets:
+        if bucket.start in written and (bucket.kind == "digest" or bucket.roles[:1] == ("assistant",)):
+            places.append(bucket.start)
+    if not places:
         return []
-    return [renderer.said(whole_from, whole_from, "glossary", 0, "\n\n".join(sections))]
+    tokens = glossary_tokens(grader, written.start)
+    names = glossary.glossary(history, _visible(renderer, view), tokens, _failed_edits(grader))
+    if not names:
+        return []
+    heading = renderer.placeholder(history.opening_end, written.stop)(_GLOSSARY_HEADING)
+    return [renderer.said(places[-1], places[-1], "glossary", 0, f"{heading}\n{' '.join(names)}")]
+
+
+def _important_log(renderer: Renderer, view: View, whole_from: int) -> list[Bucket]:
+    """It changes often, so it stands last."""
+    return [renderer.said(whole_from, whole_from, "glossary", 0, text) for text in log.lines(view.log)]
 
 
 def _visible(renderer: Renderer, view: View) -> str:

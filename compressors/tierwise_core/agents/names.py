@@ -6,7 +6,7 @@ from typing import NamedTuple
 from tierwise_core.common.caches import BoundedCache
 from tierwise_core.common.exact_json import object_in
 from tierwise_core.common.transcript import Call, Result, Text, strings
-from tierwise_core.conversation.history import History
+from tierwise_core.conversation.history import History, preamble_json
 
 _SCANNED_CHARS = 30_000  # of one part; a longer one has more names than any glossary has room for
 _SHORTEST = 8
@@ -38,7 +38,8 @@ def names_of(history: History, index: int) -> Names:
     actions: list[str] = []
     for part in history.parts(index):
         if isinstance(part, Call):
-            actions += strings(object_in(part.text) or part.text)
+            arguments = object_in(part.text)
+            actions += [*arguments, *strings(arguments or part.text)]
         elif isinstance(part, Text | Result):
             prose.append(_ends(part.text))
     if message.acts_in_text:
@@ -46,6 +47,17 @@ def names_of(history: History, index: int) -> Names:
     used = " ".join(names_in(_ends("\n".join(actions))))
     seen = " ".join(names_in("\n".join(prose)))
     return _names.put(message.identity, Names(used, seen), 200 + len(used) + len(seen))
+
+
+def names_in_preamble(history: History) -> list[str]:
+    """Lists the names in the system text and the tools' schemas, which never leave the view."""
+    key = history.preamble.identity
+    found = _names.get(key)
+    if found is None:
+        text = preamble_json(history.body).decode(errors="replace").replace("\\n", " ")
+        seen = " ".join(names_in(text))
+        found = _names.put(key, Names("", seen), 200 + len(seen))
+    return found.seen.split()
 
 
 def names_in(text: str) -> list[str]:

@@ -1,5 +1,6 @@
 """A claim is one part of a step that the agent still works from, and that a rewrite should therefore keep whole."""
 
+from collections.abc import Set
 from typing import Literal, NamedTuple
 
 from tierwise_core.agents.actions import Action
@@ -20,26 +21,41 @@ class Claim(NamedTuple):
     is_passing: bool = False  # it will lapse within a few answers
 
 
+def keeps_call(kept: Set[Key], call_id: str) -> bool:
+    """Whether a call's arguments stay whole, in a step that keeps its shape."""
+    return ("call", call_id) in kept or ("written", call_id) in kept
+
+
 def on_words(dated: Dated, kind: Kind) -> Claim:
-    return Claim(dated.step.start, ((kind, ""),), dated.record.words[kind])
+    """Claims the texts of one kind that a step holds in the user's name."""
+    key: Key = (kind, "")
+    return Claim(dated.step.start, (key,), dated.record.words[kind])
 
 
 def on_answer(dated: Dated) -> Claim:
-    return Claim(dated.step.start, (("said", ""),), dated.record.said_tokens)
+    """Claims the model's own prose."""
+    key: Key = ("said", "")
+    return Claim(dated.step.start, (key,), dated.record.said_tokens)
 
 
 def on_written(dated: Dated, action: Action) -> Claim:
     """Claims only an edit's new text, which a digest can hold."""
-    return Claim(dated.step.start, (("written", action.id),), action.written_tokens)
+    key: Key = ("written", action.id)
+    return Claim(dated.step.start, (key,), action.written_tokens)
 
 
 def on_action(dated: Dated, action: Action, *parts: What) -> Claim:
+    """Claims parts of an action. Its step then keeps its shape, so the claim also bears a share of the prose."""
     sizes = {
         "call": action.call_tokens,
         "result": action.result_tokens,
         "errors": min(action.result_tokens, ERRORS_TOKENS),
         "riders": action.rider_tokens,
     }
-    tokens = _STEP_TOKENS + dated.record.said_tokens // len(dated.record.actions)
-    tokens += sum(sizes[part] for part in parts)
-    return Claim(dated.step.start, tuple((part, action.id) for part in parts), tokens)
+    record = dated.record
+    tokens = _STEP_TOKENS + record.said_tokens // len(record.actions)
+    keys = []
+    for part in parts:
+        keys.append((part, action.id))
+        tokens += sizes[part]
+    return Claim(dated.step.start, tuple(keys), tokens)

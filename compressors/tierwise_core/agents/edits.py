@@ -19,12 +19,13 @@ class Written(NamedTuple):
 
 def written(arguments: Json, paths: tuple[str, ...]) -> list[Written]:
     """Lists the stretches of a file that a call wrote. It is empty for a kind of edit that we can't read."""
-    patches = [text for text in strings(arguments) if "*** Begin Patch" in text]
-    if patches:
-        return list(_new_sides(patches[0]))
+    for text in strings(arguments):
+        if "*** Begin Patch" in text:
+            return list(_new_sides(text))
     if len(paths) != 1:
         return []
-    return [Written(paths[0], text) for text in _new_texts(arguments) if text.strip()]
+    texts = filter(str.strip, _new_texts(arguments))
+    return [Written(paths[0], text) for text in texts]
 
 
 def _new_texts(value: Any) -> Iterator[str]:
@@ -42,6 +43,15 @@ def _new_texts(value: Any) -> Iterator[str]:
 def _new_sides(patch: str) -> Iterator[Written]:
     for path, changes in _PATCHED_FILE.findall(patch):
         for hunk in _HUNK_START.split(changes):
-            lines = [line[1:] for line in hunk.split("\n")[:-1] if not line.startswith("-")]
+            lines = _new_lines(hunk)
             if any(lines):
                 yield Written(path.strip(), "\n".join(lines))
+
+
+def _new_lines(hunk: str) -> list[str]:
+    """Lists the lines that a hunk keeps or adds, without the sign before each."""
+    lines = []
+    for line in hunk.split("\n")[:-1]:
+        if not line.startswith("-"):
+            lines.append(line[1:])
+    return lines

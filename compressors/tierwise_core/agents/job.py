@@ -25,8 +25,13 @@ Timeline = Sequence[Dated]
 
 def task_in_hand(timeline: Timeline) -> Iterator[Claim]:
     """Claims the message that set the present task, and the user's newest, however long they are."""
-    spoken = [dated for dated in timeline if dated.is_in_task and dated.record.typed_tokens]
-    for dated in spoken[-1:] + spoken[:1]:
+    spoken = []
+    for dated in timeline:
+        if dated.is_in_task and dated.record.typed_tokens:
+            spoken.append(dated)
+    if not spoken:
+        return
+    for dated in (spoken[-1], spoken[0]):
         for kind in dated.record.words:
             if kind in ("typed", "paste"):
                 yield claims.on_words(dated, kind)
@@ -37,49 +42,58 @@ def users_words(timeline: Timeline) -> list[Claim]:
     rules: list[Claim] = []
     others: list[Claim] = []
     for dated in timeline:
-        found = rules if dated.record.states_a_rule else others
-        if "typed" in dated.record.words:
-            found.append(claims.on_words(dated, "typed"))
-        for action in dated.record.actions:
-            if action.role == "ask":
-                found.append(claims.on_action(dated, action, "call", "result"))
-            elif action.ending == endings.REFUSED:
-                found.append(claims.on_action(dated, action, "result"))
+        if dated.record.states_a_rule:
+            rules += _users_words_in(dated)
+        else:
+            others += _users_words_in(dated)
     return _from_both_ends(rules) + _from_both_ends(others)
+
+
+def _users_words_in(dated: Dated) -> Iterator[Claim]:
+    if "typed" in dated.record.words:
+        yield claims.on_words(dated, "typed")
+    for action in dated.record.actions:
+        if action.role == "ask":
+            yield claims.on_action(dated, action, "call", "result")
+        elif action.ending == endings.REFUSED:
+            yield claims.on_action(dated, action, "result")
 
 
 def todos(timeline: Timeline) -> Iterator[Claim]:
     """Claims the newest of each todo list, and the single items that are still open."""
     seen = set()
-    for dated in timeline:
-        if not dated.is_live(PLAN_LIFE):
-            break
-        for action in reversed(dated.record.actions):
-            is_newest = action.todo_list and action.todo_list not in seen
-            if is_newest and not action.ending.failed:
+    for dated in _live(timeline, PLAN_LIFE):
+        for action in _done(dated):
+            if action.todo_list and action.todo_list not in seen:
                 seen.add(action.todo_list)
                 yield claims.on_action(dated, action, "call")
+    yield from _open_items(timeline)
 
+
+def _open_items(timeline: Timeline) -> Iterator[Claim]:
     finished = set()
-    for dated, action in _actions(timeline, "task"):
-        if action.is_finished:
-            finished.add(action.task)
-        elif action.task not in finished and dated.is_live(2 * PLAN_LIFE):
-            yield claims.on_action(dated, action, "call", "result")
+    for dated in _live(timeline, 2 * PLAN_LIFE):
+        for action in _done(dated):
+            if action.role != "task":
+                continue
+            if action.is_finished:
+                finished.add(action.task)
+            elif action.task not in finished:
+                yield claims.on_action(dated, action, "call", "result")
 
 
-def plan(timeline: Timeline) -> Iterator[Claim]:
+def plan(timeline: Timeline) -> list[Claim]:
     """Claims the approved plan, whether it came as a message or through a tool."""
-    for dated in timeline:
-        if not dated.is_live(PLAN_LIFE):
-            return
+    for dated in _live(timeline, PLAN_LIFE):
         if "plan" in dated.record.words:
-            yield claims.on_words(dated, "plan")
-            return
-        for _, action in _actions([dated], "plan"):
-            parts: list[claims.What] = ["result"] if action.echoes_call else ["call", "result"]
-            yield claims.on_action(dated, action, *parts)
-            return
+            return [claims.on_words(dated, "plan")]
+        for action in _done(dated):
+            if action.role != "plan":
+                continue
+            if action.echoes_call:
+                return [claims.on_action(dated, action, "result")]
+            return [claims.on_action(dated, action, "call", "result")]
+    return []
 
 
 def offers(timeline: Timeline) -> Iterator[Claim]:
@@ -94,71 +108,81 @@ def offers(timeline: Timeline) -> Iterator[Claim]:
             replied_to.append(claims.on_answer(dated))
         if replied_to and not dated.is_in_task:
             break
-    yield from list(dict.fromkeys(replied_to[:1] + replied_to[-1:] + replied_to))[:_MOST_OFFERS]
+    ends = replied_to[:1] + replied_to[-1:]
+    ends_first = dict.fromkeys(ends + replied_to)
+    yield from islice(ends_first, _MOST_OFFERS)
 
 
 def instructions(timeline: Timeline) -> Iterator[Claim]:
     """Claims loaded skills and nested AGENTS.md files, and the client's newest account of its setting."""
-    seen = set()
+    yield from _skills(timeline)
+    for dated in _live(timeline, 2 * PLAN_LIFE):  # a client sends riders only once
+        for action in dated.record.actions:
+            if action.rider_tokens:
+                yield claims.on_action(dated, action, "riders")
     for dated in timeline:
-        if not dated.is_live(TASK_LIFE):
-            break
+        if "setting" in dated.record.words:
+            yield claims.on_words(dated, "setting")
+            return
+
+
+def _skills(timeline: Timeline) -> Iterator[Claim]:
+    seen = set()
+    for dated in _live(timeline, TASK_LIFE):
         if "skill" in dated.record.words:
             yield claims.on_words(dated, "skill")
         for action in dated.record.actions:
             if _returns_instructions(action) and action.output_hash not in seen:
                 seen.add(action.output_hash)
                 yield claims.on_action(dated, action, "result")
-    for dated in timeline:
-        for action in dated.record.actions:
-            if action.rider_tokens and dated.is_live(2 * PLAN_LIFE):  # a client sends these only once
-                yield claims.on_action(dated, action, "riders")
-    settings = (dated for dated in timeline if "setting" in dated.record.words)
-    for dated in islice(settings, 1):
-        yield claims.on_words(dated, "setting")
 
 
-def failures(timeline: Timeline) -> Iterator[Claim]:
+def failures(timeline: Timeline) -> list[Claim]:
     """Claims the errors of the last checks that failed, and have not been run again."""
     run_again = set()
     failing = []
-    for dated in timeline:
-        if not dated.is_live(TASK_LIFE):
-            break
+    for dated in _live(timeline, TASK_LIFE):
         for action in reversed(dated.record.actions):
             if action.check_failed and action.check not in run_again:
                 failing.append(claims.on_action(dated, action, "errors"))
             if action.check_failed or action.ending != endings.RUNNING:
                 run_again.add(action.check)
-    yield from failing[:_MOST_FAILURES]
+    return failing[:_MOST_FAILURES]
 
 
 def pastes(timeline: Timeline) -> Iterator[Claim]:
     """Claims the long messages and the pictures of recent tasks."""
     for dated in timeline:
-        if "paste" in dated.record.words and dated.is_live(TASK_LIFE):
+        kinds = dated.record.words
+        if "paste" in kinds and dated.is_live(TASK_LIFE):
             yield claims.on_words(dated, "paste")
-        if "media" in dated.record.words and dated.is_live(_MEDIA_LIFE):
+        if "media" in kinds and dated.is_live(_MEDIA_LIFE):
             yield claims.on_words(dated, "media")
 
 
 def reports(timeline: Timeline) -> Iterator[Claim]:
-    for dated in timeline:
-        if not dated.is_live(REPORT_LIFE):
-            return
+    """Claims what sub-agents have reported, whether as a message or as a call's result."""
+    for dated in _live(timeline, REPORT_LIFE):
         if "report" in dated.record.words:
             yield claims.on_words(dated, "report")
-        for _, action in _actions([dated], "report"):
-            if action.result_tokens > _TELLING_TOKENS:
+        for action in _done(dated):
+            if action.role == "report" and action.result_tokens > _TELLING_TOKENS:
                 yield claims.on_action(dated, action, "result")
 
 
-def _actions(timeline: Timeline, role: str) -> Iterator[tuple[Dated, Action]]:
-    """Yields the actions of a role that did not fail, the newest first."""
+def _live(timeline: Timeline, answers: int) -> Iterator[Dated]:
+    """Yields the steps of the present task, and any others that are no more than this many answers old."""
     for dated in timeline:
-        for action in reversed(dated.record.actions):
-            if action.role == role and not action.ending.failed:
-                yield dated, action
+        if not dated.is_live(answers):
+            return
+        yield dated
+
+
+def _done(dated: Dated) -> Iterator[Action]:
+    """Yields the actions of a step that did not fail, the last first."""
+    for action in reversed(dated.record.actions):
+        if not action.ending.failed:
+            yield action
 
 
 def _returns_instructions(action: Action) -> bool:
@@ -170,5 +194,7 @@ def _returns_instructions(action: Action) -> bool:
 
 
 def _from_both_ends(newest_first: Sequence[Claim]) -> list[Claim]:
-    pairs = zip(newest_first, reversed(newest_first), strict=True)
-    return list(dict.fromkeys(claim for pair in pairs for claim in pair))
+    alternating: list[Claim] = []
+    for pair in zip(newest_first, reversed(newest_first), strict=True):
+        alternating += pair
+    return list(dict.fromkeys(alternating))

@@ -1,9 +1,9 @@
 """Results other than files that the model still needs: those that it has just got, fetched twice, or keeps quoting."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from tierwise_core.agents import claims
+from tierwise_core.agents.actions import Action
 from tierwise_core.agents.claims import Claim
 from tierwise_core.agents.names import names_of
 from tierwise_core.agents.timeline import Dated
@@ -23,53 +23,77 @@ def just_fetched(timeline: Sequence[Dated]) -> Iterator[Claim]:
             return
         for action in dated.record.actions:
             is_material = action.role == "other" and not action.is_known
-            is_output = action.role in ("run", "poll", "other") and dated.age <= OUTPUT_LIFE
-            if is_material or is_output:
-                yield claims.on_action(dated, action, "result")._replace(is_passing=True)
+            is_output = action.role in ("run", "poll", "other")
+            if is_material or (is_output and dated.age <= OUTPUT_LIFE):
+                yield _passing(dated, action)
 
 
 def fetched_again(timeline: Sequence[Dated]) -> Iterator[Claim]:
     """Claims each long result of this task that the model had been given before."""
-    newest: dict[bytes, Claim | None] = {}
+    newest: dict[bytes, Claim] = {}
     for dated in timeline:
         for action in reversed(dated.record.actions):
-            if action.role not in ("run", "other") or action.check or action.result_tokens < _LONG_TOKENS:
+            if not _is_long_output(action):
                 continue
-            if action.output_hash not in newest:
-                claim = claims.on_action(dated, action, "result") if dated.is_in_task else None
-                newest[action.output_hash] = claim
-            elif later := newest[action.output_hash]:
-                yield later
+            if action.output_hash in newest:
+                yield newest[action.output_hash]
+            elif dated.is_in_task:
+                newest[action.output_hash] = claims.on_action(dated, action, "result")
 
 
 def still_quoted(history: History, timeline: Sequence[Dated]) -> Iterator[Claim]:
     """Claims the results from which the model's recent calls keep taking different names, such as a record's ids."""
-    lookups = [dated for dated in timeline[:_SOURCES_SEARCHED] if _is_lookup(dated)]
+    lookups = list(filter(_is_lookup, timeline[:_SOURCES_SEARCHED]))
     if not lookups:
         return
-    seen = {dated.step.start: _seen_in(history, dated) for dated in lookups}
-    quoted: set[str] = set()
-    quoting_steps: Counter[int] = Counter()
+    newly_used = _newly_used(history, timeline)
+    for dated in lookups:
+        if _quoting_steps(history, dated, newly_used) < _QUOTING_STEPS:
+            continue
+        for action in dated.record.actions:
+            if action.role == "other":
+                yield _passing(dated, action)
+
+
+def _newly_used(history: History, timeline: Sequence[Dated]) -> dict[int, set[str]]:
+    """Finds, by the start of each recent step, the names that its calls use and no later step's do."""
+    by_start = {}
+    later: set[str] = set()
     for dated in timeline:
         if dated.age > _RECENT_ANSWERS:
             break
-        used = set(names_of(history, dated.step.start).used.split()) - quoted
-        quoted |= used
-        quoting_steps.update(start for start in seen if start < dated.step.start and used & seen[start])
+        start = dated.step.start
+        used = names_of(history, start).used.split()
+        by_start[start] = set(used) - later
+        later.update(used)
+    return by_start
 
-    for dated in lookups:
-        if quoting_steps[dated.step.start] >= _QUOTING_STEPS:
-            for action in dated.record.actions:
-                if action.role == "other":
-                    yield claims.on_action(dated, action, "result")._replace(is_passing=True)
+
+def _quoting_steps(history: History, source: Dated, newly_used: dict[int, set[str]]) -> int:
+    """Counts the later steps that take a name from a step's results."""
+    step = source.step
+    seen: set[str] = set()
+    for index in range(step.start + 1, step.end):
+        names = names_of(history, index)
+        seen.update(names.seen.split())
+    count = 0
+    for start, used in newly_used.items():
+        if start > step.start and used & seen:
+            count += 1
+    return count
+
+
+def _is_long_output(action: Action) -> bool:
+    if action.role not in ("run", "other") or action.check:
+        return False
+    return action.result_tokens >= _LONG_TOKENS
 
 
 def _is_lookup(dated: Dated) -> bool:
-    return any(action.role == "other" and not action.ending.failed for action in dated.record.actions)
+    others = [action for action in dated.record.actions if action.role == "other"]
+    return not all(action.ending.failed for action in others)
 
 
-def _seen_in(history: History, dated: Dated) -> set[str]:
-    names: set[str] = set()
-    for index in range(dated.step.start + 1, dated.step.end):
-        names.update(names_of(history, index).seen.split())
-    return names
+def _passing(dated: Dated, action: Action) -> Claim:
+    claim = claims.on_action(dated, action, "result")
+    return claim._replace(is_passing=True)

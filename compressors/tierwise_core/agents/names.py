@@ -9,10 +9,13 @@ from tierwise_core.common.transcript import Call, Result, Text, strings
 from tierwise_core.conversation.history import History, preamble_json
 
 _SCANNED_CHARS = 30_000  # of one part; a longer one has more names than any glossary has room for
+_TAIL_CHARS = _SCANNED_CHARS // 4
 _SHORTEST = 8
 _LONGEST = 200
+_ENTRY_BYTES = 200  # that an entry of the cache takes, besides its names
 # Splitting at spaces is far quicker than a pattern, so every ASCII character that no name holds becomes a space.
-_SPACES = bytes(byte if byte > 127 or re.match(rb"[\w./@~-]", bytes([byte])) else 32 for byte in range(256))
+_EVERY_BYTE = bytes(range(256))
+_SPACES = re.sub(rb"[^\w./@~\x80-\xff-]", b" ", _EVERY_BYTE)
 _WORD = re.compile(r"[\w./@~-]+")
 _UNGUESSABLE = re.compile(r"[^\W_]_|_[^\W_]|\w/\w|^/\w|[a-z][A-Z]|[A-Za-z][.-]?\d|\d[A-Za-z]|\d{7}")
 _MEASUREMENT = re.compile(r"-?[\d.]+[a-zA-Zµ]{1,3}|-?\d+\.\d+")
@@ -30,23 +33,33 @@ _names: BoundedCache[bytes, Names] = BoundedCache(8_000_000)
 
 
 def names_of(history: History, index: int) -> Names:
-    message = history.info[index]
-    found = _names.get(message.identity)
-    if found is not None:
-        return found
-    prose = []
+    """Returns the names in a message, which are looked for only the first time."""
+    identity = history.info[index].identity
+    names = _names.get(identity)
+    if names is None:
+        names = _found_in(history, index)
+        size = _ENTRY_BYTES + len(names.used) + len(names.seen)
+        _names.put(identity, names, size)
+    return names
+
+
+def _found_in(history: History, index: int) -> Names:
+    texts = []
     actions: list[str] = []
     for part in history.parts(index):
         if isinstance(part, Call):
             arguments = object_in(part.text)
-            actions += [*arguments, *strings(arguments or part.text)]
+            actions += arguments.keys()
+            actions += strings(arguments or part.text)
         elif isinstance(part, Text | Result):
-            prose.append(_ends(part.text))
-    if message.acts_in_text:
-        actions += _FENCED.findall("\n".join(prose))
-    used = " ".join(names_in(_ends("\n".join(actions))))
-    seen = " ".join(names_in("\n".join(prose)))
-    return _names.put(message.identity, Names(used, seen), 200 + len(used) + len(seen))
+            texts.append(_ends(part.text))
+    prose = "\n".join(texts)
+    if history.info[index].acts_in_text:
+        actions += _FENCED.findall(prose)
+    acted = _ends("\n".join(actions))
+    used = " ".join(names_in(acted))
+    seen = " ".join(names_in(prose))
+    return Names(used, seen)
 
 
 def names_in_preamble(history: History) -> list[str]:
@@ -54,31 +67,40 @@ def names_in_preamble(history: History) -> list[str]:
     key = history.preamble.identity
     found = _names.get(key)
     if found is None:
-        text = preamble_json(history.body).decode(errors="replace").replace("\\n", " ")
+        packed = preamble_json(history.body).decode(errors="replace")
+        text = packed.replace("\\n", " ")
         seen = " ".join(names_in(text))
-        found = _names.put(key, Names("", seen), 200 + len(seen))
+        found = Names(used="", seen=seen)
+        _names.put(key, found, _ENTRY_BYTES + len(seen))
     return found.seen.split()
 
 
 def names_in(text: str) -> list[str]:
-    spaced = text.encode(errors="replace").translate(_SPACES).decode()
-    long_words = [word for word in dict.fromkeys(spaced.split()) if len(word) >= _SHORTEST]
+    """Lists the names in a text, each once."""
+    encoded = text.encode(errors="replace")
+    spaced = encoded.translate(_SPACES).decode()
+    distinct = dict.fromkeys(spaced.split())
+    words = [word for word in distinct if len(word) >= _SHORTEST]
     if not spaced.isascii():
-        long_words = _WORD.findall(" ".join(long_words))
-    trimmed = dict.fromkeys(word.rstrip(".-") for word in long_words)
+        words = _WORD.findall(" ".join(words))
+    trimmed = dict.fromkeys(word.rstrip(".-") for word in words)
     return list(filter(_is_name, trimmed))
 
 
 def _is_name(word: str) -> bool:
     if not _SHORTEST <= len(word) <= _LONGEST:
         return False
-    return _UNGUESSABLE.search(word) is not None and _MEASUREMENT.fullmatch(word) is None
+    if not _UNGUESSABLE.search(word):
+        return False
+    return not _MEASUREMENT.fullmatch(word)
 
 
 def _ends(text: str) -> str:
     """Cuts the middle out of a long text, between words."""
     if len(text) <= _SCANNED_CHARS:
         return text
-    head = text[: _SCANNED_CHARS * 3 // 4].rpartition(" ")[0]
-    tail = text[-_SCANNED_CHARS // 4 :].partition(" ")[2]
+    start = text[: _SCANNED_CHARS - _TAIL_CHARS]
+    end = text[-_TAIL_CHARS:]
+    head = start.rpartition(" ")[0]
+    tail = end.partition(" ")[2]
     return f"{head}\n{tail}"

@@ -34,11 +34,10 @@ def _element(answer: str) -> TextCall | None:
         return None
     before, _, closing = answer.rpartition("</")
     tag = closing.removesuffix(">")
-    start = max(before.rfind(f"<{tag}{following}") for following in ">= ")
-    opening = _OPENING_TAG.match(before, max(start, 0))
-    if start < 0 or not opening:
+    opening = _last_opening(before, tag)
+    if not opening:
         return None
-    prose = before[:start]
+    prose = before[: opening.start()]
     content = before[opening.end() :].strip()
 
     fields = object_in(content)
@@ -48,6 +47,14 @@ def _element(answer: str) -> TextCall | None:
         return TextCall(name, arguments, prose)
     arguments = _children(content) or {"command": content}
     return TextCall(_name_of(opening), arguments, prose)
+
+
+def _last_opening(text: str, tag: str) -> re.Match[str] | None:
+    spellings = [f"<{tag}>", f"<{tag}=", f"<{tag} "]
+    start = max(map(text.rfind, spellings))
+    if start < 0:
+        return None
+    return _OPENING_TAG.match(text, start)
 
 
 def _children(content: str) -> Json:

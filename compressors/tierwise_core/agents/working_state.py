@@ -34,11 +34,19 @@ class WorkingState:
     tokens: int = 0
 
     def has(self, claim: Claim) -> bool:
-        return self.kept.get(claim.start, set()).issuperset(claim.keys)
+        keys = self.kept.get(claim.start, set())
+        return keys.issuperset(claim.keys)
+
+    def add(self, claim: Claim) -> None:
+        keys = self.kept.setdefault(claim.start, set())
+        keys.update(claim.keys)
+        self.tokens += claim.tokens
 
 
 def working_state(history: History, timeline: Sequence[Dated], room: Room) -> WorkingState:
-    granting = _Granting(range(history.opening_end, history.newest_start), room.total)
+    """Chooses the parts that stay whole, the most needed first, until the room is full."""
+    span = range(history.opening_end, history.newest_start)
+    granting = _Granting(span, room.total)
     touched = files.files_of(timeline)
 
     granting.each(job.task_in_hand(timeline))
@@ -74,7 +82,10 @@ class _Granting:
 
     def each(self, claims: Iterable[Claim], most: int | None = None) -> None:
         """Grants each claim that fits, up to `most` tokens."""
-        self.in_runs([[claim] for claim in claims], self._room if most is None else most)
+        if most is None:
+            most = self._room
+        runs = [[claim] for claim in claims]
+        self.in_runs(runs, most)
 
     def in_runs(self, runs: Iterable[Sequence[Claim]], most: int) -> None:
         """Grants each run up to its first claim that doesn't fit, so that no copy of a file lacks its later edits."""
@@ -91,8 +102,7 @@ class _Granting:
         if not state.has(claim):
             if state.tokens + claim.tokens > limit:
                 return False
-            state.kept.setdefault(claim.start, set()).update(claim.keys)
-            state.tokens += claim.tokens
+            state.add(claim)
         if not claim.is_passing:
             state.lasting.add(claim.start)
         return True

@@ -18,25 +18,42 @@ def with_boundaries(buckets: Sequence[Bucket], positions: Iterable[int]) -> list
     """Marks a boundary at each position, or as near before it as the buckets allow."""
     marked = [without_boundary(bucket) for bucket in buckets]
     for position in positions:
-        for number in reversed(range(len(marked))):
-            bucket = marked[number]
-            if bucket.end <= position and _may_end_a_prefix(marked, number):
-                if TAG not in bucket.tags:
-                    marked[number] = structs.replace(bucket, tags=(*bucket.tags, TAG))
-                break
+        number = _last_that_ends_by(marked, position)
+        if number is not None:
+            marked[number] = _with_boundary(marked[number])
     return marked
+
+
+def _last_that_ends_by(buckets: Sequence[Bucket], position: int) -> int | None:
+    for number in reversed(range(len(buckets))):
+        ends_in_time = buckets[number].end <= position
+        if ends_in_time and _may_end_a_prefix(buckets, number):
+            return number
+    return None
+
+
+def _with_boundary(bucket: Bucket) -> Bucket:
+    if TAG in bucket.tags:
+        return bucket
+    tags = (*bucket.tags, TAG)
+    return structs.replace(bucket, tags=tags)
 
 
 def without_boundary(bucket: Bucket) -> Bucket:
     if TAG not in bucket.tags:
         return bucket
-    return structs.replace(bucket, tags=tuple(tag for tag in bucket.tags if tag != TAG))
+    others = [tag for tag in bucket.tags if tag != TAG]
+    return structs.replace(bucket, tags=tuple(others))
 
 
 def _may_end_a_prefix(buckets: Sequence[Bucket], number: int) -> bool:
     """A bucket can't if it stands for no step, or if the text of the next one has been joined to it."""
     bucket = buckets[number]
-    if bucket.start == bucket.end or bucket.kind not in ("steps", "digest") or bucket.tier == 0:
+    if bucket.start == bucket.end or bucket.tier == 0:
         return False
-    following = buckets[number + 1 : number + 2]
-    return all(later.messages or later.kind == "hidden" for later in following)
+    if bucket.kind not in ("steps", "digest"):
+        return False
+    if number + 1 == len(buckets):
+        return True
+    following = buckets[number + 1]
+    return bool(following.messages) or following.kind == "hidden"

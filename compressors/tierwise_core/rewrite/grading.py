@@ -38,9 +38,18 @@ class Aim(NamedTuple):
 
     def within(self, tokens: int) -> "Aim":
         """Scales every part down, so that together they take no more than this."""
-        factor = min(1.0, tokens / max(1, self.ladder + self.glossary + self.state.total + self.log))
-        state = Room(int(self.state.total * factor), int(self.state.files * factor))
-        return Aim(int(self.ladder * factor), int(self.glossary * factor), state, int(self.log * factor), self.cut)
+        total = self.ladder + self.glossary + self.state.total + self.log
+        factor = min(1.0, tokens / max(1, total))
+
+        def scaled(room: int) -> int:
+            return int(room * factor)
+
+        return self._replace(
+            ladder=scaled(self.ladder),
+            glossary=scaled(self.glossary),
+            state=Room(scaled(self.state.total), scaled(self.state.files)),
+            log=scaled(self.log),
+        )
 
 
 class Graded(NamedTuple):
@@ -78,19 +87,20 @@ class Grader:
     def graded(self) -> list[Graded]:
         """The steps that may be shortened, oldest first. Each tier's share is filled from the newest step back."""
         history = self.history
-        ladder = self.aim.ladder
+        newest = history.tokens(history.newest_start)
         tier = WHOLE
-        room = LADDER[WHOLE].share * ladder - min(history.tokens(history.newest_start), ladder / 10)
+        room = self._share(WHOLE) - min(newest, self.aim.ladder / 10)
         graded = []
         for step in self._steps_newest_first():
             while tier < SUMMARY and not self._fits(step, tier, room):
                 tier += 1
-                room += self.aim.log if tier == BRIEF_DIGEST else LADDER[tier].share * ladder
+                room += self._share(tier)
             room -= self._charge(step, tier)
             graded.append(self.at_tier(step, tier))
         return graded[::-1]
 
     def at_tier(self, step: Step, tier: int) -> Graded:
+        """Says what a step would be like at a tier."""
         record = self.records[step]
         kept = self.state.kept.get(step.start, _NOTHING)
         rounds = self._rounds(step, tier)
@@ -101,25 +111,43 @@ class Grader:
             tokens = sizes.in_own_shape(record, tier, kept)
         else:
             tokens = self.history.tokens(step.start, step.end)
-            tokens -= record.thinking_tokens if tier == NO_THINKING else 0
-        tokens += rounds.tokens if rounds else 0
+        if tier == NO_THINKING:
+            tokens -= record.thinking_tokens
+        if rounds:
+            tokens += rounds.tokens
         return Graded(step, record, tier, kept, max(0, tokens), is_collapsed, rounds)
 
     def _steps_newest_first(self) -> list[Step]:
         span = range(self.history.opening_end, self.history.newest_start)
         steps = []
         for step in reversed(self.records):
-            is_chosen = any(own.start <= step.start < own.end for own in self.view.chosen)
-            if step.start in span and step.role != "system" and (not is_chosen or self.history.lasts(step)):
+            is_shortened = step.start in span and step.role != "system"
+            if is_shortened and not self._is_replaced(step):
                 steps.append(step)
         return steps
 
+    def _is_replaced(self, step: Step) -> bool:
+        """Whether the model has put a summary of its own in a step's place."""
+        for own in self.view.chosen:
+            if own.start <= step.start < own.end:
+                return not self.history.lasts(step)
+        return False
+
+    def _share(self, tier: int) -> float:
+        if tier == BRIEF_DIGEST:
+            return self.aim.log
+        return LADDER[tier].share * self.aim.ladder
+
     def _fits(self, step: Step, tier: int, room: float) -> bool:
-        summary = self.view.summary
-        is_summarised = summary is not None and step.end <= summary.end
-        if step.start < self.aim.cut or (tier == BRIEF_DIGEST and is_summarised):
+        if step.start < self.aim.cut:
             return False
-        return tier >= self.view.tier_at(step.start) and self._charge(step, tier) <= room
+        summary = self.view.summary
+        is_summarised = summary and step.end <= summary.end
+        if tier == BRIEF_DIGEST and is_summarised:
+            return False
+        if tier < self.view.tier_at(step.start):  # tiers never rise
+            return False
+        return self._charge(step, tier) <= room
 
     def _charge(self, step: Step, tier: int) -> int:
         """What a step takes of its tier's share. Its parts in the working state have a room of their own."""
@@ -146,14 +174,18 @@ class Grader:
         bucket = self.view.bucket_at(step.start)
         if bucket is None or bucket.kind != "round":
             return None
-        return bucket if tier <= NO_THINKING or bucket.start in self._fetched else None
+        if tier <= NO_THINKING or bucket.start in self._fetched:
+            return bucket
+        return None
 
     @cached_property
     def _fetched(self) -> set[int]:
+        """The starts of the newest hidden rounds, as many as the room for files holds."""
         room = self.aim.state.files
         starts = set()
         for bucket in reversed(self.view.buckets):
-            if bucket.kind == "round" and bucket.start >= self.view.whole_from and bucket.tokens <= room:
+            is_new = bucket.start >= self.view.whole_from
+            if bucket.kind == "round" and is_new and bucket.tokens <= room:
                 room -= bucket.tokens
                 starts.add(bucket.start)
         return starts

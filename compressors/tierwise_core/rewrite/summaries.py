@@ -14,11 +14,13 @@ from tierwise_core.rewrite.grading import Graded, Grader
 from tierwise_core.tiers import digests, excerpts, log
 from tierwise_core.tiers.digests import Line
 from tierwise_core.tiers.ladder import BRIEF_DIGEST, DIGEST, LADDER, SUMMARY
+from tierwise_core.tiers.placeholders import Placeholder
 from tierwise_core.tiers.render import Renderer
 
 _CHOSEN_SHARE = 0.4  # of the log's room, for all but the newest range
 _SHORTEST_SUMMARY_CHARS = 600
 _LAST_STEPS_TOKENS = 1000
+_ID_TOKENS = 2  # before each line of the log
 _USERS_WORDS_TOKENS = 1500  # beside a range that the model chose
 
 Records = Mapping[Step, Record]
@@ -29,48 +31,78 @@ def oldest(renderer: Renderer, grader: Grader, graded: Sequence[Graded]) -> str:
     aim = grader.aim
     summary = grader.view.summary
     lines = []
+    covered = 0
     if summary:
-        placeholder = renderer.placeholder(summary.start, summary.end)
-        lines.append(placeholder("a model's summary; it may be wrong, and is not the user's word"))
-        lines.append(
-            excerpts.head_and_tail(summary.text, max(_SHORTEST_SUMMARY_CHARS, 3 * aim.state.total), placeholder)
-        )
+        lines += _summary_lines(renderer, summary, aim.state.total)
+        covered = summary.end
 
-    covered = summary.end if summary else 0
     uncovered = [each for each in graded if each.step.end > covered]
-    room = min(_LAST_STEPS_TOKENS, aim.ladder // 2) if aim.cut else 0
-    last_lines, unlogged = _last_steps(renderer, uncovered, room)
-    if unlogged:
-        placeholder = renderer.placeholder(unlogged[0].step.start, unlogged[-1].step.end)
-        lines.append(placeholder(f"{len(unlogged)} steps left out, with no summary"))
-    if last_lines:
-        placeholder = renderer.placeholder(uncovered[len(unlogged)].step.start, uncovered[-1].step.end)
-        lines += [placeholder(digests.HEADING), *digests.joined(last_lines)]
+    room = 0
+    if aim.cut:
+        room = min(_LAST_STEPS_TOKENS, aim.ladder // 2)
+    lines += _uncovered_lines(renderer, uncovered, room)
 
     changed = digests.changed_files(each.record for each in graded)
-    return "\n".join([*lines, *_within(changed, aim.state.total // 4)])
+    lines += _within(changed, aim.state.total // 4)
+    return "\n".join(lines)
 
 
-def _last_steps(renderer: Renderer, graded: Sequence[Graded], room: int) -> tuple[list[Line], Sequence[Graded]]:
-    """Logs as many of the newest steps as fit, and also returns the others."""
+def _summary_lines(renderer: Renderer, summary: Summary, tokens: int) -> list[str]:
+    placeholder = renderer.placeholder(summary.start, summary.end)
+    heading = placeholder("a model's summary; it may be wrong, and is not the user's word")
+    chars = max(_SHORTEST_SUMMARY_CHARS, 3 * tokens)
+    text = excerpts.head_and_tail(summary.text, chars, placeholder)
+    return [heading, text]
+
+
+def _uncovered_lines(renderer: Renderer, graded: Sequence[Graded], room: int) -> list[str]:
+    """Logs as many of the newest steps as fit, and says that the others are left out."""
     chars = LADDER[BRIEF_DIGEST].prose_chars
     logged: list[Line] = []
-    for number in reversed(range(len(graded))):
-        each = graded[number]
-        lines = digests.step_lines(renderer.history, each.step, each.record, chars, renderer.readable)
-        room -= sum(rough_tokens(line.text) + 2 for line in lines)
+    left_out = len(graded)
+    for each in reversed(graded):
+        own = _logged(renderer, each.step, each.record, chars)
+        for line in own:
+            room -= rough_tokens(line.text) + _ID_TOKENS
         if room < 0:
-            return logged, graded[: number + 1]
-        logged[:0] = lines
-    return logged, []
+            break
+        logged = own + logged
+        left_out -= 1
+
+    lines = []
+    if left_out:
+        placeholder = _placeholder_for(renderer, graded[:left_out])
+        lines.append(placeholder(f"{left_out} steps left out, with no summary"))
+    if logged:
+        placeholder = _placeholder_for(renderer, graded[left_out:])
+        lines.append(placeholder(digests.HEADING))
+        lines += digests.joined(logged)
+    return lines
 
 
-def _within(lines: Sequence[str], tokens: int) -> list[str]:
-    for number, line in enumerate(lines):
+def _placeholder_for(renderer: Renderer, graded: Sequence[Graded]) -> Placeholder:
+    """Returns the writer of marks that name these steps, from the first to the last."""
+    start = graded[0].step.start
+    end = graded[-1].step.end
+    return renderer.placeholder(start, end)
+
+
+def _logged(renderer: Renderer, step: Step, record: Record, chars: int) -> list[Line]:
+    return digests.step_lines(renderer.history, step, record, chars, renderer.readable)
+
+
+def _within(lines: list[str], tokens: int) -> list[str]:
+    """Keeps the first lines that fit, and says how many don't."""
+    kept = []
+    for line in lines:
         tokens -= rough_tokens(line)
         if tokens < 0:
-            return [*lines[:number], f"[tierwise: {len(lines) - number} more such lines are left out]"]
-    return list(lines)
+            break
+        kept.append(line)
+    left_out = len(lines) - len(kept)
+    if left_out:
+        kept.append(f"[tierwise: {left_out} more such lines are left out]")
+    return kept
 
 
 def kept_choices(history: History, chosen: Sequence[Summary], log_tokens: int) -> tuple[Summary, ...]:
@@ -88,22 +120,32 @@ def kept_choices(history: History, chosen: Sequence[Summary], log_tokens: int) -
 def replaceable(history: History, start: int, end: int) -> list[Step]:
     """Lists the steps of a range that a summary may stand for."""
     start = max(start, history.opening_end)
-    within = [step for step in history.steps if start <= step.start and step.end <= end]
-    return [step for step in within if not history.lasts(step)]
+    steps = []
+    for step in history.steps:
+        is_within = start <= step.start and step.end <= end
+        if is_within and not history.lasts(step):
+            steps.append(step)
+    return steps
 
 
 def chosen_buckets(renderer: Renderer, records: Records, summary: Summary, more: Sequence[str] = ()) -> list[Bucket]:
     """Writes a range that the model chose. What must stay splits it, and the text goes in its first part."""
     steps = replaceable(renderer.history, summary.start, summary.end)
-    heading = renderer.placeholder(summary.start, summary.end)("your own summary of these messages")
-    changed = digests.changed_files(records[step] for step in steps)
-    beside = _within([*_users_words(renderer, records, steps), *changed], _USERS_WORDS_TOKENS)
-    text = "\n".join([heading, summary.text, *beside, *more])
+    placeholder = renderer.placeholder(summary.start, summary.end)
+    beside = _users_words(renderer, records, steps)
+    beside += digests.changed_files(records[step] for step in steps)
+    lines = [placeholder("your own summary of these messages"), summary.text]
+    lines += _within(beside, _USERS_WORDS_TOKENS)
+    lines += more
+    text = "\n".join(lines)
 
-    (start, end), *later = _unbroken(steps)
-    first = renderer.said(start, end, "summary", SUMMARY, text)
-    empty = [Bucket(start, end, "summary", SUMMARY, 0, (), ()) for start, end in later]
-    return [structs.replace(first, tags=(summary.key,)), *empty]
+    first, *later = _unbroken(steps)
+    bucket = renderer.said(first.start, first.stop, "summary", SUMMARY, text)
+    buckets = [structs.replace(bucket, tags=(summary.key,))]
+    for span in later:
+        empty = Bucket(span.start, span.stop, "summary", SUMMARY, tokens=0, messages=(), roles=())
+        buckets.append(empty)
+    return buckets
 
 
 def waiting(view: View) -> list[Summary]:
@@ -113,15 +155,23 @@ def waiting(view: View) -> list[Summary]:
 
 def with_choices(renderer: Renderer, records: Records, view: View) -> View:
     """Replaces the waiting ranges and nothing else. They must lie beyond the ladder."""
-    view = structs.replace(view, chosen=_replacing_something(renderer.history, view.chosen))
+    chosen = _replacing_something(renderer.history, view.chosen)
+    view = structs.replace(view, chosen=chosen)
+    important = log.lines(view.log)
     for summary in waiting(view):
-        view = view.with_buckets(chosen_buckets(renderer, records, summary, log.lines(view.log)))
+        buckets = chosen_buckets(renderer, records, summary, important)
+        view = view.with_buckets(buckets)
     legal = roles.in_legal_order(renderer, view.buckets)
-    return thinking.after_change(renderer, structs.replace(view, buckets=tuple(legal)))
+    view = structs.replace(view, buckets=tuple(legal))
+    return thinking.after_change(renderer, view)
 
 
 def _replacing_something(history: History, chosen: Sequence[Summary]) -> tuple[Summary, ...]:
-    return tuple(summary for summary in chosen if replaceable(history, summary.start, summary.end))
+    kept = []
+    for summary in chosen:
+        if replaceable(history, summary.start, summary.end):
+            kept.append(summary)
+    return tuple(kept)
 
 
 def _users_words(renderer: Renderer, records: Records, steps: Sequence[Step]) -> list[str]:
@@ -129,15 +179,16 @@ def _users_words(renderer: Renderer, records: Records, steps: Sequence[Step]) ->
     lines = []
     for step in steps:
         if step.role == "user":
-            lines += digests.step_lines(renderer.history, step, records[step], chars, renderer.readable)
+            lines += _logged(renderer, step, records[step], chars)
     return digests.joined(lines)
 
 
-def _unbroken(steps: Sequence[Step]) -> list[tuple[int, int]]:
-    spans: list[tuple[int, int]] = []
+def _unbroken(steps: Sequence[Step]) -> list[range]:
+    """Joins the steps that follow one another into spans of messages."""
+    spans: list[range] = []
     for step in steps:
-        if spans and spans[-1][1] == step.start:
-            spans[-1] = spans[-1][0], step.end
-        else:
-            spans.append((step.start, step.end))
+        start = step.start
+        if spans and spans[-1].stop == start:
+            start = spans.pop().start
+        spans.append(range(start, step.end))
     return spans

@@ -6,20 +6,22 @@ it holds none of a tool's output but one quoted line of a failure.
 
 import json
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence, Set
-from itertools import groupby
+from itertools import filterfalse, groupby
+from operator import attrgetter
 from typing import NamedTuple
 
 from tierwise_core.agents import edits, words
 from tierwise_core.agents.actions import Action, first_line
-from tierwise_core.agents.calls import exchanges
+from tierwise_core.agents.calls import Exchange, exchanges
 from tierwise_core.agents.claims import Key
 from tierwise_core.agents.endings import REFUSED
 from tierwise_core.agents.envelopes import bare
 from tierwise_core.agents.records import Record
 from tierwise_core.agents.text_calls import call_in
 from tierwise_core.common.exact_json import object_in
-from tierwise_core.common.transcript import Media, Opaque, Step, Text, message_id, strings
+from tierwise_core.common.transcript import Media, MessageInfo, Opaque, Part, Step, Text, message_id, strings
 from tierwise_core.conversation.history import History
 from tierwise_core.tiers import excerpts
 from tierwise_core.tiers.ladder import BRIEF_DIGEST, LADDER
@@ -30,12 +32,9 @@ _ERROR_CHARS = 100
 _LINE_CHARS = 300
 _SHORT_FOLDER_CHARS = 12
 _BACKTICKS = re.compile("`{3,}")
-_SPEAKERS = {
-    "typed": "the user said",
-    "paste": "the user said",
-    "plan": "the user said",
-    "skill": "instructions were loaded",
-    "report": "a sub-agent reported",
+_LEFT_OUT = {
+    "skill": "instructions were loaded; left out here",
+    "report": "a sub-agent reported; left out here",
 }
 
 
@@ -72,99 +71,163 @@ def step_lines(
     kept: Set[Key] = frozenset(),
 ) -> list[Line]:
     """Logs one step. Each text in it keeps up to `prose_chars` characters."""
-    own = _prose_lines(history, step.start, record, prose_chars, readable)
-    later = []
+    prose = _Prose(history, record, prose_chars, readable)
+    lines = list(prose.lines(step.start))
+    lines += _action_lines(history, step, record.actions, kept)
     for index in range(step.start + 1, step.end):
-        later += _prose_lines(history, index, record, prose_chars, readable)
-    return [*own, *_action_lines(history, step, record.actions, kept), *later]
+        lines += prose.lines(index)
+    return lines
 
 
 def joined(lines: Iterable[Line], paths: Paths | None = None) -> list[str]:
     """Writes lines out. Neighbours that say the same, such as edits of one file, share a line."""
     paths = paths or Paths()
     written = []
-    for _, group in groupby(lines, lambda line: line.text):
+    for _, group in groupby(lines, attrgetter("text")):
         run = list(group)
-        ids = " ".join(dict.fromkeys(line.id for line in run))
-        written.append(f"{ids} {paths.shortened(run[0])}")
+        ids = dict.fromkeys(line.id for line in run)
+        text = paths.shortened(run[0])
+        written.append(" ".join([*ids, text]))
     return written
 
 
 def changed_files(records: Iterable[Record]) -> list[str]:
     """Lists the files that these steps changed, by folder."""
-    paths = {path for record in records for action in record.actions if action.changes_files for path in action.paths}
-    folders: dict[str, list[str]] = {}
+    paths: set[str] = set()
+    for record in records:
+        for action in record.actions:
+            if action.changes_files:
+                paths.update(action.paths)
+
+    folders: dict[str, list[str]] = defaultdict(list)
     for path in sorted(paths):
         folder, slash, name = path.rpartition("/")
-        folders.setdefault(folder + slash, []).append(name)
+        folders[folder + slash].append(name)
 
-    lines = []
+    lines: list[str] = []
     for folder, names in folders.items():
-        start = f"You changed, in {folder}: " if folder else "You changed: "
-        lines.append(start + names[0])
-        for name in names[1:]:
-            if len(lines[-1]) + len(name) > _LINE_CHARS:
-                lines.append(start + name)
-            else:
-                lines[-1] += f", {name}"
+        lines += _changed_in(folder, names)
     return lines
 
 
-def _prose_lines(history: History, index: int, record: Record, chars: int, readable: bool) -> list[Line]:
-    name = message_id(index)
-    message = history.info[index]
-    lines = []
-    for part in history.parts(index):
+def _changed_in(folder: str, names: list[str]) -> Iterator[str]:
+    start = "You changed: "
+    if folder:
+        start = f"You changed, in {folder}: "
+    line = start + names[0]
+    for name in names[1:]:
+        if len(line) + len(name) > _LINE_CHARS:
+            yield line
+            line = start + name
+        else:
+            line += f", {name}"
+    yield line
+
+
+class _Prose(NamedTuple):
+    """Logs what was said in a step."""
+
+    history: History
+    record: Record
+    chars: int
+    readable: bool
+
+    def lines(self, index: int) -> Iterator[Line]:
+        name = message_id(index)
+        for part in self.history.parts(index):
+            text = self._logged(index, part)
+            if text:
+                yield Line(name, text)
+
+    def _logged(self, index: int, part: Part) -> str:
         if isinstance(part, Media | Opaque):
-            lines.append(Line(name, f"held {part.kind}"))
-        elif isinstance(part, Text) and part.text.strip() and chars:
-            if message.role == "assistant":
-                said = call_in(part.text).prose if record.actions and message.acts_in_text else part.text
-                lines += _said(name, "you said", said, chars if record.is_answer else 3 * chars, readable)
-            elif (kind := words.kind_of(part.text)) in ("typed", "paste", "plan"):
-                lines += _said(name, _SPEAKERS[kind], part.text, 2 * chars, readable)
-            elif kind in _SPEAKERS:
-                lines.append(Line(name, f"{_SPEAKERS[kind]}; left out here"))
-    return lines
+            return f"held {part.kind}"
+        if not isinstance(part, Text):
+            return ""
+        if not self.chars or not part.text.strip():
+            return ""
+        message = self.history.info[index]
+        placeholder = Placeholder(message_id(index), self.readable)
+        if message.role == "assistant":
+            return self._models(part.text, message, placeholder)
+        return self._in_users_name(part.text, placeholder)
+
+    def _models(self, text: str, message: MessageInfo, placeholder: Placeholder) -> str:
+        """What the model says beside a call gets more room than an answer, since it gives its reasons there."""
+        if self.record.is_answer:
+            return _said("you said", text, self.chars, placeholder)
+        if self.record.actions and message.acts_in_text:
+            text = call_in(text).prose
+        return _said("you said", text, 3 * self.chars, placeholder)
+
+    def _in_users_name(self, text: str, placeholder: Placeholder) -> str:
+        kind = words.kind_of(text)
+        if kind in words.USERS_OWN:
+            return _said("the user said", text, 2 * self.chars, placeholder)
+        return _LEFT_OUT.get(kind, "")
 
 
-def _said(name: str, speaker: str, text: str, chars: int, readable: bool) -> list[Line]:
+def _said(speaker: str, text: str, chars: int, placeholder: Placeholder) -> str:
     text = text.strip()
-    if chars <= LADDER[BRIEF_DIGEST].prose_chars and len(text) > chars:
-        return [Line(name, f"{speaker}: {_first_and_last_line(text, chars)}")]
-    short = excerpts.head_and_tail(text, chars, Placeholder(name, readable))
+    is_brief = chars <= LADDER[BRIEF_DIGEST].prose_chars
+    if is_brief and len(text) > chars:
+        return f"{speaker}: {_first_and_last_line(text, chars)}"
+    short = excerpts.head_and_tail(text, chars, placeholder)
     if not short:
-        return []
+        return ""
     if "\n" not in short:
-        return [Line(name, f"{speaker}: {short}")]
-    return [Line(name, f"{speaker}:\n{_fenced(short)}")]
+        return f"{speaker}: {short}"
+    return f"{speaker}:\n{_fenced(short)}"
 
 
 def _first_and_last_line(text: str, chars: int) -> str:
-    """An answer opens with its finding, and ends in what comes next."""
-    lines = [line for line in text.split("\n") if any(map(str.isalpha, line))] or [text]
-    first = first_line(lines[0], chars // 2).removesuffix("…")
-    last = first_line(lines[-1], chars // 3) if len(lines) > 1 else ""
-    return f"{first} […] {last}".rstrip()
+    """Keeps the two ends of an answer, since it opens with its finding and ends in what comes next."""
+    lines = _lines_with_words(text) or [text]
+    first = first_line(lines[0], chars // 2)
+    shown = first.removesuffix("…") + " […]"
+    if len(lines) == 1:
+        return shown
+    last = first_line(lines[-1], chars // 3)
+    return f"{shown} {last}".rstrip()
+
+
+def _lines_with_words(text: str) -> list[str]:
+    lines = []
+    for line in text.split("\n"):
+        if any(map(str.isalpha, line)):
+            lines.append(line)
+    return lines
 
 
 def _action_lines(history: History, step: Step, actions: Sequence[Action], kept: Set[Key]) -> Iterator[Line]:
     name = message_id(step.start)
-    needs_originals = kept or any(action.ending.failed for action in actions)
-    originals = exchanges(history, step) if needs_originals else []
+    originals = []
+    has_failure = any(action.ending.failed for action in actions)
+    if kept or has_failure:  # otherwise the record is enough, and nothing need be parsed
+        originals = exchanges(history, step)
     for number, action in enumerate(actions):
         if action.written_tokens and ("written", action.id) in kept:
-            for path, text in edits.written(originals[number].arguments, action.paths):
-                yield Line(name, f"{action.name} {path}, where you wrote:\n{_fenced(text)}", (path,))
+            yield from _written_lines(name, action, originals[number])
             continue
-        text = f"{action.name} {action.subject}".rstrip()
-        if action.ending.text:
-            text += f" → {action.ending.text}"
+        text = _called(action)
         if action.ending.failed and action.ending != REFUSED:
-            text += _quoted_error(originals[number].result or "")
+            text += _quoted_error(originals[number])
         elif action.check_failed:
             text += ", with errors in its output"
         yield Line(name, text, action.paths)
+
+
+def _called(action: Action) -> str:
+    text = f"{action.name} {action.subject}".rstrip()
+    if action.ending.text:
+        text += f" → {action.ending.text}"
+    return text
+
+
+def _written_lines(name: str, action: Action, exchange: Exchange) -> Iterator[Line]:
+    for path, text in edits.written(exchange.arguments, action.paths):
+        heading = f"{action.name} {path}, where you wrote:\n"
+        yield Line(name, heading + _fenced(text), (path,))
 
 
 def _fenced(text: str) -> str:
@@ -174,13 +237,16 @@ def _fenced(text: str) -> str:
     return f"{fence}\n{text}\n{fence}"
 
 
-def _quoted_error(result: str) -> str:
+def _quoted_error(exchange: Exchange) -> str:
     """Quotes the line of a failure's output that says most."""
-    output = bare(result)
+    output = bare(exchange.result or "")
     if output.startswith("{"):
-        output = "\n".join(strings(object_in(output))) or output
-    lines = [line for line in output.split("\n") if any(map(str.isalpha, line)) and not excerpts.is_frame(line)]
+        values = strings(object_in(output))
+        output = "\n".join(values) or output
+    lines = list(filterfalse(excerpts.is_frame, _lines_with_words(output)))
     if not lines:
         return ""
-    telling = excerpts.error_lines("\n".join(lines), 1) or lines[-1:]
-    return ": " + json.dumps(first_line(telling[0], _ERROR_CHARS), ensure_ascii=False)
+    errors = excerpts.error_lines("\n".join(lines), limit=1)
+    telling = errors[0] if errors else lines[-1]
+    quoted = first_line(telling, _ERROR_CHARS)
+    return ": " + json.dumps(quoted, ensure_ascii=False)

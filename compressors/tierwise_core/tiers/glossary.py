@@ -11,7 +11,6 @@ from tierwise_core.agents.names import names_in, names_in_preamble, names_of
 from tierwise_core.conversation.history import History
 
 SEEN_WEIGHT = 0.3
-FIRST_SIGHT_WEIGHT = 0.12  # a name that was seen only once is seldom used
 HALF_WEIGHT_AGE = 30  # messages
 _SEPARATOR_CHARS = 4
 _CHARS_PER_TOKEN = 3.5
@@ -28,7 +27,7 @@ def glossary(history: History, visible: str, tokens: int, left_out: Container[in
 
     chars = int(tokens * _CHARS_PER_TOKEN)
     chosen: set[str] = set()
-    for name in sorted(scores, key=lambda name: -scores[name] / (len(name) + _SEPARATOR_CHARS)):
+    for name in _best_first(scores):
         if name in shown or name in visible:
             continue
         chars -= len(name) + 1
@@ -44,19 +43,29 @@ def glossary(history: History, visible: str, tokens: int, left_out: Container[in
     return sorted(chosen)
 
 
+def _best_first(scores: dict[str, float]) -> list[str]:
+    def worth(name: str) -> float:
+        chars = len(name) + _SEPARATOR_CHARS
+        return scores[name] / chars
+
+    return sorted(scores, key=worth, reverse=True)
+
+
 def _scores(history: History, left_out: Container[int]) -> dict[str, float]:
     scores: dict[str, float] = defaultdict(float)
-    indexes = range(history.compaction_start, len(history))[-_MESSAGES_CONSIDERED:]
-    for age, index in enumerate(reversed(indexes)):
+    indexes = range(history.compaction_start, len(history))
+    considered = indexes[-_MESSAGES_CONSIDERED:]
+    for age, index in enumerate(reversed(considered)):
         is_recent = history.tokens(index + 1) < _SEEN_TOKENS_CONSIDERED
-        if index in left_out or not (is_recent or history.info[index].role == "assistant"):
+        is_answer = history.info[index].role == "assistant"
+        if index in left_out or not (is_recent or is_answer):
             continue
         names = names_of(history, index)
         weight = 1 / (age + HALF_WEIGHT_AGE)
         for name in names.used.split():
             scores[name] += weight
         for name in names.seen.split():
-            scores[name] += weight * (SEEN_WEIGHT if name in scores else FIRST_SIGHT_WEIGHT)
+            scores[name] += weight * SEEN_WEIGHT
     return scores
 
 
@@ -66,7 +75,9 @@ def _pieces(name: str) -> list[str]:
         return []
     pieces = []
     cut = -1
-    for segment in name.replace("/", ".").split(".")[:-1]:
+    segments = name.replace("/", ".").split(".")
+    for segment in segments[:-1]:
         cut += len(segment) + 1
-        pieces += [name[:cut], name[cut + 1 :]]
+        pieces.append(name[:cut])
+        pieces.append(name[cut + 1 :])
     return pieces

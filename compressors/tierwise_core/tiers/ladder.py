@@ -37,3 +37,15 @@ ARGUMENT_STUBS = 5
 DIGEST = 6
 BRIEF_DIGEST = 7
 SUMMARY = 8
+
+
+def shape_at(tier: int) -> Tier:
+    """Returns the limits for a step that keeps its shape, as one in the working state does even beyond tier 5."""
+    return LADDER[min(tier, ARGUMENT_STUBS)]
+
+
+def paste_chars(tier: int) -> int:
+    """Returns how much stays of a long text in the user's name, in a step that keeps its shape."""
+    if tier <= DIGEST:
+        return LADDER[DIGEST].prose_chars
+    return LADDER[BRIEF_DIGEST].prose_chars

@@ -1,14 +1,14 @@
 """Takes out of a result what carries nothing: envelopes, padding, colour codes and repeated lines."""
 
 import re
-from itertools import groupby, takewhile
+from itertools import groupby
 
 from tierwise_core.agents.actions import Action
 from tierwise_core.agents.envelopes import unwrapped
 from tierwise_core.tiers.placeholders import Placeholder
 
 _PADDING = re.compile(r"^ +(?=\d+[\t→])", re.MULTILINE)
-_NUMBERED = re.compile(r" *(\d{1,9})[\t→](.*)", re.DOTALL)
+_NUMBERED = re.compile(r" *(?P<number>\d{1,9})[\t→](?P<text>.*)", re.DOTALL)
 _FEWEST_NUMBERED = 20
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _FEWEST_REPEATS = 5
@@ -22,36 +22,53 @@ def lean(text: str, action: Action, placeholder: Placeholder) -> str:
     state, command, output = unwrapped(text)
     if action.role != "read":
         output = _COLOUR.sub("", output)
-        output = _without_repeats(_OUTDATED_REMARK.sub("", output), placeholder)
+        output = _OUTDATED_REMARK.sub("", output)
+        output = _without_repeats(output, placeholder)
     elif action.line_numbers == "unasked":
         output = _without_numbers(output, placeholder)
     elif action.line_numbers == "wanted":
         output = _PADDING.sub("", output)
 
-    lines = [state, output] if state else [output]
+    if state:
+        output = f"{state}\n{output}"
     if command and action.role == "poll":  # its call names only a session
-        lines.insert(0, f"Command: {command}")
-    return "\n".join(lines)
+        output = f"Command: {command}\n{output}"
+    return output
 
 
 def _without_numbers(text: str, placeholder: Placeholder) -> str:
     """Takes the numbers off a file's lines, which go out of date with the first edit, and gives their range once."""
     lines = text.split("\n")
-    numbered = list(takewhile(bool, map(_NUMBERED.fullmatch, lines)))
-    numbers = [int(found[1]) for found in numbered if found]
-    if len(numbers) < _FEWEST_NUMBERED or numbers[-1] - numbers[0] != len(numbers) - 1:
-        return _PADDING.sub("", text) if numbers else text
-    heading = placeholder(f"lines {numbers[0]}-{numbers[-1]}, whole, without their numbers")
-    plain = [found[2] for found in numbered if found]
-    return "\n".join([heading, *plain, *lines[len(numbers) :]])
+    numbers = []
+    plain = []
+    for line in lines:
+        found = _NUMBERED.fullmatch(line)
+        if not found:
+            break
+        numbers.append(int(found["number"]))
+        plain.append(found["text"])
+    if not numbers:
+        return text
+
+    first = numbers[0]
+    last = numbers[-1]
+    count = len(numbers)
+    has_gaps = last - first + 1 != count
+    if has_gaps or count < _FEWEST_NUMBERED:
+        return _PADDING.sub("", text)
+    heading = placeholder(f"lines {first}-{last}, whole, without their numbers")
+    rest = lines[count:]
+    return "\n".join([heading, *plain, *rest])
 
 
 def _without_repeats(text: str, placeholder: Placeholder) -> str:
     lines = []
-    for line, run in groupby(text.split("\n")):
-        times = sum(1 for _ in run)
-        if times >= _FEWEST_REPEATS and times * len(line) >= _SHORTEST_RUN_CHARS:
-            lines += [line, placeholder(f"that line {times - 1} times more")]
-        else:
-            lines += [line] * times
+    for line, group in groupby(text.split("\n")):
+        run = list(group)
+        times = len(run)
+        chars = times * len(line)
+        if times >= _FEWEST_REPEATS and chars >= _SHORTEST_RUN_CHARS:
+            mark = placeholder(f"that line {times - 1} times more")
+            run = [line, mark]
+        lines += run
     return "\n".join(lines)

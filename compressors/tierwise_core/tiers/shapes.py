@@ -7,15 +7,16 @@ from collections.abc import Set
 from typing import NamedTuple
 
 from tierwise_core.agents import words
-from tierwise_core.agents.actions import Action
-from tierwise_core.agents.claims import ERRORS_TOKENS, Key
+from tierwise_core.agents.actions import FILE_ROLES, Action
+from tierwise_core.agents.claims import ERRORS_TOKENS, Key, What, keeps_call
+from tierwise_core.agents.endings import Ending
 from tierwise_core.agents.envelopes import unwrapped
 from tierwise_core.agents.records import Record
 from tierwise_core.apis.requests import Edits
 from tierwise_core.common.exact_json import BadJson, dumps, loads
 from tierwise_core.common.transcript import Call, Media, Part, Result, Text
 from tierwise_core.tiers import excerpts
-from tierwise_core.tiers.ladder import ALL, ARGUMENT_STUBS, DIGEST, LADDER, NO_THINKING
+from tierwise_core.tiers.ladder import ALL, NO_THINKING, Tier, paste_chars, shape_at
 from tierwise_core.tiers.lean import lean
 from tierwise_core.tiers.placeholders import Placeholder, size_of
 
@@ -38,49 +39,77 @@ class Shaping(NamedTuple):
         edits = []
         for part in parts:
             text = self._shortened(part, is_answer, placeholder)
-            if text is not None and (isinstance(part, Media) or len(text) < len(part.text)):
+            if text is None:
+                continue
+            if isinstance(part, Media) or len(text) < len(part.text):
                 edits.append((part, text))
         return edits
 
+    @property
+    def _rung(self) -> Tier:
+        return shape_at(self.tier)
+
+    def _keeps(self, what: What, call_id: str = "") -> bool:
+        return (what, call_id) in self.kept
+
     def _shortened(self, part: Part, is_answer: bool, placeholder: Placeholder) -> str | None:
-        if self.tier == NO_THINKING and not isinstance(part, Result):
+        if isinstance(part, Result):
+            return self._result(part, placeholder)
+        if self.tier == NO_THINKING:
             return None
-        if isinstance(part, Media) and ("media", "") not in self.kept:
+        if isinstance(part, Media) and not self._keeps("media"):
             return placeholder(f"{part.kind} left out")
         if isinstance(part, Text) and not is_answer:
             return self._in_users_name(part.text, placeholder)
-        rung = LADDER[min(self.tier, ARGUMENT_STUBS)]
-        if isinstance(part, Call) and not self.kept & {("call", part.id), ("written", part.id)}:
-            return _arguments(part, rung.argument_chars, placeholder)
-        if isinstance(part, Result):
-            return self._result(part, rung.result_chars, placeholder)
+        if isinstance(part, Call) and not keeps_call(self.kept, part.id):
+            return _arguments(part, self._rung.argument_chars, placeholder)
         return None
 
     def _in_users_name(self, text: str, placeholder: Placeholder) -> str:
         kind = words.kind_of(text)
-        if (kind, "") in self.kept or kind == "typed":
+        if kind == "typed" or self._keeps(kind):
             return text
         if kind == "aside":
             return excerpts.preview(text, _ASIDE_CHARS, placeholder)
-        chars = LADDER[DIGEST if self.tier <= DIGEST else DIGEST + 1].prose_chars
-        return excerpts.head_and_tail(text, chars, placeholder)
+        return excerpts.head_and_tail(text, paste_chars(self.tier), placeholder)
 
-    def _result(self, result: Result, chars: int, placeholder: Placeholder) -> str:
-        actions = [action for action in self.record.actions if action.id == result.call_id]
-        if len(actions) != 1:  # its call is of a kind that we never edit, or shares its id
-            if ("result", result.call_id) in self.kept:
+    def _result(self, result: Result, placeholder: Placeholder) -> str:
+        chars = self._rung.result_chars
+        is_kept = self._keeps("result", result.call_id)
+        action = self._action(result.call_id)
+        if action is None:
+            if is_kept:
                 return result.text
-            return excerpts.excerpt(result.text, max(chars, _FAILURE_CHARS), placeholder)
-        [action] = actions
+            chars = max(chars, _FAILURE_CHARS)
+            return excerpts.excerpt(result.text, chars, placeholder)
+
         text = lean(result.text, action, placeholder)
-        if chars == ALL or ("result", action.id) in self.kept:
+        if is_kept or chars == ALL:
             return text
-        if ("errors", action.id) in self.kept:
-            short = excerpts.head_and_tail(text, _ERRORS_CHARS // 2, placeholder, errors=_ERRORS_CHARS // 2)
+        if self._keeps("errors", action.id):
+            half = _ERRORS_CHARS // 2
+            short = excerpts.head_and_tail(text, half, placeholder, errors=half)
         else:
             short = _short_result(text, result.text, action, chars, placeholder)
-        riders = words.riders(text) if ("riders", action.id) in self.kept else []
-        return "\n\n".join([short, *(rider for rider in riders if rider not in short)])
+        if self._keeps("riders", action.id):
+            return _with_riders(short, text)
+        return short
+
+    def _action(self, call_id: str) -> Action | None:
+        """Finds a result's action. There is none if its call is of a kind that we never edit, or shares its id."""
+        found = []
+        for action in self.record.actions:
+            if action.id == call_id:
+                found.append(action)
+        return found[0] if len(found) == 1 else None
+
+
+def _with_riders(short: str, whole: str) -> str:
+    texts = [short]
+    for rider in words.riders(whole):
+        if rider not in short:
+            texts.append(rider)
+    return "\n\n".join(texts)
 
 
 def _short_result(text: str, original: str, action: Action, chars: int, placeholder: Placeholder) -> str:
@@ -88,27 +117,38 @@ def _short_result(text: str, original: str, action: Action, chars: int, placehol
         return text
     ending = action.ending
     if ending.failed:
-        chars = max(chars, _FAILURE_CHARS)
-    elif action.role in ("read", "edit", "write"):  # the two ends of a file are of no use, nor is the echo of an edit
-        chars = 0
-    if chars:
-        short = excerpts.excerpt(text, chars, placeholder)
-        may_hide_ending = ending.failed and short != text and text.startswith("{")
-        return f"{placeholder(ending.text)}\n{short}" if may_hide_ending else short
-    size = f"{size_of(unwrapped(original).output)} left out"
-    return placeholder(f"{ending.text}; {size}" if ending.text else size)
+        return _short_failure(text, ending, chars, placeholder)
+    if chars and action.role not in FILE_ROLES:  # the two ends of a file are of no use, nor is the echo of an edit
+        return excerpts.excerpt(text, chars, placeholder)
+    output = unwrapped(original).output
+    stub = f"{size_of(output)} left out"
+    if ending.text:
+        stub = f"{ending.text}; {stub}"
+    return placeholder(stub)
+
+
+def _short_failure(text: str, ending: Ending, chars: int, placeholder: Placeholder) -> str:
+    chars = max(chars, _FAILURE_CHARS)
+    short = excerpts.excerpt(text, chars, placeholder)
+    if short == text or not text.startswith("{"):
+        return short
+    mark = placeholder(ending.text)  # an outline of JSON may lack the field that said so
+    return f"{mark}\n{short}"
 
 
 def _arguments(call: Call, chars: int, placeholder: Placeholder) -> str:
     """Shortens a call's arguments. JSON stays valid, since some servers parse past calls."""
-    if chars == ALL or len(call.text) <= chars:
-        return call.text
+    text = call.text
+    if len(text) <= chars:
+        return text
     if call.free_text:
-        return excerpts.head_and_tail(call.text, 2 * chars, placeholder)
+        return excerpts.head_and_tail(text, 2 * chars, placeholder)
     try:
-        value = loads(call.text)
+        value = loads(text)
     except BadJson:  # the provider took it as it is
-        preview = excerpts.preview(call.text, chars, placeholder)
+        preview = excerpts.preview(text, chars, placeholder)
         return dumps({"arguments": preview}).decode()
     short = excerpts.shorten_values(value, chars, placeholder, _ARRAY_ITEMS)
-    return call.text if short == value else dumps(short).decode()
+    if short == value:
+        return text
+    return dumps(short).decode()

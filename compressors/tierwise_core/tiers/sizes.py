@@ -2,11 +2,12 @@
 
 from collections.abc import Set
 
-from tierwise_core.agents.actions import Action
-from tierwise_core.agents.claims import ERRORS_TOKENS, Key
+from tierwise_core.agents.actions import FILE_ROLES, Action
+from tierwise_core.agents.claims import ERRORS_TOKENS, Key, keeps_call
 from tierwise_core.agents.records import Record
+from tierwise_core.agents.words import Kind
 from tierwise_core.common.counting import FRAMING_TOKENS
-from tierwise_core.tiers.ladder import ARGUMENT_STUBS, DIGEST, LADDER, SUMMARY
+from tierwise_core.tiers.ladder import LADDER, SUMMARY, paste_chars, shape_at
 
 _CHARS_PER_TOKEN = 3.5
 _STUB_TOKENS = 25
@@ -14,35 +15,44 @@ _LINE_TOKENS = 7  # of a line in a digest, besides its subject or its prose
 
 
 def in_own_shape(record: Record, tier: int, kept: Set[Key]) -> int:
-    rung = LADDER[min(tier, ARGUMENT_STUBS)]
+    """Guesses the size of a step that keeps its messages."""
+    rung = shape_at(tier)
     tokens = FRAMING_TOKENS + record.said_tokens + record.opaque_tokens
     for kind, size in record.words.items():
-        is_whole = kind == "typed" or (kind, "") in kept
-        most = _STUB_TOKENS if kind in ("aside", "media") else _tokens(LADDER[max(DIGEST, min(tier, 7))].prose_chars)
-        tokens += size if is_whole else min(size, most)
+        tokens += _words(kind, size, tier, kept)
     for action in record.actions:
-        tokens += 2 * FRAMING_TOKENS + _result(action, rung.result_chars, kept)
-        if kept & {("call", action.id), ("written", action.id)}:
-            tokens += action.call_tokens
-        else:
-            tokens += min(action.call_tokens, 2 * (_tokens(rung.argument_chars) + _STUB_TOKENS))
+        tokens += 2 * FRAMING_TOKENS
+        tokens += _call(action, rung.argument_chars, kept)
+        tokens += _result(action, rung.result_chars, kept)
     return tokens
 
 
 def in_digest(record: Record, tier: int, kept: Set[Key] = frozenset()) -> int:
-    tokens = sum(action.written_tokens for action in record.actions if ("written", action.id) in kept)
+    """Guesses the size of a step's lines in a digest."""
+    tokens = 0
+    for action in record.actions:
+        if ("written", action.id) in kept:
+            tokens += action.written_tokens
     if tier == SUMMARY:
         return tokens
-    most = _tokens(LADDER[tier].prose_chars)
-    if record.said_tokens:
-        tokens += _LINE_TOKENS + min(record.said_tokens, most * 2 // 3 if record.is_answer else 3 * most)
-    if record.words:
-        tokens += _LINE_TOKENS + min(record.typed_tokens, 2 * most + _STUB_TOKENS)
-    for action in record.actions:
-        tokens += _LINE_TOKENS + _tokens(len(action.subject)) // (2 if action.paths else 1)
-        if action.ending.failed:
-            tokens += _STUB_TOKENS
-    return tokens
+    tokens += _prose_lines(record, tier)
+    return tokens + sum(map(_action_line, record.actions))
+
+
+def _words(kind: Kind, size: int, tier: int, kept: Set[Key]) -> int:
+    if kind == "typed" or (kind, "") in kept:
+        return size
+    if kind in ("aside", "media"):
+        return min(size, _STUB_TOKENS)
+    most = _tokens(paste_chars(tier))
+    return min(size, most)
+
+
+def _call(action: Action, chars: int, kept: Set[Key]) -> int:
+    if keeps_call(kept, action.id):
+        return action.call_tokens
+    one_value = _tokens(chars) + _STUB_TOKENS
+    return min(action.call_tokens, 2 * one_value)
 
 
 def _result(action: Action, chars: int, kept: Set[Key]) -> int:
@@ -51,10 +61,34 @@ def _result(action: Action, chars: int, kept: Set[Key]) -> int:
     most = _STUB_TOKENS
     if ("errors", action.id) in kept:
         most = ERRORS_TOKENS
-    elif action.role not in ("read", "edit", "write"):
+    elif action.role not in FILE_ROLES:
         most += _tokens(chars)
-    riders = action.rider_tokens if ("riders", action.id) in kept else 0
-    return min(action.result_tokens, most + riders)
+    if ("riders", action.id) in kept:
+        most += action.rider_tokens
+    return min(action.result_tokens, most)
+
+
+def _prose_lines(record: Record, tier: int) -> int:
+    unit = _tokens(LADDER[tier].prose_chars)
+    tokens = 0
+    if record.said_tokens:
+        most = 3 * unit
+        if record.is_answer:
+            most = unit * 2 // 3
+        tokens += _LINE_TOKENS + min(record.said_tokens, most)
+    if record.words:
+        most = 2 * unit + _STUB_TOKENS
+        tokens += _LINE_TOKENS + min(record.typed_tokens, most)
+    return tokens
+
+
+def _action_line(action: Action) -> int:
+    tokens = _tokens(len(action.subject))
+    if action.paths:  # a path is written in full only once
+        tokens //= 2
+    if action.ending.failed:
+        tokens += _STUB_TOKENS
+    return _LINE_TOKENS + tokens
 
 
 def _tokens(chars: int) -> int:

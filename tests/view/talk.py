@@ -22,6 +22,7 @@ from tierwise_core.planner.advance import advance
 from tierwise_core.planner.inputs import Inputs
 
 READER = Reader(rough_tokens)
+TASK = "Move the tide tables to the new format."
 SUMMARY = "The agent built many targets, and all of them are done."
 DAY = 86_400
 
@@ -78,7 +79,7 @@ def _readable(part):
 class Talk:
     """An agent with tool calls. Nothing is planned until `send`."""
 
-    def __init__(self, api="chat", task="Move the tide tables to the new format.", budget=24_000):
+    def __init__(self, api="chat", task=TASK, budget=24_000):
         self.api = api
         self.wire = WIRES[api]
         self.policy = Policy(budget=budget, profile=profile_for(self.wire.model, "known", {}))
@@ -88,6 +89,8 @@ class Talk:
         self.summary = None
         self.now = 0
         self.user(task)
+        if task == TASK:  # the first step may keep its shape for the order of roles, so no scene should rest on it
+            self.run("pwd", "/work")
 
     def user(self, *texts):
         kind = "input_text" if self.api == "responses" else "text"

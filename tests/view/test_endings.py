@@ -31,7 +31,7 @@ COMMANDS = {
 def ending_after(talk, subject):
     """What follows the arrow in the one line of the log that has the subject."""
     log = talk.work().text.split("\n")
-    [line] = [line for line in log if line.startswith("m2 ") and subject in line]
+    [line] = [line for line in log if line.startswith("m4 ") and subject in line]
     return line.partition(" → ")[2].partition(":")[0]
 
 

@@ -46,7 +46,7 @@ def test_a_file_that_is_long_out_of_play_leaves_a_line():
     talk.use(READS["pi"])
     prompt = talk.work(100)
     assert "start of file tide" not in prompt
-    assert "m2 read src/tide.py" in prompt
+    assert "m4 read src/tide.py" in prompt
 
 
 def test_clines_copy_stays_with_its_edit():

@@ -149,7 +149,7 @@ def test_a_failing_check_stays_until_it_is_run_again():
 
 @each_api
 def test_a_plain_chat_keeps_its_rules_and_is_shown_only_real_answers(api):
-    talk = Talk(api, budget=8000)
+    talk = Talk(api, "Kerro vuorovedestä.", budget=8000)
     answers = [prose(f"answer {number}", 300) for number in range(60)]
     for number, answer in enumerate(answers):
         talk.say(answer)

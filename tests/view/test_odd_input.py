@@ -28,7 +28,7 @@ def test_an_argument_may_be_of_any_type(api, value):
         if api != "anthropic":
             talk.use(Use(name, value))
     prompt = talk.work(20)
-    assert "m2 Bash" in prompt
+    assert "m4 Bash" in prompt
     assert "Raw" not in prompt
 
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from tierwise.commands.replay.replaced import replaced_texts
 from tierwise.commands.replay.searching import Need, need_for_change, need_for_texts
-from tierwise_core.agents import endings, words
+from tierwise_core.agents import endings, envelopes, words
 from tierwise_core.agents.actions import Action, action_of
 from tierwise_core.agents.calls import Exchange, exchanges
 from tierwise_core.common.tool_roles import Vocabulary
@@ -168,5 +168,5 @@ class Needs:
 
 def _output(exchange: Exchange) -> str:
     """Returns what a tool gave back, without what its client put around that."""
-    output = endings.unwrapped(exchange.result or "").output
+    output = envelopes.unwrapped(exchange.result or "").output
     return output.partition(_CLIENTS_REMARK)[0]

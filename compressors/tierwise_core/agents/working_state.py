@@ -3,7 +3,7 @@
 Claims are granted in the order of `working_state`, so when the room runs out, those at its end give way first.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -64,13 +64,18 @@ def working_state(history: History, timeline: Sequence[Dated], room: Room) -> Wo
     granting.in_runs(map(files.read_again, touched), room.total)
     granting.each(lookups.fetched_again(timeline))
     granting.in_runs([files.in_hand(touched)], int(room.files * FILE_IN_HAND))
-    just_fetched = [[claim] for claim in lookups.just_fetched(timeline)]
-    in_play = [*map(files.just_read, touched), *map(files.being_edited, touched), *just_fetched]
-    granting.in_runs(in_play, room.files)
+    granting.in_runs(_in_play(timeline, touched), room.files)
     granting.in_runs(files.yet_to_edit(timeline, touched), int(room.files * NAMED_FILES))
     granting.in_runs([files.lately_written(touched)], int(room.files * WRITTEN_TEXT))
     granting.each(lookups.still_quoted(history, timeline), int(room.files * _QUOTED_RESULTS))
     return granting.state
+
+
+def _in_play(timeline: Sequence[Dated], touched: Sequence[files.File]) -> Iterator[list[Claim]]:
+    yield from map(files.just_read, touched)
+    yield from map(files.being_edited, touched)
+    for claim in lookups.just_fetched(timeline):
+        yield [claim]
 
 
 class _Granting:

@@ -16,7 +16,7 @@ from tierwise_core.common.transcript import is_observation
 from tierwise_core.planner import additions
 from tierwise_core.planner.decision import Reason
 from tierwise_core.planner.planning import Planning
-from tierwise_core.rewrite import assembling, summaries
+from tierwise_core.rewrite import assembling, insertions, summaries
 from tierwise_core.rewrite.boundaries import boundaries
 from tierwise_core.rewrite.grading import Grader
 from tierwise_core.tiers.ladder import SUMMARY
@@ -142,7 +142,7 @@ def _removed(planning: Planning, grader: Grader, start: int) -> int:
     old = view.tokens(history, start) - view.tokens(history, history.newest_start)
     pinned = history.info[start : history.newest_start]
     new = sum(message.tokens for message in pinned if message.role == "system")
-    new += sum(each.tokens for each in graded) + assembling.glossary_tokens(grader, start)
+    new += sum(each.tokens for each in graded) + insertions.glossary_tokens(grader, start)
     summary = grader.view.summary
     if summary and graded[0].tier == SUMMARY:
         new += len(summary.text) // 4

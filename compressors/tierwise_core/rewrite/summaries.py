@@ -71,16 +71,16 @@ def _uncovered_lines(renderer: Renderer, graded: Sequence[Graded], room: int) ->
 
     lines = []
     if left_out:
-        placeholder = _placeholder_for(renderer, graded[:left_out])
+        placeholder = placeholder_for(renderer, graded[:left_out])
         lines.append(placeholder(f"{left_out} steps left out, with no summary"))
     if logged:
-        placeholder = _placeholder_for(renderer, graded[left_out:])
+        placeholder = placeholder_for(renderer, graded[left_out:])
         lines.append(placeholder(digests.HEADING))
         lines += digests.joined(logged)
     return lines
 
 
-def _placeholder_for(renderer: Renderer, graded: Sequence[Graded]) -> Placeholder:
+def placeholder_for(renderer: Renderer, graded: Sequence[Graded]) -> Placeholder:
     """Returns the writer of marks that name these steps, from the first to the last."""
     start = graded[0].step.start
     end = graded[-1].step.end

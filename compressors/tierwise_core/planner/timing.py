@@ -35,6 +35,8 @@ class Horizon(NamedTuple):
 
 AT_NEW_TASK = Horizon(8, 1.2)
 IN_MID_TASK = Horizon(4, 0.35)
+FIRST_STAKE_SHARE = 0.05  # of what the conversation has cost so far
+SURE_REQUESTS = 2  # this one, and nearly always the next
 _MOST_PER_REQUEST_SO_FAR = 2  # a conversation that has only begun may well end soon
 
 
@@ -82,8 +84,9 @@ def verdict(planning: Planning, grader: Grader) -> Verdict | None:
     best_gain = 0.0
     for start in [*reversed(_cached_boundaries(planning)), opening_end]:
         removed = _removed(planning, grader, start)
-        gain = spared_per_token * removed - _price(planning, start, removed)
-        if removed >= worthwhile and gain > best_gain:
+        price = _price(planning, start, removed)
+        gain = spared_per_token * removed - price
+        if removed >= worthwhile and gain > best_gain and _is_affordable(planning, price, removed):
             best = Verdict("pays", start)
             best_gain = gain
     return best
@@ -122,6 +125,25 @@ def _horizon(planning: Planning, grader: Grader) -> float:
     return min(requests, _MOST_PER_REQUEST_SO_FAR * len(answers))
 
 
+def _is_affordable(planning: Planning, price: float, removed: int) -> bool:
+    """A conversation that ends just after its first rewrite has saved nothing to pay for it, so the stake is small."""
+    if planning.view.whole_from:
+        return True
+    history = planning.history
+    read_price = planning.policy.profile.cache_read
+    prompts = [
+        history.preamble.tokens + history.tokens(0, step.start) for step in history.steps if step.role == "assistant"
+    ]
+    spent = read_price * sum(prompts) + _write_price(planning) * (history.preamble.tokens + history.tokens())
+    stake = price - SURE_REQUESTS * read_price * removed
+    return stake <= FIRST_STAKE_SHARE * spent
+
+
+def _write_price(planning: Planning) -> float:
+    profile = planning.policy.profile
+    return profile.long_cache_write if planning.markers.long_life else profile.cache_write
+
+
 def _cached_boundaries(planning: Planning) -> list[int]:
     """Lists the boundaries up to which the provider still has the view in its cache."""
     view = planning.view
@@ -155,8 +177,7 @@ def _price(planning: Planning, start: int, removed: int) -> float:
     profile = planning.policy.profile
     written = planning.view.tokens(history, start) - removed - history.tokens(planning.state.length)
     written = max(0, written) + _uncached_before(planning, start)
-    write_price = profile.long_cache_write if planning.markers.long_life else profile.cache_write
-    return (write_price - profile.cache_read) * written
+    return (_write_price(planning) - profile.cache_read) * written
 
 
 def _uncached_before(planning: Planning, start: int) -> int:

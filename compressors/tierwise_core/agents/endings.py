@@ -38,6 +38,7 @@ _REFUSAL = re.compile(
 )
 # Two of the APIs have no flag for an error, and then only the first line says that an edit did nothing.
 _EDIT_MADE = re.compile(r"\bsuccess|has been (?:updated|edited)", re.IGNORECASE)
+_SURELY_MADE = re.compile(r"^Success\.|(?<!not )\b[Ss]uccessfully\b|has been (?:updated|edited)")
 _EDIT_NOT_MADE = re.compile(
     r"(?<!\S)(?:could not|couldn't|cannot|can't|unable to|failed|not found|not match|not exist|no such|no changes"
     r"|no replacement|denied|invalid|must read|modified since|multiple matches|found \d+ occurrences|blocked by|EACCES)"
@@ -76,6 +77,15 @@ def ending_of(result: str, is_error: bool, role: ToolRole) -> Ending:
     if role == "read":
         return _ending_of_read(output)
     return _ending_in(output, role)
+
+
+def confirms_edit(result: str) -> bool:
+    """Whether an edit's result opens by saying that it worked. That it names no failure is not enough."""
+    opening = bare(result)[:_EDGE_CHARS]
+    line = opening.lstrip().partition("\n")[0]
+    if _EDIT_NOT_MADE.search(line):
+        return False
+    return _SURELY_MADE.search(line) is not None
 
 
 def _as_failure(ending: Ending) -> Ending:

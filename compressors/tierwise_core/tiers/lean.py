@@ -56,7 +56,7 @@ def _without_numbers(text: str, placeholder: Placeholder) -> str:
     has_gaps = last - first + 1 != count
     if has_gaps or count < _FEWEST_NUMBERED:
         return _PADDING.sub("", text)
-    heading = placeholder(f"lines {first}-{last}, whole, without their numbers")
+    heading = placeholder(f"lines {first}-{last} follow, unnumbered")
     rest = lines[count:]
     return "\n".join([heading, *plain, *rest])
 

@@ -20,7 +20,7 @@ class Placeholder(NamedTuple):
 
 def size_of(text: str) -> str:
     """Says how long a text is: in lines, or in characters if it has few lines."""
-    lines = text.count("\n") + 1
+    lines = text.strip("\n").count("\n") + 1
     if lines > 2:
         return f"{lines} lines"
     return f"{len(text)} chars"

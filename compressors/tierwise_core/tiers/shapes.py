@@ -9,7 +9,7 @@ from typing import NamedTuple
 from tierwise_core.agents import words
 from tierwise_core.agents.actions import FILE_ROLES, Action
 from tierwise_core.agents.claims import ERRORS_TOKENS, Key, What, keeps_call
-from tierwise_core.agents.endings import Ending
+from tierwise_core.agents.endings import Ending, confirms_edit
 from tierwise_core.agents.envelopes import unwrapped
 from tierwise_core.agents.records import Record
 from tierwise_core.apis.requests import Edits
@@ -124,6 +124,8 @@ def _short_result(text: str, original: str, action: Action, chars: int, placehol
     stub = f"{size_of(output)} left out"
     if ending.text:
         stub = f"{ending.text}; {stub}"
+    elif action.changes_files and confirms_edit(output):
+        stub = f"it worked; {stub}"
     return placeholder(stub)
 
 

@@ -1,0 +1,55 @@
+"""What we write in place of a step can be read in only one way, and says what the model needs of it."""
+
+import pytest
+
+from tests.support.material import source_file
+from tests.view.talk import MiniSwe, Talk, Use
+from tierwise_core.agents.names import names_in
+from tierwise_core.recall import automatic
+from tierwise_core.tiers import digests
+from tierwise_core.tiers.ladder import BRIEF_DIGEST, LADDER
+from tierwise_core.tiers.placeholders import size_of
+
+CODE = source_file("tides", 300)
+EDIT = {"file_path": "/src/tides.py", "old_string": "ebb", "new_string": "flow"}
+
+
+def logged(talk):
+    """The lines of the log for the steps so far, without their ids."""
+    own = len(talk.items)
+    lines = []
+    for line in talk.work().text.split("\n"):
+        name, _, text = line.partition(" ")
+        if name[:1] == "m" and name[1:].isdigit() and int(name[1:]) <= own:
+            lines.append(text)
+    return lines
+
+
+@pytest.mark.parametrize(
+    ("opening", "has_worked"),
+    [
+        ("The file /src/tides.py has been updated.", True),
+        ("Successfully replaced text in /src/tides.py.", True),
+        ("The change was not successfully applied.", False),
+        ("Queued for review.", False),
+    ],
+)
+def test_the_stub_of_an_edit_says_that_it_worked_only_if_the_tool_did(opening, has_worked):
+    talk = Talk()
+    todos = Use("TodoWrite", {"todos": [{"content": "Move the tables", "status": "pending"}]})
+    talk.use(Use("Edit", EDIT, f"{opening}\n{CODE}"), todos)
+    stub = talk.work().results.split("\n")[0]
+    assert "left out" in stub
+    assert ("it worked" in stub) == has_worked
+
+
+def test_a_final_line_break_is_no_line():
+    assert size_of("one\ntwo\nthree\n") == "3 lines"
+
+
+def test_a_part_of_a_file_is_not_called_whole():
+    talk = Talk()
+    talk.work()
+    numbered = "\n".join(f"{number:6}→depth_{number} = 0" for number in range(40, 70))
+    talk.use(Use("Read", {"file_path": "/src/tides.py", "offset": 40, "limit": 30}, numbered))
+    assert "[tierwise: lines 40-69 follow, unnumbered;" in talk.work(steps=6)

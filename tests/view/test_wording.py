@@ -53,3 +53,38 @@ def test_a_part_of_a_file_is_not_called_whole():
     numbered = "\n".join(f"{number:6}→depth_{number} = 0" for number in range(40, 70))
     talk.use(Use("Read", {"file_path": "/src/tides.py", "offset": 40, "limit": 30}, numbered))
     assert "[tierwise: lines 40-69 follow, unnumbered;" in talk.work(steps=6)
+
+
+def test_a_folder_is_named_when_it_changes():
+    talk = Talk()
+    for command, folder in [("git pull", "/src/ebb"), ("git push", "/src/ebb"), ("git push", "/src/flow")]:
+        talk.use(Use("exec_command", {"cmd": command, "workdir": folder}))
+    talk.use(Use("exec_command", {"cmd": "git gc"}))
+    assert logged(talk) == [
+        "(now in /src/ebb) exec_command git pull",
+        "exec_command git push",
+        "(now in /src/flow) exec_command git push",
+        "(now in the default folder) exec_command git gc",
+    ]
+
+
+def test_a_long_change_of_folder_is_written_once_and_hides_no_command():
+    folder = "/home/marina" + "/deep" * 20 + "/tides"
+    talk = Talk()
+    talk.run(f"cd {folder} && git pull", "ok")
+    talk.run(f"cd {folder} && git push", "ok")
+    assert logged(talk) == [f"bash cd {folder} && git pull", "bash cd …/tides && git push"]
+
+
+def test_a_path_stays_whole_once_a_command_has_mentioned_a_namesake():
+    talk = Talk()
+    talk.run("head backends/database/mysql/base.py", CODE)
+    talk.run("grep zone backends/database/sqlite/base.py", "zone = 0")
+    talk.run("tail backends/database/mysql/base.py", CODE)
+    assert logged(talk)[-1] == "bash tail backends/database/mysql/base.py"
+
+
+def test_a_read_of_some_lines_is_not_logged_as_one_of_the_file():
+    talk = Talk()
+    talk.use(Use("Read", {"file_path": "/src/tides.py", "offset": 40}, CODE))
+    assert logged(talk) == ["Read /src/tides.py (part)"]

@@ -20,6 +20,7 @@ _SUBJECT_CHARS = 100
 _LONGEST_PATH = 1000
 _FENCE_TOKENS = 12
 _FINISHED = ("completed", "complete", "done", "cancelled", "canceled", "deleted", True)
+_FOLDER_ARGUMENTS = ("workdir", "cwd", "directory", "dir_path")
 _RANGE_ARGUMENT = re.compile(r"offset|limit|range|line|start|end|page", re.IGNORECASE)
 _FOLDERS = re.compile(r"\A/(?:[^/\s]+/){3,}(?=[^/\s]+/[^/\s]+\Z)")  # of a long path, but for its last
 _TASK_NUMBER = re.compile(r"#(\d+)")
@@ -47,6 +48,7 @@ class Action:
     rider_tokens: int  # of the instructions or the user's words that came with the result
     call_hash: bytes = b""
     paths: tuple[str, ...] = ()  # of the files that it reads or changes
+    folder: str | None = None  # that a command is told to run in; empty for the default, and None for other calls
     written_tokens: int = 0  # of the new text that an edit put in them
     is_whole_file: bool = False
     may_have_written: bool = False  # a command that writes to its files has failed, perhaps only after that
@@ -80,6 +82,7 @@ def action_of(exchange: Exchange, vocabulary: Vocabulary) -> Action:
         result_tokens=rough_tokens(output),
         output_hash=_hash(output),
         rider_tokens=sum(map(rough_tokens, riders)),
+        folder=_folder(meaning, exchange),
         todo_list=_todo_list(meaning, exchange),
     )
     if meaning.role in FILE_ROLES:
@@ -104,6 +107,16 @@ def _ending(meaning: ToolMeaning, exchange: Exchange) -> Ending:
     return endings.ending_of(exchange.result or "", exchange.is_error, role)
 
 
+def _folder(meaning: ToolMeaning, exchange: Exchange) -> str | None:
+    if meaning.role != "run":
+        return None
+    for name in _FOLDER_ARGUMENTS:
+        folder = exchange.arguments.get(name)
+        if isinstance(folder, str) and _is_path(folder):
+            return folder
+    return ""
+
+
 def _todo_list(meaning: ToolMeaning, exchange: Exchange) -> str:
     if meaning.role == "todo":
         return exchange.name
@@ -119,9 +132,12 @@ def _on_files(action: Action, meaning: ToolMeaning, arguments: Json) -> Action:
         if value and _RANGE_ARGUMENT.search(name):
             ranges[name] = value
     reads_whole = meaning.role == "read" and not ranges
+    subject = " ".join(paths) or action.subject
+    if meaning.role == "read" and ranges:
+        subject += " (part)"
     return replace(
         action,
-        subject=" ".join(paths) or action.subject,
+        subject=subject,
         paths=tuple(paths),
         call_hash=digest(dumps([paths, ranges], sort=True)),
         is_whole_file=reads_whole or meaning.role == "write",
@@ -217,7 +233,7 @@ def _command(meaning: ToolMeaning, exchange: Exchange) -> str:
 def _subject(meaning: ToolMeaning, exchange: Exchange) -> str:
     """Names what a call was about, by its command or by its first two arguments."""
     if meaning.role == "run":
-        return first_line(_command(meaning, exchange), _SUBJECT_CHARS)
+        return _start_of_command(_command(meaning, exchange))
     if meaning.role in ("todo", "plan"):
         return ""
     if not exchange.arguments:
@@ -230,6 +246,15 @@ def _subject(meaning: ToolMeaning, exchange: Exchange) -> str:
         second = _FOLDERS.sub("…/", _as_text(values[1]))
         subject += ", " + first_line(second, _SUBJECT_CHARS // 2)
     return subject
+
+
+def _start_of_command(command: str) -> str:
+    """A change of folder takes none of the room, or a long path would hide the command itself."""
+    folder, rest = shell.after_cd(command)
+    start = first_line(rest, _SUBJECT_CHARS)
+    if folder:
+        return f"cd {folder} && {start}"
+    return start
 
 
 def _is_telling(name: str, value: Any) -> bool:

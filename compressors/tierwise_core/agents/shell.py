@@ -19,6 +19,7 @@ _CHECK = re.compile(
     r" (?:test|vet|build|check|lint|clippy|typecheck|verify)|pytest|unittest|runtests|tox|mypy|pyright|ruff check"
     r"|jest|vitest|tsc|eslint|rspec|phpunit|ctest|golangci-lint)\b"
 )
+_CHANGE_OF_FOLDER = re.compile(r"\s*cd (?P<folder>[^\s;&|]{1,300}) && ")
 _SCANNED_CHARS = 2000  # a longer command is a script or a file's content
 _HEREDOC = re.compile(r"(?<!<)<<-? *['\"]?(?P<last_line>\w+)")
 
@@ -43,6 +44,14 @@ def effects(command: str) -> Effects:
         numbers_lines=_NUMBERING.search(own) is not None,
         changes=tuple(dict.fromkeys(changes)),
     )
+
+
+def after_cd(command: str) -> tuple[str, str]:
+    """Splits a command into the folder that it first changes to, if it does, and the rest."""
+    change = _CHANGE_OF_FOLDER.match(command)
+    if not change:
+        return "", command
+    return change["folder"], command[change.end() :]
 
 
 def only_prints(command: str) -> bool:

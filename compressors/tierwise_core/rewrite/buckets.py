@@ -28,6 +28,7 @@ def ladder(renderer: Renderer, grader: Grader, graded: Sequence[Graded]) -> list
         first = run[0]
         if not first.is_collapsed:
             buckets.append(_in_own_shape(renderer, first))
+            paths.pass_over(first.record.actions)
             continue
         if not _is_left_out(first):
             text = _digest(renderer, run, paths)

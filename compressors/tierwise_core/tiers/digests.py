@@ -12,7 +12,7 @@ from itertools import filterfalse, groupby
 from operator import attrgetter
 from typing import NamedTuple
 
-from tierwise_core.agents import edits, words
+from tierwise_core.agents import edits, shell, words
 from tierwise_core.agents.actions import Action, first_line
 from tierwise_core.agents.calls import Exchange, exchanges
 from tierwise_core.agents.claims import Key
@@ -31,6 +31,7 @@ HEADING = "log of earlier steps"
 _ERROR_CHARS = 100
 _LINE_CHARS = 300
 _SHORT_FOLDER_CHARS = 12
+_PATH = re.compile(r"(?<![\w./@~-])[\w.@~-]*/[\w./@~-]+")
 _BACKTICKS = re.compile("`{3,}")
 _LEFT_OUT = {
     "skill": "instructions were loaded; left out here",
@@ -42,24 +43,49 @@ class Line(NamedTuple):
     id: str
     text: str
     paths: tuple[str, ...] = ()  # that it names
+    folder: str | None = None  # of a command
 
 
 class Paths:
-    """Shortens a path to its file's name once it has been written in full, unless another file has that name."""
+    """Remembers the paths and the working folder that a log has named, so that it need not repeat them."""
 
     def __init__(self) -> None:
-        self._written: dict[str, set[str]] = {}
+        self._written: dict[str, set[str]] = defaultdict(set)  # by their last part
+        self._folder: str | None = ""  # None if the reader can't know it
 
     def shortened(self, line: Line) -> str:
+        """Shortens a path to its last part once it has been written in full, unless another path ends the same."""
         heading, newline, rest = line.text.partition("\n")
+        mentioned = _PATH.findall(heading)
         for path in line.paths:
             folder, _, name = path.rpartition("/")
-            namesakes = self._written.setdefault(name, set())
-            if namesakes == {path} and len(folder) > _SHORT_FOLDER_CHARS:
+            if path in heading:
+                mentioned.append(path)
+            if len(folder) > _SHORT_FOLDER_CHARS and self._is_only_one(path, name):
                 heading = heading.replace(f" {path}", f" …/{name}")
-            elif path in heading:
-                namesakes.add(path)
-        return heading + newline + rest
+        if line.paths or line.folder is not None:  # what was only said names no file for later lines
+            for path in mentioned:
+                name = path.rpartition("/")[2]
+                self._written[name].add(path)
+        return self._move_to(line.folder) + heading + newline + rest
+
+    def pass_over(self, actions: Iterable[Action]) -> None:
+        """Takes note of calls that stand between the log's lines, since they may show another folder."""
+        for action in actions:
+            if action.folder not in (None, self._folder):
+                self._folder = None
+
+    def _is_only_one(self, path: str, name: str) -> bool:
+        namesakes = self._written[name]
+        if path not in namesakes:
+            return False
+        return all(f"/{path}".endswith(f"/{other}") for other in namesakes)
+
+    def _move_to(self, folder: str | None) -> str:
+        if folder is None or folder == self._folder:
+            return ""
+        self._folder = folder
+        return f"(now in {folder or 'the default folder'}) "
 
 
 def step_lines(
@@ -83,7 +109,7 @@ def joined(lines: Iterable[Line], paths: Paths | None = None) -> list[str]:
     """Writes lines out. Neighbours that say the same, such as edits of one file, share a line."""
     paths = paths or Paths()
     written = []
-    for _, group in groupby(lines, attrgetter("text")):
+    for _, group in groupby(lines, attrgetter("text", "folder")):
         run = list(group)
         ids = dict.fromkeys(line.id for line in run)
         text = paths.shortened(run[0])
@@ -214,7 +240,14 @@ def _action_lines(history: History, step: Step, actions: Sequence[Action], kept:
             text += _quoted_error(originals[number])
         elif action.check_failed:
             text += ", with errors in its output"
-        yield Line(name, text, action.paths)
+        yield Line(name, text, _paths_of(action), action.folder)
+
+
+def _paths_of(action: Action) -> tuple[str, ...]:
+    folder, _ = shell.after_cd(action.subject)
+    if folder:
+        return (*action.paths, folder)
+    return action.paths
 
 
 def _called(action: Action) -> str:

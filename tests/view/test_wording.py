@@ -88,3 +88,25 @@ def test_a_read_of_some_lines_is_not_logged_as_one_of_the_file():
     talk = Talk()
     talk.use(Use("Read", {"file_path": "/src/tides.py", "offset": 40}, CODE))
     assert logged(talk) == ["Read /src/tides.py (part)"]
+
+
+def test_a_brief_answer_goes_on_past_its_lead_in():
+    answer = f"Here's my review:\n\n## Verdict\n\nThe ebb is off by an hour.\n{CODE}\nShall I mend it?"
+    line = digests._first_and_last_line(answer, LADDER[BRIEF_DIGEST].prose_chars)
+    assert line == "Here's my review: ## Verdict The ebb is off by an hour. […] Shall I mend it?"
+
+
+def test_a_crash_is_quoted_by_its_exception():
+    talk = MiniSwe()
+    crash = 'Traceback (most recent call last):\n  File "tides.py", line 3\n    ebb()\nKeyError: 7\ncleaning up'
+    talk.run("python tides.py", "ok")
+    talk.run("python tides.py --all", crash, code=1)
+    talk.run("python tides.py --all", "ok")
+    assert 'bash python tides.py --all → exit 1: "KeyError: 7"' in logged(talk)
+
+
+def test_the_hunks_of_a_patch_share_a_heading():
+    talk = Talk()
+    patch = "*** Begin Patch\n*** Update File: tides.py\n@@\n-a\n+ebb = 1\n@@\n-b\n+flow = 2\n*** End Patch\n"
+    talk.use(Use("apply_patch", {"input": patch}))
+    assert "tides.py, where you wrote:\n```\nebb = 1\n```\n```\nflow = 2\n```" in talk.work()

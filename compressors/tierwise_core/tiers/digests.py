@@ -8,7 +8,7 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence, Set
-from itertools import filterfalse, groupby
+from itertools import filterfalse, groupby, takewhile
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -32,6 +32,9 @@ _ERROR_CHARS = 100
 _LINE_CHARS = 300
 _SHORT_FOLDER_CHARS = 12
 _PATH = re.compile(r"(?<![\w./@~-])[\w.@~-]*/[\w./@~-]+")
+_LEAD_IN = re.compile(r"#+ .*|\*\*[^*]+\*\*\s*|.*:\**\s*")  # a heading, or a line that ends in a colon
+_EXCEPTION = re.compile(r"^Traceback \(most recent call last\):\n(?: .*\n)+(\S.*)", re.MULTILINE)
+_ERROR_TAG = re.compile("</?tool_use_error>")
 _BACKTICKS = re.compile("`{3,}")
 _LEFT_OUT = {
     "skill": "instructions were loaded; left out here",
@@ -209,9 +212,11 @@ def _said(speaker: str, text: str, chars: int, placeholder: Placeholder) -> str:
 def _first_and_last_line(text: str, chars: int) -> str:
     """Keeps the two ends of an answer, since it opens with its finding and ends in what comes next."""
     lines = _lines_with_words(text) or [text]
-    first = first_line(lines[0], chars // 2)
+    lead_in = list(takewhile(_LEAD_IN.fullmatch, lines))
+    opening = lines[: len(lead_in) + 1]
+    first = first_line(" ".join(opening), chars // 2)
     shown = first.removesuffix("…") + " […]"
-    if len(lines) == 1:
+    if len(lines) == 1 or first.endswith(lines[-1]):
         return shown
     last = first_line(lines[-1], chars // 3)
     return f"{shown} {last}".rstrip()
@@ -239,7 +244,7 @@ def _action_lines(history: History, step: Step, actions: Sequence[Action], kept:
         if action.ending.failed and action.ending != REFUSED:
             text += _quoted_error(originals[number])
         elif action.check_failed:
-            text += ", with errors in its output"
+            text += ", with errors in its output" if action.ending.text else " → errors in its output"
         yield Line(name, text, _paths_of(action), action.folder)
 
 
@@ -258,9 +263,13 @@ def _called(action: Action) -> str:
 
 
 def _written_lines(name: str, action: Action, exchange: Exchange) -> Iterator[Line]:
-    for path, text in edits.written(exchange.arguments, action.paths):
-        heading = f"{action.name} {path}, where you wrote:\n"
-        yield Line(name, heading + _fenced(text), (path,))
+    """Sets the stretches that a call wrote in one file under one heading."""
+    stretches = edits.written(exchange.arguments, action.paths)
+    for path, own in groupby(stretches, attrgetter("path")):
+        texts = dict.fromkeys(stretch.text for stretch in own)
+        heading = f"{action.name} {path}, where you wrote:"
+        text = "\n".join([heading, *map(_fenced, texts)])
+        yield Line(name, text, (path,))
 
 
 def _fenced(text: str) -> str:
@@ -273,13 +282,21 @@ def _fenced(text: str) -> str:
 def _quoted_error(exchange: Exchange) -> str:
     """Quotes the line of a failure's output that says most."""
     output = bare(exchange.result or "")
+    output = _ERROR_TAG.sub("", output)
     if output.startswith("{"):
         values = strings(object_in(output))
         output = "\n".join(values) or output
     lines = list(filterfalse(excerpts.is_frame, _lines_with_words(output)))
     if not lines:
         return ""
-    errors = excerpts.error_lines("\n".join(lines), limit=1)
-    telling = errors[0] if errors else lines[-1]
-    quoted = first_line(telling, _ERROR_CHARS)
+    quoted = first_line(_most_telling(lines), _ERROR_CHARS)
     return ": " + json.dumps(quoted, ensure_ascii=False)
+
+
+def _most_telling(lines: list[str]) -> str:
+    output = "\n".join(lines)
+    exceptions: list[str] = _EXCEPTION.findall(output)
+    if exceptions:
+        return exceptions[-1]
+    errors = excerpts.error_lines(output, limit=1)
+    return errors[0] if errors else lines[-1]

@@ -110,3 +110,18 @@ def test_the_hunks_of_a_patch_share_a_heading():
     patch = "*** Begin Patch\n*** Update File: tides.py\n@@\n-a\n+ebb = 1\n@@\n-b\n+flow = 2\n*** End Patch\n"
     talk.use(Use("apply_patch", {"input": patch}))
     assert "tides.py, where you wrote:\n```\nebb = 1\n```\n```\nflow = 2\n```" in talk.work()
+
+
+def test_the_blob_ids_of_a_diff_are_no_names():
+    assert names_in("index 220d732..470c259 100644\n+tide_table = 1") == ["tide_table"]
+
+
+@pytest.mark.parametrize(
+    ("message", "is_recalled"),
+    [("Please always provide EXACTLY ONE action in triple backticks.", False), ("Which table was first?", True)],
+)
+def test_a_clients_complaint_sets_off_no_recall(message, is_recalled):
+    talk = MiniSwe()
+    talk.say("I will look at the tables.")
+    talk.user(message)
+    assert bool(automatic.allowance(talk.send().history, 8000)) == is_recalled

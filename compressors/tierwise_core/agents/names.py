@@ -18,6 +18,7 @@ _EVERY_BYTE = bytes(range(256))
 _SPACES = re.sub(rb"[^\w./@~\x80-\xff-]", b" ", _EVERY_BYTE)
 _WORD = re.compile(r"[\w./@~-]+")
 _UNGUESSABLE = re.compile(r"[^\W_]_|_[^\W_]|\w/\w|^/\w|[a-z][A-Z]|[A-Za-z][.-]?\d|\d[A-Za-z]|\d{7}")
+_BLOB_IDS = re.compile(r"[0-9a-f]{7,}\.\.[0-9a-f]{7,}")  # at the head of each file in a diff
 _MEASUREMENT = re.compile(r"-?[\d.]+[a-zA-Zµ]{1,3}|-?\d+\.\d+")
 _FENCED = re.compile(r"```\w*\n(.*?)```", re.DOTALL)
 
@@ -90,7 +91,7 @@ def names_in(text: str) -> list[str]:
 def _is_name(word: str) -> bool:
     if not _SHORTEST <= len(word) <= _LONGEST:
         return False
-    if not _UNGUESSABLE.search(word):
+    if not _UNGUESSABLE.search(word) or _BLOB_IDS.fullmatch(word):
         return False
     return not _MEASUREMENT.fullmatch(word)
 

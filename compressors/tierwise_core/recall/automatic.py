@@ -1,6 +1,7 @@
 """The recall that a request without tools gets unasked: what is out of view and bears on its newest message."""
 
-from tierwise_core.common.transcript import is_observation, message_id, span_id
+from tierwise_core.agents import words
+from tierwise_core.common.transcript import Text, is_observation, message_id, span_id
 from tierwise_core.conversation.history import History
 from tierwise_core.conversation.view import View
 from tierwise_core.recall.passages import Hit, Matches, best_of_each, readable_text, searchable, with_neighbours
@@ -19,9 +20,18 @@ def allowance(history: History, budget: int) -> int:
     last = len(history) - 1
     if history.preamble.tool_names or history.info[last].role != "user":
         return 0
-    if is_observation(history.info, last):
+    if is_observation(history.info, last) or _is_clients_remark(history, last):
         return 0
     return min(_MOST_TOKENS, budget // 4)
+
+
+def _is_clients_remark(history: History, index: int) -> bool:
+    """A client's complaint about an answer's format asks nothing, and would only find its own earlier copies."""
+    kinds = set()
+    for part in history.parts(index):
+        if isinstance(part, Text):
+            kinds.add(words.kind_of(part.text))
+    return kinds == {"aside"}
 
 
 def recalled(history: History, view: View, matches: Matches, tokens: int) -> str | None:

@@ -16,11 +16,12 @@ EDIT = {"file_path": "/src/tides.py", "old_string": "ebb", "new_string": "flow"}
 
 def logged(talk):
     """The lines of the log for the steps so far, without their ids."""
+    first = 4  # after the task and the opening step
     own = len(talk.items)
     lines = []
     for line in talk.work().text.split("\n"):
         name, _, text = line.partition(" ")
-        if name[:1] == "m" and name[1:].isdigit() and int(name[1:]) <= own:
+        if name[:1] == "m" and name[1:].isdigit() and first <= int(name[1:]) <= own:
             lines.append(text)
     return lines
 
@@ -38,7 +39,7 @@ def test_the_stub_of_an_edit_says_that_it_worked_only_if_the_tool_did(opening, h
     talk = Talk()
     todos = Use("TodoWrite", {"todos": [{"content": "Move the tables", "status": "pending"}]})
     talk.use(Use("Edit", EDIT, f"{opening}\n{CODE}"), todos)
-    stub = talk.work().results.split("\n")[0]
+    stub = talk.work().results.split("\n")[1]
     assert "left out" in stub
     assert ("it worked" in stub) == has_worked
 
@@ -80,7 +81,7 @@ def test_a_path_stays_whole_once_a_command_has_mentioned_a_namesake():
     talk = Talk()
     talk.run("head backends/database/mysql/base.py", CODE)
     talk.run("grep zone backends/database/sqlite/base.py", "zone = 0")
-    talk.run("tail backends/database/mysql/base.py", CODE)
+    talk.run("tail backends/database/mysql/base.py", source_file("end", 300))
     assert logged(talk)[-1] == "bash tail backends/database/mysql/base.py"
 
 

@@ -80,7 +80,7 @@ class Paths:
 
     def _is_only_one(self, path: str, name: str) -> bool:
         namesakes = self._written[name]
-        if path not in namesakes:
+        if not name or path not in namesakes:
             return False
         return all(f"/{path}".endswith(f"/{other}") for other in namesakes)
 

@@ -89,12 +89,13 @@ def test_a_request_shows_the_originals_beside_all_that_the_provider_received(pro
 def test_a_digest_that_was_joined_to_a_message_shares_its_row(agent, visit):
     agent.work(30)
     page = visit(place(agent, "/requests/30"))
-    opening = page.select_one(".pair")
+    row = page.select_one(".pair")
 
-    assert texts(opening, ".original b")[:2] == ["m1 user", "m2 assistant"]
-    assert texts(opening, ".sent h3 b") == ["Whole"]
-    assert texts(opening, ".sent .more")[0].startswith("Joined to its end, for m2-m")
-    assert opening.select_one(".sent pre").get_text() == agent.exchanges[-1].messages[1]["content"]
+    assert texts(row, ".original b")[:2] == ["m3 tool", "m4 assistant"]
+    assert texts(row, ".sent h3 b") == ["Kept in place, for the parts still needed"]
+    assert texts(row, ".sent .more")[0].startswith("Joined to its end, for m4-m")
+    sent = agent.exchanges[-1].messages[3]["content"]
+    assert row.select_one(".sent pre").get_text() == f"[result of call_1_0]\n{sent}"
     assert "Joined to its end: The glossary" in texts(page, ".sent .more")
     assert "Nothing stands in this place" not in page.get_text()
 

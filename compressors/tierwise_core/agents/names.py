@@ -91,6 +91,8 @@ def names_in(text: str) -> list[str]:
 def _is_name(word: str) -> bool:
     if not _SHORTEST <= len(word) <= _LONGEST:
         return False
+    if word.isalpha() and word[1:].islower():  # most words are plain, and this is far quicker than the pattern
+        return False
     if not _UNGUESSABLE.search(word) or _BLOB_IDS.fullmatch(word):
         return False
     return not _MEASUREMENT.fullmatch(word)

@@ -92,11 +92,16 @@ class Grader:
         room = self._share(WHOLE) - min(newest, self.aim.ladder / 10)
         graded = []
         for step in self._steps_newest_first():
-            while tier < SUMMARY and not self._fits(step, tier, room):
+            while True:
+                if tier == SUMMARY or self._may_stand_at(step, tier):
+                    candidate = self.at_tier(step, tier)
+                    charge = _charge(candidate)
+                    if tier == SUMMARY or charge <= room:
+                        break
                 tier += 1
                 room += self._share(tier)
-            room -= self._charge(step, tier)
-            graded.append(self.at_tier(step, tier))
+            room -= charge
+            graded.append(candidate)
         return graded[::-1]
 
     def at_tier(self, step: Step, tier: int) -> Graded:
@@ -138,28 +143,14 @@ class Grader:
             return self.aim.log
         return LADDER[tier].share * self.aim.ladder
 
-    def _fits(self, step: Step, tier: int, room: float) -> bool:
+    def _may_stand_at(self, step: Step, tier: int) -> bool:
         if step.start < self.aim.cut:
             return False
         summary = self.view.summary
         is_summarised = summary and step.end <= summary.end
         if tier == BRIEF_DIGEST and is_summarised:
             return False
-        if tier < self.view.tier_at(step.start):  # tiers never rise
-            return False
-        return self._charge(step, tier) <= room
-
-    def _charge(self, step: Step, tier: int) -> int:
-        """What a step takes of its tier's share. Its parts in the working state have a room of their own."""
-        graded = self.at_tier(step, tier)
-        if graded.is_collapsed:
-            return sizes.in_digest(graded.record, tier)
-        if tier >= DIGEST:
-            return 0
-        if not graded.kept:
-            return graded.tokens
-        kept_tokens = sizes.in_own_shape(graded.record, DIGEST, graded.kept)
-        return max(0, graded.tokens - kept_tokens)
+        return tier >= self.view.tier_at(step.start)  # tiers never rise
 
     def _collapses(self, step: Step, tier: int) -> bool:
         kept = self.state.kept.get(step.start, _NOTHING)
@@ -189,3 +180,15 @@ class Grader:
                 room -= bucket.tokens
                 starts.add(bucket.start)
         return starts
+
+
+def _charge(graded: Graded) -> int:
+    """What a step takes of its tier's share. Its parts in the working state have a room of their own."""
+    if graded.tier >= DIGEST and not graded.is_collapsed:
+        return 0
+    if not graded.kept:
+        return graded.tokens
+    if graded.is_collapsed:
+        return sizes.in_digest(graded.record, graded.tier)
+    kept_tokens = sizes.in_own_shape(graded.record, DIGEST, graded.kept)
+    return max(0, graded.tokens - kept_tokens)

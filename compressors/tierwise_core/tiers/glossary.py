@@ -28,7 +28,7 @@ def glossary(history: History, visible: str, tokens: int, left_out: Container[in
     chars = int(tokens * _CHARS_PER_TOKEN)
     chosen: set[str] = set()
     for name in _best_first(scores):
-        if name in shown or name in visible:
+        if name in shown:
             continue
         chars -= len(name) + 1
         if chars < 0:

@@ -46,6 +46,22 @@ def test_savings_are_measured_against_a_direct_call_with_its_cache(start_proxy, 
     assert proxy.metric(TOKENS, kind="original") == pytest.approx(sum(u.prompt for u in usages(direct)), rel=0.1)
 
 
+@pytest.mark.parametrize("command", ["/summarize", "/compact", "/context"])
+def test_a_command_after_a_pause_does_not_hide_that_a_direct_call_would_be_cold(start_proxy, provider, clock, command):
+    provider.flavour = flavours.OPENAI_BREAKPOINTS
+    proxy = start_proxy(models={"gpt-*": PRICES})
+    agent = proxy.agent(model="gpt-5.6-terra")
+    agent.work(30)
+    agent.finish()
+    proxy.settle()
+    clock.advance(hours=25)
+    assert agent.say(command).action == "command"
+    agent.say("Go on.")
+    [(tokens, direct)] = proxy.archive.sql("SELECT original, direct_cost FROM requests ORDER BY number DESC LIMIT 1")
+    assert direct == pytest.approx(tokens * PRICES["input_price"] * PRICES["cache_write"] / 1e6, rel=0.01)
+    assert proxy.metric(MISSES, cause="provider") == 0
+
+
 def test_an_untouched_conversation_saves_nothing(proxy, agent):
     agent.work(4)
     assert proxy.metric(TOKENS, kind="original") == proxy.metric(TOKENS, kind="sent")

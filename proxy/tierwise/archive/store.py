@@ -22,6 +22,11 @@ from tierwise_core.conversation.state import State
 __all__ = ["Branch", "Entry", "Figures", "Store"]
 
 _FIRST_LOOKUP = 8  # nodes; nearly every request extends one of the last few messages
+# When the provider last saw a conversation. We answer a typed command ourselves, which keeps no cache alive.
+_LAST_SENT = """COALESCE((
+    SELECT r.at FROM requests r WHERE r.conversation = conversations.id AND r.action != 'command'
+    ORDER BY r.number DESC LIMIT 1
+), updated)"""
 _ACTIONS_THAT_LEAVE_A_COMMAND = ("off", "shadow", "command")  # queued, for a later request to carry out
 
 
@@ -65,7 +70,7 @@ class _Row(NamedTuple):
     view_key: bytes | None
     state: bytes
     tip: bytes
-    updated: float
+    last_sent: float
     command: str | None
     has_attachments: bool
 
@@ -201,7 +206,7 @@ class Store:
             number=row.number,
             node=row.node,
             # Later requests of the conversation may have kept this prefix in the provider's cache.
-            state=msgspec.structs.replace(state, at=row.updated),
+            state=msgspec.structs.replace(state, at=row.last_sent),
             view_key=row.view_key,
             is_tip=is_tip,
             attached=attached,
@@ -226,7 +231,7 @@ def _latest_request(db: Connection, nodes: Sequence[bytes]) -> _Row | None:
         start = max(0, end - size)
         batch = nodes[start:end]
         row = db.execute(
-            "SELECT conversation, number, node, position, view, state, tip, updated, command,"
+            f"SELECT conversation, number, node, position, view, state, tip, {_LAST_SENT}, command,"
             " EXISTS (SELECT 1 FROM attachments a WHERE a.node = requests.node)"
             " FROM requests JOIN conversations ON id = conversation"
             f" WHERE node IN ({slots(batch)}) ORDER BY position DESC, at DESC, number DESC LIMIT 1",

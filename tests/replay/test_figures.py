@@ -23,24 +23,26 @@ def tokenizing_provider(monkeypatch):
     ("api", "model", "flavour"),
     [("chat", "gpt-5.4", flavours.OPENAI), ("anthropic", "claude-opus-5-5", flavours.ANTHROPIC)],
 )
+@pytest.mark.parametrize(("budget", "steps"), [(5000, 150), (BUDGET, 120)])
 @pytest.mark.sqlite
 @pytest.mark.usefixtures("tokenizing_provider")
-def test_replaying_an_archive_predicts_what_the_live_proxy_did(proxy, provider, clock, replay, api, model, flavour):
-    summary = Answer(" ".join(["summary"] * summary_tokens(BUDGET)))
+def test_replaying_an_archive_predicts_what_the_live_proxy_did(
+    start_proxy, provider, clock, replay, api, model, flavour, budget, steps
+):
+    proxy = start_proxy(budget=budget)
+    summary = Answer(" ".join(["summary"] * summary_tokens(budget)))
     provider.flavour = flavour
     provider.improvise = lambda request: Answer("OK.") if CLIENT_HEADER in request.headers else summary
     agent = proxy.agent(
         api=api, model=model, **({"cache_control": {"type": "ephemeral"}} if api == "anthropic" else {})
     )
-    for step in range(120):
+    for step in range(steps):
         clock.advance(hours=2 if step == 25 else 0, seconds=5)
         agent.work()
         proxy.settle()
-    ours = replay(proxy.data_dir, "--budget", BUDGET)["policies"]["tierwise"]
+    ours = replay(proxy.data_dir, "--budget", budget)["policies"]["tierwise"]
     [(cost, direct)] = proxy.archive.sql("SELECT SUM(cost + side_cost), SUM(direct_cost) FROM requests")
-    # A summary is due at a threshold, and replay knows the provider's count of a rewritten prompt only roughly.
-    assert ours["summaries"] == pytest.approx(len(provider.side_calls), abs=1)
-    assert ours["summaries"] > 1
+    assert ours["summaries"] == len(provider.side_calls) > 1
     assert ours["peak_tokens"] == pytest.approx(max(each.sent.usage.prompt for each in agent.exchanges), rel=0.05)
     assert ours["dollars"] == pytest.approx(cost, rel=0.05)
     assert ours["saved"] == pytest.approx(1 - cost / direct, abs=0.05)

@@ -90,7 +90,7 @@ def after_overflow(state: State, refusal: Refusal) -> State:
 
 def _direct_usage(decision: Decision, reported: Usage) -> Usage:
     """Estimates the client's own request, had it been sent instead of the view."""
-    prompt = max(0, reported.prompt + _removed(decision))
+    prompt = max(0, reported.prompt + decision.tokens_removed)
     if not decision.markers.client_caches:
         return Usage(prompt, 0, 0, reported.output)
     if decision.view.is_empty:
@@ -105,14 +105,9 @@ def _planned_usage(decision: Decision, reported: Usage) -> Usage:
     """Estimates the view, had it been sent instead of the client's request."""
     if decision.view.is_empty:
         return reported
-    prompt = max(0, reported.prompt - _removed(decision))
+    prompt = max(0, reported.prompt - decision.tokens_removed)
     kept = decision.kept * decision.state.token_ratio
     return _with_cache(prompt, min(reported.cached, kept), reported)
-
-
-def _removed(decision: Decision) -> int:
-    state = decision.state
-    return round((state.received - decision.planned) * state.token_ratio)
 
 
 def _with_cache(prompt: int, reusable: float, reported: Usage) -> Usage:

@@ -38,11 +38,12 @@ class Sent(NamedTuple):
 class Billing:
     """One policy's account with a provider, which has a cache of its own."""
 
-    def __init__(self, profile: Profile, side_profile: Profile, token_ratio: float) -> None:
+    def __init__(self, profile: Profile, side_profile: Profile, token_ratio: float, overhead: int = 0) -> None:
+        """`overhead` is what the provider itself adds to each prompt, in our tokens."""
         self._profile = profile
         self.side_profile = side_profile
         self._token_ratio = token_ratio
-        self._cache = Cache(token_ratio)
+        self._cache = Cache(token_ratio, overhead)
 
     def usage(self, request: RecordedRequest, prompt: Prompt) -> Usage:
         """Returns the usage that the provider would report for a prompt, which is in its cache from then on."""

@@ -13,8 +13,9 @@ _FEWEST_CACHED_TOKENS = 1024
 class Cache:
     """Remembers the prefixes of the prompts that it has billed, until they expire."""
 
-    def __init__(self, token_ratio: float) -> None:
+    def __init__(self, token_ratio: float, overhead: int) -> None:
         self._token_ratio = token_ratio
+        self._overhead = overhead
         self._expiry: dict[int, float] = {}  # by a hash of the prefix
 
     def bill(self, prompt: Sequence[Block], marks: Sequence[int] | None, now: float, lifetime: float) -> Usage:
@@ -47,7 +48,7 @@ class Cache:
         return None
 
     def _tokens(self, blocks: Sequence[Block]) -> int:
-        ours = sum([block.tokens for block in blocks])
+        ours = self._overhead + sum([block.tokens for block in blocks])
         return round(ours * self._token_ratio)
 
 

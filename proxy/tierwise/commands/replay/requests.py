@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from msgspec import structs
 
-from tierwise.commands.replay.traces import Trace
+from tierwise.commands.replay.traces import Shortened, Trace
 from tierwise_core.apis.body import Body
 from tierwise_core.apis.requests import Items, kind_of
 from tierwise_core.common.counting import FRAMING_TOKENS
@@ -48,6 +48,7 @@ class RecordedRequest:
     caching: CacheMarkers  # what the client does about the cache
     reported_tokens: int | None  # the size of its prompt, if the log has it
     reported_output: int  # the size of its answer, or 0 if the log lacks it
+    shortened: Shortened | None  # what the live proxy made of it
 
     @property
     def node(self) -> bytes:
@@ -165,7 +166,8 @@ class RecordedHistory:
                 caching = marking(history, View(), self._profile)
                 size = self.trace.sizes.get(end)
                 output = self.trace.outputs.get(end, 0)
-                yield RecordedRequest(history, self, times[end - 1], caching, size, output)
+                shortened = self.trace.shortened.get(end)
+                yield RecordedRequest(history, self, times[end - 1], caching, size, output, shortened)
 
 
 class _Slice(History):

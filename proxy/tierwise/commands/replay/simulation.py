@@ -127,7 +127,9 @@ class _Replay:
         self._side_profile = catalog.profile(self._settings.side_model or self._model)
         calibration = calibrate(self._read(first))
         self._token_ratio = recording.token_ratio or calibration.token_ratio
-        self._unlogged = calibration.unlogged
+        # What a verbatim log lacks was added by the provider: it is billed, but no policy sees it.
+        self._overhead = calibration.unlogged if recording.is_verbatim else 0
+        self._unlogged = calibration.unlogged - self._overhead
 
     async def run(self, path: Path) -> Replayed:
         rows = []
@@ -148,14 +150,14 @@ class _Replay:
             "reset": policies.Reset(limit),
         }
         for name, policy in usual.items():
-            billing = Billing(self._profile, self._profile, self._token_ratio)
+            billing = Billing(self._profile, self._profile, self._token_ratio, self._overhead)
             self._policies[name] = _Usual(policy, billing)
 
     async def _add_engines(self, engines: contextlib.AsyncExitStack) -> None:
         settings = self._settings
         for budget in {settings.budget, *self._options.swept}:
             engine = through_engine(
-                Billing(self._profile, self._side_profile, self._token_ratio),
+                Billing(self._profile, self._side_profile, self._token_ratio, self._overhead),
                 self._reader,
                 budget,
                 models=settings.models,

@@ -45,7 +45,11 @@ class ThroughEngine:
 
         prompt = self._prompt(request, send.body)
         usage = self._billing.usage(request, prompt)
-        response = response_with(api, request.answer, _size_to_report(request, send, usage))
+        live_size = _live_size(request, send)
+        if live_size and _is_rewritten(send):  # a history that is still whole is priced as the direct call is
+            usage = _resized(usage, live_size)
+        size = live_size or _size_to_report(request, send, usage)
+        response = response_with(api, request.answer, size)
         await give_answer(self._engine, send, response)
         return self._billing.charge(request, prompt._replace(side_calls=side_calls), usage)
 
@@ -78,11 +82,33 @@ class ThroughEngine:
         return self._blocks[info.content]
 
 
+def _live_size(request: RecordedRequest, send: Send) -> int | None:
+    """Returns the provider's count of what the live proxy sent, if the engine has removed just as many tokens.
+
+    The engine corrects its counts by the provider's, so only the real ones let it decide as the live proxy did.
+    """
+    live = request.shortened
+    if live and send.decision and send.decision.tokens_removed == live.removed:
+        return live.sent
+    return None
+
+
+def _is_rewritten(send: Send) -> bool:
+    return send.decision is not None and send.decision.view.whole_from > 0
+
+
 def _size_to_report(request: RecordedRequest, send: Send, modelled: Usage) -> int:
     """Returns the provider's own count while the engine sends what the log's client sent, and else our model's."""
     if send.action == "forwarded" and request.reported_tokens:
         return request.reported_tokens
     return modelled.prompt
+
+
+def _resized(usage: Usage, prompt_tokens: int) -> Usage:
+    """Returns the usage of a prompt of this size, with the same share of it cached."""
+    cached = usage.cached * prompt_tokens // usage.prompt
+    written = prompt_tokens - cached if usage.written else 0
+    return usage._replace(prompt=prompt_tokens, cached=cached, written=written)
 
 
 @contextlib.asynccontextmanager

@@ -26,6 +26,13 @@ else:
     ApiName = Literal[*APIS]  # so that reading a log checks the name
 
 
+class Shortened(NamedTuple):
+    """A prompt that Tierwise sent in place of the client's, in the provider's tokens."""
+
+    sent: int  # as reported
+    removed: int  # as Tierwise reckoned
+
+
 @dataclass(frozen=True)
 class Trace:
     """One history that only grew. It stands for a request before each of its answers."""
@@ -39,6 +46,7 @@ class Trace:
     inherited: int = 0  # entries that a compaction handed over, whose answers were not asked for again
     sizes: Mapping[int, int] = field(default_factory=dict)  # of prompts, as reported; by their number of entries
     outputs: Mapping[int, int] = field(default_factory=dict)  # tokens of answers, as reported; by the same
+    shortened: Mapping[int, Shortened] = field(default_factory=dict)  # in our own archive; by the same
 
     @property
     def entries(self) -> list[Json]:
@@ -74,6 +82,7 @@ class Recording(NamedTuple):
     traces: list[Trace]
     scope: str = ""  # whose it is, where a source holds several people's
     token_ratio: float | None = None  # the provider's tokens for each of ours, where a source states it
+    is_verbatim: bool = False  # it holds all that the client sent, system text and tools included
 
 
 class _Fields(Struct):

@@ -8,7 +8,7 @@ from typing import Literal
 from msgspec import Struct
 
 from tierwise.commands.replay.records import Record, Shape, seconds
-from tierwise.commands.replay.traces import ApiName, Recording, Trace
+from tierwise.commands.replay.traces import ApiName, Recording, Shortened, Trace
 from tierwise_core.apis import APIS
 from tierwise_core.common.exact_json import Json
 
@@ -65,7 +65,7 @@ def _recording(records: Sequence[Record]) -> Recording:
         raise first.error("the line that describes this conversation must come first")
     about = first.read(_Conversation)
     owner = about.tenant, about.user, about.project
-    return Recording(about.id, [_trace(about, records)], scope=repr(owner))
+    return Recording(about.id, [_trace(about, records)], scope=repr(owner), is_verbatim=True)
 
 
 def _trace(about: _Conversation, records: Sequence[Record]) -> Trace:
@@ -83,6 +83,7 @@ def _trace(about: _Conversation, records: Sequence[Record]) -> Trace:
     reported: dict[int, int] = {}
     estimated: dict[int, int] = {}
     outputs: dict[int, int] = {}
+    shortened: dict[int, Shortened] = {}
     on_path = [message for message in messages if message.on_path]
     for position, message in enumerate(on_path, 1):
         request = first_requests.get(position)
@@ -93,12 +94,14 @@ def _trace(about: _Conversation, records: Sequence[Record]) -> Trace:
             sizes = reported if request.original == request.sent else estimated
             sizes[len(entries)] = request.original
             outputs[len(entries)] = request.output or 0
+            if request.sent:
+                shortened[len(entries)] = Shortened(request.sent, request.original - request.sent)
 
     api = APIS[about.api]
     body[api.history_field] = entries
     # One size alone says nothing of how the provider counts.
     sizes = reported if len(reported) > 1 else reported | estimated
-    return Trace(about.id, api, body, times, sizes=sizes, outputs=outputs)
+    return Trace(about.id, api, body, times, sizes=sizes, outputs=outputs, shortened=shortened)
 
 
 def _read_all(records: Sequence[Record], kind: str, shape: type[Shape]) -> list[Shape]:

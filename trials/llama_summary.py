@@ -83,7 +83,7 @@ def converse(upstream: str, directory: Path) -> None:
         archive = Archive(database)
         conversation = archive.find(name)
         history, view = restored(archive, Reader(token_counter()), conversation, archive.requests(conversation)[-1])
-        sent = (history.dialect.parts(history.dialect.items(piece.raw)) for piece in view.pieces(history))
+        sent = (history.api.parts(history.api.items(piece.raw)) for piece in view.pieces(history))
         return any(summary.text in part.text for parts in sent for part in parts)
 
     with rig.tierwise(upstream, directory, "--budget", BUDGET) as url:

@@ -1,6 +1,6 @@
 """The scripted model. It reads one file after another, and goes on only when it has seen the last one's end.
 
-Once, when the proxy offers its search tool, it asks for a line of the first file, which has left view by then.
+Once, when a line of the first file has left view, it asks the proxy's search tool for it.
 """
 
 import re
@@ -45,7 +45,8 @@ class Task:
         if self.answers > 2 * FILES:
             return Answer("The tool does not work.")
         thought = prose(f"thought {self.answers}", 60)
-        if not self.searched and _offers_search(request):
+        has_left_view = self.files_read > 0 and SOUGHT.encode() not in request.raw
+        if has_left_view and not self.searched and _offers_search(request):
             self.searched = self._awaits_hits = True
             return Answer(thinking=thought, calls=[SEARCH])
         number = self.files_read + 1

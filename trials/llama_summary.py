@@ -27,6 +27,8 @@ PATIENCE = 150  # seconds, which is more than a side call may take
 # Left alone, a model this small writes until it is cut off. The grammar bounds its length, and gives it no words.
 SAMPLING = ("--temp", 0, "--predict", 200, "--grammar", r'root ::= [A-Z] [^\n]{40,200} [^\n.]{0,100} "."')
 CITIES = ("Lisbon", "Oslo", "Vienna", "Prague", "Dublin", "Madrid", "Athens", "Riga")
+# It is too short to set off a rewrite.
+SHORT_TURN = ({"role": "assistant", "content": "We rest."}, {"role": "user", "content": "Go on."})
 
 
 def turns() -> Iterator[list[dict]]:
@@ -35,7 +37,7 @@ def turns() -> Iterator[list[dict]]:
         city = CITIES[day % len(CITIES)]
         plan = f"On day {day} we take the train to {city}."
         hours = " ".join(f"At {hour} o'clock we walk through another part of {city}." for hour in range(8, 22))
-        yield [{"role": "assistant", "content": f"{plan} {hours}"}, {"role": "user", "content": "And the next day?"}]
+        yield [{"role": "assistant", "content": f"{plan} {hours}"}, {"role": "user", "content": "Go on."}]
 
 
 def ask(client: OpenAI, messages: list[dict]) -> tuple[str, str]:
@@ -88,7 +90,8 @@ def converse(upstream: str, directory: Path) -> None:
 
     with rig.tierwise(upstream, directory, "--budget", BUDGET) as url:
         client = OpenAI(base_url=url, api_key="trial", max_retries=0)
-        action, name = go_on(client, 1)
+        messages.extend(SHORT_TURN)
+        action, name = ask(client, messages)
         rig.require(action == "appended" and not is_adopted(name), "the summary did not wait for a rewrite")
         action, name = go_on(client, 12)
         rig.require(action == "rewritten" and is_adopted(name), "the next rewrite did not adopt the summary")

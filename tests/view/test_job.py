@@ -110,8 +110,14 @@ REMINDER = "<system-reminder>The date has changed.</system-reminder>"
 @each_api
 @pytest.mark.parametrize(
     "texts",
-    [[REMINDER, WISH], [f"{REMINDER}\n{WISH}\n{REMINDER}"], [f"[Image #1] {WISH}"], [f"[chart](a.png): {WISH}"]],
-    ids=["after-a-reminder", "between-reminders", "after-an-image", "after-a-link"],
+    [
+        [REMINDER, WISH],
+        [f"{REMINDER}\n{WISH}\n{REMINDER}"],
+        [f"[Image #1] {WISH}"],
+        [f"[chart](a.png): {WISH}"],
+        [f'{{"depth": 3}} {WISH}'],
+    ],
+    ids=["after-a-reminder", "between-reminders", "after-an-image", "after-a-link", "after-json"],
 )
 def test_a_reply_to_an_answer_that_ends_in_code_is_the_users_word(api, texts):
     talk = Talk(api, budget=4000)

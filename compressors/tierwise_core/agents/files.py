@@ -169,6 +169,8 @@ def _written_in(file: File) -> Iterator[Claim]:
 def read_again(file: File) -> list[Claim]:
     """Claims what the model has had to fetch twice for this task, and the edits since."""
     times = Counter(touch.action.output_hash for touch in file.touches if touch.is_read)
+    if max(times.values(), default=0) < 2:
+        return []
     current = []
     for touch in _current(file):
         if not touch.dated.is_in_task or touch.dated.age > READ_AGAIN_LIFE:

@@ -88,7 +88,6 @@ class MessageInfo(Struct, frozen=True, gc=False):
     closes: tuple[str, ...]  # calls whose results are in this message
     needs_reasoning_item: bool  # its ids may tie it to the reasoning of the answer before
     refers: bool  # it points to an item that only the provider has
-    result: bytes  # a hash of its longest result, if that is long, by which a re-read is known
     is_command: bool  # the user typed one of our commands
     is_reply: bool  # it is our reply to a command
 

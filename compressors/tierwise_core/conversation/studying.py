@@ -9,10 +9,8 @@ from tierwise_core.apis.requests import kind_of, same_content
 from tierwise_core.common import format1, transcript
 from tierwise_core.common.counting import tokens_of
 from tierwise_core.common.exact_json import Bytes, Json, dumps, loads
-from tierwise_core.common.transcript import Call, Count, MessageInfo, Opaque, Part, Result, Text, Thinking
+from tierwise_core.common.transcript import Call, Count, MessageInfo, Opaque, Text, Thinking
 from tierwise_core.conversation.history import Preamble
-
-_LONG_RESULT = 1200  # characters
 
 # How an agent without tool calls ends a command, and how the output that comes back starts.
 _ACTION = re.compile(r"(```|</[\w:-]+>|^Action( Input)?:.*)\s*\Z", re.MULTILINE)
@@ -27,6 +25,7 @@ _BEFORE_USERS_WORDS = re.compile(
     r"\s*(<(system-reminder|environment_context|skill|task|user_query|turn_aborted|subagent_notification)\b"
     r"|<(ide_|command-|local-command-|bash-input)|\[(Image|Pasted|Request interrupted)|\[[^\]\n]*\]\()"
 )
+_JSON_START = re.compile(r'\s*(\{|\[\s*[{\["])')
 _OUTPUT_CHARS = 200
 
 _ATTRIBUTION = "x-anthropic-billing-header"  # the provider strips this block, so it is no part of the cached prefix
@@ -76,7 +75,6 @@ def study_message(api: Api, raw: Bytes, count: Count, tokens: int | None = None)
         closes=ties.closes,
         needs_reasoning_item=ties.needs_reasoning_item,
         refers=ties.refers,
-        result=_long_result_hash(parts),
         is_command=is_user and transcript.command_in(parts) is not None,
         is_reply=is_plain_answer and "".join(texts).startswith(transcript.REPLY_PREFIX),
     )
@@ -95,15 +93,9 @@ def _starts_like_output(texts: Sequence[str]) -> bool:
     opening = texts[0][:_OUTPUT_CHARS]
     if _BEFORE_USERS_WORDS.match(opening):
         return False
+    if _JSON_START.match(opening):  # with words after it, it is data that the user asks about
+        return texts[-1].rstrip().endswith(("}", "]"))
     return _OUTPUT.match(opening) is not None
-
-
-def _long_result_hash(parts: Sequence[Part]) -> bytes:
-    results = [part.text for part in parts if isinstance(part, Result)]
-    longest = max(results, key=len, default="")
-    if len(longest) <= _LONG_RESULT:
-        return b""
-    return format1.digest(longest.encode(errors="replace"))
 
 
 def study_preamble(api: Api, raw: bytes, count: Count) -> Preamble:

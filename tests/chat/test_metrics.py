@@ -84,7 +84,7 @@ def test_shadow_mode_reports_the_saving_without_claiming_it(start_proxy):
 def test_rewrites_are_counted_by_reason_and_tokens_by_tier(proxy, agent, clock):
     agent.work(30)
     agent.work_until_rewritten()
-    agent.work(5)
+    agent.work(2)
     clock.advance(hours=25)
     agent.work()
     reasons = [exchange.reason for exchange in rewrites(agent.exchanges)]

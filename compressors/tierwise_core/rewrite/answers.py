@@ -11,10 +11,12 @@ _FIRST_ANSWER_SHARE = 0.25  # of the working state's room
 
 def with_first_answer(renderer: Renderer, grader: Grader, graded: list[Graded]) -> list[Graded]:
     """Where a digest may not follow the opening request, the model's real first step stays between them."""
-    if not graded or not roles.must_stand_between(renderer, "user", "user"):
+    history = renderer.history
+    if not graded or not history.opening_end:
         return graded
     first, *later = graded
-    if first.step.start != renderer.history.opening_end:
+    last_of_opening = history.info[history.opening_end - 1]
+    if first.step.start != history.opening_end or not roles.must_stand_between(renderer, last_of_opening.role, "user"):
         return graded
     tokens = sizes.in_own_shape(first.record, first.tier, first.kept)
     share = grader.aim.state.total * _FIRST_ANSWER_SHARE

@@ -11,7 +11,7 @@ from tierwise_core.conversation.state import State
 from tierwise_core.conversation.view import View
 from tierwise_core.planner import additions, timing
 from tierwise_core.planner.decision import Cold, Reason
-from tierwise_core.planner.limits import aim_for
+from tierwise_core.planner.limits import aim_for, with_room_to_grow
 from tierwise_core.planner.planning import Planning
 from tierwise_core.recall import tools
 from tierwise_core.rewrite import summaries
@@ -102,7 +102,12 @@ def _grader(planning: Planning) -> Grader:
         aim = aim._replace(state=Room(min(aim.state.total, asked.target), files=0))
     view = additions.adopting(history, planning.view, planning.policy, planning.inputs.summary, asked.is_reset)
     view = structs.replace(view, chosen=summaries.kept_choices(history, view.chosen, aim.log))
-    return Grader(history, view, aim, planning.policy.features.vocabulary)
+    grader = Grader(history, view, aim, planning.policy.features.vocabulary)
+    if asked.is_reset or asked.target:
+        return grader
+    taken = view.tokens(history) - view.tokens(history, history.opening_end) + grader.state.tokens
+    smaller = with_room_to_grow(aim, taken, planning.limits.limit)
+    return grader if smaller == aim else replace(grader, aim=smaller)
 
 
 def _rewrite(planning: Planning, grader: Grader, start: int) -> Fitted:

@@ -28,6 +28,7 @@ STATE = Share(0.55)
 FILES = Share(0.065, 5000, 0.2)
 LOG = Share(0.2)
 
+_FILLED_SHARE = 0.6  # of the limit, after a rewrite
 _HEADROOM = 0.95  # our counts are estimates, and a window or a price cliff is not
 _LEAST_TOKENS = 200
 
@@ -62,6 +63,14 @@ def aim_for(history: History, limit: int) -> Aim:
     ladder = AGENT_LADDER if _is_agent(history) else CHAT_LADDER
     state = Room(STATE.of(limit), FILES.of(limit))
     return Aim(ladder.of(limit), GLOSSARY.of(limit), state, LOG.of(limit))
+
+
+def with_room_to_grow(aim: Aim, taken: int, limit: int) -> Aim:
+    """Shrinks the ladder and the log, by half at most. A view that starts nearly full is soon rewritten again."""
+    free = _FILLED_SHARE * limit - taken - aim.glossary
+    factor = free / max(1, aim.ladder + aim.log)
+    factor = min(1.0, max(0.5, factor))
+    return aim._replace(ladder=int(aim.ladder * factor), log=int(aim.log * factor))
 
 
 def _is_agent(history: History) -> bool:

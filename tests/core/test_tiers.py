@@ -19,7 +19,7 @@ from tierwise_core.planner.limits import aim_for
 from tierwise_core.rewrite.assembling import rewrite
 from tierwise_core.rewrite.boundaries import boundaries
 from tierwise_core.rewrite.grading import Grader
-from tierwise_core.tiers import digests, excerpts
+from tierwise_core.tiers import digests, excerpts, log_lines
 from tierwise_core.tiers.ladder import DIGEST, LADDER, SUMMARY
 from tierwise_core.tiers.placeholders import Placeholder
 from tierwise_core.tiers.render import Renderer
@@ -51,7 +51,7 @@ def at_tier(tier, *messages):
     record = records_of(read, VOCABULARY)[step]
     if tier >= DIGEST:
         lines = digests.step_lines(read, step, record, LADDER[tier].prose_chars, readable=False)
-        return digests.joined(lines)
+        return log_lines.joined(lines)
     renderer = Renderer(read, Profile(name="known"), readable=False)
     bucket = renderer.shaped(step, Shaping(record, tier, kept=set()))
     return [json.loads(raw) for raw in bucket.messages]

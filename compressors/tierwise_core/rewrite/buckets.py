@@ -8,7 +8,7 @@ from msgspec import structs
 from tierwise_core.conversation.view import Bucket, View
 from tierwise_core.rewrite import roles, summaries, thinking
 from tierwise_core.rewrite.grading import Graded, Grader
-from tierwise_core.tiers import digests
+from tierwise_core.tiers import digests, log_lines
 from tierwise_core.tiers.ladder import EXCERPTS, LADDER, NO_THINKING, SUMMARY
 from tierwise_core.tiers.render import Renderer
 from tierwise_core.tiers.shapes import Shaping
@@ -22,7 +22,7 @@ def ladder(renderer: Renderer, grader: Grader, graded: Sequence[Graded]) -> list
     """Writes each step in its own shape, or in a digest with its neighbours."""
     runs = list(_runs(graded))
     oldest = [run for run in runs if _is_left_out(run[0])]
-    paths = digests.Paths()
+    paths = log_lines.Paths()
     buckets = []
     for run in runs:
         first = run[0]
@@ -112,7 +112,7 @@ def _in_own_shape(renderer: Renderer, graded: Graded) -> Bucket:
     )
 
 
-def _digest(renderer: Renderer, run: Run, paths: digests.Paths) -> str:
+def _digest(renderer: Renderer, run: Run, paths: log_lines.Paths) -> str:
     history = renderer.history
     readable = renderer.readable
     lines = []
@@ -123,5 +123,5 @@ def _digest(renderer: Renderer, run: Run, paths: digests.Paths) -> str:
     if not lines:
         return placeholder(_LEFT_OUT)
     heading = placeholder(digests.HEADING)
-    log = digests.joined(lines, paths)
+    log = log_lines.joined(lines, paths)
     return "\n".join([heading, *log])

@@ -11,9 +11,9 @@ from tierwise_core.conversation.history import History
 from tierwise_core.conversation.view import Bucket, Summary, View
 from tierwise_core.rewrite import roles, thinking
 from tierwise_core.rewrite.grading import Graded, Grader
-from tierwise_core.tiers import digests, excerpts, log
-from tierwise_core.tiers.digests import Line
+from tierwise_core.tiers import digests, excerpts, log, log_lines
 from tierwise_core.tiers.ladder import BRIEF_DIGEST, DIGEST, LADDER, SUMMARY
+from tierwise_core.tiers.log_lines import Line
 from tierwise_core.tiers.placeholders import Placeholder
 from tierwise_core.tiers.render import Renderer
 
@@ -76,7 +76,7 @@ def _uncovered_lines(renderer: Renderer, graded: Sequence[Graded], room: int) ->
     if logged:
         placeholder = placeholder_for(renderer, graded[left_out:])
         lines.append(placeholder(digests.HEADING))
-        lines += digests.joined(logged)
+        lines += log_lines.joined(logged)
     return lines
 
 
@@ -180,7 +180,7 @@ def _users_words(renderer: Renderer, records: Records, steps: Sequence[Step]) ->
     for step in steps:
         if step.role == "user":
             lines += _logged(renderer, step, records[step], chars)
-    return digests.joined(lines)
+    return log_lines.joined(lines)
 
 
 def _unbroken(steps: Sequence[Step]) -> list[range]:

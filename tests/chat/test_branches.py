@@ -89,6 +89,21 @@ def test_a_system_prompt_that_changes_every_time_is_still_one_conversation(agent
     assert marks(exchange.messages)
 
 
+def test_a_history_that_is_run_again_under_other_system_text_keeps_its_own_cache(proxy, agent, clock):
+    agent.work(30)
+    first_run = list(agent.exchanges)
+    second_run = []
+    for exchange in first_run:
+        clock.advance(seconds=1)
+        body = exchange.body
+        body["messages"][0]["content"] = "It is Tuesday now."
+        second_run.append(agent.post(json.dumps(body).encode()))
+    assert_append_only(second_run)
+    assert [exchange.reason for exchange in second_run] == [exchange.reason for exchange in first_run]
+    [conversation] = {exchange.conversation for exchange in second_run[1:]}
+    assert proxy.archive.history(conversation)[:-1] == agent.history[:-1]
+
+
 def test_retries_edits_forks_and_new_instructions_store_no_message_twice(proxy, agent):
     agent.work_until_rewritten()
     agent.post(agent.exchanges[3].raw)

@@ -67,6 +67,8 @@ class _Row(NamedTuple):
     number: int
     node: bytes
     position: int
+    at: float
+    preamble_key: bytes
     view_key: bytes | None
     state: bytes
     tip: bytes
@@ -86,7 +88,7 @@ class Store:
             row = _latest_request(db, branch.nodes)
             if row is None:
                 return None
-            return self._entry(db, row)
+            return self._entry(db, _of_this_run(db, branch, row))
 
     def commit(self, branch: Branch, found: Entry | None, state: State, action: str, reason: str | None) -> Entry:
         """Stores a request's new messages and its view. `found` is what `find` returned for it."""
@@ -231,7 +233,7 @@ def _latest_request(db: Connection, nodes: Sequence[bytes]) -> _Row | None:
         start = max(0, end - size)
         batch = nodes[start:end]
         row = db.execute(
-            f"SELECT conversation, number, node, position, view, state, tip, {_LAST_SENT}, command,"
+            f"SELECT conversation, number, node, position, at, preamble, view, state, tip, {_LAST_SENT}, command,"
             " EXISTS (SELECT 1 FROM attachments a WHERE a.node = requests.node)"
             " FROM requests JOIN conversations ON id = conversation"
             f" WHERE node IN ({slots(batch)}) ORDER BY position DESC, at DESC, number DESC LIMIT 1",
@@ -242,6 +244,20 @@ def _latest_request(db: Connection, nodes: Sequence[bytes]) -> _Row | None:
         end = start
         size = MOST_VALUES
     return None
+
+
+def _of_this_run(db: Connection, branch: Branch, row: _Row) -> _Row:
+    """A history that is run again under other system text or tools goes on from its own last request.
+
+    The first run's requests match better, but the provider has none of their views in its cache.
+    """
+    preamble_key = format1.preamble_key(branch.key, branch.history.preamble.identity)
+    if row.position < len(branch.nodes) or row.preamble_key == preamble_key:
+        return row
+    before = _latest_request(db, branch.nodes[:-1])
+    if before and before.preamble_key == preamble_key and before.at > row.at:
+        return before
+    return row
 
 
 def _damaged_entry(row: _Row, error: Exception) -> Entry:

@@ -16,7 +16,7 @@ _USERS_WORDS_SHARE = 0.4  # of the room, so that a long chat leaves some for the
 # Ceilings, as multiples of the room for files.
 FILE_IN_HAND = 2.5
 NAMED_FILES = 2.5
-WRITTEN_TEXT = 0.7
+WRITTEN_TEXT = 0.55
 _QUOTED_RESULTS = 0.5
 
 

@@ -83,6 +83,8 @@ def verdict(planning: Planning, grader: Grader) -> Verdict | None:
     best = None
     best_gain = 0.0
     for start in [*reversed(_cached_boundaries(planning)), opening_end]:
+        if not _keeps_the_order(planning, grader, start):
+            continue
         removed = _removed(planning, grader, start)
         price = _price(planning, start, removed)
         gain = spared_per_token * removed - price
@@ -152,6 +154,14 @@ def _cached_boundaries(planning: Planning) -> list[int]:
         return positions
     marked = view.marker_positions[: planning.markers.free]
     return [position for position in positions if position in marked]
+
+
+def _keeps_the_order(planning: Planning, grader: Grader, start: int) -> bool:
+    """Whether a rewrite from `start` leaves no step finer than a newer one."""
+    graded = assembling.graded_from(grader, start)
+    if not graded or start == planning.history.opening_end:
+        return True
+    return planning.view.tier_at(start - 1) >= graded[0].tier
 
 
 def _removed(planning: Planning, grader: Grader, start: int) -> int:

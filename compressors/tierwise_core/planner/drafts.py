@@ -51,18 +51,22 @@ def best(planning: Planning) -> Draft:
 
     grader = _grader(planning)
     verdict = timing.verdict(planning, grader)
-    if verdict:
-        result = _rewrite(planning, grader, verdict.start)
-        if _is_worthwhile(planning, result.view):
-            return _rewritten(planning, result, verdict.reason)
-    wait_for = planning.size + int(planning.limits.limit * timing.LOOK_AGAIN_SHARE)
-    state = structs.replace(planning.state, wait_for=wait_for)
-    return _with_hint(planning, _draft(planning, state, planning.previous.planned))
+    if isinstance(verdict, timing.NotYet):
+        return _waiting(planning, verdict.shortfall)
+    result = _rewrite(planning, grader, verdict.start)
+    if _is_worthwhile(planning, result.view):
+        return _rewritten(planning, result, verdict.reason)
+    return _waiting(planning, shortfall=0)
 
 
 def appended(planning: Planning) -> Draft:
     """Keeps the view, whatever its size."""
     return _draft(planning, planning.state, planning.previous.planned)
+
+
+def _waiting(planning: Planning, shortfall: float) -> Draft:
+    state = structs.replace(planning.state, wait_for=timing.next_look(planning, shortfall))
+    return _with_hint(planning, _draft(planning, state, planning.previous.planned))
 
 
 def _as_asked(planning: Planning) -> Draft:

@@ -9,6 +9,8 @@ We rewrite readily when the user sets a new task, since more work is then sure t
 is still needed. In the middle of a task we are reluctant.
 """
 
+import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from tierwise_core.apis.caching import CACHE_CONTROL
@@ -18,12 +20,14 @@ from tierwise_core.planner.decision import Reason
 from tierwise_core.planner.planning import Planning
 from tierwise_core.rewrite import assembling, insertions, summaries
 from tierwise_core.rewrite.boundaries import boundaries
-from tierwise_core.rewrite.grading import Grader
+from tierwise_core.rewrite.grading import Graded, Grader
 from tierwise_core.tiers.ladder import SUMMARY
 
 UNTOUCHED_SHARE = 1 / 4  # of the budget
 WORTHWHILE_SHARE = 1 / 16  # of the limit
-LOOK_AGAIN_SHARE = 1 / 32  # of the limit, by which the view must grow in mid-task before we weigh a rewrite again
+_LEAST_GROWTH_SHARE = 1 / 32  # of the limit, before we weigh a rewrite again in mid-task
+_MOST_GROWTH_SHARE = 1 / 6
+_SHORTFALL_SHARE = 0.35  # only a part, since steps age and the horizon grows meanwhile
 
 
 class Horizon(NamedTuple):
@@ -43,6 +47,10 @@ _MOST_PER_REQUEST_SO_FAR = 2  # a conversation that has only begun may well end 
 class Verdict(NamedTuple):
     reason: Reason
     start: int
+
+
+class NotYet(NamedTuple):
+    shortfall: float  # the further tokens that a rewrite would have to remove in order to pay
 
 
 def is_asked(planning: Planning) -> bool:
@@ -69,29 +77,46 @@ def may_rewrite(planning: Planning) -> bool:
     return planning.size >= planning.state.wait_for or _is_at_new_task(planning)
 
 
-def verdict(planning: Planning, grader: Grader) -> Verdict | None:
-    """Says why to rewrite now, if at all, and from where."""
+def verdict(planning: Planning, grader: Grader) -> Verdict | NotYet:
+    """Says why to rewrite now and from where, or else how long to wait."""
     opening_end = planning.history.opening_end
     if _is_over_limit(planning):
         return Verdict("budget", opening_end)
-    worthwhile = planning.limits.limit * WORTHWHILE_SHARE
-    if _is_free(planning):
-        is_worth_it = _removed(planning, grader, opening_end) >= worthwhile / 2
-        return Verdict("cold", opening_end) if is_worth_it else None
+    if not _is_free(planning):
+        return _by_price(planning, grader)
+    removed = _removed(planning, grader, opening_end, grader.graded)
+    if removed >= planning.limits.limit * WORTHWHILE_SHARE / 2:
+        return Verdict("cold", opening_end)
+    return NotYet(0)
 
+
+def next_look(planning: Planning, shortfall: float) -> int:
+    """The size at which to weigh a rewrite again. Weighing takes far longer than appending."""
+    limit = planning.limits.limit
+    growth = max(limit * _LEAST_GROWTH_SHARE, shortfall * _SHORTFALL_SHARE)
+    return planning.size + int(min(growth, limit * _MOST_GROWTH_SHARE))
+
+
+def _by_price(planning: Planning, grader: Grader) -> Verdict | NotYet:
+    """Finds the start from which a rewrite gains most."""
+    worthwhile = planning.limits.limit * WORTHWHILE_SHARE
     spared_per_token = _horizon(planning, grader) * planning.policy.profile.cache_read
     best = None
     best_gain = 0.0
-    for start in [*reversed(_cached_boundaries(planning)), opening_end]:
-        if not _keeps_the_order(planning, grader, start):
+    shortfall = math.inf
+    for start in [*reversed(_cached_boundaries(planning)), planning.history.opening_end]:
+        graded = assembling.graded_from(grader, start)
+        if not _keeps_the_order(planning, start, graded):
             continue
-        removed = _removed(planning, grader, start)
+        removed = _removed(planning, grader, start, graded)
         price = _price(planning, start, removed)
         gain = spared_per_token * removed - price
         if removed >= worthwhile and gain > best_gain and _is_affordable(planning, price, removed):
             best = Verdict("pays", start)
             best_gain = gain
-    return best
+        if spared_per_token:
+            shortfall = min(shortfall, -gain / spared_per_token)
+    return best or NotYet(shortfall)
 
 
 def _is_over_limit(planning: Planning) -> bool:
@@ -156,19 +181,17 @@ def _cached_boundaries(planning: Planning) -> list[int]:
     return [position for position in positions if position in marked]
 
 
-def _keeps_the_order(planning: Planning, grader: Grader, start: int) -> bool:
+def _keeps_the_order(planning: Planning, start: int, graded: Sequence[Graded]) -> bool:
     """Whether a rewrite from `start` leaves no step finer than a newer one."""
-    graded = assembling.graded_from(grader, start)
     if not graded or start == planning.history.opening_end:
         return True
     return planning.view.tier_at(start - 1) >= graded[0].tier
 
 
-def _removed(planning: Planning, grader: Grader, start: int) -> int:
+def _removed(planning: Planning, grader: Grader, start: int, graded: Sequence[Graded]) -> int:
     """Guesses the tokens that a rewrite from `start` would remove."""
     history = planning.history
     view = planning.view
-    graded = assembling.graded_from(grader, start)
     if not graded:
         return 0
     old = view.tokens(history, start) - view.tokens(history, history.newest_start)

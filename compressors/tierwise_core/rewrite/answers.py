@@ -3,6 +3,7 @@
 from tierwise_core.rewrite import roles
 from tierwise_core.rewrite.grading import Graded, Grader
 from tierwise_core.tiers import sizes
+from tierwise_core.tiers.ladder import SUMMARY
 from tierwise_core.tiers.render import Renderer
 
 _LONGEST_ANSWER_BETWEEN = 1000  # tokens
@@ -23,6 +24,20 @@ def with_first_answer(renderer: Renderer, grader: Grader, graded: list[Graded]) 
     if tokens > min(share, _LONGEST_ANSWER_BETWEEN):
         return graded
     return [first._replace(is_collapsed=False), *later]
+
+
+def with_last_answer(renderer: Renderer, graded: list[Graded], ladder_end: int) -> list[Graded]:
+    """Where a user's message may not follow a digest, a ladder that ends before one ends with the real answer."""
+    history = renderer.history
+    user_follows = ladder_end < len(history) and history.info[ladder_end].role == "user"
+    if not user_follows or not roles.must_stand_between(renderer, "user", "user"):
+        return graded
+    result = []
+    for each in graded:
+        if each.step.end == ladder_end and each.tier < SUMMARY and _is_short_answer(each):
+            each = each._replace(is_collapsed=False)
+        result.append(each)
+    return result
 
 
 def with_answers_between(renderer: Renderer, graded: list[Graded]) -> list[Graded]:

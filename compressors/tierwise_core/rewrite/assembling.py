@@ -18,6 +18,7 @@ def rewrite(renderer: Renderer, grader: Grader, start: int) -> View:
     graded = answers.with_first_answer(renderer, grader, graded)
     graded = answers.with_answers_between(renderer, graded)
     whole_from = _ladder_end(graded, start)
+    graded = answers.with_last_answer(renderer, graded, whole_from)
 
     view = _steps_written(renderer, grader, graded, start)
     written = list(view.buckets)

@@ -83,7 +83,7 @@ def test_a_file_that_was_read_again_stays_in_the_tool_role_until_the_task_ends(r
     go_on(bury(roomy), Answer(calls=[tool("read", path="src/module_1.py")]))
     roomy.report(FILE, then=Answer(calls=[tool("run")]))
     for _ in range(2):
-        assert FILE in results(work_until_everything_is_rewritten(roomy, clock).sent)
+        assert FILE in text_of(results(work_until_everything_is_rewritten(roomy, clock).sent))
     roomy.finish()
     roomy.say("Now write the release notes for the next version, and then tidy the changelog.")
     assert FILE not in text_of(work_until_everything_is_rewritten(roomy, clock).messages)

@@ -97,7 +97,7 @@ def test_the_users_instructions_and_the_glossary_stand_beside_a_summary(proxy, a
     last = work_until(proxy, agent, summaries_in)
 
     assert RULE in seen(last)
-    assert "names from the steps above" in seen(last)
+    assert "names from the shortened steps" in seen(last)
 
 
 @pytest.mark.parametrize(

@@ -40,12 +40,16 @@ def test_the_cache_keeps_hitting_and_the_bill_falls(agent):
     assert sum(usage.prompt - 0.9 * usage.cached for usage in usages) < 0.6 * direct
 
 
-def test_a_rewrite_comes_before_the_budget_if_the_coming_requests_pay_for_it(agent):
-    agent.work(3, tokens=1500)
-    agent.work(20, tokens=0)
-    first = rewrites(agent.exchanges)[0]
+def test_a_rewrite_comes_before_the_budget_if_the_coming_requests_pay_for_it(start_proxy):
+    agent = start_proxy(budget=3 * BUDGET).agent()
+    first = agent.work_until_rewritten(tokens=1500)
     assert first.reason == "pays"
-    assert first.tokens("received") < BUDGET
+    assert first.tokens("received") < 3 * BUDGET
+
+
+def test_large_steps_are_not_shortened_one_by_one(agent):
+    actions = [exchange.action for exchange in agent.work(40, tokens=1000)]
+    assert 0 < actions.count("rewritten") <= len(actions) / 3
 
 
 def test_cheaper_cache_reads_make_a_rewrite_wait_longer(start_proxy):

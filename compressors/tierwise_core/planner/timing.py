@@ -27,6 +27,7 @@ UNTOUCHED_SHARE = 1 / 4  # of the budget
 WORTHWHILE_SHARE = 1 / 16  # of the limit
 _LEAST_GROWTH_SHARE = 1 / 32  # of the limit, before we weigh a rewrite again in mid-task
 _MOST_GROWTH_SHARE = 1 / 6
+_SURELY_WITHIN = 0.99  # of the limit, since the provider counts the newest messages only after they are sent
 _SHORTFALL_SHARE = 0.35  # only a part, since steps age and the horizon grows meanwhile
 
 
@@ -39,6 +40,7 @@ class Horizon(NamedTuple):
 
 AT_NEW_TASK = Horizon(8, 1.2)
 IN_MID_TASK = Horizon(4, 0.35)
+_FEWEST_ANSWERS = 5  # beyond the ladder, in mid-task; else large steps would each be shortened as soon as they came
 FIRST_STAKE_SHARE = 0.05  # of what the conversation has cost so far
 SURE_REQUESTS = 2  # this one, and nearly always the next
 _MOST_PER_REQUEST_SO_FAR = 2  # a conversation that has only begun may well end soon
@@ -74,7 +76,10 @@ def may_rewrite(planning: Planning) -> bool:
         return True
     if planning.state.length == len(planning.history):  # a repeated request gets the same view
         return False
-    return planning.size >= planning.state.wait_for or _is_at_new_task(planning)
+    if _is_at_new_task(planning):
+        return True
+    has_grown = planning.size >= planning.state.wait_for
+    return has_grown and (not planning.view.whole_from or _answers_beyond_ladder(planning) >= _FEWEST_ANSWERS)
 
 
 def verdict(planning: Planning, grader: Grader) -> Verdict | NotYet:
@@ -120,7 +125,7 @@ def _by_price(planning: Planning, grader: Grader) -> Verdict | NotYet:
 
 
 def _is_over_limit(planning: Planning) -> bool:
-    return planning.overflows or planning.size > planning.limits.limit
+    return planning.overflows or planning.size > planning.limits.limit * _SURELY_WITHIN
 
 
 def _is_free(planning: Planning) -> bool:
@@ -144,9 +149,14 @@ def _is_at_new_task(planning: Planning) -> bool:
     return False
 
 
+def _answers_beyond_ladder(planning: Planning) -> int:
+    whole_from = planning.view.whole_from
+    return sum(step.role == "assistant" and step.start >= whole_from for step in planning.history.steps)
+
+
 def _horizon(planning: Planning, grader: Grader) -> float:
     answers = [step for step in grader.records if step.role == "assistant"]
-    served = sum(step.start >= planning.view.whole_from for step in answers)
+    served = _answers_beyond_ladder(planning)
     horizon = AT_NEW_TASK if _is_at_new_task(planning) else IN_MID_TASK
     requests = horizon.requests + horizon.per_request_served * served
     return min(requests, _MOST_PER_REQUEST_SO_FAR * len(answers))

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tierwise_core.common.format1 import digest
+from tierwise_core.common.format1 import notes_tag
 from tierwise_core.steering.notes import Note
 
 
@@ -18,7 +18,7 @@ def lacking(files: Sequence[NotesFile], tags: Sequence[str]) -> list[Note]:
     notes = []
     for file in files:
         seen = _last_tag(file.name, tags)
-        tag = _tag(file.name, file.text)
+        tag = notes_tag(file.name, file.text)
         is_new = bool(file.text) and not file.is_sent_by_client
         if seen != tag and (seen or is_new):
             notes.append(Note(tag, _news(file, seen)))
@@ -30,17 +30,13 @@ def _last_tag(name: str, tags: Sequence[str]) -> str | None:
     return own[-1] if own else None
 
 
-def _tag(name: str, text: str) -> str:
-    return f"notes:{name}:{len(text)}:{digest(text.encode()).hex()}"
-
-
 def _news(file: NotesFile, seen: str | None) -> str:
     """Words the file, or only its new end if the conversation has the rest."""
     name, text, _ = file
     if not text:
         return f"[tierwise: the {name} AGENTS.md above has been emptied, and no longer applies]"
     known = int(seen.split(":")[2]) if seen else 0
-    has_only_grown = known and _tag(name, text[:known]) == seen and text[known] == "\n"
+    has_only_grown = known and notes_tag(name, text[:known]) == seen and text[known] == "\n"
     if has_only_grown:
         return f"[tierwise: added to the {name} AGENTS.md]{text[known:]}"
     change = ", which replaces the earlier version" if known else ""

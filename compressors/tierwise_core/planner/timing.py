@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 from tierwise_core.apis.caching import CACHE_CONTROL
 from tierwise_core.common.transcript import is_observation
+from tierwise_core.conversation.history import History
 from tierwise_core.planner import additions
 from tierwise_core.planner.decision import Reason
 from tierwise_core.planner.planning import Planning
@@ -78,8 +79,10 @@ def may_rewrite(planning: Planning) -> bool:
         return False
     if _is_at_new_task(planning):
         return True
-    has_grown = planning.size >= planning.state.wait_for
-    return has_grown and (not planning.view.whole_from or _answers_beyond_ladder(planning) >= _FEWEST_ANSWERS)
+    if planning.size < planning.state.wait_for:
+        return False
+    whole_from = planning.view.whole_from
+    return not whole_from or _answers_from(planning.history, whole_from) >= _FEWEST_ANSWERS
 
 
 def verdict(planning: Planning, grader: Grader) -> Verdict | NotYet:
@@ -105,7 +108,7 @@ def next_look(planning: Planning, shortfall: float) -> int:
 def _by_price(planning: Planning, grader: Grader) -> Verdict | NotYet:
     """Finds the start from which a rewrite gains most."""
     worthwhile = planning.limits.limit * WORTHWHILE_SHARE
-    spared_per_token = _horizon(planning, grader) * planning.policy.profile.cache_read
+    spared_per_token = _horizon(planning) * planning.policy.profile.cache_read
     best = None
     best_gain = 0.0
     shortfall = math.inf
@@ -149,17 +152,16 @@ def _is_at_new_task(planning: Planning) -> bool:
     return False
 
 
-def _answers_beyond_ladder(planning: Planning) -> int:
-    whole_from = planning.view.whole_from
-    return sum(step.role == "assistant" and step.start >= whole_from for step in planning.history.steps)
+def _answers_from(history: History, start: int) -> int:
+    return sum(step.role == "assistant" and step.start >= start for step in history.steps)
 
 
-def _horizon(planning: Planning, grader: Grader) -> float:
-    answers = [step for step in grader.records if step.role == "assistant"]
-    served = _answers_beyond_ladder(planning)
+def _horizon(planning: Planning) -> float:
+    answers = _answers_from(planning.history, 0)
+    served = _answers_from(planning.history, planning.view.whole_from)
     horizon = AT_NEW_TASK if _is_at_new_task(planning) else IN_MID_TASK
     requests = horizon.requests + horizon.per_request_served * served
-    return min(requests, _MOST_PER_REQUEST_SO_FAR * len(answers))
+    return min(requests, _MOST_PER_REQUEST_SO_FAR * answers)
 
 
 def _is_affordable(planning: Planning, price: float, removed: int) -> bool:

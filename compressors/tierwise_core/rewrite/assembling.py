@@ -20,7 +20,7 @@ def rewrite(renderer: Renderer, grader: Grader, start: int) -> View:
     whole_from = _ladder_end(graded, start)
     graded = answers.with_last_answer(renderer, graded, whole_from)
 
-    view = _steps_written(renderer, grader, graded, start)
+    view = _steps_written(renderer, grader, graded, start, whole_from)
     written = list(view.buckets)
     written += insertions.glossary_buckets(renderer, grader, view, range(start, whole_from))
     written += insertions.log_buckets(renderer, old, whole_from)
@@ -55,10 +55,9 @@ def _ladder_end(graded: Sequence[Graded], start: int) -> int:
     return start
 
 
-def _steps_written(renderer: Renderer, grader: Grader, graded: Sequence[Graded], start: int) -> View:
+def _steps_written(renderer: Renderer, grader: Grader, graded: Sequence[Graded], start: int, whole_from: int) -> View:
     """Returns a view of all that stands for the client's messages."""
     old = grader.view
-    whole_from = _ladder_end(graded, start)
     on_ladder = [each for each in graded if each.step.end <= whole_from]
     is_full = start <= renderer.history.opening_end
     written = _kept(old, start, is_full)

@@ -6,7 +6,7 @@ from tierwise_core.common.transcript import Call, Count, Media, Part, Thinking
 
 FRAMING_TOKENS = 4
 MEDIA_TOKENS = 1200
-_BYTES_PER_TOKEN = 3.5
+CHARS_PER_TOKEN = 3.5  # of ASCII; for other text, bytes of UTF-8
 
 
 def tokens_of(parts: Sequence[Part], count: Count) -> int:
@@ -30,4 +30,4 @@ def rough_tokens(text: str) -> int:
     size = len(text)
     if not text.isascii():
         size = len(text.encode(errors="replace"))
-    return 1 + int(size / _BYTES_PER_TOKEN)
+    return 1 + int(size / CHARS_PER_TOKEN)

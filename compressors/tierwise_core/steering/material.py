@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from tierwise_core.agents.calls import exchanges
 from tierwise_core.agents.records import Record, records_of
+from tierwise_core.common.counting import CHARS_PER_TOKEN
 from tierwise_core.common.exact_json import printable
 from tierwise_core.common.tool_roles import Vocabulary
 from tierwise_core.common.transcript import Step, Text, message_id, span_id
@@ -18,7 +19,6 @@ from tierwise_core.tiers import excerpts
 from tierwise_core.tiers.lean import lean
 from tierwise_core.tiers.placeholders import Placeholder
 
-_CHARS_PER_TOKEN = 3.5
 _LEAST_TOKENS = 1000
 _INSTRUCTION_CHARS = 4000
 _LABEL_CHARS = 20
@@ -108,12 +108,12 @@ def _entries(history: History, step: Step, record: Record) -> Iterator[_Entry]:
 
 def _fitted(entries: Sequence[_Entry], room: Room) -> list[str]:
     lines = []
-    first = _first_that_fits(entries, int(room.most * _CHARS_PER_TOKEN))
+    first = _first_that_fits(entries, int(room.most * CHARS_PER_TOKEN))
     if first:
         lines.append(f"({span_id(entries[0].position, entries[first].position)} are left out, for lack of room)")
     entries = entries[first:]
-    usual_chars = _longest_text(entries, int(room.usual * _CHARS_PER_TOKEN))
-    most_chars = _longest_text(entries, int(room.most * _CHARS_PER_TOKEN))
+    usual_chars = _longest_text(entries, int(room.usual * CHARS_PER_TOKEN))
+    most_chars = _longest_text(entries, int(room.most * CHARS_PER_TOKEN))
     chars = max(usual_chars, min(most_chars, _TELLING_CHARS))
     for entry in entries:
         name = message_id(entry.position)

@@ -8,12 +8,12 @@ from collections import defaultdict
 from collections.abc import Container
 
 from tierwise_core.agents.names import names_in, names_in_preamble, names_of
+from tierwise_core.common.counting import CHARS_PER_TOKEN
 from tierwise_core.conversation.history import History
 
 SEEN_WEIGHT = 0.3
 HALF_WEIGHT_AGE = 30  # messages
 _SEPARATOR_CHARS = 4
-_CHARS_PER_TOKEN = 3.5
 _MESSAGES_CONSIDERED = 600
 _SEEN_TOKENS_CONSIDERED = 150_000
 
@@ -25,7 +25,7 @@ def glossary(history: History, visible: str, tokens: int, left_out: Container[in
     for name in list(shown):
         shown.update(_pieces(name))
 
-    chars = int(tokens * _CHARS_PER_TOKEN)
+    chars = int(tokens * CHARS_PER_TOKEN)
     chosen: set[str] = set()
     for name in _best_first(scores):
         if name in shown:

@@ -6,10 +6,9 @@ from tierwise_core.agents.actions import FILE_ROLES, Action
 from tierwise_core.agents.claims import ERRORS_TOKENS, Key, keeps_call
 from tierwise_core.agents.records import Record
 from tierwise_core.agents.words import Kind
-from tierwise_core.common.counting import FRAMING_TOKENS
+from tierwise_core.common.counting import CHARS_PER_TOKEN, FRAMING_TOKENS
 from tierwise_core.tiers.ladder import LADDER, SUMMARY, paste_chars, shape_at
 
-_CHARS_PER_TOKEN = 3.5
 _STUB_TOKENS = 25
 _LINE_TOKENS = 7  # of a line in a digest, besides its subject or its prose
 
@@ -92,4 +91,4 @@ def _action_line(action: Action) -> int:
 
 
 def _tokens(chars: int) -> int:
-    return int(chars / _CHARS_PER_TOKEN)
+    return int(chars / CHARS_PER_TOKEN)

@@ -1,4 +1,4 @@
-"""Turns the structs that we work with into the bytes of format 1, and back.
+"""Turns the structs that we work with into the bytes of the stored format, and back.
 
 Every field is named on both sides, so that a working struct can be renamed or reordered without changing what is
 stored. Reading raises `msgspec.DecodeError` if the bytes are damaged.
@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 from msgspec import json, msgpack
 
-from tierwise_core.common import format1
+from tierwise_core.common import format1, format2
 from tierwise_core.common.transcript import Command
 from tierwise_core.conversation.state import State
 from tierwise_core.conversation.view import Bucket, LogEntry, Summary, Tool, View
@@ -20,7 +20,7 @@ NO_VIEW = View()
 
 def pack_state(state: State) -> bytes:
     """Leaves out the view, which is stored apart since many requests share it."""
-    stored = format1.State(
+    stored = format2.State(
         length=state.length,
         at=state.at,
         preamble=state.preamble,
@@ -36,7 +36,7 @@ def pack_state(state: State) -> bytes:
 
 
 def unpack_state(data: bytes, view: View = NO_VIEW) -> State:
-    stored = json.decode(data, type=format1.State)
+    stored = json.decode(data, type=format2.State)
     return State(
         view=view,
         length=stored.length,

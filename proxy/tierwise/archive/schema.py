@@ -126,6 +126,18 @@ MIGRATIONS = [
 
     CREATE TABLE tombstones (conversation TEXT PRIMARY KEY, at REAL NOT NULL);
     """,
+    """
+    -- What a provider's refusals have taught, so that other conversations and other replicas need not learn it again.
+    CREATE TABLE lessons (
+        tenant TEXT NOT NULL,
+        upstream TEXT NOT NULL,
+        model TEXT NOT NULL,
+        lesson TEXT NOT NULL,
+        amount INTEGER,
+        learned REAL NOT NULL,
+        PRIMARY KEY (tenant, upstream, model, lesson)
+    );
+    """,
 ]
 
 TABLES: list[str] = re.findall(r"CREATE TABLE (\w+)", "".join(MIGRATIONS))

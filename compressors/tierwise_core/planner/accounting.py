@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from msgspec import structs
 
-from tierwise_core.apis.refusals import Refusal
 from tierwise_core.common.policy import Policy
 from tierwise_core.common.usage import Usage, dollars
 from tierwise_core.conversation.state import State
@@ -77,15 +76,6 @@ def calibrated(state: State, ours: int, theirs: int) -> State:
     if abs(ratio / state.token_ratio - 1) < _RATIO_TOLERANCE:
         return state
     return structs.replace(state, token_ratio=round(ratio, 3))
-
-
-def after_overflow(state: State, refusal: Refusal) -> State:
-    """Learns the window. If the provider names none, or one that we were within, it is less than we sent."""
-    state = calibrated(state, state.planned, refusal.counted or 0)
-    sent = int(state.planned * state.token_ratio)
-    if refusal.window and refusal.window <= sent * 1.1:
-        return structs.replace(state, window=refusal.window)
-    return structs.replace(state, window=int(sent * 0.9))
 
 
 def _direct_usage(decision: Decision, reported: Usage) -> Usage:

@@ -1,7 +1,6 @@
 """One HTTP request to a model: read it, and then post what the engine says until the client has its reply."""
 
 import asyncio
-from functools import partial
 
 from tierwise.common.errors import Rejected
 from tierwise.engine.engine import Engine
@@ -12,9 +11,9 @@ from tierwise.server.client import Client, ClientLeft
 from tierwise.server.relay import keep_alive, relay_events
 from tierwise.server.report import Report
 from tierwise.server.shared import Shared
-from tierwise.upstream import side_posts, urls
+from tierwise.server.side_way import side_poster
+from tierwise.upstream import urls
 from tierwise.upstream.http import UpstreamError
-from tierwise.upstream.side_posts import SidePoster
 from tierwise.upstream.target import Answer, Target
 from tierwise_core.apis.body import Body
 from tierwise_core.apis.replies import Stream, StreamOptions
@@ -37,7 +36,7 @@ async def exchange(shared: Shared, client: Client, endpoint: urls.Endpoint) -> N
             api=body.api.name,
             body=body,
             scope=shared.scopes.of(client.identifying, client.named, body),
-            ask_model=_side_poster(shared, client, body, model),
+            ask_model=side_poster(shared, client, body, model),
             proxied=Proxied(target.name, model, endpoint.purpose),
         )
         start = shared.engine.preview if endpoint.purpose == "count" else shared.engine.prepare
@@ -54,16 +53,6 @@ def _policy(shared: Shared, client: Client) -> Policy:
     if asked not in ("on", "off"):
         raise Rejected(400, "The header x-tierwise-rewrite must be 'on' or 'off'.")
     return usual_policy(shared.settings, rewrites=asked == "on")
-
-
-def _side_poster(shared: Shared, client: Client, body: Body, model: str) -> SidePoster:
-    path = client.path
-    if shared.settings.side_model:
-        model = shared.settings.side_model
-        path = side_posts.path_for(model, path)
-    headers = side_posts.provider_headers(client.header_list)
-    find_target = partial(shared.router.target, body.api, model, dict(headers))
-    return SidePoster(body.api, find_target, path, client.query, headers, body.streams)
 
 
 class _Relay:

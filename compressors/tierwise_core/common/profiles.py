@@ -21,6 +21,16 @@ class Cliff:
 
 
 @dataclass(frozen=True, slots=True)
+class Rate:
+    """How prices change on a term of service: a tier, a speed or a region."""
+
+    term: str
+    input_factor: float
+    read_factor: float
+    output_factor: float
+
+
+@dataclass(frozen=True, slots=True)
 class Profile:
     """The defaults describe an unknown or local model: no dollars, and a prefix cache that makes reading cheap."""
 
@@ -33,6 +43,9 @@ class Profile:
     cache_seconds: float = HOUR  # idle this long, the cache has surely expired
     window: int | None = None
     cliff: Cliff | None = None
+    rates: tuple[Rate, ...] = ()
+    search_price: float = 0.0  # dollars for each search of the web
+    has_own_prices: bool = False  # the operator set them, so they hold even if the provider names a cost
     markers: MarkerField | None = None  # set where the cache hits only at stored entries
     bound_thinking: bool = False  # an edit invalidates all later thinking
     needs_reasoning: bool = False  # assistant messages must carry `reasoning_content`

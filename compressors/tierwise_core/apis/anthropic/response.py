@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from tierwise_core.apis.anthropic.stream import AnthropicStream, is_hidden, own_events
+from tierwise_core.apis.billing import as_billed, long_share
 from tierwise_core.apis.replies import (
     ReplyFormat,
     Screen,
@@ -15,7 +16,7 @@ from tierwise_core.apis.replies import (
 )
 from tierwise_core.apis.requests import Items, kind_of
 from tierwise_core.common.exact_json import Json
-from tierwise_core.common.usage import Usage
+from tierwise_core.common.usage import Pass, Tokens, Usage
 
 _ERROR_TYPES = {401: "authentication_error", 403: "permission_error", 413: "request_too_large", 504: "timeout_error"}
 
@@ -35,16 +36,19 @@ class AnthropicReplies(ReplyFormat):
         if not usage:
             return None
         steps = objects(usage.get("iterations")) or [usage]
-        cached = _total(steps, "cache_read_input_tokens")
-        written = _total(steps, "cache_creation_input_tokens")
-        ran_tools = any(object_at(usage, "server_tool_use").values())
-        return Usage(
-            prompt=_total(steps, "input_tokens") + cached + written,
-            cached=cached,
-            written=written,
-            output=_total(steps, "output_tokens"),
-            is_size=len(steps) == 1 and not ran_tools,
+        passes = tuple(map(_pass, steps))
+        tools = object_at(usage, "server_tool_use")
+        counted = Usage(
+            prompt=sum(each.tokens.prompt for each in passes),
+            cached=sum(each.tokens.cached for each in passes),
+            written=sum(each.tokens.written for each in passes),
+            output=sum(each.tokens.output for each in passes),
+            is_size=len(steps) == 1 and not any(tools.values()),
+            long_share=long_share(*(step.get("cache_creation") for step in steps)),
+            searches=number_at(tools, "web_search_requests"),
+            passes=passes if len(passes) > 1 else (),
         )
+        return as_billed(counted, reply, usage)
 
     def is_cut_short(self, reply: Json) -> bool:
         return reply.get("stop_reason") in ("max_tokens", "refusal", "model_context_window_exceeded")
@@ -93,5 +97,10 @@ class AnthropicReplies(ReplyFormat):
         return {"type": "error", "error": {"type": kind, "message": message}}
 
 
-def _total(steps: list[Json], field: str) -> int:
-    return sum(number_at(step, field) for step in steps)
+def _pass(step: Json) -> Pass:
+    cached = number_at(step, "cache_read_input_tokens")
+    written = number_at(step, "cache_creation_input_tokens")
+    prompt = number_at(step, "input_tokens") + cached + written
+    output = number_at(step, "output_tokens")
+    tokens = Tokens(prompt, cached, written, output, long_share(step.get("cache_creation")))
+    return Pass(tokens, str(step.get("model") or ""))

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from tierwise_core.apis.billing import as_billed, long_share
 from tierwise_core.apis.chat.stream import TEXT_FIELDS, ChatStream, own_events
 from tierwise_core.apis.replies import (
     ReplyFormat,
@@ -18,6 +19,9 @@ from tierwise_core.apis.requests import Items
 from tierwise_core.common.exact_json import Json
 from tierwise_core.common.usage import Usage
 
+# What DeepSeek, Kimi, Mistral and gateways to Claude call the tokens that were read from the cache.
+_READ_FIELDS = ("prompt_cache_hit_tokens", "cached_tokens", "num_cached_tokens", "cache_read_input_tokens")
+
 
 class ChatReplies(ReplyFormat):
     def stream(self, options: StreamOptions) -> Stream:
@@ -27,25 +31,21 @@ class ChatReplies(ReplyFormat):
         return [[_as_input(message)] for message in _messages(reply) if message]
 
     def usage(self, reply: Json) -> Usage | None:
-        usage = object_at(reply, "usage")
+        usage = object_at(reply, "usage") or object_at(reply.get("x_groq"), "usage")
         if not usage:
             return None
-        # Each server has its own name for the tokens of the cache.
-        details = usage.get("prompt_tokens_details")
-        cached = (
-            number_at(details, "cached_tokens")
-            or number_at(usage, "prompt_cache_hit_tokens")
-            or number_at(usage, "cached_tokens")
-            or number_at(reply.get("timings"), "cache_n")
-        )
-        written = number_at(details, "cache_write_tokens") or number_at(usage, "cache_creation_input_tokens")
-        return Usage(
+        details = object_at(usage, "prompt_tokens_details") or object_at(usage, "prompt_token_details")
+        reads = [number_at(usage, field) for field in _READ_FIELDS if usage.get(field) is not None]
+        cached = max(number_at(details, "cached_tokens"), number_at(reply.get("timings"), "cache_n"), *reads)
+        counted = Usage(
             prompt=number_at(usage, "prompt_tokens"),
             cached=cached,
-            written=written,
+            written=number_at(details, "cache_write_tokens") or number_at(usage, "cache_creation_input_tokens"),
             output=number_at(usage, "completion_tokens"),
-            reports_cache=bool(cached or details or "prompt_cache_hit_tokens" in usage),
+            reports_cache=bool(cached or details or reads),
+            long_share=long_share(details.get("cache_creation_token_details") or usage.get("cache_creation")),
         )
+        return as_billed(counted, reply, usage)
 
     def is_cut_short(self, reply: Json) -> bool:
         for choice in objects(reply.get("choices")):

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from tierwise_core.apis.billing import as_billed, long_share
 from tierwise_core.apis.replies import (
     ReplyFormat,
     Screen,
@@ -33,14 +34,18 @@ class ResponsesReplies(ReplyFormat):
         usage = object_at(reply, "usage")
         if not usage:
             return None
-        details = usage.get("input_tokens_details")
-        return Usage(
+        details = object_at(usage, "input_tokens_details")
+        output = _output(reply)
+        counted = Usage(
             prompt=number_at(usage, "input_tokens"),
             cached=number_at(details, "cached_tokens"),
             written=number_at(details, "cache_write_tokens"),
             output=number_at(usage, "output_tokens"),
-            is_size=all(kind_of(item) in _OF_ONE_STEP for item in _output(reply)),
+            is_size=all(kind_of(item) in _OF_ONE_STEP for item in output),
+            long_share=long_share(details.get("cache_write_tokens_details")),
+            searches=sum(map(_is_search, output)),
         )
+        return as_billed(counted, reply, usage)
 
     def is_cut_short(self, reply: Json) -> bool:
         if reply.get("status") in ("incomplete", "failed"):
@@ -103,3 +108,8 @@ class ResponsesReplies(ReplyFormat):
 
 def _output(reply: Json) -> Items:
     return objects(reply.get("output"))
+
+
+def _is_search(item: Json) -> bool:
+    """Tells whether an item is a billed search of the web. Opening a page that was found is free."""
+    return kind_of(item) == "web_search_call" and kind_of(item.get("action")) in ("search", "")

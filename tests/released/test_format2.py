@@ -3,12 +3,24 @@
 import msgspec
 
 from tierwise.archive import conversion
+from tierwise_core.conversation.account import Account, Cached
 from tierwise_core.conversation.state import State
 from tierwise_core.conversation.view import View
 
 VIEW = View(whole_from=4)
+ACCOUNT = Account(
+    direct_cache=(Cached(lane=7, position=9, used=1750000000, lifetime=300, is_exact=True),),
+    view_cache=(Cached(lane=8, position=4, used=1749999990, lifetime=3600, is_exact=False),),
+    direct_cost=5100,
+    view_cost=4200,
+    lead=900,
+    unread=2,
+    stopped_at=7000,
+)
 STATE = State(
     view=VIEW,
+    is_shadow=True,
+    account=ACCOUNT,
     length=9,
     at=1750000000.5,
     preamble=b"\x01\xfe",
@@ -21,7 +33,8 @@ STATE = State(
     hinted=1,
 )
 STORED_STATE = (
-    b'{"length":9,"at":1750000000.5,"preamble":"Af4=","wait_for":1200,"scale":1.25,"model":"gpt-5.4","window":8000,'
+    b'{"shadow":true,"account":[[[7,9,1750000000,300,1]],[[8,4,1749999990,3600,0]],5100,4200,900,2,7000],'
+    b'"length":9,"at":1750000000.5,"preamble":"Af4=","wait_for":1200,"scale":1.25,"model":"gpt-5.4","window":8000,'
     b'"received":5000,"planned":3000,"hinted":1'
     b"}"
 )
@@ -29,8 +42,9 @@ STORED_STATE = (
 
 def test_the_sample_sets_every_field():
     """A field that is added to the working state fails here until the format has a place for it."""
-    for field in msgspec.structs.fields(STATE):
-        assert getattr(STATE, field.name) != getattr(State(), field.name), field.name
+    for sample, blank in [(STATE, State()), (ACCOUNT, Account())]:
+        for field in msgspec.structs.fields(sample):
+            assert getattr(sample, field.name) != getattr(blank, field.name), field.name
 
 
 def test_a_state():

@@ -6,9 +6,31 @@ Once it is released, never edit this file. `tests/released/test_format2.py` pins
 from msgspec import Struct
 
 
+class Cached(Struct, frozen=True, array_like=True):
+    lane: int
+    position: int
+    used: int
+    lifetime: int
+    is_exact: int
+
+
+class Account(Struct, frozen=True, array_like=True):
+    """An array, since every request stores one."""
+
+    direct_cache: tuple[Cached, ...] = ()
+    view_cache: tuple[Cached, ...] | None = None  # None if it is the same
+    direct_cost: int = 0
+    view_cost: int = 0
+    lead: int = 0
+    unread: int = 0
+    stopped_at: int = 0
+
+
 class State(Struct, frozen=True, omit_defaults=True):
     """A request's state, in JSON. It reads a state of format 1 too, whose fields keep their names."""
 
+    shadow: bool = False
+    account: Account = Account()
     length: int = 0
     at: float = 0.0
     preamble: bytes = b""

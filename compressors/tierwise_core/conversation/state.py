@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from tierwise_core.conversation.account import Account
 from tierwise_core.conversation.view import View
 
 
@@ -9,6 +10,8 @@ class State(Struct, frozen=True):
     """All that one request leaves for the next."""
 
     view: View = View()
+    is_shadow: bool = False  # the view was only planned, and the provider has seen the client's own messages
+    account: Account = Account()
     length: int = 0  # messages in the history
     at: float = 0.0
     preamble: bytes = b""

@@ -10,6 +10,7 @@ from msgspec import json, msgpack
 
 from tierwise_core.common import format1, format2
 from tierwise_core.common.transcript import Command
+from tierwise_core.conversation.account import Account, Cached
 from tierwise_core.conversation.state import State
 from tierwise_core.conversation.view import Bucket, LogEntry, Summary, Tool, View
 from tierwise_core.memory.screening import PhraseHash, Tombstone
@@ -21,6 +22,8 @@ NO_VIEW = View()
 def pack_state(state: State) -> bytes:
     """Leaves out the view, which is stored apart since many requests share it."""
     stored = format2.State(
+        shadow=state.is_shadow,
+        account=_stored_account(state.account),
         length=state.length,
         at=state.at,
         preamble=state.preamble,
@@ -39,6 +42,8 @@ def unpack_state(data: bytes, view: View = NO_VIEW) -> State:
     stored = json.decode(data, type=format2.State)
     return State(
         view=view,
+        is_shadow=stored.shadow,
+        account=_working_account(stored.account),
         length=stored.length,
         at=stored.at,
         preamble=stored.preamble,
@@ -161,6 +166,52 @@ def _working_bucket(stored: format1.Bucket) -> Bucket:
         messages=stored.messages,
         roles=stored.roles,
         tags=stored.tags,
+    )
+
+
+def _stored_account(account: Account) -> format2.Account:
+    is_same = account.view_cache == account.direct_cache
+    return format2.Account(
+        direct_cache=tuple(map(_stored_cached, account.direct_cache)),
+        view_cache=None if is_same else tuple(map(_stored_cached, account.view_cache)),
+        direct_cost=account.direct_cost,
+        view_cost=account.view_cost,
+        lead=account.lead,
+        unread=account.unread,
+        stopped_at=account.stopped_at,
+    )
+
+
+def _working_account(stored: format2.Account) -> Account:
+    view_cache = stored.direct_cache if stored.view_cache is None else stored.view_cache
+    return Account(
+        direct_cache=tuple(map(_working_cached, stored.direct_cache)),
+        view_cache=tuple(map(_working_cached, view_cache)),
+        direct_cost=stored.direct_cost,
+        view_cost=stored.view_cost,
+        lead=stored.lead,
+        unread=stored.unread,
+        stopped_at=stored.stopped_at,
+    )
+
+
+def _stored_cached(cached: Cached) -> format2.Cached:
+    return format2.Cached(
+        lane=cached.lane,
+        position=cached.position,
+        used=cached.used,
+        lifetime=cached.lifetime,
+        is_exact=int(cached.is_exact),
+    )
+
+
+def _working_cached(stored: format2.Cached) -> Cached:
+    return Cached(
+        lane=stored.lane,
+        position=stored.position,
+        used=stored.used,
+        lifetime=stored.lifetime,
+        is_exact=bool(stored.is_exact),
     )
 
 

@@ -3,6 +3,7 @@
 import msgspec
 
 from tierwise.archive import conversion
+from tierwise_core.common import format2
 from tierwise_core.conversation.account import Account, Cached
 from tierwise_core.conversation.state import State
 from tierwise_core.conversation.view import View
@@ -22,8 +23,10 @@ STATE = State(
     is_shadow=True,
     account=ACCOUNT,
     length=9,
+    tail=2,
     at=1750000000.5,
     preamble=b"\x01\xfe",
+    left=((b"\x02\xfd", 1749999980),),
     wait_for=1200,
     token_ratio=1.25,
     model="gpt-5.4",
@@ -34,7 +37,8 @@ STATE = State(
 )
 STORED_STATE = (
     b'{"shadow":true,"account":[[[7,9,1750000000,300,1]],[[8,4,1749999990,3600,0]],5100,4200,900,2,7000],'
-    b'"length":9,"at":1750000000.5,"preamble":"Af4=","wait_for":1200,"scale":1.25,"model":"gpt-5.4","window":8000,'
+    b'"length":9,"tail":2,"at":1750000000.5,"preamble":"Af4=","left":[["Av0=",1749999980]],'
+    b'"wait_for":1200,"scale":1.25,"model":"gpt-5.4","window":8000,'
     b'"received":5000,"planned":3000,"hinted":1'
     b"}"
 )
@@ -45,6 +49,10 @@ def test_the_sample_sets_every_field():
     for sample, blank in [(STATE, State()), (ACCOUNT, Account())]:
         for field in msgspec.structs.fields(sample):
             assert getattr(sample, field.name) != getattr(blank, field.name), field.name
+
+
+def test_the_key_of_an_answer():
+    assert format2.answer_key(b"root", b"likeness").hex() == "847dbce89a9b6e894bae2177435ffc9d"
 
 
 def test_a_state():

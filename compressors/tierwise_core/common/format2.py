@@ -5,6 +5,8 @@ Once it is released, never edit this file. `tests/released/test_format2.py` pins
 
 from msgspec import Struct
 
+from tierwise_core.common import format1
+
 
 class Cached(Struct, frozen=True, array_like=True):
     lane: int
@@ -32,8 +34,10 @@ class State(Struct, frozen=True, omit_defaults=True):
     shadow: bool = False
     account: Account = Account()
     length: int = 0
+    tail: int = 0
     at: float = 0.0
     preamble: bytes = b""
+    left: tuple[tuple[bytes, int], ...] = ()
     wait_for: int = 0
     scale: float = 1.0
     model: str = ""
@@ -41,3 +45,8 @@ class State(Struct, frozen=True, omit_defaults=True):
     received: int = 0
     planned: int = 0
     hinted: int = 0
+
+
+def answer_key(root: bytes, likeness: bytes) -> bytes:
+    """Returns the key by which a request is found from its answer. `likeness` is a hash that an echo has too."""
+    return format1.digest(root, b"answer", likeness)

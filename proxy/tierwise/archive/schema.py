@@ -127,6 +127,10 @@ MIGRATIONS = [
     CREATE TABLE tombstones (conversation TEXT PRIMARY KEY, at REAL NOT NULL);
     """,
     """
+    -- A client that changes its last messages sends no request twice, but it does send the answer back.
+    ALTER TABLE requests ADD COLUMN answer BLOB;
+    CREATE INDEX requests_by_answer ON requests (answer, at);
+
     -- What a provider's refusals have taught, so that other conversations and other replicas need not learn it again.
     CREATE TABLE lessons (
         tenant TEXT NOT NULL,

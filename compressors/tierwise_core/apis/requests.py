@@ -68,6 +68,7 @@ class RequestFormat(ABC):
     results_take_media: ClassVar[bool] = True
     results_share_a_message: ClassVar[bool] = False
     caches_unasked: ClassVar[bool] = True  # if not, this API's clients mark their last message
+    hides_deferred_tools: ClassVar[bool] = False  # if so, even their names are no part of the cached prefix
 
     # Cutting a body into messages
 

@@ -32,6 +32,11 @@ class Preamble(NamedTuple):
     tokens: int
     markers: tuple[str, ...]
     tool_names: frozenset[str]
+    prefix: bytes  # the identity of the part that the provider caches, which a state records
+
+    def continues(self, recorded: bytes) -> bool:
+        """Says whether the cache of an earlier request still serves. Older releases recorded the whole identity."""
+        return recorded in (self.prefix, self.identity)
 
 
 class History:

@@ -111,6 +111,10 @@ def study_preamble(api: Api, raw: bytes, count: Count) -> Preamble:
     fields["system"] = system
     fields["head"] = [api.canonical_form([item]) for item in head]
     identity = format1.preamble_identity(fields)
+    prefix = identity
+    if api.hides_deferred_tools and any(map(_is_deferred, tools)):
+        # Claude Code declares a deferred tool only when the model has found it, and the cache outlives that.
+        prefix = format1.preamble_identity(fields | {"tools": _loaded(tools)})
 
     prose = [system, fields.get("instructions")]
     for item in head:
@@ -119,10 +123,9 @@ def study_preamble(api: Api, raw: bytes, count: Count) -> Preamble:
             tools = tools + _tools_in(item)
     tokens = count("\n".join(transcript.strings(prose)))
     if tools:
-        loaded = [tool for tool in tools if not _is_deferred(tool)]
-        tokens += count(dumps(loaded).decode())
+        tokens += count(dumps(_loaded(tools)).decode())
     names = frozenset(map(_tool_name, tools))
-    return Preamble(identity, tokens, tuple(markers), names)
+    return Preamble(identity, tokens, tuple(markers), names, prefix)
 
 
 def _is_attribution(block: object) -> bool:
@@ -132,6 +135,10 @@ def _is_attribution(block: object) -> bool:
 def _tools_in(holder: Json) -> list[Any]:
     tools = holder.get("tools")
     return tools if isinstance(tools, list) else []
+
+
+def _loaded(tools: list[Any]) -> list[Any]:
+    return [tool for tool in tools if not _is_deferred(tool)]
 
 
 def _is_deferred(tool: object) -> bool:

@@ -55,7 +55,7 @@ def on_arrival(history: History, previous: State, view: View, policy: Policy, in
         return view
     given = view
     is_fresh = not previous.length or history.opening_end == len(history)
-    is_free = is_fresh or previous.preamble != history.preamble.identity
+    is_free = is_fresh or not history.preamble.continues(previous.preamble)
     if tools_at_once and is_free:
         view = structs.replace(view, tools=offered_tools(history, policy))
     if not is_fresh:

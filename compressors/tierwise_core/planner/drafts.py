@@ -187,7 +187,7 @@ def _draft(planning: Planning, state: State, kept: int, reason: Reason | None = 
         state,
         length=len(history),
         at=planning.inputs.now,
-        preamble=history.preamble.identity,
+        preamble=history.preamble.prefix,
         received=history.preamble.tokens + history.tokens(history.compaction_start),
         hinted=self_manage.pressure(size, limit) if reason else state.hinted,
     )

@@ -70,7 +70,7 @@ class Planning:
         """Why the previous request can't be in the provider's cache, if it can't."""
         if not self.state.length:
             return "first"
-        if self.state.preamble != self.history.preamble.identity:
+        if not self.history.preamble.continues(self.state.preamble):
             return "client_change"
         idle = self.inputs.now - self.state.at
         lifetime = max(self.policy.profile.cache_seconds, self.markers.long_life)

@@ -39,6 +39,7 @@ class Entry:
     node: bytes
     state: State
     view_key: bytes | None
+    preamble_key: bytes
     is_tip: bool = True  # whether its conversation has no longer request
     attached: Sequence[Attachment] = ()
     command: Command | None = None  # for the next request to carry out
@@ -129,7 +130,7 @@ class Store:
                 action=action,
                 reason=reason,
             )
-        return Entry(conversation, number, node, state, view_key)
+        return Entry(conversation, number, node, state, view_key, preamble_key)
 
     def amend(self, branch: Branch, entry: Entry, state: State, action: str, reason: str | None) -> Entry:
         """Gives a stored request another view, after the provider has refused its first."""
@@ -143,7 +144,7 @@ class Store:
             if not updated.rowcount:
                 raise StoreError("the conversation has been erased")
             _release_view(db, branch, entry)
-        return Entry(entry.conversation, entry.number, entry.node, state, view_key)
+        return Entry(entry.conversation, entry.number, entry.node, state, view_key, entry.preamble_key)
 
     def finish(
         self,
@@ -210,6 +211,7 @@ class Store:
             # Later requests of the conversation may have kept this prefix in the provider's cache.
             state=msgspec.structs.replace(state, at=row.last_sent),
             view_key=row.view_key,
+            preamble_key=row.preamble_key,
             is_tip=is_tip,
             attached=attached,
             command=command,
@@ -267,6 +269,7 @@ def _damaged_entry(row: _Row, error: Exception) -> Entry:
         node=row.node,
         state=State(length=row.position),
         view_key=None,
+        preamble_key=row.preamble_key,
         damage=f"the view of conversation {row.conversation} is damaged ({error})",
     )
 
@@ -288,9 +291,8 @@ def _add_new_messages(db: Connection, branch: Branch, found: Entry | None, conve
 
 def _put_preamble(db: Connection, branch: Branch, found: Entry | None) -> bytes:
     """Stores the request's preamble unless it is the last request's, and returns its key."""
-    identity = branch.history.preamble.identity
-    key = format1.preamble_key(branch.key, identity)
-    if found is None or found.state.preamble != identity:
+    key = format1.preamble_key(branch.key, branch.history.preamble.identity)
+    if found is None or found.preamble_key != key:
         raw = preamble_json(branch.history.body)
         blobs.put(db, [(key, raw)])
     return key

@@ -38,6 +38,7 @@ class AnthropicRequests(RequestFormat):
     any_tool_choices = ("any",)
     results_share_a_message = True
     caches_unasked = False
+    hides_deferred_tools = True
     # A system message must follow a user message, and be followed by an answer.
     bridges: ClassVar = {
         ("system", "user"): ("assistant",),

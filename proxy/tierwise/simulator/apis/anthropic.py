@@ -13,10 +13,13 @@ class Anthropic:
 
     def read(self, body: Json) -> Prompt:
         prompt = Prompt(body)
-        prompt.add("tools", body.get("tools") or [])
+        tools = body.get("tools") or []
+        deferred = {tool.get("name"): tool for tool in tools if tool.get("defer_loading")}
+        prompt.add("tools", [tool for tool in tools if not tool.get("defer_loading")])
         prompt.add("system", parts_of(body.get("system")))
         for message in body["messages"]:
-            prompt.add(message["role"], parts_of(message["content"]))
+            blocks = parts_of(message["content"])
+            prompt.add(message["role"], [_expanded(block, deferred) for block in blocks])
         return prompt
 
     def whole(self, turn: Turn) -> Json:
@@ -41,6 +44,15 @@ class Anthropic:
 
     def overflow(self, tokens: int, window: int) -> Json:
         return self.error(f"prompt is too long: {tokens} tokens > {window} maximum")
+
+
+def _expanded(block: Json, deferred: dict[str, Json]) -> Json:
+    """Returns a block as the model reads it. A deferred tool enters the prompt only where a result refers to it."""
+    if block.get("type") == "tool_reference":
+        return deferred.get(block["tool_name"], block)
+    if block.get("type") == "tool_result" and isinstance(block.get("content"), list):
+        return block | {"content": [_expanded(part, deferred) for part in block["content"]]}
+    return block
 
 
 def _content(turn: Turn) -> Iterator[Json]:

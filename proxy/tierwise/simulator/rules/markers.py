@@ -32,4 +32,10 @@ def none_on_thinking(prompt: Prompt) -> Iterator[str]:
             yield f"{block.kind}.cache_control: Extra inputs are not permitted"
 
 
-COMMON = (at_most_four, long_lived_first, one_lifetime_for_each_block, none_on_thinking)
+def none_on_deferred_tools(prompt: Prompt) -> Iterator[str]:
+    for tool in prompt.body.get("tools") or []:
+        if tool.get("defer_loading") and tool.get("cache_control"):
+            yield "A tool with defer_loading cannot have cache_control."
+
+
+COMMON = (at_most_four, long_lived_first, one_lifetime_for_each_block, none_on_thinking, none_on_deferred_tools)

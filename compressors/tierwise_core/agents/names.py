@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from tierwise_core.common.caches import BoundedCache
 from tierwise_core.common.exact_json import object_in
+from tierwise_core.common.media import without_encoded
 from tierwise_core.common.transcript import Call, Result, Text, strings
 from tierwise_core.conversation.history import History, preamble_json
 
@@ -53,11 +54,11 @@ def _found_in(history: History, index: int) -> Names:
             actions += arguments.keys()
             actions += strings(arguments or part.text)
         elif isinstance(part, Text | Result):
-            texts.append(_ends(part.text))
+            texts.append(_ends(without_encoded(part.text)))
     prose = "\n".join(texts)
     if history.info[index].acts_in_text:
         actions += _FENCED.findall(prose)
-    acted = _ends("\n".join(actions))
+    acted = _ends(without_encoded("\n".join(actions)))
     used = " ".join(names_in(acted))
     seen = " ".join(names_in(prose))
     return Names(used, seen)

@@ -8,7 +8,7 @@ from tierwise_core.agents import words
 from tierwise_core.agents.actions import Action, action_of
 from tierwise_core.agents.calls import exchanges
 from tierwise_core.common.caches import BoundedCache
-from tierwise_core.common.counting import MEDIA_TOKENS, rough_tokens
+from tierwise_core.common.counting import rough_tokens, tokens_beside_text
 from tierwise_core.common.tool_roles import Vocabulary
 from tierwise_core.common.transcript import Media, Opaque, Part, Role, Step, Text, Thinking, strings
 from tierwise_core.conversation.history import History
@@ -98,9 +98,9 @@ class _Tally:
         if isinstance(part, Thinking):
             self.thinking += rough_tokens(part.text) + part.sealed_tokens
         elif isinstance(part, Opaque):
-            self.opaque += rough_tokens(part.text)
+            self.opaque += rough_tokens(part.text) + tokens_beside_text(part)
         elif isinstance(part, Media) and role == "user":
-            self.in_users_name["media"] += MEDIA_TOKENS
+            self.in_users_name["media"] += rough_tokens(part.text) + tokens_beside_text(part)
         elif isinstance(part, Text) and role == "assistant":
             self.said += rough_tokens(part.text)
         elif isinstance(part, Text) and role != "system":

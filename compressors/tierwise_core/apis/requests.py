@@ -10,6 +10,7 @@ from msgspec import Raw
 
 from tierwise_core.apis.caching import MARKER_FIELDS, lifetime_of
 from tierwise_core.common.exact_json import Bytes, Json, dumps, loads
+from tierwise_core.common.media import split_files
 from tierwise_core.common.profiles import MarkerField, Profile
 from tierwise_core.common.transcript import Call, Media, Opaque, Outcome, Part, Path, Role, Text, Thinking, value_at
 
@@ -25,7 +26,6 @@ TEXT_TYPES = ("text", "input_text", "output_text")
 THINKING_TYPES = ("thinking", "redacted_thinking")
 
 _LONG_BLOB = re.compile(r"[A-Za-z0-9+/=_-]{256,}")
-_BLOB_OVERCOUNT = 6
 
 
 class BadRequest(ValueError):
@@ -165,10 +165,17 @@ class RequestFormat(ABC):
         elif kind in THINKING_TYPES:
             yield _thinking_part(block, at)
         elif kind in self.media_types:
-            medium = kind.removeprefix("input_").removesuffix("_url")
-            yield Media(at, medium)
+            yield _media_part(block, at)
         else:
             yield opaque(block, at)
+
+    def media_within(self, value: Any) -> Iterator[Json]:
+        """Yields the pictures and documents inside an opaque part, as blocks that a tool's result can hold."""
+        if kind_of(value) in self.media_types:
+            yield value
+        elif isinstance(value, dict | list):
+            for inner in value.values() if isinstance(value, dict) else value:
+                yield from self.media_within(inner)
 
     # Editing a message
 
@@ -323,18 +330,26 @@ def embedded(pieces: Sequence[Bytes]) -> list[Raw]:
 
 
 def opaque(value: Any, at: Path, never_dropped: bool = False) -> Opaque:
-    """Makes a part of something that we don't edit.
+    """Makes a part of something that we don't edit. Its text is its JSON, without files or encrypted data."""
+    rest, files = split_files(value)
+    whole = dumps(rest).decode()
+    text = _LONG_BLOB.sub("", whole)
+    sealed_tokens = (len(whole) - len(text)) // SEALED_CHARS_PER_TOKEN
+    return Opaque(at, text, kind_of(value) or "unknown", never_dropped, sealed_tokens, files)
 
-    Its text is there to be counted. Encoded data would count as far more tokens than it is billed for, so it is cut
-    in proportion.
-    """
-    text = _LONG_BLOB.sub(_cut_blob, dumps(value).decode())
-    return Opaque(at, text, kind_of(value) or "unknown", never_dropped)
+
+def _media_part(block: Json, at: Path) -> Media:
+    medium = kind_of(block).removeprefix("input_").removesuffix("_url")
+    rest, files = split_files(block)
+    return Media(at, medium, _document_text(rest.get("source")), files)
 
 
-def _cut_blob(found: re.Match[str]) -> str:
-    blob = found[0]
-    return blob[: len(blob) // _BLOB_OVERCOUNT]
+def _document_text(source: Any) -> str:
+    """Returns the words of a document that is given as plain text, or as blocks."""
+    if kind_of(source) not in ("text", "content"):
+        return ""
+    content = source.get("data") or source.get("content")
+    return "\n".join(block for block in same_content(content) if isinstance(block, str))
 
 
 def _thinking_part(block: Json, at: Path) -> Thinking:
@@ -375,6 +390,11 @@ def same_content(content: Any) -> list[Any]:
         elif kind not in THINKING_TYPES:
             kept.append(without_nulls(block))
     return kept
+
+
+def same_unknown(value: Any) -> str:
+    """Returns a value of an unknown shape as JSON, with each long run of encoded data cut short."""
+    return _LONG_BLOB.sub(lambda blob: blob[0][: len(blob[0]) // 6], dumps(value).decode())
 
 
 def without_nulls(value: Any) -> Any:

@@ -43,10 +43,19 @@ class Result(NamedTuple):
     failed: bool = False
 
 
+class File(NamedTuple):
+    """A picture, document or sound that a part holds in base64."""
+
+    kind: str
+    size: int  # in bytes, once decoded
+    pdf: str = ""  # the base64, if it is a PDF; no other kind is opened, so no other is kept
+
+
 class Media(NamedTuple):
     at: Path
     kind: str
-    text: str = ""
+    text: str = ""  # of a document that is given as text
+    files: tuple[File, ...] = ()
 
 
 class Opaque(NamedTuple):
@@ -56,6 +65,8 @@ class Opaque(NamedTuple):
     text: str
     kind: str
     never_dropped: bool = False
+    sealed_tokens: int = 0  # billed, but encrypted
+    files: tuple[File, ...] = ()
 
 
 class Outcome(NamedTuple):
@@ -65,6 +76,7 @@ class Outcome(NamedTuple):
     failed: bool = False
     empty: bool = False
     media: tuple[Any, ...] = ()  # blocks, as they were on the wire
+    media_tokens: int = 0
 
 
 Part = Text | Thinking | Call | Result | Media | Opaque

@@ -1,5 +1,6 @@
 """Reads a body into a History. Work beyond hashing follows the new messages, not the history."""
 
+import re
 from hashlib import sha256
 from itertools import takewhile
 from operator import eq
@@ -9,6 +10,7 @@ from tierwise_core.apis.api import Api
 from tierwise_core.apis.body import Body
 from tierwise_core.common.caches import BoundedCache
 from tierwise_core.common.exact_json import Bytes
+from tierwise_core.common.media import PDF_START
 from tierwise_core.common.transcript import Count, MessageInfo
 from tierwise_core.conversation.history import History, Preamble, preamble_json
 from tierwise_core.conversation.studying import study_message, study_preamble
@@ -18,6 +20,7 @@ _SAMPLE_BYTES = 512  # from each end of those
 _LATEST_BYTES = 24_000_000  # of the bodies that are kept for comparing
 _INFO_BYTES = 200  # that a MessageInfo takes, roughly
 _MOST_PREAMBLES = 2000
+_PDF = re.compile(PDF_START.encode())
 
 _ConversationKey = tuple[str | int | bytes, ...]
 
@@ -43,13 +46,13 @@ class Reader:
         return self._history(body, preamble_json(body), self._shared_start(body))
 
     def read_if_quick(self, body: Body, most_bytes: int) -> History | None:
-        """Reads a body, unless it has more than `most_bytes` that its conversation's latest body lacked."""
+        """Reads a body, unless it adds a PDF or more than `most_bytes` to its conversation's latest body."""
         known = self._shared_start(body)
-        new_bytes = sum(map(len, body.messages[len(known) :]))
+        new = body.messages[len(known) :]
         packed = preamble_json(body)
         if self._preambles.get(_key(packed)) is None:
-            new_bytes += len(packed)
-        if new_bytes > most_bytes:
+            new.append(packed)
+        if sum(map(len, new)) > most_bytes or any(map(_PDF.search, new)):
             return None
         return self._history(body, packed, known)
 

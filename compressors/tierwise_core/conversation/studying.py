@@ -7,8 +7,9 @@ from typing import Any
 from tierwise_core.apis.api import Api
 from tierwise_core.apis.requests import kind_of, same_content
 from tierwise_core.common import format1, transcript
-from tierwise_core.common.counting import tokens_of
+from tierwise_core.common.counting import file_tokens, tokens_of
 from tierwise_core.common.exact_json import Bytes, Json, dumps, loads
+from tierwise_core.common.media import split_files
 from tierwise_core.common.transcript import Call, Count, MessageInfo, Opaque, Text, Thinking
 from tierwise_core.conversation.history import Preamble
 
@@ -121,7 +122,8 @@ def study_preamble(api: Api, raw: bytes, count: Count) -> Preamble:
         prose.append(item.get("content"))
         if api.declares_tools(item):
             tools = tools + _tools_in(item)
-    tokens = count("\n".join(transcript.strings(prose)))
+    prose, files = split_files(prose)
+    tokens = count("\n".join(transcript.strings(prose))) + sum(map(file_tokens, files))
     if tools:
         tokens += count(dumps(_loaded(tools)).decode())
     names = frozenset(map(_tool_name, tools))

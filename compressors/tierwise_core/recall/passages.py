@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
 from tierwise_core.common.exact_json import BadJson, loads
+from tierwise_core.common.media import without_encoded
 from tierwise_core.common.transcript import Call, Part, Thinking, strings
 from tierwise_core.conversation.history import History
 
@@ -41,14 +42,14 @@ def newest_as_query(history: History) -> str:
 
 
 def readable_text(parts: Iterable[Part]) -> str:
-    """Joins what the parts say, with arguments decoded and thinking left out."""
+    """Joins what the parts say, with arguments decoded and without thinking or files in base64."""
     texts = []
     for part in parts:
         if isinstance(part, Call):
             texts.append(_arguments(part))
         elif not isinstance(part, Thinking):
             texts.append(part.text)
-    return "\n".join(texts)
+    return without_encoded("\n".join(texts))
 
 
 def best_of_each(scores: Mapping[Passage, float]) -> dict[int, Hit]:

@@ -3,8 +3,9 @@
 import re
 from collections.abc import Iterator
 
-from tierwise_core.common.counting import MEDIA_TOKENS
+from tierwise_core.common.counting import tokens_of
 from tierwise_core.common.exact_json import dumps, printable
+from tierwise_core.common.media import split_files
 from tierwise_core.common.transcript import (
     Call,
     Count,
@@ -56,8 +57,7 @@ def read(history: History, cap: int, id: str, pattern: str = "", json_path: str 
         page += "\n" + placeholder(f"more follows at offset {end}")
     if start or pattern or json_path:
         return Outcome(printable(page))
-    media = _media(history, indexes, cap)
-    return Outcome(printable(page), media=tuple(media))
+    return _with_media(printable(page), history, indexes, cap)
 
 
 def original(history: History, index: int) -> str:
@@ -99,7 +99,7 @@ def _part_text(history: History, index: int, part: Part) -> str:
             return f"[{part.kind}]"
         return f"[{part.kind}, which this API cannot return]"
     if isinstance(part, Opaque):
-        block = value_at(history.items(index), part.at)
+        block, _ = split_files(value_at(history.items(index), part.at))
         return dumps(block).decode()
     return part.text
 
@@ -115,16 +115,26 @@ def _join_until(texts: Iterator[str], chars: int) -> str:
     return "\n\n".join(taken)
 
 
-def _media(history: History, indexes: range, cap: int) -> list[object]:
-    """Collects the images and documents of these messages, if the API lets a tool's result carry them."""
+def _with_media(page: str, history: History, indexes: range, cap: int) -> Outcome:
+    """Adds the images and documents of these messages to a page, if the API lets a tool's result carry them."""
     if not history.api.results_take_media:
-        return []
-    blocks = []
-    for index in indexes[:_MESSAGES_WITH_MEDIA]:
-        for part in history.parts(index):
-            if isinstance(part, Media) and part.kind != "audio":
-                blocks.append(value_at(history.items(index), part.at))
-    if len(indexes) == 1 and len(blocks) <= _MOST_MEDIA:
-        return blocks
-    most = max(1, cap // MEDIA_TOKENS)
-    return blocks[:most]
+        return Outcome(page)
+    blocks = [block for index in indexes[:_MESSAGES_WITH_MEDIA] for block in _media_blocks(history, index)]
+    takes_all = len(indexes) == 1 and len(blocks) <= _MOST_MEDIA
+    taken: list[object] = []
+    total = 0
+    for block in blocks:
+        tokens = tokens_of(list(history.api.block_parts(block, ())), history.count)
+        if taken and not takes_all and total + tokens > cap:
+            break
+        taken.append(block)
+        total += tokens
+    return Outcome(page, media=tuple(taken), media_tokens=total)
+
+
+def _media_blocks(history: History, index: int) -> Iterator[object]:
+    for part in history.parts(index):
+        if isinstance(part, Media) and part.kind != "audio":
+            yield value_at(history.items(index), part.at)
+        elif isinstance(part, Opaque) and part.files:
+            yield from history.api.media_within(value_at(history.items(index), part.at))

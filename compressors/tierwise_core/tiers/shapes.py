@@ -14,6 +14,7 @@ from tierwise_core.agents.envelopes import unwrapped
 from tierwise_core.agents.records import Record
 from tierwise_core.apis.requests import Edits
 from tierwise_core.common.exact_json import BadJson, dumps, loads
+from tierwise_core.common.media import without_encoded
 from tierwise_core.common.transcript import Call, Media, Part, Result, Text
 from tierwise_core.tiers import excerpts
 from tierwise_core.tiers.ladder import ALL, NO_THINKING, Tier, paste_chars, shape_at
@@ -81,11 +82,12 @@ class Shaping(NamedTuple):
             if is_kept:
                 return result.text
             chars = max(chars, _FAILURE_CHARS)
-            return excerpts.excerpt(result.text, chars, placeholder)
+            return excerpts.excerpt(_without_files(result.text, placeholder), chars, placeholder)
 
         text = lean(result.text, action, placeholder)
         if is_kept or chars == ALL:
             return text
+        text = _without_files(text, placeholder)
         if self._keeps("errors", action.id):
             half = _ERRORS_CHARS // 2
             short = excerpts.head_and_tail(text, half, placeholder, errors=half)
@@ -110,6 +112,11 @@ def _with_riders(short: str, whole: str) -> str:
         if rider not in short:
             texts.append(rider)
     return "\n\n".join(texts)
+
+
+def _without_files(text: str, placeholder: Placeholder) -> str:
+    """A piece of a file in base64 tells the model nothing, so an excerpt spends no room on one."""
+    return without_encoded(text, lambda kind: placeholder(f"{kind} in base64 left out"))
 
 
 def _short_result(text: str, original: str, action: Action, chars: int, placeholder: Placeholder) -> str:

@@ -5,6 +5,7 @@ message is kept on disk, where other workers find it.
 """
 
 import asyncio
+import logging
 
 from tierwise.archive.database import Database
 from tierwise.archive.in_memory import InMemory
@@ -27,6 +28,7 @@ class Reading:
     """Reads bodies and answers, and shares the counts of their long messages with other workers."""
 
     def __init__(self, database: Database) -> None:
+        logging.getLogger("pypdf").setLevel(logging.CRITICAL)  # its warnings quote the files that it repairs
         self.reader = Reader(token_counter())
         self._counts: TokenCounts | None = None
         is_guessing = self.reader.count is rough_tokens  # guesses must not pass for counts later

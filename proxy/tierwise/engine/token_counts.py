@@ -20,7 +20,7 @@ FOLDER = "token-counts"
 _MOST_BYTES = 32_000_000
 _TIMEOUT = 1.0  # seconds to wait for the cache
 _LOCK_TIMEOUT = 0.1  # seconds to wait for another worker's write
-_RECIPE = b"token count 1"  # change it when a message comes to be counted differently
+_RECIPE = b"token count 2"  # change it when a message comes to be counted differently
 
 
 class TokenCounts:

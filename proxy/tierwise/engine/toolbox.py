@@ -15,7 +15,6 @@ from tierwise.engine.turn import Turn
 from tierwise.jobs.charging import charge
 from tierwise.jobs.side_calls import SideReply
 from tierwise.recall import asking, search
-from tierwise_core.common.counting import MEDIA_TOKENS
 from tierwise_core.common.transcript import Call, Outcome, span_id
 from tierwise_core.conversation.view import Summary
 from tierwise_core.memory import tools as memory_tools
@@ -78,7 +77,7 @@ class Toolbox:
             outcome = Outcome("No more lookups in this turn. Go on with what you have.", failed=True)
         else:
             outcome = await self._run(call, tool_definitions(self._turn.policy.features))
-        size = self._history.count(outcome.text) + MEDIA_TOKENS * len(outcome.media)
+        size = self._history.count(outcome.text) + outcome.media_tokens
         self.use = replace(self.use, tokens=self.use.tokens + size)
         metrics.recalls.labels(model, call.name, _label(outcome)).inc()
         metrics.recall_tokens.labels(model, call.name).inc(size)

@@ -1,8 +1,10 @@
 """A request as a provider's cache sees it: a run of blocks, each naming the prefix that it ends."""
 
+import base64
 import hashlib
 import json
 import math
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,7 +12,13 @@ Json = dict[str, Any]
 
 BYTES_PER_TOKEN = 4
 MEDIA_TOKENS = 800
-MEDIA_TYPES = frozenset({"image", "image_url", "input_image", "input_audio", "document", "file", "input_file"})
+PAGE_TOKENS = 2000
+MEDIA_TYPES = frozenset(
+    {"image", "image_url", "input_image", "computer_screenshot", "image_generation_call", "input_audio"}
+    | {"document", "file", "input_file"}
+)
+_PDF = re.compile(r"JVBER[A-Za-z0-9+/]+")
+_PAGE = re.compile(rb"/Type\s*/Page\b")
 MARKER_KEYS = ("cache_control", "prompt_cache_breakpoint")
 
 
@@ -70,12 +78,11 @@ class Prompt:
         for number, part in enumerate(parts, 1):
             kind = str(part.get("type"))
             text = canonical(part)
-            tokens = MEDIA_TOKENS if kind in MEDIA_TYPES else count_tokens(text)
             block = Block(
                 role=role,
                 kind=kind,
                 prefix=fingerprint(self._prefix(), role, text),
-                end=self.tokens + tokens,
+                end=self.tokens + billed_tokens(part),
                 closes_message=number == len(parts),
                 cache_control=part.get("cache_control"),
                 breakpoint="prompt_cache_breakpoint" in part,
@@ -119,6 +126,36 @@ def unmarked(part: Json) -> Json:
 def canonical(part: Json) -> str:
     """Returns a text for a part that depends neither on its markers nor on the order of its keys."""
     return json.dumps(unmarked(part), sort_keys=True)
+
+
+def billed_tokens(part: Json) -> int:
+    """Counts a part's text, and the media in it by the picture and the page, however deep they lie."""
+    media: list[Json] = []
+    rest = _without_media(part, media)
+    text_tokens = count_tokens(canonical(rest)) if rest is not None else 0
+    return text_tokens + sum(map(_media_tokens, media))
+
+
+def _without_media(value: Any, media: list[Json]) -> Any:
+    if isinstance(value, list):
+        return [_without_media(inner, media) for inner in value]
+    if not isinstance(value, dict):
+        return value
+    source = value.get("source")
+    is_text = isinstance(source, dict) and source.get("type") in ("text", "content")
+    if str(value.get("type")) in MEDIA_TYPES and not is_text:
+        media.append(value)
+        return None
+    return {name: _without_media(inner, media) for name, inner in value.items()}
+
+
+def _media_tokens(block: Json) -> int:
+    pdf = _PDF.search(json.dumps(block))
+    if not pdf:
+        return MEDIA_TOKENS
+    whole_groups = pdf[0][: len(pdf[0]) // 4 * 4]
+    pages = len(_PAGE.findall(base64.b64decode(whole_groups)))
+    return PAGE_TOKENS * pages or MEDIA_TOKENS
 
 
 def count_tokens(text: str) -> int:

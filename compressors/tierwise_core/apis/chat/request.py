@@ -17,11 +17,12 @@ from tierwise_core.apis.requests import (
     opaque,
     same_arguments,
     same_content,
+    same_unknown,
     without_nulls,
 )
 from tierwise_core.common.exact_json import Bytes, Json, dumps
 from tierwise_core.common.profiles import Profile
-from tierwise_core.common.transcript import Call, Part, Path, Result, Role, Text, Thinking
+from tierwise_core.common.transcript import Call, Part, Path, Result, Role, Text, Thinking, value_at
 
 NO_REASONING = " "  # DeepSeek and Kimi refuse a missing or empty field, and take this
 
@@ -70,7 +71,7 @@ class ChatRequests(RequestFormat):
         content = same_content(message.get("content"))
         if message["role"] != "assistant":
             return without_nulls(message | {"content": content})
-        calls = [_canonical_call(part) for part in _call_parts(message)]
+        calls = [_canonical_call(part, message) for part in _call_parts(message)]
         return ["assistant", content, calls, message.get("refusal") or None]
 
     def drop_thinking(self, items: Items, profile: Profile) -> Items:
@@ -175,10 +176,12 @@ def _call_part(call: Any, at: Path) -> Part:
     return opaque(call, at)
 
 
-def _canonical_call(part: Part) -> Any:
+def _canonical_call(part: Part, message: Json) -> Any:
     if isinstance(part, Call):
         return [part.id, part.name, same_arguments(part.text)]
-    return part.text
+    if part.at == (0,):
+        return same_unknown({"function_call": message["function_call"]})
+    return same_unknown(value_at([message], part.at))
 
 
 def _gemini_signatures(message: Json) -> list[Json]:

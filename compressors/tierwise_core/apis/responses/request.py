@@ -121,6 +121,16 @@ class ResponsesRequests(RequestFormat):
             else:
                 yield part
 
+    def media_within(self, value: Any) -> Iterator[Json]:
+        kind = kind_of(value)
+        if kind == "computer_screenshot" and value.get("image_url"):
+            yield {"type": "input_image", "image_url": value["image_url"]}
+        elif kind == "image_generation_call" and value.get("result"):
+            media_type = f"image/{value.get('output_format') or 'png'}"
+            yield {"type": "input_image", "image_url": f"data:{media_type};base64,{value['result']}"}
+        else:
+            yield from super().media_within(value)
+
     def canonical_form(self, items: Items) -> Any:
         return [_canonical_item(item) for item in _without_reasoning(items)]
 

@@ -48,7 +48,7 @@ def run(command: tuple[str, ...], config: Path | None, upstream: str | None, **f
     port_was_given = flags["port"] is not None
     with options.plain_errors(), Proxies(settings_for, port_was_given) as proxies:
         configuration.load(config, upstream=upstream, **flags)  # so that a later error can only be the base URL's
-        invocation = Invocation(list(command), dict(os.environ), proxies.via)
+        invocation = Invocation(list(command), dict(os.environ), proxies.via, proxies.reaches_anthropic)
         try:
             clients.point(invocation)
             for note in proxies.notes + invocation.notes:

@@ -2,7 +2,10 @@
 
 import hashlib
 
+from yarl import URL
+
 from tierwise.settings import Settings
+from tierwise_core.apis import APIS
 
 PATH = "/_tierwise/identity"
 
@@ -20,7 +23,29 @@ def describe(settings: Settings) -> dict[str, object]:
         "self_manage": settings.self_manage,
         "memory": settings.memory,
         "single_user": settings.single_user,
+        "reaches_anthropic": reaches_anthropic(settings),
     }
+
+
+def reaches_anthropic(settings: Settings) -> bool:
+    """Says whether Anthropic itself answers all requests for the Messages API, whichever model they name."""
+    if settings.upstream and not is_anthropic(settings.upstream):
+        return False
+    # Neither litellm's routes nor the other vendors serve that API.
+    vendors = {_server(api.vendor) for api in APIS.values()}
+    return all(_server(route.upstream) in vendors for route in settings.routes if route.upstream)
+
+
+def is_anthropic(base: str) -> bool:
+    return _server(base) == _server(APIS["anthropic"].vendor)
+
+
+def _server(base: str) -> tuple[str | None, int | None] | None:
+    try:
+        url = URL(base)
+        return url.host, url.port
+    except ValueError:
+        return None
 
 
 def _hashed(text: str) -> str:

@@ -4,11 +4,10 @@ One rule holds throughout: a request ends up where it would have gone without us
 Where we can't tell where that is, the client is left alone and the user is told.
 """
 
-import json
 import re
 from pathlib import Path
 
-from tierwise.commands.launch import codex, config_files
+from tierwise.commands.launch import claude, codex, config_files
 from tierwise.commands.launch.invocation import Invocation
 
 # The SDKs read the first of each. LangChain, litellm and aider have their own names.
@@ -16,8 +15,6 @@ OPENAI_VARIABLES = ("OPENAI_BASE_URL", "OPENAI_API_BASE")
 ANTHROPIC_VARIABLES = ("ANTHROPIC_BASE_URL", "ANTHROPIC_API_BASE", "ANTHROPIC_API_URL")
 
 _HTTP_PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy")
-_CLAUDE_VARIABLE = ANTHROPIC_VARIABLES[0]
-_CLAUDE_PROJECT_FILES = (Path(".claude/settings.local.json"), Path(".claude/settings.json"))
 
 
 def point(invocation: Invocation) -> None:
@@ -74,33 +71,8 @@ def _set_in_dotenv(names: tuple[str, ...]) -> str | None:
     return found[1] if found else None
 
 
-def _claude(invocation: Invocation) -> None:
-    """Points Claude Code, whose settings files outrank the environment, while --settings outranks them."""
-    home = Path(invocation.variable("CLAUDE_CONFIG_DIR") or Path.home() / ".claude")
-    home = home.resolve()
-    for path in _CLAUDE_PROJECT_FILES:
-        is_in_home = path.resolve().parent == home
-        # Whether to trust a project's address with the key is for Claude Code to ask.
-        if not is_in_home and _claude_base(path):
-            invocation.notes.append(f"{path} sets {_CLAUDE_VARIABLE}, so Claude Code is left alone. Export it instead.")
-            return
-
-    configured = _claude_base(home / "settings.json")
-    proxied = invocation.via(configured or invocation.variable(_CLAUDE_VARIABLE))
-    invocation.env[_CLAUDE_VARIABLE] = proxied
-    if configured:
-        settings = {"env": {_CLAUDE_VARIABLE: proxied}}
-        invocation.command[1:1] = ["--settings", json.dumps(settings)]
-
-
-def _claude_base(path: Path) -> str | None:
-    """Returns the base URL that one of Claude Code's settings files sets."""
-    settings = config_files.parsed(path, json.loads)
-    return config_files.lookup(settings, "env", _CLAUDE_VARIABLE)
-
-
 _RECIPES = {
-    "claude": _claude,
+    "claude": claude.point,
     "codex": codex.point,
     "opencode": _opencode,
 }

@@ -14,6 +14,13 @@ from tierwise.commands.launch import config_files
 from tierwise.commands.launch.invocation import Invocation
 
 CHATGPT = "https://chatgpt.com/backend-api/codex"
+BUILT_IN = "openai"
+
+
+class Provider(NamedTuple):
+    name: str
+    setting: str  # that holds its base URL
+    base: str | None
 
 
 class _Option(NamedTuple):
@@ -23,19 +30,20 @@ class _Option(NamedTuple):
 
 def point(invocation: Invocation) -> None:
     """Adds a `-c` option that puts a proxy in front of the provider's base URL."""
+    name, setting, base = provider(invocation)
+    if name != BUILT_IN and not base:
+        invocation.notes.append(f"Codex's provider {name!r} has no base_url, so Codex is left alone.")
+        return
+    proxied = invocation.via(base or _default_base(invocation)) + "/v1"
+    _add_override(invocation.command, setting, proxied)
+
+
+def provider(invocation: Invocation) -> Provider:
+    """Returns the provider that Codex's settings choose."""
     layers = _layers(invocation)
-    provider = _setting(layers, "model_provider") or "openai"
-    if provider == "openai":
-        keys = ["openai_base_url"]
-        base = _setting(layers, *keys) or _default_base(invocation)
-    else:
-        keys = ["model_providers", provider, "base_url"]
-        base = _setting(layers, *keys)
-        if not base:
-            invocation.notes.append(f"Codex's provider {provider!r} has no base_url, so Codex is left alone.")
-            return
-    proxied = invocation.via(base) + "/v1"
-    _add_override(invocation.command, ".".join(keys), proxied)
+    name = _setting(layers, "model_provider") or BUILT_IN
+    keys = ["openai_base_url"] if name == BUILT_IN else ["model_providers", name, "base_url"]
+    return Provider(name, ".".join(keys), _setting(layers, *keys))
 
 
 def _layers(invocation: Invocation) -> list[object]:

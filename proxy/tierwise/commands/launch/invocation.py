@@ -12,6 +12,8 @@ class Invocation:
     env: dict[str, str]
     via: Callable[[str | None], str]
     """From the base URL that the client had, if any, to that of a proxy in front of it, without /v1."""
+    reaches_anthropic: Callable[[str], bool] = lambda proxied: False
+    """Whether the proxy at such a URL sends requests for the Messages API to Anthropic alone."""
     notes: list[str] = field(default_factory=list)
     """What the user should be told before the command starts."""
 

@@ -31,6 +31,7 @@ class Proxies(contextlib.ExitStack):
         self._port_was_given = port_was_given
         self._bases: dict[object, str] = {}  # by upstream
         self._earlier_metrics: dict[int, str] = {}  # by port
+        self._identities: dict[int | None, _Identity] = {}  # by port
         self.shared = False
         self.notes: list[str] = []
 
@@ -42,6 +43,10 @@ class Proxies(contextlib.ExitStack):
             running = self._at_upstream(settings) or self._at_port(settings)
             self._bases[upstream] = running or self._start(settings)
         return self._bases[upstream]
+
+    def reaches_anthropic(self, proxied: str) -> bool:
+        """Goes by the word of the proxy at a URL that `via` gave, since one that was running has its own routes."""
+        return bool(self._identities[URL(proxied).port].get("reaches_anthropic"))
 
     def totals(self) -> savings.Totals:
         """Sums what the proxies have counted since this run began to use them."""
@@ -83,6 +88,7 @@ class Proxies(contextlib.ExitStack):
 
     def _share(self, port: int, found: _Identity) -> str:
         self.shared = True
+        self._identities[port] = found
         self._earlier_metrics.setdefault(port, _get(port, "/metrics"))
         self.notes.append(f"using the proxy on port {port}.")
         if not found["single_user"]:
@@ -100,6 +106,7 @@ class Proxies(contextlib.ExitStack):
         _, port = listener.getsockname()
         self.enter_context(in_thread(app, listener))
         self._earlier_metrics[port] = ""
+        self._identities[port] = identity.describe(settings)
         return f"http://{_LOOPBACK}:{port}"
 
     def _listen(self, port: int) -> socket.socket:

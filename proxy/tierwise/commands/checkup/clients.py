@@ -1,0 +1,67 @@
+"""Checks for features that this machine's agents give up behind a proxy. No agent is started."""
+
+import os
+import shutil
+from collections.abc import Iterator
+
+from yarl import URL
+
+from tierwise.commands.checkup.findings import Finding, ok, warning
+from tierwise.commands.launch import claude, codex
+from tierwise.commands.launch.invocation import Invocation
+from tierwise.common import identity
+from tierwise.settings import Settings
+
+_LOOPBACK = ("127.0.0.1", "localhost", "::1")
+
+
+def check(settings: Settings) -> Iterator[Finding]:
+    yield from _claude(settings)
+    yield from _codex(settings)
+
+
+def _claude(settings: Settings) -> Iterator[Finding]:
+    invocation = _as_started_by_hand("claude")
+    # An editor's extension has no command, and Anthropic's SDKs read the same variable from the environment.
+    is_in_files = _is_ours(claude.configured_variable(invocation, claude.BASE_VARIABLE), settings)
+    if not is_in_files and not shutil.which("claude"):
+        return
+    base = claude.variable(invocation, claude.BASE_VARIABLE)
+    is_pointed = _is_ours(base, settings)
+    if base and not is_pointed and not identity.is_anthropic(base):
+        return  # it is behind a gateway already, and loses nothing more behind us
+
+    reaches_anthropic = identity.reaches_anthropic(settings)
+    if is_pointed or not reaches_anthropic:  # otherwise `tierwise run` sets them
+        condition = "" if reaches_anthropic else " if your upstream takes all that Anthropic's API does"
+        for switch in claude.unset_switches(invocation):
+            remedy = f"Set {switch.variable}={switch.value} for it{condition}."
+            yield warning("Claude Code", f"behind a proxy, {switch.loss}", remedy)
+    yield warning(
+        "Claude Code",
+        "behind a proxy, it fetches no server-managed settings, and Remote Control may be off",
+        "If your organisation's rules come from claude.ai, install them as managed-settings.json too.",
+    )
+
+
+def _codex(settings: Settings) -> Iterator[Finding]:
+    provider = codex.provider(_as_started_by_hand("codex"))
+    is_pointed = _is_ours(provider.base, settings)
+    if provider.name != codex.BUILT_IN:
+        if is_pointed:
+            text = "under a provider of your own, it may give up OpenAI's remote compaction"
+            yield warning("Codex", text, "If the upstream is OpenAI, set openai_base_url instead.")
+    elif is_pointed or shutil.which("codex"):
+        yield ok("Codex", "behind this proxy it uses HTTP instead of a WebSocket, and still defers its tools")
+
+
+def _as_started_by_hand(program: str) -> Invocation:
+    return Invocation([program], dict(os.environ), via=lambda base: base or "")
+
+
+def _is_ours(base: str | None, settings: Settings) -> bool:
+    try:
+        url = URL(base or "")
+        return url.host in (*_LOOPBACK, settings.host) and url.port == settings.port
+    except ValueError:
+        return False

@@ -13,7 +13,8 @@ from tests.support.archive import Archive
 from tierwise.simulator import Request, Simulator
 from tierwise.simulator.apis import api_for
 from trials import rig
-from trials.clients import code_mode
+from trials.clients import codex_items
+from trials.clients.errands import AFTER_FILES, Errands
 from trials.clients.recipes import RECIPES, Recipe
 from trials.clients.task import DONE, FILES, SEARCH, Task, is_step
 
@@ -74,10 +75,11 @@ def attempt(name: str, recipe: Recipe, programs: Path, scratch: Path) -> list[st
     for path, text in recipe.home.items():
         (home / path).parent.mkdir(parents=True, exist_ok=True)
         (home / path).write_text(text)
-    task = Task(work, recipe.read)
+    errands = Errands(recipe.depot) if recipe.depot else None
+    task = Task(work, recipe.read, errands)
     # The second server stands in as the HTTP proxy, so that traffic which no setting turned off stays on loopback.
     with Simulator(recipe.flavour) as provider, Simulator() as elsewhere:
-        provider.improvise = lambda request: code_mode.respell(provider, request, task.reply(request))
+        provider.improvise = lambda request: codex_items.respell(provider, request, task.reply(request))
         env = {"HOME": str(home), "PATH": f"{programs}{os.pathsep}{os.environ['PATH']}", "DO_NOT_TRACK": "1"}
         env |= {name: os.environ[name] for name in ["PYTHONPATH"] if name in os.environ}
         env |= dict.fromkeys(["HTTP_PROXY", "HTTPS_PROXY"], elsewhere.url) | {"NO_PROXY": rig.HOST} | dict(recipe.env)
@@ -98,6 +100,8 @@ def attempt(name: str, recipe: Recipe, programs: Path, scratch: Path) -> list[st
     record = ran.stdout.encode() + b"".join(path.read_bytes() for path in home.rglob("*") if path.is_file())
     figures = f"{task.files_read} tool calls, {rewrites} rewrites, {breaks} prefix changes, {len(refusals)} refused"
     print(f"{name}: {figures}, {'1 hidden search' if task.searched else 'no search tool offered'}")
+    if steps and steps[0].usage:
+        print(f"  The first prompt had {steps[0].usage.prompt:,} tokens, by the simulator's count.")
     print("  " + ran.stderr.strip().rpartition("\n")[2], flush=True)
     checks = {
         f"it ended with status {ran.returncode}": ran.returncode == 0,
@@ -112,6 +116,9 @@ def attempt(name: str, recipe: Recipe, programs: Path, scratch: Path) -> list[st
         "the client's own record was not found": f"# end of file {FILES}".encode() in record,
         "the client saw the search": SEARCH.name.encode() not in record,
     }
+    if errands:
+        checks["the MCP server did not answer each errand"] = len(errands.answered) == len(AFTER_FILES)
+        checks["a tool that was found did not stay loaded"] = not errands.unloaded
     return [fault for fault, passed in checks.items() if not passed]
 
 

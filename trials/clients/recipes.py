@@ -1,15 +1,20 @@
 """How each client is started: with a dummy key, and with all traffic off but that to the model."""
 
+import json
+import sys
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from tierwise.commands.launch.claude import SWITCHES
 from tierwise.simulator import Call, Flavour, flavours
-from trials.clients import code_mode
+from trials.clients import codex_items
+from trials.clients.errands import TOOL, Depot
 from trials.clients.task import PROMPT
 
 KEY = "sk-dummy"
 PROGRAMS = Path(__file__).with_name("programs")
+SERVER = {"command": sys.executable, "args": [str(PROGRAMS / "depot.py")]}
 
 
 @dataclass(frozen=True)
@@ -20,6 +25,8 @@ class Recipe:
     env: Mapping[str, str] = field(default_factory=dict)
     home: Mapping[str, str] = field(default_factory=dict)
     """Files for the scratch home directory."""
+    depot: Depot | None = None
+    """Set if the client has the MCP server."""
 
 
 def _claude(model: str) -> Recipe:
@@ -31,6 +38,13 @@ def _claude(model: str) -> Recipe:
         flavours.ANTHROPIC_BOUND_THINKING,
         {"ANTHROPIC_API_KEY": KEY} | dict.fromkeys(off, "1"),
     )
+
+
+def _claude_with_mcp(plain: Recipe, env: Mapping[str, str]) -> Recipe:
+    name = f"mcp__depot__{TOOL}"
+    command = [*plain.command, name, "--mcp-config", json.dumps({"mcpServers": {"depot": SERVER}})]
+    depot = Depot(lambda crate: Call(name, {"id": crate}), Call("ToolSearch", {"query": f"select:{name}"}))
+    return replace(plain, command=command, env={**plain.env, **env}, depot=depot)
 
 
 _CODEX_SETTINGS = """
@@ -58,8 +72,25 @@ def _codex(model: str, read: Callable[[Path], Call]) -> Recipe:
     return Recipe(command, read, flavours.OPENAI, {"CODEX_API_KEY": KEY}, {".codex/config.toml": _CODEX_SETTINGS})
 
 
+def _codex_with_mcp(plain: Recipe, depot: Depot) -> Recipe:
+    server = SERVER | {"required": True, "default_tools_approval_mode": "approve"}
+    table = "".join(f"{name} = {json.dumps(value)}\n" for name, value in server.items())
+    return replace(plain, home={".codex/config.toml": f"{_CODEX_SETTINGS}\n[mcp_servers.depot]\n{table}"}, depot=depot)
+
+
 def _cat(path: Path) -> Call:
     return Call("exec_command", {"cmd": f"cat {path.name}", "login": False})
+
+
+def _cat_in_script(path: Path) -> Call:
+    return codex_items.script(f"text((await tools.exec_command({_cat(path).arguments_json})).output);")
+
+
+_DEPOT_BY_SEARCH = Depot(
+    lambda crate: Call(f"mcp__depot.{TOOL}", {"id": crate}),
+    Call(codex_items.TOOL_SEARCH, {"query": "weigh crate"}),
+)
+_DEPOT_IN_SCRIPT = Depot(lambda crate: codex_items.script(f'text(await tools.mcp__depot__{TOOL}({{id: "{crate}"}}));'))
 
 
 def _program(name: str, model: str, flavour: Flavour) -> Recipe:
@@ -80,12 +111,26 @@ def _opencode(model: str) -> Recipe:
     )
 
 
+def _opencode_with_mcp(plain: Recipe) -> Recipe:
+    settings = {"mcp": {"depot": {"type": "local", "command": [SERVER["command"], *SERVER["args"]]}}}
+    depot = Depot(lambda crate: Call(f"depot_{TOOL}", {"id": crate}))
+    return replace(plain, home={".config/opencode/opencode.json": json.dumps(settings)}, depot=depot)
+
+
 RECIPES = {
     "claude": _claude("claude-opus-5-6"),
     "codex": _codex("gpt-5.5", _cat),
-    "codex-code-mode": _codex("gpt-6.3-astra", code_mode.cat),
+    "codex-code-mode": _codex("gpt-6.3-astra", _cat_in_script),
     "langchain-openai": _program("with_langchain", "openai:gpt-5.4", flavours.OPENAI),
     "langchain-anthropic": _program("with_langchain", "anthropic:claude-opus-5-5", flavours.ANTHROPIC_BOUND_THINKING),
     "agents-sdk": _program("with_agents_sdk", "gpt-5.4", flavours.OPENAI),
     "opencode": _opencode("anthropic/claude-opus-5-5"),
+}
+RECIPES |= {
+    "claude-mcp": _claude_with_mcp(RECIPES["claude"], {}),
+    # `run` sets these only in front of Anthropic, which the simulator is not.
+    "claude-mcp-restored": _claude_with_mcp(RECIPES["claude"], {each.variable: each.value for each in SWITCHES}),
+    "codex-mcp": _codex_with_mcp(RECIPES["codex"], _DEPOT_BY_SEARCH),
+    "codex-code-mode-mcp": _codex_with_mcp(RECIPES["codex-code-mode"], _DEPOT_IN_SCRIPT),
+    "opencode-mcp": _opencode_with_mcp(RECIPES["opencode"]),
 }

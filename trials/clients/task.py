@@ -9,6 +9,7 @@ from pathlib import Path
 
 from tests.support.material import prose, source_file
 from tierwise.simulator import Answer, Call, Request
+from trials.clients.errands import Errands
 
 FILES = 44
 PROMPT = "Read every module in this folder, one at a time."
@@ -18,8 +19,8 @@ SOUGHT = "rows out at dawn"
 
 
 class Task:
-    def __init__(self, folder: Path, read: Callable[[Path], Call]) -> None:
-        self._folder, self._read = folder, read
+    def __init__(self, folder: Path, read: Callable[[Path], Call], errands: Errands | None) -> None:
+        self._folder, self._read, self._errands = folder, read, errands
         self.files_read = 0
         self.answers = 0
         self.searched = False
@@ -40,11 +41,14 @@ class Task:
         self.files_read = max(self.files_read, *map(int, re.findall(rb"# end of file (\d+)", request.raw)), 0)
         if self._awaits_hits:
             self.found, self._awaits_hits = SOUGHT in str(_history(request)[-1]), False
+        errand = self._errands.next_call(request, self.files_read) if self._errands else None
         if self.files_read == FILES:
             return Answer(DONE)
         if self.answers > 2 * FILES:
             return Answer("The tool does not work.")
         thought = prose(f"thought {self.answers}", 60)
+        if errand:
+            return Answer(thinking=thought, calls=[errand])
         has_left_view = self.files_read > 0 and SOUGHT.encode() not in request.raw
         if has_left_view and not self.searched and _offers_search(request):
             self.searched = self._awaits_hits = True

@@ -164,6 +164,9 @@ class _Screen:
     def hides(self, name, arguments):
         return self.is_ours(name)
 
+    def cited(self, kind, number):
+        return number + 1
+
 
 def check_stream(api, raw):
     """No bytes make a stream fail, depend on how they were cut, or change on the way unless we hide something."""
@@ -181,6 +184,7 @@ def check_stream(api, raw):
     screened, rounds, written = replies.stream(StreamOptions(_Screen(), hide_usage=True)), [], []
     for _ in range(2):
         if rounds:
+            written.append(screened.end_round())
             screened.begin_round()
         written += [screened.feed(event) for event in events if not screened.ended]
         written.append(screened.keep_alive())

@@ -85,7 +85,8 @@ def test_a_stream_opens_once_closes_once_and_skips_no_index(streamed, api):
         choices = [choice for chunk in streamed for choice in chunk["choices"]]
         assert len({chunk["id"] for chunk in streamed}) == sum("role" in choice["delta"] for choice in choices) == 1
         assert [choice["finish_reason"] for choice in choices] == [None] * (len(choices) - 1) + ["tool_calls"]
-        indexes = [call["index"] for choice in choices for call in choice["delta"].get("tool_calls", [])]
+        fragments = [call for choice in choices for call in choice["delta"].get("tool_calls", [])]
+        indexes = [call["index"] for call in fragments if "id" in call]
     elif api == "anthropic":
         once = [kind for kind in kinds if kind.startswith("message_")]
         assert once == ["message_start", "message_delta", "message_stop"]

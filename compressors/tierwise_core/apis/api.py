@@ -8,6 +8,7 @@ from abc import abstractmethod
 from collections.abc import Mapping
 from typing import ClassVar, Literal, NamedTuple
 
+from tierwise_core.apis.citations import CitationFormat
 from tierwise_core.apis.replies import ReplyFormat
 from tierwise_core.apis.requests import RequestFormat
 
@@ -37,6 +38,7 @@ class Api(RequestFormat, ReplyFormat):
     key_variable: ClassVar[str]  # the environment variable in which the vendor's SDKs look for a key
     version_headers: ClassVar[tuple[Header, ...]] = ()  # to send with a request of our own
     native_models: ClassVar[tuple[str, ...]] = ()  # how the names begin of models that are best called in this API
+    citations: ClassVar[CitationFormat | None] = None  # if answers cite a request's documents by their number
     refusal_wording: ClassVar[RefusalWording]
 
     @abstractmethod

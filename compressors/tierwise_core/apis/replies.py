@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
 
 from tierwise_core.apis.requests import Items
+from tierwise_core.common import sse
 from tierwise_core.common.exact_json import Json
 from tierwise_core.common.sse import Event
 from tierwise_core.common.usage import Usage
@@ -17,13 +18,16 @@ _TOO_LARGE = 1 << 31  # for a count or an index
 
 
 class Screen(Protocol):
-    """Decides what of an answer the client must not see."""
+    """Decides what of an answer the client must not see, or must see otherwise."""
 
     def hides(self, name: str, arguments: str) -> bool:
         """Tells whether a call is kept from the client."""
 
     def is_ours(self, tool_name: str) -> bool:
         """Tells whether we added a tool to the request."""
+
+    def cited(self, kind: str, number: int) -> int:
+        """Returns the client's number for a source that the provider cites by its place among those it was sent."""
 
 
 class StreamOptions(NamedTuple):
@@ -34,27 +38,30 @@ class StreamOptions(NamedTuple):
 class Stream(ABC):
     """One stream to the client, made of one or more from the provider.
 
-    Events pass as they came while there is no screen and only one round. The closing events wait for `close`.
+    An event passes as it came, and in its place, unless something in it must change. Under a screen a call waits until
+    it is whole, since only then do we know whether to hide it, and all that follows waits behind it. The closing
+    events wait for `close`.
     """
 
     def __init__(self, options: StreamOptions) -> None:
         self.screen = options.screen
         self.hide_usage = options.hide_usage
         self.round = 0
-        self.has_output = False  # the client has seen part of an answer
+        self.earlier: list[Json] = []  # the rounds that we have answered
         self.begin_round()
 
     def begin_round(self) -> None:
         """Gets ready for the provider's next stream."""
         self.round += 1
         self.reply: Json = {}  # this round so far, in the shape of a whole response
+        self.has_output = False  # part of this round's answer has come
         self.ended = False
         self.error: bytes | None = None
         self.closing: list[Event] = []
 
     @property
     def verbatim(self) -> bool:
-        """Whether the provider's events pass unchanged."""
+        """Whether none of the provider's events can need a change."""
         return self.screen is None and self.round == 1
 
     @property
@@ -66,9 +73,19 @@ class Stream(ABC):
     def feed(self, event: Event) -> bytes:
         """Takes the provider's next event, and returns what to send to the client now."""
 
+    def end_round(self) -> bytes:
+        """Returns what the client has yet to see of a round that another will follow."""
+        waiting = self.rest_of_round()
+        self.earlier.append(self.reply)
+        return waiting
+
     @abstractmethod
-    def ending(self, shown: Json) -> bytes:
-        """Returns the closing events of a stream that we have changed, given the response as the client sees it."""
+    def rest_of_round(self) -> bytes:
+        """Returns the events that still wait, without anything that would end the client's answer."""
+
+    @abstractmethod
+    def close(self, shown: Json) -> bytes:
+        """Returns the last bytes for the client, given the whole response as it sees it, or anything after an error."""
 
     @abstractmethod
     def keep_alive(self) -> bytes:
@@ -78,43 +95,16 @@ class Stream(ABC):
     def failure(self, error: Json) -> bytes:
         """Returns an error body as an event."""
 
-    def close(self, shown: Json) -> bytes:
-        """Returns the last bytes for the client, given the whole response as the client sees it."""
-        if self.verbatim or self.error:
-            return b"".join(event.raw for event in self.closing)
-        return self.ending(shown)
-
     def end_with(self, event: Event) -> bytes:
         """Ends the round, and holds its last event back, since another round may follow."""
         self.ended = True
-        self.closing = [event]
+        self.closing.append(event)
         return b""
 
     def fail(self, event: Event, error: bytes | None = None) -> bytes:
         """Ends the round on an error, and holds the event back, since the request may be mended and sent again."""
         self.error = error or event.data
-        self.ended = True
-        if not self.verbatim:
-            self.closing = []
-        self.closing.append(event)
-        return b""
-
-
-class ClientIndexes:
-    """Numbers the blocks or items that the client sees, with no gap for a hidden one and no restart for a round."""
-
-    def __init__(self) -> None:
-        self._next = 0
-        self._given: dict[int, int] = {}
-
-    def begin_round(self) -> None:
-        self._given = {}
-
-    def of(self, provider_index: int) -> int:
-        if provider_index not in self._given:
-            self._given[provider_index] = self._next
-            self._next += 1
-        return self._given[provider_index]
+        return self.end_with(event)
 
 
 class ReplyFormat(ABC):
@@ -137,8 +127,12 @@ class ReplyFormat(ABC):
         """Tells whether the model refused, or ran into a limit."""
 
     @abstractmethod
+    def is_refused(self, reply: Json) -> bool:
+        """Tells whether the model or the provider stopped an answer for good, so that no round may follow it."""
+
+    @abstractmethod
     def shown(self, rounds: Sequence[Json], screen: Screen) -> Json:
-        """Joins several rounds into one response, with the input usage of the last and the output usage of all."""
+        """Joins several rounds into one response, with the id and input usage of the last and the output of all."""
 
     @abstractmethod
     def own_reply(self, text: str, name: str, model: str, prompt_tokens: int) -> Json:
@@ -159,6 +153,17 @@ class ReplyFormat(ABC):
     def usage_option(self, current: Any) -> Json:
         """Returns the fields that make a stream report its usage, given the request's `stream_options`."""
         return {}
+
+
+def as_changed(event: Event, data: Json, changed: Json, named: bool = True) -> bytes:
+    """Writes an event with other data. If that equals its own `data`, the provider's bytes are kept."""
+    if changed is data or changed == data:
+        return event.raw
+    return sse.event(changed, named)
+
+
+def without(fields: Json, *names: str) -> Json:
+    return {name: value for name, value in fields.items() if name not in names}
 
 
 # Servers that imitate an API don't always keep to it, so these take any value.

@@ -79,6 +79,13 @@ class Outcome(NamedTuple):
     media_tokens: int = 0
 
 
+class Source(NamedTuple):
+    """Something that an answer can cite by its number. Each kind is numbered by itself, through the whole request."""
+
+    kind: str
+    identity: bytes  # the same for every copy
+
+
 Part = Text | Thinking | Call | Result | Media | Opaque
 
 
@@ -102,6 +109,7 @@ class MessageInfo(Struct, frozen=True, gc=False):
     refers: bool  # it points to an item that only the provider has
     is_command: bool  # the user typed one of our commands
     is_reply: bool  # it is our reply to a command
+    sources: tuple[Source, ...]  # that an answer can cite
 
 
 class Command(Struct, frozen=True):

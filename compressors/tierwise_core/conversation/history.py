@@ -97,6 +97,11 @@ class History:
         return {index: message.markers for index, message in enumerate(self.info) if message.markers}
 
     @cached_property
+    def has_sources(self) -> bool:
+        """Whether any message holds something that an answer can cite by its number."""
+        return self.api.citations is not None and any(message.sources for message in self.info)
+
+    @cached_property
     def command(self) -> Command | None:
         """The command that the newest message gives us, if it is one."""
         last = len(self) - 1

@@ -78,6 +78,7 @@ def study_message(api: Api, raw: Bytes, count: Count, tokens: int | None = None)
         refers=ties.refers,
         is_command=is_user and transcript.command_in(parts) is not None,
         is_reply=is_plain_answer and "".join(texts).startswith(transcript.REPLY_PREFIX),
+        sources=tuple(api.citations.sources(items)) if api.citations else (),
     )
 
 

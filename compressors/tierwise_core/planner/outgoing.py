@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from tierwise_core.apis.body import Body
 from tierwise_core.common.exact_json import Json, dumps
 from tierwise_core.common.profiles import Profile
+from tierwise_core.conversation.citations import Numbering
 from tierwise_core.conversation.history import History
 from tierwise_core.conversation.markers import marked_messages
 from tierwise_core.planner.decision import Decision
@@ -25,6 +26,8 @@ def planned(
         return as_it_came(history.body, changes)
     tools = view.tools_for(history) if our_tools else []
     messages = [*marked_messages(history, view, markers), *rounds]
+    if history.has_sources:
+        messages = Numbering(history, view, rounds).for_provider(messages)
     return history.body.with_history(messages, changes, [tool.wire for tool in tools])
 
 

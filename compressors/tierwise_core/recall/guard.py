@@ -1,9 +1,15 @@
-"""Picks the calls that the app must not see: those to our tools, and those that would copy our marks into its work."""
+"""Picks the calls that the app must not see: those to our tools, and those that would copy our marks into its work.
+
+It also knows the app's numbers for the documents that an answer cites.
+"""
 
 import re
+from collections.abc import Sequence
+from functools import cached_property
 
 from tierwise_core.common.exact_json import BadJson, loads
 from tierwise_core.common.transcript import strings
+from tierwise_core.conversation.citations import Numbering
 from tierwise_core.conversation.history import History
 from tierwise_core.conversation.view import View
 from tierwise_core.tiers.placeholders import MARK
@@ -14,8 +20,10 @@ _ID = re.compile(r"m\d+(-m\d+)?$")
 class Guard:
     """Judges the calls in the answer to one request."""
 
-    def __init__(self, history: History, view: View) -> None:
+    def __init__(self, history: History, view: View, rounds: Sequence[bytes] = ()) -> None:
         self._history = history
+        self._view = view
+        self._rounds = rounds  # the messages of this request's hidden rounds so far
         offered = {tool.name for tool in view.tools}
         self._ours = offered - history.preamble.tool_names
 
@@ -24,6 +32,15 @@ class Guard:
 
     def hides(self, name: str, arguments: str) -> bool:
         return self.is_ours(name) or bool(self.marks_in(arguments))
+
+    def cited(self, kind: str, number: int) -> int:
+        if not self._history.has_sources:
+            return number
+        return self._numbering.for_client(kind, number)
+
+    @cached_property
+    def _numbering(self) -> Numbering:
+        return Numbering(self._history, self._view, self._rounds)
 
     def marks_in(self, arguments: str) -> list[str]:
         """Lists the marks of ours that a call's arguments hold, each once."""

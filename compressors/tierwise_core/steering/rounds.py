@@ -121,7 +121,7 @@ def _answer_as_run(history: History, index: int, given: bytes) -> bytes:
 
 
 def _changed_by_client(given: Sequence[Call], echoed: Sequence[Call]) -> Edits:
-    echoed_arguments = {call.id: call.text for call in echoed}
+    echoed_arguments = {call.id: call.text for call in echoed if call.id}  # some servers give no ids
     edits = []
     for call in given:
         has_editable_arguments = len(call.at) > 1

@@ -58,6 +58,8 @@ def without_thinking(turn: Turn, hidden: HiddenRounds) -> HiddenRounds:
 async def after_reply(parts: Parts, turn: Turn, screen: Guard, hidden: HiddenRounds, reply: Json) -> HiddenRounds:
     """Takes a round's reply, and answers the calls in it that are ours."""
     api = turn.history.api
+    if api.citations and turn.history.has_sources:
+        reply = api.citations.renumbered(reply, screen.cited)
     answers = api.answers(reply)
     answer = answers[0] if len(answers) == 1 else []
     replies = (*hidden.replies, reply)
@@ -81,16 +83,20 @@ async def after_reply(parts: Parts, turn: Turn, screen: Guard, hidden: HiddenRou
 
 
 def with_last_word(turn: Turn, screen: Guard, hidden: HiddenRounds) -> HiddenRounds:
-    """Adds a reply of our own as the last round, if hiding has left the client nothing."""
+    """Adds a reply of our own as the last round, if hiding the model's last calls has left the client nothing.
+
+    An answer that is empty for any other reason, or that says why it ended, is the client's to judge.
+    """
     api = turn.history.api
-    if not _hides_anything(api, screen, hidden):
+    last = hidden.replies[-1]
+    if api.is_cut_short(last) or not _hides_anything(api, screen, last):
         return hidden
     shown = api.shown(hidden.replies, screen)
     for answer in api.answers(shown):
         if _has_text(api, answer) or api.calls(answer):
             return hidden
 
-    usage = api.usage(hidden.replies[-1])
+    usage = api.usage(last)
     prompt_tokens = usage.prompt if usage else 0
     model = turn.history.body.model
     reply = api.own_reply(_NO_ANSWER, secrets.token_hex(12), model, prompt_tokens)
@@ -125,17 +131,14 @@ async def _results(api: Api, toolbox: Toolbox, answer: Items, calls: Sequence[Ca
 
 
 def _must_end(turn: Turn, hidden: HiddenRounds) -> bool:
-    if len(hidden.replies) > MOST_ROUNDS + 1:
+    if len(hidden.replies) > MOST_ROUNDS + 1 or turn.history.api.is_refused(hidden.replies[-1]):
         return True
     # Under a JSON format, a second text would spoil the first.
     return turn.history.body.wants_json and _has_text(turn.history.api, hidden.last_answer)
 
 
-def _hides_anything(api: Api, screen: Guard, hidden: HiddenRounds) -> bool:
-    if len(hidden.replies) > 1:
-        return True
-    answers = api.answers(hidden.replies[0])
-    return any(_ours(api.calls(answer), screen) for answer in answers)
+def _hides_anything(api: Api, screen: Guard, reply: Json) -> bool:
+    return any(_ours(api.calls(answer), screen) for answer in api.answers(reply))
 
 
 def _sendable(turn: Turn, answer: Items) -> bytes:

@@ -44,13 +44,14 @@ class Progress:
 
     @property
     def screen(self) -> Guard | None:
-        """Tells the calls that the client must not see, if the answer may hold any."""
+        """Tells the calls that the client must not see and its numbers for citations, if the answer may hold either."""
         turn = self.turn
         if turn is None or not turn.decision.sends_view or self.request.purpose != "answer":
             return None
-        if turn.decision.view.is_empty or not turn.history.preamble.tool_names:
+        history = turn.history
+        if turn.decision.view.is_empty or not (history.preamble.tool_names or history.has_sources):
             return None
-        return Guard(turn.history, turn.decision.view)
+        return Guard(history, turn.decision.view, self.hidden.messages)
 
 
 @dataclass(frozen=True)

@@ -118,6 +118,9 @@ class _Relay:
             if retry:
                 return retry
             self._report.upstream_error(answer.status)
+            error = object_in(raw)
+            if self._api.usage(error):
+                await self._abandon(send, error)
         elif not self._is_count:
             parsed = object_in(raw)
             step = await self._answered(send, parsed)
@@ -145,15 +148,18 @@ class _Relay:
             reply = await self._abandon(send, stream.reply)
         elif not stream.is_complete and not stream.verbatim:  # held calls may be half written
             self._report.upstream_error("stream")
+            await self._abandon(send, stream.reply)
             await self._fail(502, self._api.error(502, _BROKE_OFF))
             return None
         else:
             step = await self._answered(send, stream.reply)
             if isinstance(step, Send):
+                await self._client.write(stream.end_round())
                 return step
             reply = step
 
         if reply.last_word:
+            await self._client.write(stream.end_round())
             stream.begin_round()
             await self._client.write(self._as_events(stream, reply.last_word))
         await self._client.write(stream.close(reply.body) + unfinished, last=True)
@@ -166,9 +172,8 @@ class _Relay:
         else:
             self._stream = self._api.stream(StreamOptions(hide_usage=send.asks_for_usage))
             await self._client.start(answer.status, [*answer.headers, *self._report.headers()])
-        screen = send.progress.screen
-        if screen:
-            self._stream.screen = screen
+        self._stream.screen = send.progress.screen
+        if self._stream.screen:
             self._keep_alive = self._keep_alive or asyncio.create_task(keep_alive(self._stream, self._client))
         return self._stream
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import ClassVar
 
+from tierwise_core.apis.anthropic.citations import AnthropicCitations
 from tierwise_core.apis.anthropic.request import AnthropicRequests
 from tierwise_core.apis.anthropic.response import AnthropicReplies
 from tierwise_core.apis.api import Api, Header, RefusalWording
@@ -16,6 +17,7 @@ class Anthropic(AnthropicRequests, AnthropicReplies, Api):
     key_variable = "ANTHROPIC_API_KEY"
     version_headers = (("anthropic-version", "2023-06-01"),)
     native_models = ("claude",)
+    citations = AnthropicCitations()
     refusal_wording = RefusalWording(
         overflow=("prompt is too long", "input is too long"),
         before_window=("tokens > ", r"tokens \\u003e "),

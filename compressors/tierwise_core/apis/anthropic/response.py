@@ -53,17 +53,22 @@ class AnthropicReplies(ReplyFormat):
     def is_cut_short(self, reply: Json) -> bool:
         return reply.get("stop_reason") in ("max_tokens", "refusal", "model_context_window_exceeded")
 
+    def is_refused(self, reply: Json) -> bool:
+        return reply.get("stop_reason") == "refusal"
+
     def shown(self, rounds: Sequence[Json], screen: Screen) -> Json:
-        content = []
-        for reply in rounds:
-            for block in objects(reply.get("content")):
-                if not is_hidden(block, screen):
-                    content.append(block)
         shown = dict(rounds[-1])
-        shown["id"] = rounds[0].get("id")
+        if not isinstance(shown.get("content"), list):  # such as an error
+            return shown
+        blocks = []
+        for reply in rounds:
+            blocks += objects(reply.get("content"))
+            if reply.get("container"):  # the client needs it to go on with the files that any round has made
+                shown["container"] = reply["container"]
+        content = [block for block in blocks if not is_hidden(block, screen)]
         shown["content"] = content
-        has_calls = "tool_use" in map(kind_of, content)
-        if shown.get("stop_reason") == "tool_use" and not has_calls:
+        has_lost_calls = len(content) < len(blocks) and "tool_use" not in map(kind_of, content)
+        if shown.get("stop_reason") == "tool_use" and has_lost_calls:
             shown["stop_reason"] = "end_turn"
         return shown | summed_output(rounds, "output_tokens")
 

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from tierwise_core.apis.billing import as_billed, long_share
-from tierwise_core.apis.chat.stream import TEXT_FIELDS, ChatStream, own_events
+from tierwise_core.apis.chat.joining import joined, messages_of
+from tierwise_core.apis.chat.stream import ChatStream, is_hidden, own_events
 from tierwise_core.apis.replies import (
     ReplyFormat,
     Screen,
@@ -22,13 +23,15 @@ from tierwise_core.common.usage import Usage
 # What DeepSeek, Kimi, Mistral and gateways to Claude call the tokens that were read from the cache.
 _READ_FIELDS = ("prompt_cache_hit_tokens", "cached_tokens", "num_cached_tokens", "cache_read_input_tokens")
 
+_NOT_ECHOED = ("role", "annotations", "channel", "executed_tools", "token_id")
+
 
 class ChatReplies(ReplyFormat):
     def stream(self, options: StreamOptions) -> Stream:
         return ChatStream(options)
 
     def answers(self, reply: Json) -> list[Items]:
-        return [[_as_input(message)] for message in _messages(reply) if message]
+        return [[_as_input(message)] for message in messages_of([reply]) if message]
 
     def usage(self, reply: Json) -> Usage | None:
         usage = object_at(reply, "usage") or object_at(reply.get("x_groq"), "usage")
@@ -48,22 +51,23 @@ class ChatReplies(ReplyFormat):
         return as_billed(counted, reply, usage)
 
     def is_cut_short(self, reply: Json) -> bool:
+        reasons = [choice.get("finish_reason") for choice in objects(reply.get("choices"))]
+        return "length" in reasons or self.is_refused(reply)
+
+    def is_refused(self, reply: Json) -> bool:
         for choice in objects(reply.get("choices")):
-            if choice.get("finish_reason") in ("length", "content_filter"):
+            if choice.get("finish_reason") in ("content_filter", "error"):
                 return True
             if object_at(choice, "message").get("refusal"):
                 return True
         return False
 
     def shown(self, rounds: Sequence[Json], screen: Screen) -> Json:
-        earlier: list[Json] = []
-        for reply in rounds[:-1]:
-            earlier += _messages(reply)
         shown = dict(rounds[-1])
-        if "id" in rounds[0]:
-            shown["id"] = rounds[0]["id"]
         choices = objects(shown.get("choices"))
-        shown["choices"] = [_shown_choice(choice, earlier, screen) for choice in choices]
+        if choices:
+            earlier = messages_of(rounds[:-1])
+            shown["choices"] = [_shown_choice(choice, earlier, screen) for choice in choices]
         return shown | summed_output(rounds, "completion_tokens")
 
     def own_reply(self, text: str, name: str, model: str, prompt_tokens: int) -> Json:
@@ -92,11 +96,6 @@ class ChatReplies(ReplyFormat):
         return {"stream_options": current | {"include_usage": True}}
 
 
-def _messages(reply: Json) -> list[Json]:
-    choices = objects(reply.get("choices"))
-    return [object_at(choice, "message") for choice in choices]
-
-
 def _as_input(message: Json) -> Json:
     """Returns an answer as a client would send it back, without the fields that only a response has."""
     echoed: Json = {"role": "assistant", "content": ""}
@@ -104,42 +103,26 @@ def _as_input(message: Json) -> Json:
         echoed["content"] = None
     for name, value in message.items():
         is_empty = value in (None, [])
-        if not is_empty and name not in ("role", "annotations"):
+        if not is_empty and name not in _NOT_ECHOED:
             echoed[name] = value
     return echoed
 
 
 def _shown_choice(choice: Json, earlier: list[Json], screen: Screen) -> Json:
     """Returns a choice of the last round, with the text of the earlier rounds and without the hidden calls."""
-    message = dict(object_at(choice, "message"))
-    if earlier:
-        message |= _joined_texts([*earlier, message])
-    shown = choice | {"message": message}
-
+    message = object_at(choice, "message")
     calls = objects(message.get("tool_calls"))
-    visible = [call for call in calls if not _is_hidden(call, screen)]
+    visible = [call for call in calls if not is_hidden(call, screen)]
+    if not earlier and visible == calls:
+        return choice
+
+    message = joined([*earlier, message])
+    shown = choice | {"message": message}
     if visible:
         message["tool_calls"] = visible
     elif calls:
         del message["tool_calls"]
         message["content"] = message.get("content") or ""
-        if choice.get("finish_reason") != "length":
+        if choice.get("finish_reason") == "tool_calls":
             shown["finish_reason"] = "stop"
     return shown
-
-
-def _joined_texts(messages: list[Json]) -> Json:
-    """Returns each text field that any of the messages has, with a paragraph for each message."""
-    joined = {}
-    for field in TEXT_FIELDS:
-        values = [message.get(field) for message in messages]
-        texts = [value for value in values if isinstance(value, str) and value]
-        if texts:
-            joined[field] = "\n\n".join(texts)
-    return joined
-
-
-def _is_hidden(call: Json, screen: Screen) -> bool:
-    inner = object_at(call, "function") or object_at(call, "custom")
-    arguments = inner.get("arguments") or inner.get("input") or ""
-    return screen.hides(str(inner.get("name")), str(arguments))

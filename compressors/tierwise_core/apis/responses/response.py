@@ -48,7 +48,11 @@ class ResponsesReplies(ReplyFormat):
         return as_billed(counted, reply, usage)
 
     def is_cut_short(self, reply: Json) -> bool:
-        if reply.get("status") in ("incomplete", "failed"):
+        return reply.get("status") == "incomplete" or self.is_refused(reply)
+
+    def is_refused(self, reply: Json) -> bool:
+        is_filtered = object_at(reply, "incomplete_details").get("reason") == "content_filter"
+        if is_filtered or reply.get("status") in ("failed", "cancelled"):
             return True
         for item in _output(reply):
             blocks = objects(item.get("content"))
@@ -57,16 +61,17 @@ class ResponsesReplies(ReplyFormat):
         return False
 
     def shown(self, rounds: Sequence[Json], screen: Screen) -> Json:
+        shown = dict(rounds[-1])
+        if not isinstance(shown.get("output"), list):  # such as an error
+            return without_our_tools(shown, screen)
         output = []
         for reply in rounds:
             for item in _output(reply):
                 if not is_hidden(item, screen):
                     output.append(item)
-        first = rounds[0]
-        shown = dict(rounds[-1])
-        shown["id"] = first.get("id")
         shown["output"] = output
         shown |= summed_output(rounds, "output_tokens")
+        first = rounds[0]
         if "tool_choice" in first:  # a later round may have had one of ours
             shown["tool_choice"] = first["tool_choice"]
         return without_our_tools(shown, screen)

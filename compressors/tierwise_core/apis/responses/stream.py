@@ -1,6 +1,7 @@
 """Streamed responses of the Responses API."""
 
-from tierwise_core.apis.replies import ClientIndexes, Screen, Stream, StreamOptions, number_at, object_at, objects
+from tierwise_core.apis.item_streams import ItemStream, Slot
+from tierwise_core.apis.replies import Screen, StreamOptions, as_changed, number_at, object_at, objects
 from tierwise_core.apis.requests import kind_of
 from tierwise_core.apis.responses.request import BUILT_IN_CALLS, CALL_FIELDS
 from tierwise_core.common import sse
@@ -8,99 +9,203 @@ from tierwise_core.common.exact_json import Json, dumps
 
 _OPENING = ("response.created", "response.queued", "response.in_progress")
 _CLOSING = ("response.completed", "response.incomplete")
+_FAILED = "response.failed"
+_ITEM_ADDED = "response.output_item.added"
 _ITEM_DONE = "response.output_item.done"
 _CALLS = (*CALL_FIELDS, *BUILT_IN_CALLS)
 
 
-class ResponsesStream(Stream):
-    """Under a screen, each call waits until its item is done, since only all its arguments tell whether to hide it."""
+class ResponsesStream(ItemStream):
+    """Only the last round's id can be continued from, so the opening events wait until a round shows something.
+
+    If an earlier round does, the client has that round's id.
+    """
 
     def __init__(self, options: StreamOptions) -> None:
         self._opening: Json = {}  # the response as the client was first told of it
         self._sequence_number = 0  # of the client's next event
-        self._client_indexes = ClientIndexes()
+        self._has_added_events = False
+        self._earlier_items: list[Json] = []  # that the client has seen
         super().__init__(options)
 
     def begin_round(self) -> None:
         super().begin_round()
-        self._client_indexes.begin_round()
-        self._items: list[Json] = []
-        self._held_events: dict[int, list[Json]] = {}  # by the provider's index of their item
+        self._was_opened = bool(self._opening)  # by an earlier round
+        self._unsent_opening: list[tuple[sse.Event, Json]] = []
+        self._slots_by_id: dict[str, Slot] = {}
 
     def feed(self, event: sse.Event) -> bytes:
         data = event.json() or {}
         kind = kind_of(data)
         response = object_at(data, "response")
-        if kind == "error":
-            return self.fail(event)
-        if kind == "response.failed":  # it repeats the request's instructions, which are no part of the error
-            return self.fail(event, dumps(response.get("error")))
-        if kind in _CLOSING:
-            # Some backends leave the output out of the last event.
-            output = self._items or response.get("output")
-            self.reply = response | {"output": output}
-            return self.end_with(event)
-
         if kind in _OPENING:
-            if self.round > 1 and self._opening:
-                return b""
-            self._opening = without_our_tools(response, self.screen)
-            data["response"] = self._opening
-        if kind == _ITEM_DONE:  # the copy in `added` may be partial
-            self._items.append(object_at(data, "item"))
-            self.reply["output"] = self._items
-        if "output_index" in data:
-            self.has_output = True
+            return self._feed_opening(event, data)
+        if kind in _CLOSING:
+            self._gather_last(response)
+            return self.end_with(event)
+        if kind == _FAILED:  # it repeats the request's instructions, which are no part of the error
+            self._gather_last(response)
+            return self.fail(event, dumps(response.get("error")))
+        if kind == "error":
+            self.reply["output"] = [slot.item for slot in self._in_order() if not slot.is_open]
+            return self.fail(event)
+        return self.lined_up(event, data, self._gather(data))
 
-        if not kind:
-            return event.raw
-        if self.verbatim:
-            self._sequence_number += 1
-            return event.raw
-        return b"".join(self._numbered(ready) for ready in self._released(data))
+    def is_call(self, item: Json) -> bool:
+        return kind_of(item) in _CALLS
 
-    def ending(self, shown: Json) -> bytes:
-        events = []
+    def is_hidden(self, item: Json, screen: Screen) -> bool:
+        return is_hidden(item, screen)
+
+    def written(self, event: sse.Event, data: Json, index: int | None) -> bytes:
+        if not kind_of(data):
+            return event.raw
+        changed = data
+        if index is not None and "output_index" in data and not self.verbatim:
+            changed = data | {"output_index": index}
+        return self._sent_opening() + self._numbered(event, data, changed)
+
+    def end_round(self) -> bytes:
+        self._earlier_items += self._visible(self.reply.get("output"))
+        return super().end_round()
+
+    def close(self, shown: Json) -> bytes:
+        events = [self.rest_of_round(), self._sent_opening()]
         for event in self.closing:
             data = event.json() or {}
-            data["response"] = shown
-            events.append(self._numbered(data))
+            changed = data
+            if "response" in data and not self.verbatim:
+                changed = data | {"response": self._last_as_shown(object_at(data, "response"), shown)}
+            events.append(self._numbered(event, data, changed))
         return b"".join(events)
 
     def keep_alive(self) -> bytes:
+        if self._unsent_opening:
+            return self._sent_opening()
         if not self._opening:
             return sse.WAITING
-        return self._numbered({"type": "response.in_progress", "response": self._opening})
+        return self._added("response.in_progress", self._opening)
 
     def failure(self, error: Json) -> bytes:
         cause = object_at(error, "error")
         code = cause.get("code") or cause.get("type") or "server_error"
         details = {"code": code, "message": cause.get("message")}
-        response = self._opening | {"status": "failed", "error": details}
-        return self._numbered({"type": "response.failed", "response": response})
+        opening = self._sent_opening()
+        return opening + self._added(_FAILED, self._opening | {"status": "failed", "error": details})
 
-    def _released(self, data: Json) -> list[Json]:
-        """Returns the events that the client may see now that this one has come."""
-        if self.screen is None or "output_index" not in data:
-            return [data]
+    # Gathering the whole response
+
+    def _gather(self, data: Json) -> Slot | None:
+        """Adds an event to its item, and returns that item's slot. An event may be of no item."""
+        kind = kind_of(data)
+        if "output_index" not in data and "item_id" not in data and "item" not in data:
+            return None
         index = number_at(data, "output_index")
         item = object_at(data, "item")
-        is_of_call = index in self._held_events or kind_of(item) in _CALLS
-        if not is_of_call:
-            return [data]
-        self._held_events.setdefault(index, []).append(data)
-        if data["type"] != _ITEM_DONE or is_hidden(item, self.screen):
-            return []
-        return self._held_events.pop(index)
+        item_id = str(item.get("id") or data.get("item_id") or "")
+        # Some gateways give several items one index, and others give one item a new id in each event.
+        slot = self._slots_by_id.get(item_id)
+        if slot is None or slot.index != index:
+            slot = self.slot_at(index)
+        is_another = kind == _ITEM_ADDED or (kind == _ITEM_DONE and slot is not None and _is_past(slot, item))
+        if slot is None or is_another:
+            slot = self.open_slot(index, item)
+            if item_id:
+                self._slots_by_id[item_id] = slot
+        if kind == _ITEM_DONE:
+            slot.item = item
+            slot.is_open = False
+        elif slot.is_open:
+            _grow_arguments(slot.item, data)
+        return slot
 
-    def _numbered(self, data: Json) -> bytes:
-        """Writes an event with the numbers that come next for the client."""
-        if "output_index" in data:
-            index = number_at(data, "output_index")
-            data["output_index"] = self._client_indexes.of(index)
-        data["sequence_number"] = self._sequence_number
+    def _gather_last(self, response: Json) -> None:
+        """Some backends leave the output out of the last event, and some items are whole nowhere else."""
+        listed = objects(response.get("output"))
+        done = [slot for slot in self.slots if not slot.is_open]
+        if len(listed) > len(done):
+            for index, item in enumerate(listed):
+                slot = self.slot_at(index) or self.open_slot(index, item)
+                if slot.is_open and kind_of(slot.item) in ("", kind_of(item)):
+                    slot.item = item
+        self.reply = response | {"output": [slot.item for slot in self._in_order() if slot.item]}
+
+    def _in_order(self) -> list[Slot]:
+        return sorted(self.slots, key=lambda slot: slot.index)
+
+    # Writing the client's events
+
+    def _feed_opening(self, event: sse.Event, data: Json) -> bytes:
+        if self._was_opened:
+            return b""
+        response = object_at(data, "response")
+        may_wait = self.screen is not None and not self._opening
+        self._unsent_opening.append((event, data))
+        if may_wait and _may_be_continued(response) and not response.get("background"):
+            return b""
+        return self._sent_opening()
+
+    def _sent_opening(self) -> bytes:
+        """Returns the opening events that still wait."""
+        events = []
+        for event, data in self._unsent_opening:
+            self._opening = without_our_tools(object_at(data, "response"), self.screen)
+            changed = data | {"response": self._opening} if self._opening else data
+            events.append(self._numbered(event, data, changed))
+        self._unsent_opening = []
+        return b"".join(events)
+
+    def _last_as_shown(self, response: Json, shown: Json) -> Json:
+        """Returns the response of a closing event, with the provider's own copies of this round's items."""
+        changed = dict(without_our_tools(response, self.screen))
+        if response.get("output"):
+            changed["output"] = self._earlier_items + self._visible(response["output"])
+        if self.round > 1 and not self.error:
+            changed |= {name: shown[name] for name in ("usage", "tool_choice") if name in shown}
+        if self._was_opened:  # OpenAI's SDK refuses a stream whose id changes
+            changed["id"] = self._opening.get("id")
+        return changed
+
+    def _visible(self, output: object) -> list[Json]:
+        screen = self.screen
+        return [item for item in objects(output) if screen is None or not is_hidden(item, screen)]
+
+    def _numbered(self, event: sse.Event, data: Json, changed: Json) -> bytes:
+        """Writes one of the provider's events. It keeps its number until we have added an event or left one out."""
+        if "sequence_number" in data:
+            if self.round > 1 or self.hides_some or self._has_added_events:
+                changed = changed | {"sequence_number": self._sequence_number}
+            else:
+                self._sequence_number = number_at(data, "sequence_number")
+        self._sequence_number += 1
+        return as_changed(event, data, changed)
+
+    def _added(self, kind: str, response: Json) -> bytes:
+        """Writes an event of our own."""
+        data = {"type": kind, "response": response, "sequence_number": self._sequence_number}
+        self._has_added_events = True
         self._sequence_number += 1
         return sse.event(data)
+
+
+def _may_be_continued(response: Json) -> bool:
+    return response.get("store") is not False
+
+
+def _is_past(slot: Slot, item: Json) -> bool:
+    """Tells whether a slot was filled by another item than this one."""
+    return not slot.is_open and slot.item != item
+
+
+def _grow_arguments(item: Json, data: Json) -> None:
+    """Adds an event to a call's arguments, in case no later event has the whole call."""
+    field = CALL_FIELDS.get(kind_of(item))
+    if field is None:
+        return
+    if field in data:
+        item[field] = data[field]
+    elif isinstance(data.get("delta"), str):
+        item[field] = f"{item.get(field) or ''}{data['delta']}"
 
 
 def is_hidden(item: Json, screen: Screen) -> bool:

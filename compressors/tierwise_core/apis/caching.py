@@ -31,9 +31,9 @@ def cache_options(value: Callable[[str], Any]) -> CacheOptions:
     options = value("prompt_cache_options")
     if not isinstance(options, dict):
         options = {}
-    lifetimes = [top_level, options.get("ttl"), value("prompt_cache_retention")]
+    paid_for = max(long_life(top_level), long_life(options.get("ttl")))
     explicit_only = options.get("mode") == "explicit"
-    return CacheOptions(top_level, explicit_only, max(map(long_life, lifetimes)))
+    return CacheOptions(top_level, explicit_only, paid_for or long_life(value("prompt_cache_retention")))
 
 
 def lifetime_of(marker: Any) -> str | None:
@@ -44,8 +44,13 @@ def lifetime_of(marker: Any) -> str | None:
 
 
 def long_life(lifetime: object) -> float:
-    """Returns a lifetime in seconds if it is one of the long ones, which cost more to write, and otherwise 0."""
+    """Returns a lifetime in seconds if it is one of the long ones, and otherwise 0."""
     return _LONG_LIFETIMES.get(str(lifetime), 0)
+
+
+def costs_more(seconds: float) -> bool:
+    """Tells whether writes with this `long_life` have the higher price. Retention for a day is free."""
+    return 0 < seconds < _LONG_LIFETIMES["24h"]
 
 
 def new_marker(field: MarkerField, lifetime: str) -> Json:

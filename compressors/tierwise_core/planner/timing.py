@@ -13,7 +13,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tierwise_core.apis.caching import CACHE_CONTROL
+from tierwise_core.apis.caching import CACHE_CONTROL, costs_more
 from tierwise_core.common.transcript import is_observation
 from tierwise_core.conversation.history import History
 from tierwise_core.planner import additions
@@ -180,7 +180,7 @@ def _is_affordable(planning: Planning, price: float, removed: int) -> bool:
 
 def _write_price(planning: Planning) -> float:
     profile = planning.policy.profile
-    return profile.long_cache_write if planning.markers.long_life else profile.cache_write
+    return profile.long_cache_write if costs_more(planning.markers.long_life) else profile.cache_write
 
 
 def _cached_boundaries(planning: Planning) -> list[int]:

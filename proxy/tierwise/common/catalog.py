@@ -7,7 +7,7 @@ import base64
 import importlib.util
 import logging
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from functools import cache
@@ -19,7 +19,8 @@ import tiktoken
 
 from tierwise_core.common.caches import BoundedCache
 from tierwise_core.common.counting import rough_tokens
-from tierwise_core.common.profiles import Cliff, Profile, profile_for
+from tierwise_core.common.model_names import find_listed
+from tierwise_core.common.profiles import Cliff, Profile, in_region, profile_for
 from tierwise_core.common.transcript import Count
 
 log = logging.getLogger("tierwise")
@@ -27,12 +28,8 @@ log = logging.getLogger("tierwise")
 _PRICES = "model_prices_and_context_window_backup.json"
 _VOCABULARY = "litellm_core_utils/tokenizers/fb374d419588a4632f3f557e76b4b70aebbca790"
 _SLICE = 8192  # longer runs of one character overflow the tokenizer's stack
-_VENDORS = ("", "gemini/", "deepseek/", "moonshot/", "xai/", "mistral/")
-# Newer than the price map, and announced at their predecessors' prices.
-_PRICED_LIKE = {"claude-opus-5-6": "claude-opus-5-5", "gpt-6.3-astra": "gpt-6.2-astra"}
-_USED_KEYS = re.compile(r"(input|output)_cost_per_token|cache_\w+_cost$|max_input_tokens|supports_prompt_cache_break")
-_VARIANT_SUFFIX = re.compile(r"\[\w+\]$|:(free|beta|nitro|floor|online)$")
-_DATE_SUFFIX = re.compile(r"-(\d{8}|\d{4}-\d\d-\d\d|latest)$")
+# Hosts that keep requests in one region, and the price map's term for what that costs.
+_REGIONS = {r"\beu\.api\.openai\.com\b": "eu", r"\bus\.api\.openai\.com\b": "us"}
 _LONGEST_NAME = 200
 _PROFILES_KEPT = 1000
 
@@ -106,46 +103,27 @@ class Catalog:
     def __init__(self, overrides: Mapping[str, Mapping[str, Any]]) -> None:
         self._overrides = overrides
         self._listings = _listings()
-        self._profiles: BoundedCache[str, Profile] = BoundedCache(_PROFILES_KEPT)
+        self._profiles: BoundedCache[tuple[str, str], Profile] = BoundedCache(_PROFILES_KEPT)
 
-    def profile(self, model: str) -> Profile:
-        model = model[:_LONGEST_NAME]
-        known = self._profiles.get(model)
-        if known:
-            return known
-        return self._profiles.put(model, self._look_up(model))
+    def profile(self, model: str, upstream: str = "") -> Profile:
+        """Returns a model's profile, with the prices of the region that `upstream` serves, if it is a regional host."""
+        key = model[:_LONGEST_NAME], upstream
+        return self._profiles.get(key) or self._profiles.put(key, self._look_up(*key))
 
-    def _look_up(self, model: str) -> Profile:
-        name = self._listed_name(model)
-        listing = {}
-        if name:
-            listing = self._listing(name)
-            name = _own_name(model, name)
-        profile = profile_for(model, name or "other", listing)
+    def _look_up(self, model: str, upstream: str) -> Profile:
+        listed = find_listed(model, self._listings)
+        listing = msgspec.json.decode(self._listings[listed.entry]) if listed else {}
+        profile = profile_for(model, listed.name if listed else "other", listing)
+        for host, region in _REGIONS.items():
+            if re.search(host, upstream):
+                profile = in_region(profile, region)
         for pattern, fields in self._overrides.items():
             if fnmatchcase(model, pattern):
-                profile = replace(profile, name=name or pattern)
+                profile = replace(profile, name=listed.name if listed else pattern)
                 profile = _overridden(profile, fields)
+        if listed and listed.name != listed.entry and not profile.has_own_prices:
+            log.info("%s is newer than the price map, so it is priced as %s; [models] can correct that.", *listed)
         return profile
-
-    def _listed_name(self, model: str) -> str | None:
-        for name in _spellings(model):
-            if name in self._listings:
-                return name
-        return None
-
-    def _listing(self, name: str) -> dict[str, Any]:
-        """Returns the fields of a price map's entry that a profile is made from."""
-        listing = msgspec.json.decode(self._listings[name])
-        return {key: value for key, value in listing.items() if _USED_KEYS.match(key)}
-
-
-def _own_name(model: str, listed_name: str) -> str:
-    """Gives a model its own name back, if it was only priced like its predecessor."""
-    for newer, older in _PRICED_LIKE.items():
-        if older == listed_name and newer in model:
-            return newer
-    return listed_name
 
 
 def _overridden(profile: Profile, fields: Mapping[str, Any]) -> Profile:
@@ -154,6 +132,10 @@ def _overridden(profile: Profile, fields: Mapping[str, Any]) -> Profile:
         changes["cliff"] = _moved_cliff(profile.cliff, fields["cliff"])
     if fields.get("markers") == "none":
         changes["markers"] = None
+    if "cache_write" in fields:
+        changes["long_cache_write"] = max(fields["cache_write"], profile.long_cache_write)
+    if "input_price" in fields or "output_price" in fields:
+        changes["has_own_prices"] = True
     return replace(profile, **changes)
 
 
@@ -164,17 +146,3 @@ def _moved_cliff(cliff: Cliff | None, tokens: int) -> Cliff | None:
     if cliff is None:
         return Cliff(tokens, input_factor=1, output_factor=1)
     return replace(cliff, tokens=tokens)
-
-
-def _spellings(model: str) -> Iterator[str]:
-    """Yields the names that a model may be listed under. Gateways add a vendor, a date or a variant to its own."""
-    yield model
-    _, _, without_vendor = model.rpartition("/")
-    bare = _VARIANT_SUFFIX.sub("", without_vendor)
-    dashed = bare.replace(".", "-")
-    undated = _DATE_SUFFIX.sub("", bare)
-    for name in (bare, dashed, undated):
-        for vendor in _VENDORS:
-            yield vendor + name
-    yield f"openrouter/{model}"
-    yield _PRICED_LIKE.get(bare, bare)

@@ -81,7 +81,7 @@ class Engine:
     async def answered(self, send: Send, response: object) -> Send | Reply:
         """Takes the provider's whole response. If the model called only our tools, their results are the next Send."""
         answer = app_json.as_object(response)
-        progress = _with_usage(send.progress, answer)
+        progress = self._with_usage(send.progress, answer)
         turn = progress.turn
         screen = progress.screen
         if turn is None or screen is None or not answer:
@@ -116,7 +116,7 @@ class Engine:
 
     async def abandon(self, send: Send, partial: Json | None = None) -> Reply:
         """Records what a request has cost that will get no whole answer. `partial` is what came of a stream."""
-        progress = _with_usage(send.progress, partial or {})
+        progress = self._with_usage(send.progress, partial or {})
         seen = partial if partial and progress.screen is None else {}  # held calls may be half written
         bill = await self._settle(progress, seen) if seen or progress.usages else None
         return Reply(progress, seen, bill)
@@ -219,10 +219,11 @@ class Engine:
     async def _settle(self, progress: Progress, reply: Json) -> Bill | None:
         return await settle(self._storing, self.parts.metrics, progress, reply)
 
-
-def _with_usage(progress: Progress, answer: Json) -> Progress:
-    usage = progress.body.api.usage(answer)
-    return replace(progress, usages=(*progress.usages, usage)) if usage else progress
+    def _with_usage(self, progress: Progress, answer: Json) -> Progress:
+        usage = progress.body.api.usage(answer)
+        if usage is None:
+            return progress
+        return replace(progress, usages=(*progress.usages, self._policies.priced(usage, progress.policy)))
 
 
 def _following(progress: Progress, turn: Turn) -> Progress:

@@ -14,6 +14,7 @@ from tierwise_core.apis.body import Body
 from tierwise_core.common.policy import Features, Policy
 from tierwise_core.common.profiles import Profile
 from tierwise_core.common.tool_roles import ToolMeaning
+from tierwise_core.common.usage import Usage, with_passes_priced
 
 
 def usual_policy(settings: Settings, rewrites: bool = True) -> Policy:
@@ -42,7 +43,12 @@ class Policies:
             memory=settings.memory,
             vocabulary=self._vocabulary,
         )
-        return replace(policy, profile=self._profile(_model(request, body)), features=features)
+        upstream = request.proxied.upstream if request.proxied else ""
+        return replace(policy, profile=self._profile(_model(request, body), upstream), features=features)
+
+    def priced(self, usage: Usage, policy: Policy) -> Usage:
+        """Prices the passes of a request, for which the provider may have used other models too."""
+        return with_passes_priced(usage, policy.profile, self._catalog.profile)
 
     def side_model(self, request: Request, body: Body, policy: Policy) -> SideModel:
         """Says who takes a request's side calls. In shadow mode nothing may be spent, so a stand-in does."""
@@ -54,8 +60,8 @@ class Policies:
             return SideModel(body.api, name, profile, tenant, stand_in(body.api, budget), is_stand_in=True)
         return SideModel(body.api, name, profile, tenant, _with_side_errors(request.ask_model))
 
-    def _profile(self, model: str) -> Profile:
-        return self._catalog.profile(model_behind(self._settings, model))
+    def _profile(self, model: str, upstream: str = "") -> Profile:
+        return self._catalog.profile(model_behind(self._settings, model), upstream)
 
 
 def _model(request: Request, body: Body) -> str:

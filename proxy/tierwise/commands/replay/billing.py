@@ -5,6 +5,7 @@ from typing import NamedTuple
 from tierwise.commands.replay.cache import Cache
 from tierwise.commands.replay.policies import Prompt
 from tierwise.commands.replay.requests import RecordedRequest
+from tierwise_core.apis.caching import costs_more
 from tierwise_core.common.profiles import Profile
 from tierwise_core.common.usage import Usage, dollars
 
@@ -59,7 +60,7 @@ class Billing:
 
     def charge(self, request: RecordedRequest, prompt: Prompt, usage: Usage) -> Sent:
         """Prices a prompt's usage, and its side calls."""
-        is_long_lived = bool(request.caching.long_life)
+        is_long_lived = costs_more(request.caching.long_life)
         bill = self._input_bill(usage, is_long_lived)
         side_dollars = 0.0
         for call in prompt.side_calls:

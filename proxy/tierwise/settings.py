@@ -137,9 +137,11 @@ class Settings(BaseSettings):
     budget: int = Field(96_000, ge=1000)
     side_model: str | None = Field(None, min_length=1)
     side_tokens_per_day: int = Field(5_000_000, ge=0)  # for each tenant
+    subscription_side_calls: bool = False
     summaries: bool = True
 
     # Steering
+    commands: bool = True  # such as /compact, typed as a message
     self_manage: bool = False
     notes_file: UserPath | None = None
     project_notes: dict[str, UserPath] = {}  # by project

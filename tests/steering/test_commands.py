@@ -69,16 +69,36 @@ def test_context_names_the_summary_and_the_log(agent):
     assert all(words in reply for words in ("tier 8", "A summary covers m2-m26", "Important Log: 1."))
 
 
-def test_commands_as_the_first_messages(provider, every):
-    assert "nothing to shorten" in command(every, "/compact")
-    assert "nothing to shorten" in command(every, "/summarize")
-    assert "The budget" in command(every, "/context")
-    [first] = every.work()
-    command(after_some_work(every, 4), "/compact")
+@pytest.mark.parametrize("text", [*COMMANDS, "/summarize The tide tables for March."])
+def test_a_command_that_opens_a_conversation_is_the_apps_own(every, text):
+    assert text in seen(every.say(text))
+    assert text in seen(every.say("Thanks."))
 
-    assert OPENING not in seen(first)
-    assert "Go on." in text_of(every.say("And?").messages[:2]), "the first real message is the opening request"
-    assert_no_command_in(provider.requests + provider.side_calls)
+
+@pytest.mark.parametrize("text", ["/summarize", "/compact all of it", "/context We sail on Friday."])
+def test_a_command_that_gives_us_nothing_to_do_is_the_apps_own(agent, text):
+    agent.say("Hello.")
+    assert text in seen(agent.say(text))
+
+
+def test_a_command_that_the_system_text_names_is_the_apps_own(proxy, kind):
+    system = "On /summarize, write a handover. Code is in app/compact and /context/files."
+    agent = after_some_work(proxy.agent(system=system, **kind), 4)
+
+    assert "/summarize" in seen(agent.say("/summarize"))
+    assert "The budget" in command(agent, "/context")
+    assert "replaced with" in command(agent, "/compact")
+
+
+def test_with_commands_off_they_go_to_the_model_and_our_old_replies_stay_hidden(proxy, agent):
+    command(after_some_work(agent, 4), "/context")
+    proxy.restart(commands=False)
+    agent.say("/compact", Raw(500), status=500)
+    last = agent.say("/summarize")
+
+    assert "/compact" in seen(last) and "/summarize" in seen(last)
+    assert "/context" not in seen(last) and "The budget" not in seen(last)
+    assert_append_only(forwarded(agent))
 
 
 @pytest.mark.parametrize("name", COMMANDS)

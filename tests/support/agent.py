@@ -19,8 +19,8 @@ from tests.support.wires import WIRES, events
 from tierwise.simulator import Answer, Request
 from tierwise.simulator.prompt import canonical, count_tokens
 
-CLIENT_HEADER = "x-test-client"
-"""Side calls carry no header of the client's, so this one tells the provider whose request it has."""
+CLIENT_HEADER = "x-test-request-id"
+"""Side calls carry no request id of the client's, so this tells the provider whose request it has."""
 
 _names = (f"agent-{number}" for number in itertools.count())
 

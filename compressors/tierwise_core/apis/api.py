@@ -39,6 +39,7 @@ class Api(RequestFormat, ReplyFormat):
     version_headers: ClassVar[tuple[Header, ...]] = ()  # to send with a request of our own
     native_models: ClassVar[tuple[str, ...]] = ()  # how the names begin of models that are best called in this API
     citations: ClassVar[CitationFormat | None] = None  # if answers cite a request's documents by their number
+    most_tools: ClassVar[int | None] = None  # that the vendor takes in a request, if apps come near it
     refusal_wording: ClassVar[RefusalWording]
 
     @abstractmethod

@@ -1,5 +1,6 @@
 """A request body, cut into its messages without parsing them."""
 
+import codecs
 import copy
 from collections.abc import Sequence
 from typing import Any, Literal
@@ -17,8 +18,8 @@ class Body:
 
     def __init__(self, api: Api, raw: bytes) -> None:
         self.api = api
-        self.raw = raw
-        self.fields = _fields_of(raw)
+        self.raw = raw.removeprefix(codecs.BOM_UTF8)
+        self.fields = _fields_of(self.raw)
         entries = api.entries(self.fields.get(api.history_field))
         self.head, self.messages = api.split(entries)
         self._check_nesting()

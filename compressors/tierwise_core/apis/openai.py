@@ -7,6 +7,7 @@ from tierwise_core.common.exact_json import Json
 class OpenAiApi(Api):
     vendor = "https://api.openai.com/v1"
     key_variable = "OPENAI_API_KEY"
+    most_tools = 128
 
     def key_header(self, key: str) -> Header:
         return "authorization", f"Bearer {key}"

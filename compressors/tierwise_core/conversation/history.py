@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from functools import cached_property, lru_cache
-from itertools import accumulate
+from itertools import accumulate, islice
 from typing import NamedTuple
 
 from tierwise_core.apis.body import Body
@@ -18,9 +18,10 @@ from tierwise_core.common.transcript import (
     Step,
     Text,
 )
+from tierwise_core.conversation import typed_commands
 
 _LOOK_BACK = 8  # messages, among which the newest answer nearly always is
-_MOST_TOOLS = 120  # OpenAI takes 128
+_OUR_TOOLS = 8  # at most
 _RUN = 32  # messages, whose hashes are remembered together
 _MOST_RUNS = 1024
 
@@ -42,13 +43,21 @@ class Preamble(NamedTuple):
 class History:
     """A request's messages, with what is known about each. Only those that are asked for are parsed."""
 
-    def __init__(self, body: Body, preamble: Preamble, info: list[MessageInfo], count: Count) -> None:
+    def __init__(
+        self,
+        body: Body,
+        preamble: Preamble,
+        info: list[MessageInfo],
+        count: Count,
+        takes_commands: bool = True,
+    ) -> None:
         self.body = body
         self.api = body.api
         self.messages = body.messages
         self.preamble = preamble
         self.info = info
         self.count = count
+        self._takes_commands = takes_commands
         self._parts: dict[int, list[Part]] = {}
         sizes = [message.tokens for message in info]
         self._tokens_before = list(accumulate(sizes, initial=0))
@@ -105,10 +114,7 @@ class History:
     def command(self) -> Command | None:
         """The command that the newest message gives us, if it is one."""
         last = len(self) - 1
-        if last not in self.hidden:
-            return None
-        parts = self.api.parts(self.items(last))
-        return transcript.command_in(list(parts))
+        return self._command_at(last) if last in self.hidden else None
 
     @cached_property
     def hidden(self) -> set[int]:
@@ -118,10 +124,25 @@ class History:
         for index in commands:
             following = index + 1
             if following == len(self) or self.info[following].role == "user":
-                hidden.add(index)
+                if self._is_for_us(index):
+                    hidden.add(index)
             elif self.info[following].is_reply:
                 hidden.update((index, following))
         return hidden
+
+    def _command_at(self, index: int) -> Command | None:
+        parts = self.api.parts(self.items(index))
+        return transcript.command_in(list(parts))
+
+    def _is_for_us(self, index: int) -> bool:
+        command = self._command_at(index) if self._takes_commands else None
+        if command is None or not typed_commands.makes_sense(command, islice(self.info, index)):
+            return False
+        return command.name not in self._apps_commands
+
+    @cached_property
+    def _apps_commands(self) -> set[str]:
+        return typed_commands.named_in(system_text(self))
 
     def lasts(self, step: Step) -> bool:
         """Says whether a step must keep its shape at every tier."""
@@ -132,7 +153,10 @@ class History:
     def takes_tools(self) -> bool:
         """Whether we may add tools: the app has some, and there will be one answer, which passes through us."""
         tool_count = len(self.preamble.tool_names)
-        return 0 < tool_count <= _MOST_TOOLS and self.body.gets_one_answer
+        limit = self.api.most_tools
+        # An app that is past the vendor's limit already has a server with a higher one.
+        would_cross_limit = limit is not None and tool_count <= limit < tool_count + _OUR_TOOLS
+        return tool_count > 0 and not would_cross_limit and self.body.gets_one_answer
 
     @cached_property
     def compaction_start(self) -> int:
@@ -222,5 +246,5 @@ def system_text(history: History) -> str:
     texts = list(transcript.strings(preamble))
     for index, message in enumerate(history.info):
         if message.role == "system":
-            texts += [part.text for part in history.parts(index)]
+            texts += [part.text for part in history.api.parts(history.items(index))]
     return "\n".join(texts)

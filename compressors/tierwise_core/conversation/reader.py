@@ -35,8 +35,9 @@ class _LastRead(NamedTuple):
 class Reader:
     """Reads bodies, and remembers what it has worked out about each message. Threads may share it."""
 
-    def __init__(self, count: Count, capacity: int = 40_000) -> None:
+    def __init__(self, count: Count, capacity: int = 40_000, takes_commands: bool = True) -> None:
         self.count = count
+        self._takes_commands = takes_commands
         self._capacity = capacity  # messages, for each API
         self._seen_by_api: dict[str, BoundedCache[bytes, MessageInfo]] = {}
         self._preambles: BoundedCache[bytes, Preamble] = BoundedCache(_MOST_PREAMBLES)
@@ -99,7 +100,7 @@ class Reader:
         preamble = self._preamble(body.api, packed_preamble)
         size = len(body.raw) + _INFO_BYTES * len(info)
         self._latest.put(_conversation_key(body), _LastRead(body.messages, info), size)
-        return History(body, preamble, info, self.count)
+        return History(body, preamble, info, self.count, self._takes_commands)
 
     def _preamble(self, api: Api, packed: bytes) -> Preamble:
         key = _key(packed)

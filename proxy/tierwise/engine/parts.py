@@ -25,7 +25,7 @@ class Parts:
         self.database = database
         self.clock = clock
         self.metrics = Metrics()
-        self.reading = Reading(database)
+        self.reading = Reading(database, settings.commands)
         self.reader = self.reading.reader
         self.store = Store(database)
         self.mirror = Mirror(database, settings.mirror_dir) if settings.mirror_dir else None

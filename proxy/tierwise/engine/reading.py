@@ -27,9 +27,9 @@ _SHORT_BYTES = 16_000
 class Reading:
     """Reads bodies and answers, and shares the counts of their long messages with other workers."""
 
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, takes_commands: bool) -> None:
         logging.getLogger("pypdf").setLevel(logging.CRITICAL)  # its warnings quote the files that it repairs
-        self.reader = Reader(token_counter())
+        self.reader = Reader(token_counter(), takes_commands=takes_commands)
         self._counts: TokenCounts | None = None
         is_guessing = self.reader.count is rough_tokens  # guesses must not pass for counts later
         if not is_guessing and not isinstance(database, InMemory):

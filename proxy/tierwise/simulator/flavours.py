@@ -31,6 +31,12 @@ OPENAI = Flavour()
 OPENAI_BREAKPOINTS = Flavour(caching=cache.at_breakpoints)
 """GPT-5.6 and later."""
 
+GPT_5_6 = replace(
+    OPENAI_BREAKPOINTS,
+    chat_rules=(*chat.COMMON, chat.tools_are_few, chat.limit_has_its_new_name, chat.tools_go_without_reasoning),
+)
+"""With the rules that it has over Chat for a request's other fields."""
+
 ANTHROPIC = Flavour(
     caching=cache.at_markers,
     min_cached=512,

@@ -14,6 +14,7 @@ _MAY_FOLLOW = {
     "assistant": ["user", "tool"],
     "tool": ["tool", "assistant"],
 }
+_MOST_TOOLS = 128
 _UNCHECKED_SIGNATURE = "skip_thought_signature_validator"
 
 
@@ -48,6 +49,24 @@ def nothing_is_empty(prompt: Prompt) -> Iterator[str]:
         makes_calls = _calls(message) or message.get("function_call")
         if content is None and not makes_calls:
             yield "Invalid value for 'content': expected a string, got null."
+
+
+def tools_are_few(prompt: Prompt) -> Iterator[str]:
+    """OpenAI has this limit. Other servers of the API have higher ones."""
+    if len(prompt.body.get("tools") or []) > _MOST_TOOLS:
+        yield "Invalid 'tools': array too long."
+
+
+def limit_has_its_new_name(prompt: Prompt) -> Iterator[str]:
+    """OpenAI's reasoning models refuse the old name of the output limit."""
+    if "max_tokens" in prompt.body:
+        yield "Unsupported parameter: 'max_tokens'. Use 'max_completion_tokens' instead."
+
+
+def tools_go_without_reasoning(prompt: Prompt) -> Iterator[str]:
+    """GPT-5.6 takes tools only from a request that turns its reasoning off."""
+    if prompt.body.get("tools") and prompt.body.get("reasoning_effort") != "none":
+        yield f"Function tools with reasoning_effort are not supported for {prompt.body['model']}."
 
 
 def arguments_are_json(prompt: Prompt) -> Iterator[str]:

@@ -44,7 +44,8 @@ def test_the_promises_hold(start_proxy, provider, summariser, http, tmp_path, na
         if number and rng.random() < 0.04:
             url = f"{proxy.url}/_tierwise/conversations/{agent.exchanges[-1].conversation}"
             http.post(f"{url}/{rng.choice(['summarize', 'compact'])}").raise_for_status()
-        while not agent.open_calls and rng.random() < 0.2:
+        is_long = number and agent.exchanges[-1].tokens("received") > 2000  # or a command is the app's own
+        while is_long and not agent.open_calls and rng.random() < 0.2:
             if "replaced" in command(agent, rng.choice(["/summarize", "/compact now", "/context"])):
                 runs.append([])
         if agent.open_calls:

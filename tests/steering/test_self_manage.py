@@ -134,7 +134,7 @@ def test_the_log_survives_rewrites_restarts_and_resets(start_proxy, kind):
 
 
 def test_the_log_is_bounded_and_says_what_left_it(agent):
-    agent.work()
+    agent.work(3)
     for number in range(14):
         note = tool("log_note", note=f"Discovery {number}: " + "and so on " * 36)
         told = results(go_on(agent, Answer(calls=[note]), Answer("Noted.")).sent)[-1]

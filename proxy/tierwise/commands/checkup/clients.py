@@ -13,6 +13,11 @@ from tierwise.common import identity
 from tierwise.settings import Settings
 
 _LOOPBACK = ("127.0.0.1", "localhost", "::1")
+_CLAUDE_LOSES_ANYWAY = {
+    "it fetches no server-managed settings": "If your organisation has any, install them as managed-settings.json too.",
+    "some versions assume a window of 200,000 tokens": "For a million, add [1m] to the model's name.",
+    "Remote Control and the global cache scope may be off": "Start it without the proxy when you need them.",
+}
 
 
 def check(settings: Settings) -> Iterator[Finding]:
@@ -37,11 +42,8 @@ def _claude(settings: Settings) -> Iterator[Finding]:
         for switch in claude.unset_switches(invocation):
             remedy = f"Set {switch.variable}={switch.value} for it{condition}."
             yield warning("Claude Code", f"behind a proxy, {switch.loss}", remedy)
-    yield warning(
-        "Claude Code",
-        "behind a proxy, it fetches no server-managed settings, and Remote Control may be off",
-        "If your organisation's rules come from claude.ai, install them as managed-settings.json too.",
-    )
+    for loss, remedy in _CLAUDE_LOSES_ANYWAY.items():
+        yield warning("Claude Code", f"behind a proxy, {loss}", remedy)
 
 
 def _codex(settings: Settings) -> Iterator[Finding]:

@@ -139,6 +139,10 @@ class RequestFormat(ABC):
         """Returns how a message depends on others, beyond the usual call and result."""
         return Ties()
 
+    def is_turn_scoped(self, items: Items) -> bool:
+        """Tells whether a system message holds only until the next message of the user's or a tool's."""
+        return False
+
     def calls(self, items: Items) -> list[Call]:
         """Returns all that an answer asks its client to do."""
         return [part for part in self.parts(items) if isinstance(part, Call)]
@@ -243,7 +247,7 @@ class RequestFormat(ABC):
 
     def mark(self, items: Items, field: MarkerField, marker: Json) -> bool:
         """Puts a cache marker at the end of a message, and tells whether the message could take it."""
-        if self.role(items) == "assistant":
+        if self.role(items) == "assistant" or self.is_turn_scoped(items):
             return False
         blocks = self.blocks(items[-1])
         if not blocks:

@@ -55,6 +55,19 @@ def sendable(api: Api, answer: Items, stored: bool) -> Items:
     return kept
 
 
+def reminders(history: History) -> list[bytes]:
+    """Returns the system messages in force that our results would end, and that must therefore follow them again."""
+    api = history.api
+    found: list[bytes] = []
+    for index in reversed(range(len(history))):
+        role = history.info[index].role
+        if role in ("user", "tool"):
+            break
+        if role == "system" and api.is_turn_scoped(history.items(index)):
+            found.insert(0, api.pack(history.items(index)))
+    return found
+
+
 def spliced(history: History, view: View, index: int, rounds: Rounds) -> View:
     """Returns the view with these rounds in place of the client's echo of their answer, which is at `index`."""
     api = history.api

@@ -78,7 +78,7 @@ async def after_reply(parts: Parts, turn: Turn, screen: Guard, hidden: HiddenRou
     results = await _results(api, toolbox, answer, ours)
     if not only_ours:
         return replace(hidden, last_results=results, use=toolbox.use)
-    messages = (*hidden.messages, _sendable(turn, answer), *results)
+    messages = (*hidden.messages, _sendable(turn, answer), *results, *rounds.reminders(turn.history))
     return replace(hidden, messages=messages, goes_on=True, use=toolbox.use)
 
 

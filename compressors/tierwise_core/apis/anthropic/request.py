@@ -108,6 +108,9 @@ class AnthropicRequests(RequestFormat):
                 closes.append(str(block.get("tool_use_id")))
         return Ties(tuple(opens), tuple(closes))
 
+    def is_turn_scoped(self, items: Items) -> bool:
+        return items[0].get("clear_at") == "next_user_message"
+
     def drop_thinking(self, items: Items, profile: Profile) -> Items:
         message = items[0]
         kept = [block for block in self.blocks(message) if kind_of(block) not in THINKING_TYPES]

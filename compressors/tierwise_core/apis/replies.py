@@ -6,7 +6,7 @@ rounds, and the client is shown them as one.
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 from tierwise_core.apis.requests import Items
 from tierwise_core.common import sse
@@ -69,6 +69,11 @@ class Stream(ABC):
         """Whether the provider has sent all of this round's answer."""
         return self.ended
 
+    @property
+    @abstractmethod
+    def withholds(self) -> bool:
+        """Whether any call of this round waits, or has been hidden."""
+
     @abstractmethod
     def feed(self, event: Event) -> bytes:
         """Takes the provider's next event, and returns what to send to the client now."""
@@ -109,6 +114,8 @@ class Stream(ABC):
 
 class ReplyFormat(ABC):
     """Reads, joins and writes the responses of one API."""
+
+    continuing_field: ClassVar[str | None] = None  # of a request, if it can go on from a stored response by its id
 
     @abstractmethod
     def stream(self, options: StreamOptions) -> Stream:

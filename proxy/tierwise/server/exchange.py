@@ -1,9 +1,9 @@
 """One HTTP request to a model: read it, and then post what the engine says until the client has its reply."""
 
 import asyncio
+from typing import NamedTuple
 
 from tierwise.common.errors import Rejected
-from tierwise.engine.engine import Engine
 from tierwise.engine.messages import Reply, Send
 from tierwise.engine.policy import usual_policy
 from tierwise.engine.request import Proxied, Request
@@ -29,13 +29,15 @@ async def exchange(shared: Shared, client: Client, endpoint: urls.Endpoint) -> N
     policy = _policy(shared, client)
     received = await client.read()
     try:
-        body = Body(endpoint.api, await client.decoded(received))
+        given = Body(endpoint.api, await client.decoded(received))
+        scope = shared.scopes.of(client.identifying, client.named, given)
+        body = shared.continuations.followed(scope.tenant, given)
         model = body.model or urls.deployment(client.path)
         target = shared.router.target(body.api, model, client.headers)
         request = Request(
             api=body.api.name,
             body=body,
-            scope=shared.scopes.of(client.identifying, client.named, body),
+            scope=scope,
             ask_model=side_poster(shared, client, body, model),
             proxied=Proxied(target.name, model, endpoint.purpose),
         )
@@ -45,7 +47,8 @@ async def exchange(shared: Shared, client: Client, endpoint: urls.Endpoint) -> N
         raise Rejected(400, f"The request body can't be read as JSON: {error}.") from None
     except BadRequest as error:
         raise Rejected(400, f"The request is invalid: {error}.") from None
-    await _Relay(shared.engine, client, target, received, first).run(first)
+    original = _Original(given.raw, received, scope.tenant)
+    await _Relay(shared, client, target, original, first).run(first)
 
 
 def _policy(shared: Shared, client: Client) -> Policy:
@@ -55,18 +58,27 @@ def _policy(shared: Shared, client: Client) -> Policy:
     return usual_policy(shared.settings, rewrites=asked == "on")
 
 
+class _Original(NamedTuple):
+    """A request as the client sent it."""
+
+    raw: bytes
+    received: bytes  # still in its content encoding
+    tenant: str
+
+
 class _Relay:
     """Carries the engine's bodies to the provider, and the answers to the client as they come."""
 
-    def __init__(self, engine: Engine, client: Client, target: Target, received: bytes, first: Send | Reply) -> None:
-        self._engine = engine
+    def __init__(self, shared: Shared, client: Client, target: Target, given: _Original, first: Send | Reply) -> None:
+        self._engine = shared.engine
+        self._continuations = shared.continuations
         self._client = client
         self._target = target
-        self._received = received  # still in its content encoding
+        self._original = given
         self._body = first.progress.body
         self._api = self._body.api
         self._is_count = first.progress.request.purpose == "count"
-        self._report = Report(engine.parts.metrics, first.progress, client.arrived)
+        self._report = Report(shared.engine.parts.metrics, first.progress, client.arrived)
         self._unanswered: Send | None = None  # it may carry rounds that were paid for
         self._stream: Stream | None = None
         self._keep_alive: asyncio.Task[None] | None = None
@@ -105,8 +117,8 @@ class _Relay:
         self._unanswered = send
         self._report.leaving(send.progress)
         client = self._client
-        if send.body is self._body.raw and not self._target.translates:
-            return await self._target.post(client.path, client.query, client.header_list, self._received)
+        if send.body is self._original.raw and not self._target.translates:
+            return await self._target.post(client.path, client.query, client.header_list, self._original.received)
         headers = [(name, value) for name, value in client.header_list if name != "content-encoding"]
         return await self._target.post(client.path, client.query, headers, send.body)
 
@@ -146,7 +158,7 @@ class _Relay:
                 return retry
             self._report.upstream_error("stream")
             reply = await self._abandon(send, stream.reply)
-        elif not stream.is_complete and not stream.verbatim:  # held calls may be half written
+        elif not stream.is_complete and (stream.withholds or stream.round > 1):  # held calls may be half written
             self._report.upstream_error("stream")
             await self._abandon(send, stream.reply)
             await self._fail(502, self._api.error(502, _BROKE_OFF))
@@ -182,6 +194,7 @@ class _Relay:
         step = await self._engine.answered(send, answer)
         if isinstance(step, Reply):
             self._report.settled(step.bill)
+            self._continuations.remember(self._original.tenant, step)
         return step
 
     async def _abandon(self, send: Send, partial: Json | None = None) -> Reply:

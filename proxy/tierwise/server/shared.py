@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Callable
 
 from tierwise.common.scope import Scopes
 from tierwise.engine.engine import Engine
+from tierwise.server.continuations import Continuations
 from tierwise.settings import Settings
 from tierwise.upstream import litellm_library
 from tierwise.upstream.http import Http
@@ -17,6 +18,7 @@ class Shared:
         self.engine = Engine(settings, clock=clock)
         self.scopes = Scopes(settings, self.engine.parts.database.secret)
         self.router = Router(settings, self.scopes)
+        self.continuations = Continuations()
 
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:

@@ -61,7 +61,7 @@ class AnthropicStream(ItemStream):
             return b"".join(events + [event.raw for event in self.closing])
         closing = [(event, event.json() or {}) for event in self.closing]
         has_delta = any(kind_of(data) == "message_delta" for _, data in closing)
-        if not has_delta and (self.round > 1 or shown != self.reply):  # the provider said it all in `message_start`
+        if not has_delta and (self.round > 1 or self.hides_some):  # the provider said it all in `message_start`
             delta = {name: shown[name] for name in _ENDING_FIELDS if name in shown}
             events.append(sse.event({"type": "message_delta", "delta": delta, "usage": object_at(shown, "usage")}))
         for event, data in closing:

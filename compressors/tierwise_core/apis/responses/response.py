@@ -23,6 +23,8 @@ _OF_ONE_STEP = ("message", "reasoning", *CALL_FIELDS)  # any other output may co
 
 
 class ResponsesReplies(ReplyFormat):
+    continuing_field = "previous_response_id"
+
     def stream(self, options: StreamOptions) -> Stream:
         return ResponsesStream(options)
 

@@ -18,7 +18,7 @@ _CALLS = (*CALL_FIELDS, *BUILT_IN_CALLS)
 class ResponsesStream(ItemStream):
     """Only the last round's id can be continued from, so the opening events wait until a round shows something.
 
-    If an earlier round does, the client has that round's id.
+    If an earlier round does, the client has that round's id, and the server leads it on to the last.
     """
 
     def __init__(self, options: StreamOptions) -> None:
@@ -47,7 +47,6 @@ class ResponsesStream(ItemStream):
             self._gather_last(response)
             return self.fail(event, dumps(response.get("error")))
         if kind == "error":
-            self.reply["output"] = [slot.item for slot in self._in_order() if not slot.is_open]
             return self.fail(event)
         return self.lined_up(event, data, self._gather(data))
 
@@ -115,6 +114,7 @@ class ResponsesStream(ItemStream):
         if kind == _ITEM_DONE:
             slot.item = item
             slot.is_open = False
+            self.reply.setdefault("output", []).append(item)  # for a stream that breaks off
         elif slot.is_open:
             _grow_arguments(slot.item, data)
         return slot
@@ -128,10 +128,8 @@ class ResponsesStream(ItemStream):
                 slot = self.slot_at(index) or self.open_slot(index, item)
                 if slot.is_open and kind_of(slot.item) in ("", kind_of(item)):
                     slot.item = item
-        self.reply = response | {"output": [slot.item for slot in self._in_order() if slot.item]}
-
-    def _in_order(self) -> list[Slot]:
-        return sorted(self.slots, key=lambda slot: slot.index)
+        in_order = sorted(self.slots, key=lambda slot: slot.index)
+        self.reply = response | {"output": [slot.item for slot in in_order if slot.item]}
 
     # Writing the client's events
 

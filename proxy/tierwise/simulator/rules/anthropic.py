@@ -90,6 +90,13 @@ def system_messages_follow_the_user(prompt: Prompt) -> Iterator[str]:
             yield "a system message must follow a user message, and be last or followed by an assistant message"
 
 
+def turn_scoped_messages_are_unmarked(prompt: Prompt) -> Iterator[str]:
+    for message in prompt.messages:
+        is_marked = any(block.get("cache_control") for block in parts_of(message["content"]))
+        if is_marked and message.get("clear_at") == "next_user_message":
+            yield "cache_control is not permitted on a turn-scoped system message"
+
+
 def thinking_is_unaltered(prompt: Prompt) -> Iterator[str]:
     for path, _, block in _located(prompt):
         if block["type"] != "thinking":
@@ -160,5 +167,6 @@ COMMON = (
     markers_stay_out_of_results,
     no_prefill,
     system_messages_follow_the_user,
+    turn_scoped_messages_are_unmarked,
     thinking_is_unaltered,
 )

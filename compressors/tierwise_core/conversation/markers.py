@@ -1,7 +1,8 @@
 """Cache markers, for providers that hit only where an earlier request stored an entry.
 
 We keep one on each bucket boundary that a later rewrite may start from. They take the slots that the client left
-free, and the lifetime that the client chose.
+free, and the lifetime that the client chose. Where the client changes its tail, one stands just before that, since an
+entry at the very end would never be read.
 """
 
 from functools import lru_cache
@@ -26,10 +27,26 @@ class CacheMarkers(NamedTuple):
     free: int  # slots
     spare: int | None  # a message whose marker adds nothing, if we need its slot
     needs_end: bool  # nothing would be cached unless we marked the end
+    tail_start: int | None  # where the messages begin that the client will replace, if it does that
+    needs_tail_start: bool  # no marker of the client's stands there
+    starts_caching: bool  # no message would be written to the cache but for our markers
     marked: dict[int, tuple[str, ...]]  # the client's marked messages, and the lifetimes
     top_level: str | None  # the lifetime of the client's marker on the whole request, if it has one
     long_life: float  # seconds, or 0
     client_caches: bool  # a direct call would use the provider's cache
+
+    def positions(self, history: History, view: View) -> list[int]:
+        """Lists the positions in the history before which our markers stand."""
+        if self.field is None:
+            return []
+        positions = list(view.marker_positions[: self.free])
+        if self.tail_start is not None:
+            positions = [position for position in positions if position <= self.tail_start]
+            if self.needs_tail_start:
+                positions.append(self.tail_start)
+        if self.needs_end:
+            positions.append(len(history))
+        return positions
 
     def lifetime(self, position: int) -> str:
         """Returns the lifetime for a marker of ours: that of the client's next one, as longer ones must come first."""
@@ -41,8 +58,8 @@ class CacheMarkers(NamedTuple):
         return self.top_level or ""
 
 
-def marking(history: History, view: View, profile: Profile) -> CacheMarkers:
-    """Works out which markers we may add when a history is sent under a view."""
+def marking(history: History, view: View, profile: Profile, tail: int = 0) -> CacheMarkers:
+    """Works out which markers we may add to a history under a view. Its last `tail` messages won't come again."""
     options = caching.cache_options(history.body.value)
     marked = history.marked
     has_top_level = options.top_level is not None
@@ -57,19 +74,24 @@ def marking(history: History, view: View, profile: Profile) -> CacheMarkers:
     for index in surviving:
         free -= len(marked[index])
 
-    if field == caching.BREAKPOINT:
-        if not options.explicit_only:
-            free -= 1  # the provider marks the end itself
-        elif not marks_blocks:
-            field = None  # the client has turned caching off
-    elif has_top_level:
+    provider_marks_end = not options.explicit_only if field == caching.BREAKPOINT else has_top_level
+    if provider_marks_end:
         free -= 1
-    elif not surviving:
+    elif field == caching.BREAKPOINT:
+        if not marks_blocks:
+            field = None  # the client has turned caching off
+    elif not surviving and not tail:
         needs_end = True
     if needs_end:
         free -= 1
 
-    spare = _spare_marker(history, surviving) if free <= 0 else None
+    tail_start = len(history) - tail if tail else None
+    needs_tail_start = bool(tail_start) and last - tail not in surviving
+    if needs_tail_start:
+        free -= 1
+
+    in_reach = [index for index in surviving if index >= (tail_start or 0)]
+    spare = _spare_marker(history, in_reach) if free <= 0 else None
     if spare is not None:
         free += len(marked[spare])
 
@@ -78,7 +100,10 @@ def marking(history: History, view: View, profile: Profile) -> CacheMarkers:
         field=field,
         free=max(0, free),
         spare=spare,
-        needs_end=needs_end and free >= 0,
+        needs_end=needs_end and free + needs_tail_start >= 0,
+        tail_start=tail_start,
+        needs_tail_start=needs_tail_start and free >= 0,
+        starts_caching=not marked and not provider_marks_end,
         marked=marked,
         top_level=options.top_level,
         long_life=max([options.long_life, *long_lives]),
@@ -93,12 +118,10 @@ def marked_messages(history: History, view: View, plan: CacheMarkers) -> list[By
     if plan.field is None:
         return messages
 
-    positions = list(view.marker_positions[: plan.free])
+    positions = plan.positions(history, view)
     if positions and plan.spare is not None:
         unmarked = history.api.pack(history.items(plan.spare))
         messages[_number_of(pieces, plan.spare)] = unmarked
-    if plan.needs_end:
-        positions.append(len(history))
 
     for position in positions:
         lifetime = plan.lifetime(position)

@@ -86,9 +86,10 @@ def _with_recall(planning: Planning, draft: Draft) -> Draft:
 def _decision(history: History, policy: Policy, inputs: Inputs, draft: Draft) -> Decision:
     view = draft.state.view
     planned = view.prompt_tokens(history)
-    markers = marking(history, view, policy.profile)
-    if draft.is_short and not markers.marked:  # we start no caching that the client didn't ask for
-        markers = markers._replace(needs_end=False)
+    markers = marking(history, view, policy.profile, draft.state.tail)
+    may_start_caching = not draft.is_short and timing.has_come_back(history, draft.previous)
+    if draft.as_it_came or (markers.starts_caching and not may_start_caching):
+        markers = markers._replace(field=None)
     return Decision(
         action=_action(policy, inputs, draft),
         reason=draft.reason,
@@ -132,4 +133,6 @@ def _summary_is_due(history: History, policy: Policy, inputs: Inputs, draft: Dra
     if not policy.features.summaries or policy.mode == "off" or inputs.append_only or has_command:
         return False
     view = draft.state.view
+    if view.whole_from > draft.previous.length:  # these steps have yet to come back, and may never
+        return False
     return summarising.is_due(history, view, view.summary, summarising.budget_of(policy, draft.state))

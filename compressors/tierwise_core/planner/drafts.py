@@ -104,6 +104,8 @@ def _grader(planning: Planning) -> Grader:
     elif asked.target:
         aim = aim._replace(ladder=min(aim.ladder, asked.target), cut=asked.cut)
         aim = aim._replace(state=Room(min(aim.state.total, asked.target), files=0))
+    else:
+        aim = aim._replace(until=timing.settled_end(planning))
     view = additions.adopting(history, planning.view, planning.policy, planning.inputs.summary, asked.is_reset)
     view = structs.replace(view, chosen=summaries.kept_choices(history, view.chosen, aim.log))
     grader = Grader(history, view, aim, planning.policy.features.vocabulary)
@@ -188,6 +190,7 @@ def _draft(planning: Planning, state: State, kept: int, reason: Reason | None = 
         length=len(history),
         at=planning.inputs.now,
         preamble=history.preamble.prefix,
+        left=planning.left,
         received=history.preamble.tokens + history.tokens(history.compaction_start),
         hinted=self_manage.pressure(size, limit) if reason else state.hinted,
     )

@@ -21,8 +21,7 @@ def planned(
     """Writes out a decision's view, followed by the messages of this request's hidden rounds so far."""
     view = decision.view
     markers = decision.markers
-    adds_marker = markers.field and markers.needs_end
-    if view.is_empty and not adds_marker:
+    if view.is_empty and not markers.positions(history, view):
         return as_it_came(history.body, changes)
     tools = view.tools_for(history) if our_tools else []
     messages = [*marked_messages(history, view, markers), *rounds]

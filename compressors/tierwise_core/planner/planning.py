@@ -10,7 +10,7 @@ from tierwise_core.conversation.history import History
 from tierwise_core.conversation.markers import CacheMarkers, marking
 from tierwise_core.conversation.state import State
 from tierwise_core.conversation.view import View
-from tierwise_core.planner import additions
+from tierwise_core.planner import additions, rotation
 from tierwise_core.planner.decision import Cold
 from tierwise_core.planner.inputs import Inputs
 from tierwise_core.planner.limits import Limits, limits_for
@@ -53,7 +53,7 @@ class Planning:
             inputs=inputs,
             previous=previous,
             state=state,
-            markers=marking(history, view, policy.profile),
+            markers=marking(history, view, policy.profile, state.tail),
             size=view.tokens(history),
             reserve=reserve,
             limits=limits_for(history, state, policy, inputs.window, reserve),
@@ -73,8 +73,16 @@ class Planning:
         if not self.history.preamble.continues(self.state.preamble):
             return "client_change"
         idle = self.inputs.now - self.state.at
-        lifetime = max(self.policy.profile.cache_seconds, self.markers.long_life)
-        return "expired" if idle > lifetime else None
+        return "expired" if idle > self._cache_seconds else None
+
+    @property
+    def left(self) -> rotation.Left:
+        """The preambles that the conversation has lately turned away from, this request included."""
+        return rotation.left_by(self.state, self.history.preamble.prefix, self.inputs.now, self._cache_seconds)
+
+    @property
+    def _cache_seconds(self) -> float:
+        return max(self.policy.profile.cache_seconds, self.markers.long_life)
 
     @property
     def overflows(self) -> bool:

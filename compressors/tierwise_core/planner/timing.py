@@ -16,7 +16,8 @@ from typing import NamedTuple
 from tierwise_core.apis.caching import CACHE_CONTROL, costs_more
 from tierwise_core.common.transcript import is_observation
 from tierwise_core.conversation.history import History
-from tierwise_core.planner import additions
+from tierwise_core.conversation.state import State
+from tierwise_core.planner import additions, rotation
 from tierwise_core.planner.decision import Reason
 from tierwise_core.planner.planning import Planning
 from tierwise_core.rewrite import assembling, insertions, summaries
@@ -29,6 +30,7 @@ WORTHWHILE_SHARE = 1 / 16  # of the limit
 _LEAST_GROWTH_SHARE = 1 / 32  # of the limit, before we weigh a rewrite again in mid-task
 _MOST_GROWTH_SHARE = 1 / 6
 _SURELY_WITHIN = 0.99  # of the limit, since the provider counts the newest messages only after they are sent
+_LONGEST_TAIL_SHARE = 1 / 2  # of the limit; a longer tail must be shortened too, though no request will read that again
 _SHORTFALL_SHARE = 0.35  # only a part, since steps age and the horizon grows meanwhile
 
 
@@ -43,6 +45,7 @@ AT_NEW_TASK = Horizon(8, 1.2)
 IN_MID_TASK = Horizon(4, 0.35)
 _FEWEST_ANSWERS = 5  # beyond the ladder, in mid-task; else large steps would each be shortened as soon as they came
 FIRST_STAKE_SHARE = 0.05  # of what the conversation has cost so far
+_ANSWERS_BEFORE_CACHING = 2  # much traffic ends after one follow-up, or one call of a tool
 SURE_REQUESTS = 2  # this one, and nearly always the next
 _MOST_PER_REQUEST_SO_FAR = 2  # a conversation that has only begun may well end soon
 
@@ -58,6 +61,11 @@ class NotYet(NamedTuple):
 
 def is_asked(planning: Planning) -> bool:
     return planning.asked is not None or planning.view.is_scrubbed
+
+
+def has_come_back(history: History, previous: State) -> bool:
+    """Whether a conversation has shown that its prefix is sent again, so that writing it to the cache will pay."""
+    return previous.length > 0 and _answers_from(history, 0) >= _ANSWERS_BEFORE_CACHING
 
 
 def is_short(planning: Planning) -> bool:
@@ -105,6 +113,19 @@ def next_look(planning: Planning, shortfall: float) -> int:
     return planning.size + int(min(growth, limit * _MOST_GROWTH_SHARE))
 
 
+def settled_end(planning: Planning) -> int | None:
+    """Where a rewrite must stop for its view to outlast the client's next change of tail, if there is such a place."""
+    history = planning.history
+    tail_start = planning.markers.tail_start
+    if tail_start is None or planning.overflows:
+        return None
+    # One step more stays whole, since what a rewrite writes last depends on the role that follows.
+    end = max((step.start for step in history.steps if step.start < tail_start), default=0)
+    end = max(end, history.opening_end, planning.view.whole_from)
+    is_too_long = planning.view.tokens(history, end) > planning.limits.limit * _LONGEST_TAIL_SHARE
+    return None if is_too_long and _is_over_limit(planning) else end
+
+
 def _by_price(planning: Planning, grader: Grader) -> Verdict | NotYet:
     """Finds the start from which a rewrite gains most."""
     worthwhile = planning.limits.limit * WORTHWHILE_SHARE
@@ -132,10 +153,18 @@ def _is_over_limit(planning: Planning) -> bool:
 
 
 def _is_free(planning: Planning) -> bool:
-    if planning.cold:
-        return planning.cold != "first"
-    unsent = planning.history.tokens(planning.state.length)
-    return planning.inputs.diverged and unsent > planning.size * 0.75
+    state = planning.state
+    preamble = planning.history.preamble.prefix
+    if planning.cold == "first" or rotation.others_in_use(planning.left, preamble):
+        return False
+    if planning.cold == "expired":
+        return True
+    if planning.cold and not rotation.is_warm(planning.left, preamble):
+        return True
+    if state.tail and not state.planned:  # the view was lost with the messages that the client replaced
+        return True
+    has_diverged = planning.inputs.diverged or state.tail > 0
+    return has_diverged and planning.history.tokens(state.length) > planning.size * 0.75
 
 
 def _is_at_new_task(planning: Planning) -> bool:
@@ -143,6 +172,8 @@ def _is_at_new_task(planning: Planning) -> bool:
     history = planning.history
     info = history.info
     if info[-1].role != "user" or is_observation(info, len(info) - 1):
+        return False
+    if planning.state.tail and len(info) > 1 and info[-2].role == "tool":  # a note of the client's, and no task
         return False
     for index in reversed(range(history.newest_start)):
         if info[index].role == "tool" or is_observation(info, index):
@@ -206,8 +237,8 @@ def _removed(planning: Planning, grader: Grader, start: int, graded: Sequence[Gr
     view = planning.view
     if not graded:
         return 0
-    old = view.tokens(history, start) - view.tokens(history, history.newest_start)
-    pinned = history.info[start : history.newest_start]
+    old = view.tokens(history, start) - view.tokens(history, grader.end)
+    pinned = history.info[start : grader.end]
     new = sum(message.tokens for message in pinned if message.role == "system")
     new += sum(each.tokens for each in graded) + insertions.glossary_tokens(grader, start)
     summary = grader.view.summary
@@ -222,7 +253,8 @@ def _price(planning: Planning, start: int, removed: int) -> float:
     profile = planning.policy.profile
     written = planning.view.tokens(history, start) - removed - history.tokens(planning.state.length)
     written = max(0, written) + _uncached_before(planning, start)
-    return (_write_price(planning) - profile.cache_read) * written
+    caches = 1 + rotation.others_in_use(planning.left, history.preamble.prefix)
+    return (_write_price(planning) - profile.cache_read) * written * caches
 
 
 def _uncached_before(planning: Planning, start: int) -> int:

@@ -62,7 +62,7 @@ def fitted(renderer: Renderer, grader: Grader, start: int, bounds: Bounds, finis
         return Fitted(view, start)
 
     # The newest step or pinned text takes the room.
-    fixed = size - _shortened_tokens(renderer, view)
+    fixed = size - _shortened_tokens(renderer, view, grader.end)
     free = bounds.limit - fixed
     if bounds.room is None or size <= bounds.room:
         usable = _with_margin(free)
@@ -101,11 +101,10 @@ def _with_margin(tokens: int) -> int:
     return tokens * 3 // 4
 
 
-def _shortened_tokens(renderer: Renderer, view: View) -> int:
-    """Counts what a smaller aim can shrink: all between the opening and the newest step, but for system messages."""
+def _shortened_tokens(renderer: Renderer, view: View, end: int) -> int:
+    """Counts what a smaller aim can shrink: all between the opening and `end`, but for system messages."""
     history = renderer.history
     start = history.opening_end
-    end = history.newest_start
     tokens = view.tokens(history, start) - view.tokens(history, end)
     for message in history.info[start:end]:
         if message.role == "system":

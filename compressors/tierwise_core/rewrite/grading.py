@@ -35,6 +35,7 @@ class Aim(NamedTuple):
     state: Room
     log: int  # the brief digest, beyond which steps leave the view even without a summary
     cut: int = 0  # the steps before this message go to the last tier, whatever room there is
+    until: int | None = None  # the steps from this message on stay as they are, since the client will change them
 
     def within(self, tokens: int) -> "Aim":
         """Scales every part down, so that together they take no more than this."""
@@ -71,6 +72,12 @@ class Grader:
     aim: Aim
     vocabulary: Vocabulary
 
+    @property
+    def end(self) -> int:
+        """Where the steps that may be shortened end."""
+        newest_start = self.history.newest_start
+        return newest_start if self.aim.until is None else min(newest_start, self.aim.until)
+
     @cached_property
     def records(self) -> dict[Step, Record]:
         return records_of(self.history, self.vocabulary)
@@ -87,7 +94,7 @@ class Grader:
     def graded(self) -> list[Graded]:
         """The steps that may be shortened, oldest first. Each tier's share is filled from the newest step back."""
         history = self.history
-        newest = history.tokens(history.newest_start)
+        newest = history.tokens(self.end)
         tier = WHOLE
         room = self._share(WHOLE) - min(newest, self.aim.ladder / 10)
         graded = []
@@ -123,7 +130,7 @@ class Grader:
         return Graded(step, record, tier, kept, max(0, tokens), is_collapsed, rounds)
 
     def _steps_newest_first(self) -> list[Step]:
-        span = range(self.history.opening_end, self.history.newest_start)
+        span = range(self.history.opening_end, self.end)
         steps = []
         for step in reversed(self.records):
             is_shortened = step.start in span and step.role != "system"

@@ -66,7 +66,7 @@ class Node(NamedTuple):
     position: int  # from 1
     blob: bytes
     at: float
-    on_path: bool = False  # if not, an answer that was regenerated or never echoed
+    on_path: bool = False  # if not, the client replaced it, or never echoed it
 
     @property
     def id(self) -> str:
@@ -166,19 +166,15 @@ class Archive:
         raise NotFound(f"no conversation within these filters has the id {prefix}")
 
     def nodes(self, conversation: Conversation) -> list[Node]:
-        """Returns its path from the first message to the latest, and the answers that left the path, by position."""
+        """Returns its path from the first message to the latest, and the messages that left the path, by position."""
         heads = self._rows("SELECT head FROM conversations WHERE id = ?", [conversation.id])
-        nodes = {}
-        for row in self._rows(f"{_NODES} WHERE conversation = ?", [conversation.id]):
-            node = Node(*row)
-            nodes[node.key] = node
+        return self._nodes(conversation, heads[0][0] if heads else None)
 
-        key = heads[0][0] if heads else None
-        while key is not None:
-            node = nodes.get(key) or self._node(key)  # a fork's earlier messages belong to another conversation
-            nodes[key] = node._replace(on_path=True)
-            key = node.parent if node.position > 1 else None
-        return sorted(nodes.values(), key=attrgetter("position", "on_path", "at"))
+    def history(self, conversation: Conversation, request: Request) -> list[Node]:
+        """Returns the messages of one request, the last of which the client may have replaced since."""
+        sql = "SELECT node FROM requests WHERE conversation = ? AND number = ?"
+        ends = self._rows(sql, [conversation.id, request.number])
+        return [node for node in self._nodes(conversation, ends[0][0] if ends else None) if node.on_path]
 
     def messages(self, conversation: Conversation, nodes: Sequence[Node] | None = None) -> Iterator[Message]:
         """Yields the originals of these nodes, or of all."""
@@ -248,6 +244,20 @@ class Archive:
             values,
         )
         return [Conversation(*row) for row in rows]
+
+    def _nodes(self, conversation: Conversation, end: bytes | None) -> list[Node]:
+        """Returns the nodes on the path to `end`, and all others that a conversation brought."""
+        nodes = {}
+        for row in self._rows(f"{_NODES} WHERE conversation = ?", [conversation.id]):
+            node = Node(*row)
+            nodes[node.key] = node
+
+        key = end
+        while key is not None:
+            node = nodes.get(key) or self._node(key)  # a fork's earlier messages belong to another conversation
+            nodes[key] = node._replace(on_path=True)
+            key = node.parent if node.position > 1 else None
+        return sorted(nodes.values(), key=attrgetter("position", "on_path", "at"))
 
     def _node(self, key: bytes) -> Node:
         rows = self._rows(f"{_NODES} WHERE id = ?", [key])

@@ -16,7 +16,7 @@ _TITLE_CHARS = 80
 
 
 class Progress(NamedTuple):
-    tip: bytes  # the end of its longest request
+    tip: bytes  # the end of the request that has come furthest
     requests: int
 
 
@@ -54,13 +54,20 @@ def begin(db: Connection, branch: Branch, forked_from: str | None, at: float) ->
 
 
 def extend(db: Connection, conversation: str, branch: Branch, at: float) -> None:
-    """Counts a request that is longer than all before it, and moves the tip to its end."""
+    """Counts a request that goes on from the last, and moves the tip to its end."""
     tip = branch.nodes[-1]
     db.execute(
         "UPDATE conversations SET requests = requests + 1, updated = ?, model = ?, tip = ?, head = ?, length = ?"
         " WHERE id = ?",
         [at, _model(branch.history), tip, tip, len(branch.nodes), conversation],
     )
+
+
+def drop_tail(db: Connection, conversation: str, branch: Branch, shared: int) -> None:
+    """Notes that other messages now follow the first `shared`. Memory has yet to go through those."""
+    db.execute("UPDATE conversations SET dreamed = ? WHERE id = ? AND dreamed > ?", [shared, conversation, shared])
+    if shared < branch.history.opening_end:
+        db.execute("UPDATE conversations SET title = ? WHERE id = ?", [_title(branch.history), conversation])
 
 
 def repeat(db: Connection, conversation: str, branch: Branch, at: float) -> None:

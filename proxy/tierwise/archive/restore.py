@@ -25,8 +25,7 @@ def _body(archive: Archive, conversation: Conversation, request: Request) -> Bod
     fields = loads(archive.fields(preamble))
     messages = fields.pop("head")
 
-    path = [node for node in archive.nodes(conversation) if node.on_path]
-    for message in archive.messages(conversation, path[: request.position]):
+    for message in archive.messages(conversation, archive.history(conversation, request)):
         messages.append(Raw(message.raw))
 
     api = conversation.dialect

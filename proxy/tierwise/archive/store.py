@@ -5,28 +5,24 @@ answered. Each write is one transaction.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import msgspec
 
-from tierwise.archive import attachments, blobs, conversations, conversion, tree, views
+from tierwise.archive import attachments, blobs, conversations, conversion, finding, tree, views
 from tierwise.archive.attachments import Attachment
-from tierwise.archive.database import MOST_VALUES, Connection, Database, StoreError, insert, slots
+from tierwise.archive.database import Connection, Database, StoreError, insert
+from tierwise.archive.finding import Match, Row
 from tierwise.archive.tree import Branch
 from tierwise_core.common import format1
 from tierwise_core.common.transcript import Command
+from tierwise_core.conversation import tails
 from tierwise_core.conversation.history import preamble_json
 from tierwise_core.conversation.state import State
 
 __all__ = ["Branch", "Entry", "Figures", "Store"]
 
-_FIRST_LOOKUP = 8  # nodes; nearly every request extends one of the last few messages
-# When the provider last saw a conversation. We answer a typed command ourselves, which keeps no cache alive.
-_LAST_SENT = """COALESCE((
-    SELECT r.at FROM requests r WHERE r.conversation = conversations.id AND r.action != 'command'
-    ORDER BY r.number DESC LIMIT 1
-), updated)"""
 _ACTIONS_THAT_LEAVE_A_COMMAND = ("off", "shadow", "command")  # queued, for a later request to carry out
 
 
@@ -38,9 +34,10 @@ class Entry:
     number: int
     node: bytes
     state: State
-    view_key: bytes | None
+    view_key: bytes | None  # None if there is no view, or if it is not stored as it stands
     preamble_key: bytes
-    is_tip: bool = True  # whether its conversation has no longer request
+    is_tip: bool = True  # whether its conversation can go on from it
+    echo: int | None = None  # the index of its answer in the history that found it, if not just after its own
     attached: Sequence[Attachment] = ()
     command: Command | None = None  # for the next request to carry out
     damage: str | None = None  # why its state can't be read, and is a blank one
@@ -61,35 +58,26 @@ class Figures(NamedTuple):
 _NO_FIGURES = (None,) * len(Figures._fields)
 
 
-class _Row(NamedTuple):
-    """A stored request, with what `find` needs of its conversation."""
-
-    conversation: str
-    number: int
-    node: bytes
-    position: int
-    at: float
-    preamble_key: bytes
-    view_key: bytes | None
-    state: bytes
-    tip: bytes
-    last_sent: float
-    command: str | None
-    has_attachments: bool
-
-
 class Store:
     def __init__(self, database: Database) -> None:
         self.database = database
         self._views = views.Cache()
 
     def find(self, branch: Branch) -> Entry | None:
-        """Returns the latest request for the longest prefix of this branch that has been sent before."""
+        """Returns the latest request that shares most with this branch, with its state as far as it is shared."""
         with self.database.read() as db:
-            row = _latest_request(db, branch.nodes)
-            if row is None:
+            whole = finding.repeated(db, branch)
+            match = finding.with_other_tail(db, branch, whole)
+            if match:
+                return self._with_other_tail(db, branch, match, whole)
+            if whole is None:
                 return None
-            return self._entry(db, _of_this_run(db, branch, row))
+            entry = self._entry(db, whole)
+        added = len(branch.nodes) - whole.position
+        if not added:
+            return entry
+        # Where another request has gone on from the same answer, all after that answer may change again.
+        return _with_tail(entry, 0 if entry.is_tip else added - 1)
 
     def commit(self, branch: Branch, found: Entry | None, state: State, action: str, reason: str | None) -> Entry:
         """Stores a request's new messages and its view. `found` is what `find` returned for it."""
@@ -106,6 +94,8 @@ class Store:
                     conversations.repeat(db, conversation, branch, state.at)
                 else:
                     conversations.extend(db, conversation, branch, state.at)
+                if found.state.tail:
+                    conversations.drop_tail(db, conversation, branch, found.state.length)
                 if found.command and action not in _ACTIONS_THAT_LEAVE_A_COMMAND:
                     conversations.set_command(db, conversation, None)
             else:
@@ -158,11 +148,12 @@ class Store:
         """Stores the model's answers, the request's figures, and the state as the provider's count corrected it."""
         conversation = entry.conversation
         packed_state = conversion.pack_state(entry.state)
+        answer_key = finding.answer_key(branch, *answers[0][0]) if answers and answers[0] else None
         with self.database.write(lock=branch.key) as db:
             updated = db.execute(
                 "UPDATE requests SET state = ?, original = ?, sent = ?, cached = ?, written = ?, output = ?, cost = ?,"
-                " direct_cost = ? WHERE conversation = ? AND number = ?",
-                [packed_state, *(figures or _NO_FIGURES), conversation, entry.number],
+                " direct_cost = ?, answer = ? WHERE conversation = ? AND number = ?",
+                [packed_state, *(figures or _NO_FIGURES), answer_key, conversation, entry.number],
             )
             if not updated.rowcount:  # erased in the meantime
                 return
@@ -192,7 +183,7 @@ class Store:
                 [side_cost, entry.conversation, entry.number],
             )
 
-    def _entry(self, db: Connection, row: _Row) -> Entry:
+    def _entry(self, db: Connection, row: Row) -> Entry:
         try:
             view = self._views.get(db, row.view_key)
             state = conversion.unpack_state(row.state, view)
@@ -217,52 +208,46 @@ class Store:
             command=command,
         )
 
+    def _with_other_tail(self, db: Connection, branch: Branch, match: Match, whole: Row | None) -> Entry:
+        """Returns a request's entry as if it had ended where the branch parts from it."""
+        history = branch.history
+        shared = match.overlap.shared
+        entry = self._entry(db, match.row)
+        goes_on = entry.is_tip and finding.goes_on(branch, match, entry.state)
+        view = tails.view_within(entry.state.view, match.overlap)
+        if view is None and whole and whole.position >= shared - 1:  # its view still serves
+            earlier = self._entry(db, whole)
+            if not goes_on:
+                return _with_tail(earlier, tails.expected(history, match.row.position, shared))
+            view = earlier.state.view
+
+        return replace(
+            entry,
+            state=tails.carried_over(history, entry.state, view, shared),
+            view_key=entry.view_key if view is entry.state.view else None,
+            is_tip=goes_on,
+            echo=match.echo,
+            attached=() if match.echo is None else entry.attached,
+            command=entry.command if goes_on else None,
+        )
+
     def _put_view(self, db: Connection, branch: Branch, found: Entry | None, state: State) -> bytes | None:
         """Stores the state's view unless it is the last request's, and returns its key."""
-        if found is None or found.state.view is not state.view:
+        if found is None or found.view_key is None or found.state.view is not state.view:
             return self._views.put(db, branch.key, state.view)
         # Forgetting may have replaced the view since this request read it.
-        if found.view_key and not blobs.has(db, found.view_key):
+        if not blobs.has(db, found.view_key):
             return self._views.put(db, branch.key, state.view)
         return found.view_key
 
 
-def _latest_request(db: Connection, nodes: Sequence[bytes]) -> _Row | None:
-    """Looks for a request that ended at one of these nodes, from the last node backwards."""
-    end = len(nodes)
-    size = _FIRST_LOOKUP
-    while end > 0:
-        start = max(0, end - size)
-        batch = nodes[start:end]
-        row = db.execute(
-            f"SELECT conversation, number, node, position, at, preamble, view, state, tip, {_LAST_SENT}, command,"
-            " EXISTS (SELECT 1 FROM attachments a WHERE a.node = requests.node)"
-            " FROM requests JOIN conversations ON id = conversation"
-            f" WHERE node IN ({slots(batch)}) ORDER BY position DESC, at DESC, number DESC LIMIT 1",
-            batch,
-        ).fetchone()
-        if row:
-            return _Row(*row)
-        end = start
-        size = MOST_VALUES
-    return None
+def _with_tail(entry: Entry, tail: int) -> Entry:
+    if entry.state.tail == tail:
+        return entry
+    return replace(entry, state=msgspec.structs.replace(entry.state, tail=tail))
 
 
-def _of_this_run(db: Connection, branch: Branch, row: _Row) -> _Row:
-    """A history that is run again under other system text or tools goes on from its own last request.
-
-    The first run's requests match better, but the provider has none of their views in its cache.
-    """
-    preamble_key = format1.preamble_key(branch.key, branch.history.preamble.identity)
-    if row.position < len(branch.nodes) or row.preamble_key == preamble_key:
-        return row
-    before = _latest_request(db, branch.nodes[:-1])
-    if before and before.preamble_key == preamble_key and before.at > row.at:
-        return before
-    return row
-
-
-def _damaged_entry(row: _Row, error: Exception) -> Entry:
+def _damaged_entry(row: Row, error: Exception) -> Entry:
     return Entry(
         conversation=row.conversation,
         number=row.number,
@@ -270,13 +255,14 @@ def _damaged_entry(row: _Row, error: Exception) -> Entry:
         state=State(length=row.position),
         view_key=None,
         preamble_key=row.preamble_key,
+        is_tip=row.tip == row.node,
         damage=f"the view of conversation {row.conversation} is damaged ({error})",
     )
 
 
 def _continues(node: bytes, found: Entry, tip: bytes) -> bool:
     """Tells whether a request that ends at `node` belongs to the conversation that was found, or is a fork of it."""
-    extends_the_tip = found.node == tip
+    extends_the_tip = found.is_tip and found.node == tip
     is_a_retry = node in (found.node, tip)
     return extends_the_tip or is_a_retry
 

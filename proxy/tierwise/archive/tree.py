@@ -10,8 +10,15 @@ from tierwise_core.common import format1
 from tierwise_core.common.exact_json import Bytes
 from tierwise_core.common.transcript import MessageInfo
 from tierwise_core.conversation.history import History
+from tierwise_core.conversation.tails import Overlap
 
 Messages = Sequence[tuple[Bytes, MessageInfo]]
+
+_NEAR = 8  # messages
+_PATH = """WITH RECURSIVE path AS (
+    SELECT id, parent, position FROM nodes WHERE id = ?
+    UNION ALL SELECT n.id, n.parent, n.position FROM nodes n JOIN path ON n.id = path.parent WHERE n.position > ?
+) SELECT id, parent, position FROM path ORDER BY position DESC"""
 
 
 class Branch:
@@ -58,3 +65,19 @@ def add(db: Connection, branch: Branch, conversation: str, start: int, messages:
         blobs.put(db, originals)
         db.executemany("INSERT INTO nodes VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING", rows)
     return parent
+
+
+def overlap(db: Connection, branch: Branch, end: bytes, at_most: int) -> Overlap:
+    """Compares a branch with the stored history that ends at a node. They share no more than `at_most` messages."""
+    info = branch.history.info
+    unchanged: set[int] = set()
+    floors = (at_most - _NEAR, 0) if at_most else ()  # they nearly always part close to there
+    for floor in floors:
+        for node, parent, position in db.execute(_PATH, [end, floor]).fetchall():
+            if position > len(info):
+                continue
+            if node == branch.nodes[position - 1]:
+                return Overlap(position, unchanged)
+            if [node] == format1.chain(parent, [info[position - 1].identity]):
+                unchanged.add(position - 1)
+    return Overlap(0, unchanged)

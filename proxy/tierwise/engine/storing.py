@@ -46,7 +46,8 @@ class Storing:
         known = found.state.length
         if known == len(branch.nodes):
             return ()
-        attached = [(known, attachment) for attachment in found.attached if attachment.kind == "rounds"]
+        echo = found.echo or known
+        attached = [(echo, attachment) for attachment in found.attached if attachment.kind == "rounds"]
         for position in range(known, len(branch.nodes)):
             unstored = self._unstored.get(branch.nodes[position - 1])
             if unstored:

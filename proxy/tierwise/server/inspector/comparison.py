@@ -5,7 +5,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from tierwise.archive import plain
-from tierwise.archive.browse import Archive, Conversation
+from tierwise.archive.browse import Archive, Conversation, Request
 from tierwise.server.inspector.figures import tier_of
 from tierwise_core.conversation.reader import Reader
 from tierwise_core.conversation.view import Bucket, View
@@ -96,10 +96,12 @@ def starts(spans: Sequence[Span]) -> dict[str, int]:
     return first_rows
 
 
-def rows(archive: Archive, reader: Reader, conversation: Conversation, page: Sequence[Span]) -> list[Row]:
+def rows(
+    archive: Archive, reader: Reader, conversation: Conversation, request: Request, page: Sequence[Span]
+) -> list[Row]:
     """Reads the messages on both sides of each span."""
     api = conversation.dialect
-    path = [node for node in archive.nodes(conversation) if node.on_path]
+    path = archive.history(conversation, request)
 
     def shown(raw: bytes, position: int = 0) -> Shown:
         info = reader.info(api, raw)

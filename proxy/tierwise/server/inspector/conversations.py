@@ -82,7 +82,7 @@ class Conversations:
             page=page,
             starts=comparison.starts(spans),
             preamble=plain.preamble(conversation.dialect, preamble),
-            rows=comparison.rows(self._archive, self._reader, conversation, page.items),
+            rows=comparison.rows(self._archive, self._reader, conversation, stored, page.items),
             tools=[(tool.name, tool.wire.decode()) for tool in view.tools],
             is_scrubbed=view.is_scrubbed,
         )

@@ -44,6 +44,14 @@ def test_loading_a_tool_keeps_the_view_and_the_cache(agent):
     assert_append_only(agent.exchanges)
 
 
+def test_a_direct_call_would_have_kept_its_cache_too(agent, proxy):
+    agent.fields["cache_control"] = {"type": "ephemeral"}
+    agent.work(4)
+    load(agent, "deploy")
+    actual, direct = (proxy.metric("tierwise_cost_dollars_total", kind=kind) for kind in ("actual", "direct"))
+    assert direct == pytest.approx(actual, rel=0.05)
+
+
 def test_a_loaded_tool_outlives_the_rewrites_and_a_compaction(agent):
     agent.work()
     load(agent, "deploy")

@@ -58,7 +58,7 @@ class RecordedRequest:
     @property
     def preamble(self) -> Block:
         preamble = self.history.preamble
-        return Block(preamble.identity, preamble.tokens, 1, self.recorded.system)
+        return Block(preamble.prefix, preamble.tokens, 1, self.recorded.system)
 
     @property
     def blocks(self) -> list[Block]:

@@ -66,7 +66,7 @@ class ThroughEngine:
         if body == request.body.raw:
             return direct(request)
         sent = self._read(request.history.api, body)
-        preamble = request.preamble._replace(key=sent.preamble.identity, tokens=sent.preamble.tokens)
+        preamble = request.preamble._replace(key=sent.preamble.prefix, tokens=sent.preamble.tokens)
         blocks = [preamble]
         marks = []
         for index in range(sent.compaction_start, len(sent)):

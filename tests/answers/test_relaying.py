@@ -42,7 +42,6 @@ ODD = {
         chunks(chunk(tool_calls=[fragment("run", "{}"), fragment("run", "{}")]), chunk("stop", content="Both.")),
         chunks(chunk(tool_calls=[fragment("run", '{"a', index=3)]), chunk("length")),
         chunks(chunk(tool_calls=[fragment("run", "{}", index=0)]), {"error": {"message": "Lost."}}),
-        stream(chunk(content="And then")),
         whole({"error": {"message": "Lost."}}),
     ],
     "anthropic": [

@@ -38,10 +38,6 @@ class ItemStream(Stream):
         """Whether an event of this round has been left out."""
         return bool(self._hidden_indexes)
 
-    @property
-    def withholds(self) -> bool:
-        return bool(self._waiting) or self.hides_some
-
     @abstractmethod
     def is_call(self, item: Json) -> bool:
         """Tells whether an item is of a kind that a screen may hide."""

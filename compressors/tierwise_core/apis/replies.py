@@ -69,11 +69,6 @@ class Stream(ABC):
         """Whether the provider has sent all of this round's answer."""
         return self.ended
 
-    @property
-    @abstractmethod
-    def withholds(self) -> bool:
-        """Whether any call of this round waits, or has been hidden."""
-
     @abstractmethod
     def feed(self, event: Event) -> bytes:
         """Takes the provider's next event, and returns what to send to the client now."""

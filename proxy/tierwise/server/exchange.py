@@ -58,13 +58,6 @@ def _policy(shared: Shared, client: Client) -> Policy:
     return usual_policy(shared.settings, rewrites=asked == "on")
 
 
-def _broke_off(stream: Stream, unfinished: bytes) -> bool:
-    """Tells whether a stream stopped early where we can't pass it on as it came, such as in a call that we hold."""
-    if stream.is_complete or stream.verbatim:
-        return False
-    return stream.withholds or stream.round > 1 or bool(unfinished.strip())
-
-
 class _Original(NamedTuple):
     """A request as the client sent it."""
 
@@ -165,7 +158,7 @@ class _Relay:
                 return retry
             self._report.upstream_error("stream")
             reply = await self._abandon(send, stream.reply)
-        elif _broke_off(stream, unfinished):
+        elif not stream.is_complete and not stream.verbatim:  # held calls may be half written
             self._report.upstream_error("stream")
             await self._abandon(send, stream.reply)
             await self._fail(502, self._api.error(502, _BROKE_OFF))

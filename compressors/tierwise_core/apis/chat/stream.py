@@ -48,10 +48,6 @@ class ChatStream(Stream):
         return self.ended or self._has_finished
 
     @property
-    def withholds(self) -> bool:
-        return bool(self._waiting)
-
-    @property
     def _has_finished(self) -> bool:
         return any(choice.whole["finish_reason"] for choice in self._choices.values())
 

@@ -11,7 +11,7 @@ PDF_START = "JVBER"  # "%PDF" in base64
 
 # How files of each kind start, in base64.
 _KINDS = {
-    "image": ("iVBORw0KGgo", "/9j/", "R0lGOD"),
+    "image": ("iVBORw0KGg", "/9j/", "R0lGOD"),
     "pdf": (PDF_START,),
     "audio": ("SUQz", "T2dnUw", "ZkxhQw"),
 }

@@ -11,6 +11,7 @@ _MOST_GUESSED_PAGES = 20  # a large file may be one scan, and a guess must not e
 _CHARS_PER_PAGE = 70_000  # of base64, in a usual file
 _MOST_STREAM_BYTES = 1_000_000  # pypdf unpacks no more than this at once, and repairs no larger file
 _MOST_OBJECTS = 200_000
+_MOST_READS = 500_000  # about a second of work
 
 _known: BoundedCache[bytes, int] = BoundedCache(10_000)
 
@@ -44,6 +45,18 @@ def _stated_pages(file: bytes) -> int:
     )
     with pypdf.apply_configuration(limits):
         reader = pypdf.PdfReader(
-            BytesIO(file), xref_stream_maximum_entries=_MOST_OBJECTS, xref_rebuild_maximum_entries=_MOST_OBJECTS
+            _RationedFile(file), xref_stream_maximum_entries=_MOST_OBJECTS, xref_rebuild_maximum_entries=_MOST_OBJECTS
         )
         return int(reader.root_object["/Pages"]["/Count"])  # type: ignore[index]
+
+
+class _RationedFile(BytesIO):
+    """A file that can be read only so often. pypdf would go through a huge broken one line by line."""
+
+    reads = 0
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        self.reads += 1
+        if self.reads > _MOST_READS:
+            raise ValueError("the file takes too long to read")
+        return super().read(size)

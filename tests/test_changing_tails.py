@@ -87,6 +87,21 @@ def test_results_that_the_client_blanks(connect, kept):
     assert share_of_direct(agent, exchanges) < 0.95
 
 
+def test_a_long_tail_is_no_reason_to_rewrite_the_little_before_it(start_proxy):
+    agent = sending(start_proxy(budget=12_000).agent(), blanking(10))
+    exchanges = agent.work(26)
+    assert [exchange.reason for exchange in rewrites(exchanges[14:])] == []
+
+
+def test_one_pruning_deep_in_the_past_is_a_free_rewrite(start_proxy):
+    agent = start_proxy(budget=8000).agent()
+    agent.work(8)
+    agent.history[2]["content"] = BLANK
+    [exchange] = agent.work()
+    assert exchange.reason == "cold"
+    assert exchange.tokens("sent") < 0.75 * exchange.tokens("received")
+
+
 def test_a_marker_of_the_clients_on_its_note_gets_one_of_ours_before_it(proxy, provider):
     provider.flavour = flavours.ANTHROPIC
     agent = sending(proxy.agent(api="anthropic", model="claude-sonnet-4-6"), with_status, marking_the_end)
@@ -106,6 +121,13 @@ def test_hidden_rounds_come_back_behind_a_changed_tail(connect):
     for _ in range(4):
         later = agent.report("ok", then=Answer(calls=[tool("run", command="make")]))
         assert "context_read" in text_of([message for message in later.messages if not marks(message)])
+
+
+def test_an_earlier_request_is_restored_with_the_tail_that_it_had(proxy):
+    agent = sending(proxy.agent(), with_status)
+    second = agent.work(4)[1]
+    page = agent.http.get(f"{proxy.url}/_tierwise/conversations/{second.conversation}/requests/2")
+    assert "Status: 3 messages" in page.text
 
 
 def test_a_summary_is_made_and_read(start_proxy, provider):

@@ -51,6 +51,7 @@ def test_results_that_a_client_prunes_stay_archived_and_are_not_sent_again(proxy
     assert proxy.archive.copies_of(source_file(2)) == 1
     assert archived(proxy, after[-1].conversation) == agent.history
     assert all(len(exchange.attempts) == 1 for exchange in after[1:])
+    assert after[-1].conversation == agent.exchanges[0].conversation
     assert_append_only(after)
 
 

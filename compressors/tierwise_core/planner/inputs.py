@@ -32,7 +32,7 @@ class Retry(NamedTuple):
 @dataclass(frozen=True)
 class Inputs:
     now: float
-    diverged: bool = False  # the client has changed something that it had sent before
+    diverged: bool = False  # the client has changed something that it had sent before, and not by habit
     window: int | None = None  # learned from an overflow in another conversation
     rounds: tuple[StoredRounds, ...] = ()
     queued_command: Command | None = None  # from the admin route

@@ -117,7 +117,7 @@ def settled_end(planning: Planning) -> int | None:
     """Where a rewrite must stop for its view to outlast the client's next change of tail, if there is such a place."""
     history = planning.history
     tail_start = planning.markers.tail_start
-    if tail_start is None or planning.overflows:
+    if tail_start is None or planning.overflows or _is_mostly_new(planning):
         return None
     # One step more stays whole, since what a rewrite writes last depends on the role that follows.
     end = max((step.start for step in history.steps if step.start < tail_start), default=0)
@@ -161,10 +161,13 @@ def _is_free(planning: Planning) -> bool:
         return True
     if planning.cold and not rotation.is_warm(planning.left, preamble):
         return True
-    if state.tail and not state.planned:  # the view was lost with the messages that the client replaced
-        return True
-    has_diverged = planning.inputs.diverged or state.tail > 0
-    return has_diverged and planning.history.tokens(state.length) > planning.size * 0.75
+    has_lost_its_view = state.tail > 0 and not state.planned
+    return has_lost_its_view or _is_mostly_new(planning)
+
+
+def _is_mostly_new(planning: Planning) -> bool:
+    unsent = planning.history.tokens(planning.state.length)
+    return planning.inputs.diverged and unsent > planning.size * 0.75
 
 
 def _is_at_new_task(planning: Planning) -> bool:

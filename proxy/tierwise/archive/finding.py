@@ -13,6 +13,7 @@ from tierwise.archive.tree import Branch
 from tierwise_core.common import format1, format2
 from tierwise_core.common.exact_json import Bytes
 from tierwise_core.common.transcript import MessageInfo
+from tierwise_core.conversation.history import History
 from tierwise_core.conversation.state import State
 from tierwise_core.conversation.tails import Overlap
 from tierwise_core.steering import rounds
@@ -20,6 +21,7 @@ from tierwise_core.steering import rounds
 _FIRST_LOOKUP = 8  # nodes; nearly every request extends one of the last few messages
 _ANSWERS_TRIED = 4  # the last answer is not always the newest, since some clients put made-up turns behind it
 _TELLING_TOKENS = 16  # a shorter answer may well have been given in another conversation too
+_RANDOM_ID_CHARS = 16  # some servers merely number their calls
 # When the provider last saw a conversation. We answer a typed command ourselves, which keeps no cache alive.
 _LAST_SENT = """COALESCE((
     SELECT r.at FROM requests r WHERE r.conversation = conversations.id AND r.action != 'command'
@@ -125,9 +127,16 @@ def _candidates(db: Connection, branch: Branch, conversation: str | None, echoes
     """Yields the last request of the conversation that is nearest in the tree, and then the one that got the answer."""
     if conversation:
         yield from _select(db, "conversation = ? ORDER BY number DESC", [conversation])
-    telling = [key for key, index in echoes.items() if branch.history.info[index].tokens >= _TELLING_TOKENS]
+    telling = [key for key, index in echoes.items() if _is_telling(branch.history, index)]
     if telling:
         yield from _select(db, "answer = ? ORDER BY at DESC", telling[:1])
+
+
+def _is_telling(history: History, index: int) -> bool:
+    if history.info[index].tokens >= _TELLING_TOKENS:
+        return True
+    calls = history.api.calls(history.items(index))
+    return any(len(call.id) >= _RANDOM_ID_CHARS for call in calls)
 
 
 def _is_opening_of(row: Row, branch: Branch) -> bool:

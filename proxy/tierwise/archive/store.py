@@ -37,6 +37,7 @@ class Entry:
     view_key: bytes | None  # None if there is no view, or if it is not stored as it stands
     preamble_key: bytes
     is_tip: bool = True  # whether its conversation can go on from it
+    breaks_habit: bool = False  # the client has changed its tail, and didn't the last time
     echo: int | None = None  # the index of its answer in the history that found it, if not just after its own
     attached: Sequence[Attachment] = ()
     command: Command | None = None  # for the next request to carry out
@@ -226,6 +227,7 @@ class Store:
             state=tails.carried_over(history, entry.state, view, shared),
             view_key=entry.view_key if view is entry.state.view else None,
             is_tip=goes_on,
+            breaks_habit=not entry.state.tail,
             echo=match.echo,
             attached=() if match.echo is None else entry.attached,
             command=entry.command if goes_on else None,

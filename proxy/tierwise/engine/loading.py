@@ -43,7 +43,7 @@ class Loading:
             memory = await parts.database.look(parts.memory.remembered, branch)
         return Inputs(
             now=parts.clock(),
-            diverged=found is not None and not found.is_tip,
+            diverged=found is not None and (found.breaks_habit or not found.is_tip),
             window=self._known_window(branch),
             rounds=self._storing.rounds_since(branch, found) if found else (),
             queued_command=found.command if found else None,

@@ -130,7 +130,9 @@ def test_an_unlisted_key_is_refused_before_anything_is_archived(held, other, api
 def test_a_held_key_goes_nowhere_else(held, provider, other, http):
     held.agent(model="held-1").say("Hello.")
     held.agent().say("Hello.")
-    http.post(f"{held.url}/v1/embeddings", json={"model": "held-1"}, headers={"authorization": CLIENT_KEY})
+    http.get(f"{held.url}/v1/models", headers={"authorization": CLIENT_KEY})
+    refused = http.post(f"{held.url}/v1/embeddings", json={"model": "held-1"}, headers={"authorization": CLIENT_KEY})
+    assert refused.status_code == 400 and "holds a key" in refused.text
     assert len(other.requests) == 1
     assert [HELD_KEY in str(request.headers) for request in provider.requests + provider.side_calls] == [False, False]
 

@@ -9,7 +9,12 @@ import zstandard
 from tests.support import BUDGET, raw_messages, rewrites, source_file, tool
 from tierwise.simulator import Answer
 
-LIMIT = 64 * 2**20
+LIMIT = 2 * 2**20
+
+
+@pytest.fixture
+def small_limit(monkeypatch):
+    monkeypatch.setattr("tierwise.server.client.MAX_BODY", LIMIT)
 
 
 def refusal(agent, raw, status=400, **headers):
@@ -63,22 +68,26 @@ def test_a_field_of_the_wrong_type_is_refused_here_or_left_to_the_provider(proxy
     assert response.headers.get("x-tierwise-action") != "fail-open"
 
 
-def test_a_body_past_the_size_limit_is_refused(agent):
-    assert "64" in refusal(agent, b" " * (LIMIT + 1), 413)
+def test_a_body_past_the_size_limit_is_refused(agent, small_limit):
+    assert "2 MB" in refusal(agent, b" " * (LIMIT + 1), 413)
 
 
-def test_a_body_of_unstated_length_is_refused_at_the_limit(agent):
-    assert "64" in refusal(agent, (b" " * 2**20 for _ in range(65)), 413)
+def test_a_body_of_unstated_length_is_refused_at_the_limit(agent, small_limit):
+    assert "2 MB" in refusal(agent, (b" " * 2**20 for _ in range(3)), 413)
 
 
 @pytest.mark.parametrize(("encoding", "compress"), [("gzip", gzip.compress), ("zstd", zstandard.compress)])
-def test_the_size_limit_applies_after_decompression(agent, encoding, compress):
-    assert "64" in refusal(agent, compress(b" " * (LIMIT + 1), 1), 413, content_encoding=encoding)
+def test_the_size_limit_applies_after_decompression(agent, small_limit, encoding, compress):
+    assert "2 MB" in refusal(agent, compress(b" " * (LIMIT + 1), 1), 413, content_encoding=encoding)
 
 
 @pytest.mark.parametrize("encoding", ["gzip", "zstd"])
 def test_a_body_that_does_not_decompress_is_refused(agent, encoding):
     assert encoding in refusal(agent, b"not compressed at all", content_encoding=encoding)
+
+
+def test_a_gzip_body_that_is_cut_short_is_refused(agent):
+    assert "gzip" in refusal(agent, gzip.compress(chat())[:-9], content_encoding="gzip")
 
 
 @pytest.mark.parametrize("depth", [500, 200_000])

@@ -34,6 +34,7 @@ class Api(RequestFormat, ReplyFormat):
     # A pattern for what the base URLs of clients put before that path.
     path_prefix: ClassVar[str] = r"(?:/(?:api|openai|anthropic|backend-api|codex|v\d\w*|deployments/[^/]+))*"
     subroutes: ClassVar[Mapping[str, Purpose]] = {}  # the endpoints below that path, which take a history too
+    sdk_adds_version: ClassVar[bool] = False  # the vendor's SDKs put the /v1 after a base URL, and not in it
     vendor: ClassVar[str]  # the base URL to use when the settings name none
     key_variable: ClassVar[str]  # the environment variable in which the vendor's SDKs look for a key
     version_headers: ClassVar[tuple[Header, ...]] = ()  # to send with a request of our own

@@ -103,7 +103,7 @@ class Caller:
     async def _post(self, conversation: Conversation) -> _Response:
         api = conversation.api
         headers = [("content-type", "application/json"), *self._headers, *api.version_headers]
-        url = urls.address(self._base, api.path, "")
+        url = urls.address(self._base, api.path, "", api)
         answer = await self._http.post(url, headers, conversation.body())
         with contextlib.closing(answer):
             body = await answer.read()

@@ -50,7 +50,7 @@ class OnCommand:
             target = Translated(route.litellm, model, held_key(route), self._settings.upstream_timeout)
         else:
             target = self._direct(route, api)
-        poster = SidePoster(api, lambda: target, f"/v1{api.path}", "", api.version_headers)
+        poster = SidePoster(api, target, f"/v1{api.path}", "", api.version_headers)
         profile = self._catalog.profile(model_behind(self._settings, model))
         return SideModel(api, model, profile, tenant, poster)
 
@@ -63,7 +63,7 @@ class OnCommand:
             key = _vendor_key(api, is_needed=is_vendor)
         if key:
             return WithHeldKey(self._http, base, api, key)
-        return Direct(self._http, base)
+        return Direct(self._http, base, api)
 
 
 @contextlib.asynccontextmanager

@@ -10,6 +10,7 @@ from tierwise.engine.request import AppAskModel, Request
 from tierwise.jobs.side_calls import AskModel, SideModel
 from tierwise.jobs.stand_in import stand_in
 from tierwise.settings import Settings
+from tierwise_core.apis import side_requests
 from tierwise_core.apis.body import Body
 from tierwise_core.common.policy import Features, Policy
 from tierwise_core.common.profiles import Profile
@@ -34,7 +35,7 @@ class Policies:
         """Adds the model's profile and the features that are on."""
         settings = self._settings
         policy = asked or usual_policy(settings)
-        can_ask = request.ask_model is not None
+        can_ask = request.ask_model is not None and settings.side_tokens_per_day > 0
         features = Features(
             side_calls=can_ask,
             summaries=settings.summaries and can_ask,
@@ -58,7 +59,9 @@ class Policies:
         if policy.mode == "shadow":
             budget = min(policy.budget, profile.window or policy.budget)
             return SideModel(body.api, name, profile, tenant, stand_in(body.api, budget), is_stand_in=True)
-        return SideModel(body.api, name, profile, tenant, _with_side_errors(request.ask_model))
+        is_apps_model = name == _model(request, body)
+        manners = side_requests.manners(body, name, is_apps_model)
+        return SideModel(body.api, name, profile, tenant, _with_side_errors(request.ask_model), manners)
 
     def _profile(self, model: str, upstream: str = "") -> Profile:
         return self._catalog.profile(model_behind(self._settings, model), upstream)

@@ -6,7 +6,7 @@ They go the way of the conversation that they serve. Each is counted in the cost
 import contextlib
 import re
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from tierwise.archive.database import StoreError
@@ -15,6 +15,7 @@ from tierwise.common.errors import SideError
 from tierwise.common.metrics import Metrics
 from tierwise_core.apis.api import Api
 from tierwise_core.apis.requests import Items
+from tierwise_core.apis.side_requests import Manners
 from tierwise_core.common.exact_json import dumps, object_in
 from tierwise_core.common.profiles import Profile
 from tierwise_core.common.transcript import Count, Text
@@ -36,6 +37,7 @@ class SideModel:
     profile: Profile
     tenant: str
     ask_model: AskModel
+    manners: Manners = field(default_factory=Manners)
     is_stand_in: bool = False  # no model is asked, and the call is only priced
 
     def say(self, text: str) -> bytes:
@@ -77,7 +79,7 @@ class SideCalls:
         """Asks once, and raises SideError if no answer comes. `tokens` is the longest answer that is of use."""
         api = model.api
         asked = api.request(system, messages, tokens + _REASONING_TOKENS)
-        request = dumps({"model": model.name} | asked | fields)
+        request = dumps(model.manners.applied({"model": model.name} | asked | fields))
         reply = object_in(await self._post(model, purpose, request))
 
         answers = api.answers(reply)

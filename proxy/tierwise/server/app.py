@@ -18,7 +18,7 @@ from tierwise.common.errors import Rejected
 from tierwise.server.admin import site
 from tierwise.server.client import Client, ClientLeft
 from tierwise.server.exchange import exchange
-from tierwise.server.relay import pass_through
+from tierwise.server.passing import pass_through
 from tierwise.server.shared import Shared
 from tierwise.settings import Settings
 from tierwise.upstream import urls
@@ -60,7 +60,7 @@ async def _proxy(shared: Shared, client: Client) -> None:
         if endpoint:
             await exchange(shared, client, endpoint)
         else:
-            await pass_through(shared.router.http, shared.router.fallback(api), client)
+            await pass_through(shared, client, api)
     except (Rejected, UpstreamError) as error:
         log.warning("%d: %r", error.status, str(error))
         if not client.started:

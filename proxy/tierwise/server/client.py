@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gzip
 import io
 import re
 import time
@@ -16,12 +17,12 @@ from tierwise.common.errors import Rejected
 from tierwise.common.scope import credentials
 from tierwise_core.common.exact_json import Json, dumps
 
-MAX_BODY = 64 * 1024 * 1024
+MAX_BODY = 256 * 1024 * 1024
 
 Headers = Iterable[tuple[bytes, bytes]]
 _NAMED_IN_PATH = re.compile(r"/(user|project)/([^/]+)(?=/)")
 _KEY_PARAMETERS = ("key", "api-key", "api_key", "subscription-key", "access_token")
-_GZIP_OR_ZLIB = zlib.MAX_WBITS | 32  # zlib then tells them apart by their headers
+_GZIP_START = b"\x1f\x8b"  # clients mix up the names of gzip and deflate
 
 
 class ClientLeft(Exception):
@@ -71,14 +72,12 @@ class Client:
         declared = self.headers.get("content-length", "")
         if declared.isdigit():
             _check_size(int(declared))
-        chunks = []
-        size = 0
+        body = io.BytesIO()  # it hands its bytes over without a copy, where joining chunks would take twice the room
         async for chunk in self.chunks():
-            size += len(chunk)
-            _check_size(size)
-            chunks.append(chunk)
+            _check_size(body.tell() + len(chunk))
+            body.write(chunk)
         self.arrived = time.perf_counter()
-        return b"".join(chunks)
+        return body.getvalue()
 
     async def decoded(self, raw: bytes) -> bytes:
         """Undoes the body's Content-Encoding."""
@@ -176,12 +175,13 @@ def _decompressed(raw: bytes, encoding: str) -> bytes:
             zstd = zstandard.ZstdDecompressor()
             reader = zstd.stream_reader(io.BytesIO(raw), read_across_frames=True)
             plain = reader.read(MAX_BODY + 1)
-        elif encoding in ("gzip", "x-gzip", "deflate"):
-            inflater = zlib.decompressobj(_GZIP_OR_ZLIB)
-            plain = inflater.decompress(raw, MAX_BODY + 1)
-        else:
+        elif encoding not in ("gzip", "x-gzip", "deflate"):
             raise Rejected(415, "The request's Content-Encoding is not supported; use gzip, deflate, zstd or none.")
-    except (zlib.error, zstandard.ZstdError) as error:
+        elif raw.startswith(_GZIP_START):
+            plain = gzip.GzipFile(fileobj=io.BytesIO(raw)).read(MAX_BODY + 1)
+        else:
+            plain = zlib.decompressobj().decompress(raw, MAX_BODY + 1)
+    except (zlib.error, zstandard.ZstdError, gzip.BadGzipFile, EOFError) as error:
         raise Rejected(400, f"The request body is not valid {encoding}: {error}") from None
     _check_size(len(plain))
     return plain

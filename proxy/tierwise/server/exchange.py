@@ -33,12 +33,12 @@ async def exchange(shared: Shared, client: Client, endpoint: urls.Endpoint) -> N
         scope = shared.scopes.of(client.identifying, client.named, given)
         body = shared.continuations.followed(scope.tenant, given)
         model = body.model or urls.deployment(client.path)
-        target = shared.router.target(body.api, model, client.headers)
+        target = shared.router.target(body.api, model, client.path, client.identifying)
         request = Request(
             api=body.api.name,
             body=body,
             scope=scope,
-            ask_model=side_poster(shared, client, body, model),
+            ask_model=side_poster(shared, client, body, target),
             proxied=Proxied(target.name, model, endpoint.purpose),
         )
         start = shared.engine.preview if endpoint.purpose == "count" else shared.engine.prepare

@@ -6,8 +6,7 @@ import time
 from collections.abc import Callable
 
 from tierwise.server.client import Client
-from tierwise.upstream import urls
-from tierwise.upstream.http import Http, UpstreamError
+from tierwise.upstream.http import UpstreamError
 from tierwise.upstream.target import Answer
 from tierwise_core.apis.replies import Stream
 from tierwise_core.common.sse import Event, EventReader
@@ -63,24 +62,3 @@ async def keep_alive(stream: Stream, client: Client) -> None:
         silence = time.perf_counter() - client.last_write
         if silence >= KEEP_ALIVE_SECONDS and not client.finished:
             await client.write(stream.keep_alive())
-
-
-async def pass_through(http: Http, base: str, client: Client) -> None:
-    """Relays a request that is not for a model, and its response, as they come."""
-    body = client.chunks() if _has_body(client) else None
-    url = urls.address(base, client.path, client.query)
-    answer = await http.relay(client.method, url, client.header_list, body)
-    try:
-        with client.watched():
-            await client.start(answer.status, answer.headers)
-            while chunk := await answer.chunk():
-                await client.write(chunk)
-            await client.write(b"", last=True)
-    finally:
-        answer.close()
-
-
-def _has_body(client: Client) -> bool:
-    if "transfer-encoding" in client.headers:
-        return True
-    return client.headers.get("content-length", "0") != "0"

@@ -23,6 +23,7 @@ from uvicorn.supervisors import Multiprocess
 from tierwise.archive.database import StoreError
 from tierwise.server.app import create_app
 from tierwise.server.shared import Shared
+from tierwise.server.upgrades import DecliningUpgrades
 from tierwise.settings import Settings, SettingsError
 
 log = logging.getLogger("tierwise")
@@ -93,6 +94,7 @@ def _config(app: Any, **options: Any) -> uvicorn.Config:
         server_header=False,
         date_header=False,
         proxy_headers=False,
+        http=DecliningUpgrades,
         ws="none",
         lifespan="on",
         **options,

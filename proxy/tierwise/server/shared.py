@@ -19,6 +19,7 @@ class Shared:
         self.scopes = Scopes(settings, self.engine.parts.database.secret)
         self.router = Router(settings, self.scopes)
         self.continuations = Continuations()
+        self.explained: set[str] = set()  # notices that the log gives only once
 
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:

@@ -16,24 +16,27 @@ _HARMLESS_PARAMETERS = {"api-version", "beta"}
 class Direct(Target):
     """An upstream that gets the client's own path, query and key."""
 
+    holds_key = False
     translates = False
 
-    def __init__(self, http: Http, base: str) -> None:
+    def __init__(self, http: Http, base: str, api: Api) -> None:
         self._http = http
         self._base = base
+        self._api = api
         self.name = urls.without_query(base)
 
     async def post(self, path: str, query: str, headers: HeaderList, body: bytes) -> Answer:
-        url = urls.address(self._base, path, query)
+        url = urls.address(self._base, path, query, self._api)
         return await self._http.post(url, headers, body)
 
 
 class WithHeldKey(Direct):
     """An upstream that gets our key. The path is ours too, so that the key opens nothing but the model's routes."""
 
+    holds_key = True
+
     def __init__(self, http: Http, base: str, api: Api, key: str) -> None:
-        super().__init__(http, base)
-        self._api = api
+        super().__init__(http, base, api)
         self._key = key
 
     async def post(self, path: str, query: str, headers: HeaderList, body: bytes) -> Answer:

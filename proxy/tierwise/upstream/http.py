@@ -1,6 +1,7 @@
 """The HTTP client for upstreams."""
 
 import asyncio
+import errno
 import urllib.request
 from collections.abc import AsyncIterator, Iterable
 from functools import lru_cache
@@ -17,6 +18,7 @@ _HOP_BY_HOP = frozenset(
         "connection",
         "expect",
         "host",
+        "http2-settings",
         "keep-alive",
         "proxy-authenticate",
         "proxy-authorization",
@@ -29,6 +31,8 @@ _HOP_BY_HOP = frozenset(
 )
 _ENCODING_HEADERS = frozenset({"content-length", "content-encoding"})  # untrue once a body is decoded
 _CONNECT_SECONDS = 15
+
+Upload = AsyncIterator[bytes] | bytes | None
 
 
 class UpstreamError(Exception):
@@ -96,7 +100,7 @@ class Http:
             raise UpstreamError(error, url) from None
         return HttpAnswer(response, decoded=True)
 
-    async def relay(self, method: str, url: URL, headers: HeaderList, body: AsyncIterator[bytes] | None) -> Answer:
+    async def relay(self, method: str, url: URL, headers: HeaderList, body: Upload) -> Answer:
         """Sends bytes that we only pass on. A streamed upload can't be repeated, so it gets a new connection."""
         try:
             response = await self._fresh.request(
@@ -171,4 +175,10 @@ def _proxy(origin: URL) -> str | None:
     host = origin.host or ""
     if host in ("localhost", "127.0.0.1", "::1") or urllib.request.proxy_bypass(host):
         return None
-    return urllib.request.getproxies().get(origin.scheme)
+    proxies = urllib.request.getproxies()
+    proxy = proxies.get(origin.scheme) or proxies.get("all")
+    if proxy and proxy.lower().startswith("socks"):  # to go around it would defy the operator
+        raise OSError(errno.EPROTONOSUPPORT, "a SOCKS proxy can't be used; name an HTTP one in HTTPS_PROXY")
+    if proxy and "://" not in proxy:
+        return f"http://{proxy}"
+    return proxy

@@ -2,31 +2,27 @@
 
 import asyncio
 import re
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 from urllib.parse import quote
 
-from tierwise.common.errors import Rejected, SideError
-from tierwise.common.scope import CREDENTIAL_HEADERS
+from tierwise.common.errors import SideError
+from tierwise.upstream import vendors
 from tierwise.upstream.http import UpstreamError
 from tierwise.upstream.target import HeaderList, Target
+from tierwise_core.apis import side_requests
 from tierwise_core.apis.api import Api
-from tierwise_core.apis.refusals import without_refused_fields
 from tierwise_core.apis.replies import StreamOptions
 from tierwise_core.common.exact_json import Json, dumps, object_in
 from tierwise_core.common.sse import EventReader
 
-_PROVIDER_HEADERS = frozenset(
-    {
-        *CREDENTIAL_HEADERS,
-        "anthropic-version",
-        "anthropic-beta",
-        "openai-organization",
-        "openai-project",
-        "openai-beta",
-        "chatgpt-account-id",
-    }
+# Any other header may be one that a gateway needs, so only these are left out.
+_OF_ONE_REQUEST = re.compile(
+    r"(request|correlation|call|invocation|interaction)[-_]?(id|class)|idempoten|nonce|cache-key|retry-count"
+    r"|-turn-(state|metadata|id)"
+    r"|^trace(parent|state)$|-trace(-|$)|^(x-)?b3(-|$)|^x-datadog-"  # its place in a trace
+    r"|^content-|-content-(sha|md5|length)|digest$|^signature|responses-lite"  # its body
+    r"|^accept$|^prefer$|^if-|^x-stainless-(helper|raw|timeout|read-timeout)"  # the answer that it wants
 )
 _TIMEOUT = 120  # seconds
 
@@ -42,11 +38,15 @@ class SidePoster:
     """An `ask_model` over HTTP. It raises SideError if no answer comes."""
 
     api: Api
-    find_target: Callable[[], Target]  # called late, since few requests lead to a side call
+    target: Target
     path: str
-    query: str
-    headers: HeaderList
+    query: str = field(repr=False)
+    headers: HeaderList = field(repr=False)  # as the client's request had them
     streams: bool = False  # some backends take only streams, and the client's request shows what works
+
+    @property
+    def spends_subscription(self) -> bool:
+        return not self.target.holds_key and vendors.is_subscription(self.target.name, self.path, dict(self.headers))
 
     async def __call__(self, body: bytes) -> bytes:
         request = object_in(body)
@@ -55,7 +55,7 @@ class SidePoster:
         try:
             async with asyncio.timeout(_TIMEOUT):
                 response = await self._post_and_mend(request)
-        except (Rejected, UpstreamError) as error:
+        except UpstreamError as error:
             raise SideError(str(error)) from None
         except TimeoutError:
             raise SideError(f"the model took more than {_TIMEOUT} seconds") from None
@@ -64,16 +64,17 @@ class SidePoster:
         return self._assembled(response.raw) if response.is_stream else response.raw
 
     async def _post_and_mend(self, request: Json) -> _Response:
-        """Posts once more if the server refuses a field that the call can do without."""
+        """Posts again while a refusal can be mended. That ends, since each of the few remedies works only once."""
         response = await self._post(request)
         if response.status not in (400, 422):
             return response
-        mended = without_refused_fields(request, response.raw)
-        return response if mended == request else await self._post(mended)
+        mended = side_requests.mended(request, response.raw)
+        return response if mended == request else await self._post_and_mend(mended)
 
     async def _post(self, request: Json) -> _Response:
-        headers = [*self.headers, ("content-type", "application/json")]
-        answer = await self.find_target().post(self.path, self.query, headers, dumps(request))
+        headers = [(name, value) for name, value in self.headers if not _OF_ONE_REQUEST.search(name)]
+        headers.append(("content-type", "application/json"))
+        answer = await self.target.post(self.path, self.query, headers, dumps(request))
         try:
             is_stream = answer.is_stream or (self.streams and not answer.is_json)
             return _Response(answer.status, await answer.read(), is_stream)
@@ -87,11 +88,6 @@ class SidePoster:
         if stream.error or not stream.is_complete:
             raise SideError("the upstream's stream broke off")
         return dumps(stream.reply)
-
-
-def provider_headers(headers: HeaderList) -> HeaderList:
-    """Keeps those of a client's headers that say who calls the provider, and in which version of its API."""
-    return [(name, value) for name, value in headers if name in _PROVIDER_HEADERS]
 
 
 def path_for(model: str, path: str) -> str:

@@ -32,6 +32,7 @@ class Target(Protocol):
     """An upstream, with the way to reach it."""
 
     name: str  # stable, and safe to show
+    holds_key: bool  # it is called with our credentials, and not the client's
     translates: bool  # it reads the body, so that must come without a content encoding
 
     async def post(self, path: str, query: str, headers: HeaderList, body: bytes) -> Answer:

@@ -16,7 +16,7 @@ _REQUEST_FIELDS = frozenset(
     {"messages", "tools", "tool_choice", "parallel_tool_calls", "functions", "function_call", "response_format"}
     | {"max_tokens", "max_completion_tokens", "temperature", "top_p", "top_k", "n", "stop", "seed", "user"}
     | {"presence_penalty", "frequency_penalty", "logit_bias", "logprobs", "top_logprobs"}
-    | {"reasoning_effort", "thinking", "verbosity", "stream", "stream_options"}
+    | {"reasoning_effort", "thinking", "verbosity", "stream", "stream_options", "store"}
 )
 _PLAIN_NAME = re.compile(r"\w[\w.:@-]{0,199}", re.ASCII)  # it goes into a URL, and a slash would steer litellm
 
@@ -25,6 +25,7 @@ class Translated(Target):
     """An upstream that litellm calls for us. Making one raises Rejected if the model's name is unsafe."""
 
     api = litellm_answers.API  # the only one in which it can be called
+    holds_key = True
     translates = True
 
     def __init__(self, settings: Litellm, model: str, key: str | None, silence: float) -> None:

@@ -10,7 +10,8 @@ from yarl import URL
 from tierwise_core.apis import APIS, DEFAULT_API
 from tierwise_core.apis.api import Api, Purpose
 
-_COMPLETE_BASE = re.compile(r"/v\d\w*(/|$)|/deployments/|/codex$")  # an API's path follows it with no /v1 between
+_ENDS_IN_VERSION = re.compile(r"/v\d\w*$")
+_ROOTS = ("", "/api", "/openai")  # of a server that has its /v1 below them
 _OUTSIDE_VERSION = re.compile(r"/(api|openai|v\d\w*)(/|$)")  # a path that starts at the server's root
 _API_PATHS = {api.path for api in APIS.values()}
 
@@ -63,24 +64,36 @@ def without_query(base: str) -> str:
     return base.partition("?")[0]
 
 
-def address(base: str, path: str, query: str) -> URL:
+def are_same(base: str, other: str) -> bool:
+    return base.rstrip("/").removesuffix("/v1") == other.rstrip("/").removesuffix("/v1")
+
+
+def without_subroute(api: Api, path: str) -> str:
+    """Returns the path at which a model answers, for that of any of its API's endpoints."""
+    for subroute in api.subroutes:
+        if path.removesuffix("/").endswith(subroute):
+            return path.rpartition(subroute)[0]
+    return path
+
+
+def address(base: str, path: str, query: str, api: Api = DEFAULT_API) -> URL:
     """Returns the URL at the upstream for the path and query that a client sent to us."""
     url = URL(base)
     queries = [part for part in (url.raw_query_string, query) if part]
     return URL.build(
         scheme=url.scheme,
         authority=url.raw_authority,
-        path=_joined_path(url.raw_path.rstrip("/"), path),
+        path=_joined_path(url.raw_path.rstrip("/"), path, api),
         query_string="&".join(queries),
         encoded=True,
     )
 
 
-def _joined_path(base: str, path: str) -> str:
+def _joined_path(base: str, path: str, api: Api) -> str:
     """Joins two paths so that the version stands once. The app's old base URL and its new one may each have /v1."""
     if base and path.startswith(f"{base}/"):
         return path
-    is_complete = _COMPLETE_BASE.search(base)
+    is_complete = _is_complete(base, api)
     if is_complete and path.startswith("/v1/"):
         return base + path.removeprefix("/v1")
     if _OUTSIDE_VERSION.match(path):
@@ -88,3 +101,10 @@ def _joined_path(base: str, path: str) -> str:
     if not is_complete and path in _API_PATHS:
         return f"{base}/v1{path}"
     return base + path
+
+
+def _is_complete(base: str, api: Api) -> bool:
+    """Says whether an SDK would put an API's path straight after this base, with no /v1 between."""
+    if api.sdk_adds_version:
+        return _ENDS_IN_VERSION.search(base) is not None
+    return base not in _ROOTS

@@ -13,6 +13,7 @@ class Anthropic(AnthropicRequests, AnthropicReplies, Api):
     name = "anthropic"
     path = "/messages"
     subroutes: ClassVar = {"/count_tokens": "count"}
+    sdk_adds_version = True
     vendor = "https://api.anthropic.com/v1"
     key_variable = "ANTHROPIC_API_KEY"
     version_headers = (("anthropic-version", "2023-06-01"),)

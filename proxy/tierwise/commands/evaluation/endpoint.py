@@ -23,7 +23,7 @@ class Endpoint:
 
     def __init__(self, http: Http, api: Api, base: str, key: str) -> None:
         self._http = http
-        self._url = urls.address(base, api.path, "")
+        self._url = urls.address(base, api.path, "", api)
         self._key = key
         self._headers = [("content-type", "application/json"), *api.version_headers]
         if key:

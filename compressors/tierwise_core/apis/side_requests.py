@@ -1,0 +1,76 @@
+"""What a request of our own takes over from the app's: its rules for data, and the fields that its model insists on."""
+
+import re
+from typing import NamedTuple
+
+from tierwise_core.apis.body import Body
+from tierwise_core.common.exact_json import Json
+
+# Where data may go, in the terms of one vendor or gateway.
+_PLACE_RULES = ("inference_geo", "provider", "providerOptions", "preset", "storage_routing")
+_RULES = (
+    *_PLACE_RULES,
+    *("store", "prompt_cache_retention", "no-log", "turn_off_message_logging"),  # what may be kept
+    *("guardrails", "moderation", "access_programs"),  # what checks it
+    *("user", "safety_identifier", "metadata", "tags", "billing_policy"),  # whose it is, by which gateways route it
+)
+_DISPENSABLE_FIELDS = ("max_output_tokens", "stream_options")
+
+_OLD_LIMIT = "max_tokens"
+_NEW_LIMIT = "max_completion_tokens"
+_WANTS_NEW_LIMIT = re.compile(r"(^|/)(gpt-[5-9]|o\d)")
+_NO_REASONING = {"reasoning_effort": "none"}
+_TOOLS_WANT_NO_REASONING = re.compile(r"(^|/)gpt-5\.6")
+
+
+class Manners(NamedTuple):
+    """How to word a request to one model on an app's behalf. It holds no part of the app's body, which is large."""
+
+    rules: tuple[tuple[str, object], ...] = ()
+    renames_limit: bool = False
+    tools_end_reasoning: bool = False
+
+    def applied(self, request: Json) -> Json:
+        worded = dict(self.rules) | request
+        if self.renames_limit:
+            worded = _with_new_limit(worded)
+        if self.tools_end_reasoning and "tools" in worded:
+            worded |= _NO_REASONING
+        return worded
+
+
+def manners(body: Body, model: str, is_apps_model: bool) -> Manners:
+    """Works out the manners for a model. If it is the app's own, then the app's request shows what it takes."""
+    rules = {name: body.value(name) for name in _RULES if name in body.fields}
+    if rules.get("prompt_cache_retention") == "24h":  # it forbids nothing, and not every model has it
+        del rules["prompt_cache_retention"]
+    if _NEW_LIMIT not in body.api.output_limit_fields:  # the rest are quirks of Chat
+        return Manners(tuple(rules.items()))
+
+    shown = body.fields if is_apps_model else {}
+    renames_limit = _OLD_LIMIT not in shown and bool(_WANTS_NEW_LIMIT.search(model))
+    has_no_reasoning = is_apps_model and body.value("reasoning_effort") == "none"
+    return Manners(
+        rules=tuple(rules.items()),
+        renames_limit=renames_limit or _NEW_LIMIT in shown,
+        tools_end_reasoning=has_no_reasoning or bool(_TOOLS_WANT_NO_REASONING.search(model)),
+    )
+
+
+def limits_place(body: Body) -> bool:
+    """Says whether a request has a rule on where its data may go, which no other upstream would understand."""
+    return any(body.value(name) for name in _PLACE_RULES)
+
+
+def mended(request: Json, error: bytes) -> Json:
+    """Mends a request of our own by the server's complaint. No rule for data is ever given up."""
+    if _NEW_LIMIT.encode() in error:
+        request = _with_new_limit(request)
+    if b"tools with reasoning_effort" in error:
+        request = request | _NO_REASONING
+    refused = [name for name in _DISPENSABLE_FIELDS if name.encode() in error]
+    return {name: value for name, value in request.items() if name not in refused}
+
+
+def _with_new_limit(request: Json) -> Json:
+    return {_NEW_LIMIT if name == _OLD_LIMIT else name: value for name, value in request.items()}

@@ -200,6 +200,17 @@ def test_a_chat_client_works_with_claude_across_a_rewrite(claude, other, stream)
     assert json.loads(call["arguments"]) == {"path": f"{len(other.requests)}.py"}
 
 
+@pytest.mark.parametrize("pattern", ["house", "claude-*"])
+def test_a_models_settings_apply_by_either_of_its_names(start_proxy, other, pattern):
+    litellm = {"provider": "anthropic", "model": CLAUDE, "api_base": other.url}
+    route = {"model": "house", "key_env": "HELD", "litellm": litellm}
+    proxy = start_proxy(tenants=TENANTS, routes=[route], models={pattern: {"input_price": 1_000_000}})
+    proxy.agent(model="house").say("Hello.")
+    proxy.settle()
+    dollars = proxy.metric("tierwise_cost_dollars_total", kind="actual")
+    assert dollars == pytest.approx(other.requests[0].usage.prompt, abs=0.1)
+
+
 def test_anthropics_base_url_may_end_in_v1(through, other):
     through("anthropic", api_base=f"{other.url}/v1/").agent(model=CLAUDE).say("Hello.")
     assert other.requests[0].path == "/v1/messages"

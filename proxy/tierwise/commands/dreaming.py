@@ -51,7 +51,7 @@ class OnCommand:
         else:
             target = self._direct(route, api)
         poster = SidePoster(api, target, f"/v1{api.path}", "", api.version_headers)
-        profile = self._catalog.profile(model_behind(self._settings, model))
+        profile = self._catalog.profile(model_behind(self._settings, model), alias=model)
         return SideModel(api, model, profile, tenant, poster)
 
     def _direct(self, route: Route | None, api: Api) -> Target:

@@ -103,14 +103,17 @@ class Catalog:
     def __init__(self, overrides: Mapping[str, Mapping[str, Any]]) -> None:
         self._overrides = overrides
         self._listings = _listings()
-        self._profiles: BoundedCache[tuple[str, str], Profile] = BoundedCache(_PROFILES_KEPT)
+        self._profiles: BoundedCache[tuple[str, str, str], Profile] = BoundedCache(_PROFILES_KEPT)
 
-    def profile(self, model: str, upstream: str = "") -> Profile:
-        """Returns a model's profile, with the prices of the region that `upstream` serves, if it is a regional host."""
-        key = model[:_LONGEST_NAME], upstream
+    def profile(self, model: str, upstream: str = "", alias: str = "") -> Profile:
+        """Returns a model's profile, with the prices of the region that `upstream` serves, if it is a regional host.
+
+        Overrides apply if they match the model's name or `alias`, by which its clients know it.
+        """
+        key = model[:_LONGEST_NAME], upstream, (alias or model)[:_LONGEST_NAME]
         return self._profiles.get(key) or self._profiles.put(key, self._look_up(*key))
 
-    def _look_up(self, model: str, upstream: str) -> Profile:
+    def _look_up(self, model: str, upstream: str, alias: str) -> Profile:
         listed = find_listed(model, self._listings)
         listing = msgspec.json.decode(self._listings[listed.entry]) if listed else {}
         profile = profile_for(model, listed.name if listed else "other", listing)
@@ -118,7 +121,7 @@ class Catalog:
             if re.search(host, upstream):
                 profile = in_region(profile, region)
         for pattern, fields in self._overrides.items():
-            if fnmatchcase(model, pattern):
+            if fnmatchcase(model, pattern) or fnmatchcase(alias, pattern):
                 profile = replace(profile, name=listed.name if listed else pattern)
                 profile = _overridden(profile, fields)
         if listed and listed.name != listed.entry and not profile.has_own_prices:

@@ -64,7 +64,7 @@ class Policies:
         return SideModel(body.api, name, profile, tenant, _with_side_errors(request.ask_model), manners)
 
     def _profile(self, model: str, upstream: str = "") -> Profile:
-        return self._catalog.profile(model_behind(self._settings, model), upstream)
+        return self._catalog.profile(model_behind(self._settings, model), upstream, alias=model)
 
 
 def _model(request: Request, body: Body) -> str:

@@ -46,10 +46,11 @@ def test_loading_a_tool_keeps_the_view_and_the_cache(agent):
 
 def test_a_direct_call_would_have_kept_its_cache_too(agent, proxy):
     agent.fields["cache_control"] = {"type": "ephemeral"}
-    agent.work(4)
+    agent.work_until_rewritten()
+    before = proxy.metric("tierwise_cost_dollars_total", kind="direct")
     load(agent, "deploy")
-    actual, direct = (proxy.metric("tierwise_cost_dollars_total", kind=kind) for kind in ("actual", "direct"))
-    assert direct == pytest.approx(actual, rel=0.05)
+    # A miss would cost about as much as writing the history to the cache did in the first place.
+    assert proxy.metric("tierwise_cost_dollars_total", kind="direct") - before < before / 4
 
 
 def test_a_loaded_tool_outlives_the_rewrites_and_a_compaction(agent):

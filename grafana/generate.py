@@ -170,7 +170,8 @@ def errors() -> list:
     fail_opens = {"{{stage}}": hourly("rate(tierwise_fail_open_total[$__rate_interval])", "stage")}
     return [
         events("Upstream errors", "By HTTP status.", "upstream_errors", "status"),
-        events("Retries", "Refusals that we mended.", "retries", "cause"),
+        events("Retries", "Requests sent again after a refusal, by the step tried.", "retries", "cause"),
+        events("Fall-backs", "Requests that went without something that the provider refuses.", "fallbacks", "step"),
         chart("Fail-opens per hour", "Failures of ours, for all models. The log has the cause.", COUNT, fail_opens),
     ]
 

@@ -32,7 +32,7 @@ def filled(target, model=".*", window="10m"):
 
 
 def mishaps(stage, name):
-    """A cache miss, an upstream error, a fail-open and a retry, none of which the demo has."""
+    """A cache miss, an upstream error, a fail-open, a retry and a fall-back, none of which the demo has."""
     conversation = Conversation(APIS["chat"], MODEL, name, {})
 
     def say(text):
@@ -52,6 +52,8 @@ def mishaps(stage, name):
     stage.provider.window = stage.provider.requests[-1].usage.prompt - 100
     say("And that?")
     stage.provider.window = None
+    stage.provider.script(Raw(400, b'{"error": {"message": "Declined."}}'))
+    say("And the rest?")
 
 
 @pytest.fixture(scope="module")

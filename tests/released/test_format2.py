@@ -31,6 +31,9 @@ STATE = State(
     token_ratio=1.25,
     model="gpt-5.4",
     window=8000,
+    window_until=1750003600.0,
+    unedited_until=1750000900.0,
+    counted=3750,
     received=5000,
     planned=3000,
     hinted=1,
@@ -39,6 +42,7 @@ STORED_STATE = (
     b'{"shadow":true,"account":[[[7,9,1750000000,300,1]],[[8,4,1749999990,3600,0]],5100,4200,900,2,7000],'
     b'"length":9,"tail":2,"at":1750000000.5,"preamble":"Af4=","left":[["Av0=",1749999980]],'
     b'"wait_for":1200,"scale":1.25,"model":"gpt-5.4","window":8000,'
+    b'"window_until":1750003600.0,"unedited_until":1750000900.0,"counted":3750,'
     b'"received":5000,"planned":3000,"hinted":1'
     b"}"
 )

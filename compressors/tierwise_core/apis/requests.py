@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Set
 from typing import Any, ClassVar, NamedTuple
 
 import msgspec
@@ -230,6 +230,14 @@ class RequestFormat(ABC):
         if thinks or self.ties(items).needs_reasoning_item:
             return self.pack(self.drop_thinking(items, profile))
         return bytes(raw)
+
+    def needs_reasoning(self, profile: Profile, answers: Iterable[Bytes]) -> bool:
+        """Tells whether the server wants thinking back, by its model and by the answers that the client sends it."""
+        return profile.needs_reasoning
+
+    def plainest(self, items: Items, our_calls: Set[str]) -> Items:
+        """Returns a message of a hidden round with nothing that any server of this API refuses. May change `items`."""
+        return items
 
     def has_signed_call(self, raw: Bytes) -> bool:
         """Says whether an answer comes from a provider that wants a signature on the first call of each answer."""

@@ -42,6 +42,9 @@ class State(Struct, frozen=True, omit_defaults=True):
     scale: float = 1.0
     model: str = ""
     window: int | None = None
+    window_until: float = 0.0
+    unedited_until: float = 0.0
+    counted: int = 0
     received: int = 0
     planned: int = 0
     hinted: int = 0

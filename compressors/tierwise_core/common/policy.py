@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal, get_args
 
+from tierwise_core.common.lessons import Lessons
 from tierwise_core.common.profiles import Profile
 from tierwise_core.common.tool_roles import Vocabulary
 
@@ -30,6 +31,7 @@ class Policy:
     budget: int = 96_000  # tokens of history
     profile: Profile = field(default_factory=Profile, kw_only=True)
     features: Features = field(default_factory=Features, kw_only=True)
+    lessons: Lessons = field(default_factory=Lessons, kw_only=True)
 
     def __post_init__(self) -> None:
         if self.mode not in get_args(Mode):

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from tierwise_core.apis import caching
 from tierwise_core.apis.api import Api
 from tierwise_core.common.exact_json import Bytes
+from tierwise_core.common.lessons import NO_LESSONS, Lessons
 from tierwise_core.common.profiles import MarkerField, Profile
 from tierwise_core.conversation.history import History
 from tierwise_core.conversation.view import Piece, View
@@ -58,7 +59,9 @@ class CacheMarkers(NamedTuple):
         return self.top_level or ""
 
 
-def marking(history: History, view: View, profile: Profile, tail: int = 0) -> CacheMarkers:
+def marking(
+    history: History, view: View, profile: Profile, tail: int = 0, lessons: Lessons = NO_LESSONS
+) -> CacheMarkers:
     """Works out which markers we may add to a history under a view. Its last `tail` messages won't come again."""
     options = caching.cache_options(history.body.value)
     marked = history.marked
@@ -94,6 +97,10 @@ def marking(history: History, view: View, profile: Profile, tail: int = 0) -> Ca
     spare = _spare_marker(history, in_reach) if free <= 0 else None
     if spare is not None:
         free += len(marked[spare])
+
+    if "markers" in lessons:
+        free = 0
+        needs_end = needs_tail_start = False
 
     long_lives = [caching.long_life(lifetimes[0]) for lifetimes in marked.values()]
     return CacheMarkers(

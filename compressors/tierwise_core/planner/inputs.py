@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from tierwise_core.apis.refusals import Refusal
+from tierwise_core.common.lessons import Remedy
 from tierwise_core.common.transcript import Command
 from tierwise_core.conversation.view import Summary
 from tierwise_core.memory.notes import MemoryMatches, Remembered
@@ -22,9 +23,10 @@ class StoredRounds(NamedTuple):
 
 
 class Retry(NamedTuple):
-    """A decision that the provider has refused."""
+    """A decision that the provider has refused, and what to try instead."""
 
     decision: Decision
+    remedy: Remedy
     refusal: Refusal
     tokens_in_rounds: int = 0  # of this request's hidden rounds so far
 
@@ -33,7 +35,6 @@ class Retry(NamedTuple):
 class Inputs:
     now: float
     diverged: bool = False  # the client has changed something that it had sent before, and not by habit
-    window: int | None = None  # learned from an overflow in another conversation
     rounds: tuple[StoredRounds, ...] = ()
     queued_command: Command | None = None  # from the admin route
 

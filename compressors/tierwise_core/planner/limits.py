@@ -40,13 +40,13 @@ class Limits(NamedTuple):
     limit: int  # beyond it we must rewrite
 
 
-def limits_for(history: History, state: State, policy: Policy, known_window: int | None, reserve: int) -> Limits:
+def limits_for(history: History, state: State, policy: Policy, reserve: int) -> Limits:
     """Works out the limits, and leaves `reserve` tokens for what is added after planning."""
     budget = int(policy.budget / state.token_ratio) + additions.standing_tokens(history, state.view)
     limit = budget
 
     room = None
-    window = state.window or known_window or policy.profile.window
+    window = state.window or policy.lessons.limit("overflow") or policy.profile.window
     if window is not None:
         room = _room(history, state, policy, window)
         limit = min(limit, room)

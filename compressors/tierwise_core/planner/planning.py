@@ -53,10 +53,10 @@ class Planning:
             inputs=inputs,
             previous=previous,
             state=state,
-            markers=marking(history, view, policy.profile, state.tail),
+            markers=marking(history, view, policy.profile, state.tail, policy.lessons),
             size=view.tokens(history),
             reserve=reserve,
-            limits=limits_for(history, state, policy, inputs.window, reserve),
+            limits=limits_for(history, state, policy, reserve),
             command=command,
             asked=asked,
         )

@@ -62,7 +62,7 @@ class Guard:
             if found and found[0] not in ids:
                 ids.append(found[0])
         remedy = "Get the original"
-        if ids:
+        if ids and self.is_ours("context_read"):
             remedy += " with context_read " + ", ".join(ids)
         text = (
             "This call was not run. Its arguments contain a tierwise mark, which stands for text that was left out of"

@@ -75,11 +75,7 @@ class Renderer:
 
 
 def _as_observed(history: History, profile: Profile) -> Profile:
-    """A deployment's name says nothing of its model, but its answers do."""
-    if profile.name != "other":
-        return profile
-    for index in reversed(range(len(history))):
-        if history.info[index].thinks:
-            has_field = history.parts(index)[0].at == (0, "reasoning_content")
-            return replace(profile, needs_reasoning=True) if has_field else profile
-    return profile
+    """A model's name doesn't say what its host demands, but the answers that the client sends back do."""
+    messages = zip(history.messages, history.info, strict=True)
+    answers = (raw for raw, message in messages if message.role == "assistant")
+    return replace(profile, needs_reasoning=history.api.needs_reasoning(profile, answers))

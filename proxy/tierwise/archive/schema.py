@@ -133,13 +133,11 @@ MIGRATIONS = [
 
     -- What a provider's refusals have taught, so that other conversations and other replicas need not learn it again.
     CREATE TABLE lessons (
-        tenant TEXT NOT NULL,
-        upstream TEXT NOT NULL,
-        model TEXT NOT NULL,
-        lesson TEXT NOT NULL,
+        way BLOB NOT NULL,  -- a keyed hash of the tenant, the upstream, the API and the model
+        remedy TEXT NOT NULL,
         amount INTEGER,
-        learned REAL NOT NULL,
-        PRIMARY KEY (tenant, upstream, model, lesson)
+        expires REAL NOT NULL,
+        PRIMARY KEY (way, remedy)
     );
     """,
 ]

@@ -16,7 +16,7 @@ from tierwise.archive.opening import open_database
 from tierwise.archive.store import Branch
 from tierwise.engine import app_json, hidden_rounds
 from tierwise.engine.failures import report_failure
-from tierwise.engine.hidden_rounds import HiddenRounds
+from tierwise.engine.ladder import Ladder, failed_open, with_plain_rounds
 from tierwise.engine.messages import Progress, Reply, Send
 from tierwise.engine.parts import Parts
 from tierwise.engine.policy import Policies
@@ -26,17 +26,14 @@ from tierwise.engine.storing import Storing
 from tierwise.engine.turn import Arrival, Turn
 from tierwise.engine.turns import Turns
 from tierwise.settings import Settings
-from tierwise_core.apis.refusals import Refusal, refusal
+from tierwise_core.apis.refusals import refusal
 from tierwise_core.apis.requests import BadRequest
 from tierwise_core.common.exact_json import BadJson, Json
 from tierwise_core.common.policy import Policy
 from tierwise_core.planner import outgoing
 from tierwise_core.planner.accounting import Bill
-from tierwise_core.steering import rounds
 
 log = logging.getLogger("tierwise")
-
-_REFUSED_STATUSES = (200, 400, 413, 422)  # 200 is for an error inside a stream
 
 
 class Engine:
@@ -53,7 +50,7 @@ class Engine:
         self._policies = Policies(settings)
         self._storing = Storing(self.parts)
         self._turns = Turns(self.parts, self._storing)
-        self._refuse_usage_option: set[str] = set()  # names of upstreams
+        self._ladder = Ladder(self.parts, self._turns, self._send)
         self._explained: set[str] = set()  # notices that the log gives only once
 
     async def __aenter__(self) -> Self:
@@ -81,7 +78,16 @@ class Engine:
     async def answered(self, send: Send, response: object) -> Send | Reply:
         """Takes the provider's whole response. If the model called only our tools, their results are the next Send."""
         answer = app_json.as_object(response)
-        progress = self._with_usage(send.progress, answer)
+        progress = send.progress
+        error = answer.get("error")
+        if error and not any(progress.body.api.answers(answer)):  # some gateways refuse with a 200
+            retry = await self.refused(send, 200, {"error": error})
+            if retry:
+                return retry
+        elif answer:
+            progress = await self._ladder.accepted(progress)
+
+        progress = self._with_usage(progress, answer)
         turn = progress.turn
         screen = progress.screen
         if turn is None or screen is None or not answer:
@@ -92,6 +98,7 @@ class Engine:
         except BaseException:  # such as a client that has left; the rounds so far were paid for
             await self._settle(progress, {})
             raise
+        hidden = with_plain_rounds(turn, hidden)
         if hidden.goes_on:
             return self._send(replace(progress, hidden=hidden))
 
@@ -101,18 +108,19 @@ class Engine:
         progress = replace(progress, hidden=final)
         return Reply(progress, shown, await self._settle(progress, shown), last_word)
 
-    async def refused(self, send: Send, status: int, error: object) -> Send | None:
-        """Takes the provider's error, and returns another body to try. None means that the error is the client's."""
-        progress = send.progress
-        if status not in _REFUSED_STATUSES:
+    async def refused(self, send: Send, status: int, error: object, *, asks_to_wait: bool = False) -> Send | None:
+        """Takes the provider's error, and returns another body to try. None means that the error is the client's.
+
+        `asks_to_wait` says that the error came with Retry-After, so that only a cause which it names is mended.
+        """
+        found = refusal(status, app_json.as_bytes(error))
+        if found is None or (asks_to_wait and not found.is_named):
             return None
-        found = refusal(app_json.as_bytes(error))
-        if found is None or found.cause in progress.retried:
+        try:
+            return await self._ladder.next_try(send, found)
+        except Exception as fault:
+            report_failure(self.parts.metrics, "plan", fault)
             return None
-        mended = await self._mended(send, found)
-        if mended is None:
-            return None
-        return self._send(replace(mended, retried=(*progress.retried, found.cause)))
 
     async def abandon(self, send: Send, partial: Json | None = None) -> Reply:
         """Records what a request has cost that will get no whole answer. `partial` is what came of a stream."""
@@ -129,6 +137,7 @@ class Engine:
         body = request.parsed()
         progress = Progress(request, body, self._policies.complete(request, body, asked))
         try:
+            progress = replace(progress, policy=await self._ladder.taught(request, body, progress.policy))
             with self.parts.indexes.idle_gate:
                 return replace(progress, turn=await self._turn(progress, stores))
         except (BadJson, BadRequest):
@@ -183,8 +192,8 @@ class Engine:
                 return Send(progress, hidden_rounds.request_body(turn, progress.hidden, changes), bool(changes))
             except Exception as error:
                 report_failure(self.parts.metrics, "plan", error)
-                progress = _failed_open(progress)
-        if "thinking" in progress.retried:
+                progress = failed_open(progress)
+        if progress.goes_without_thinking:
             body = outgoing.without_thinking(progress.body, progress.policy.profile, changes)
         else:
             body = outgoing.as_it_came(progress.body, changes)
@@ -193,30 +202,13 @@ class Engine:
     def _usage_option(self, progress: Progress) -> Json:
         """Only a proxy can hide from its client a usage that the client didn't ask for."""
         body = progress.body
-        proxied = progress.request.proxied
-        if not body.streams or proxied is None or proxied.upstream in self._refuse_usage_option:
+        is_refused = "usage_option" in progress.policy.lessons or "original" in progress.retried
+        if not body.streams or progress.request.proxied is None or is_refused:
             return {}
         return body.usage_option
 
-    async def _mended(self, send: Send, found: Refusal) -> Progress | None:
-        progress = send.progress
-        turn = progress.turn
-        if found.cause == "usage_option":
-            if not send.asks_for_usage or progress.request.proxied is None:
-                return None
-            self._refuse_usage_option.add(progress.request.proxied.upstream)
-            return progress
-
-        if turn is None or progress.policy.mode != "on":  # the client's own request can lose only its thinking
-            return progress if found.cause == "thinking" else None
-        if found.cause == "thinking":
-            retry = await self._turns.drop_thinking(turn, found)
-            return _following(progress, retry) if retry else _failed_open(progress)
-        in_rounds = rounds.tokens(turn.history, progress.hidden.messages)
-        retry = await self._turns.after_overflow(turn, found, in_rounds)
-        return _following(progress, retry) if retry else None
-
     async def _settle(self, progress: Progress, reply: Json) -> Bill | None:
+        progress = await self._ladder.counted(progress)
         return await settle(self._storing, self.parts.metrics, progress, reply)
 
     def _with_usage(self, progress: Progress, answer: Json) -> Progress:
@@ -224,11 +216,3 @@ class Engine:
         if usage is None:
             return progress
         return replace(progress, usages=(*progress.usages, self._policies.priced(usage, progress.policy)))
-
-
-def _following(progress: Progress, turn: Turn) -> Progress:
-    return replace(progress, turn=turn, hidden=hidden_rounds.without_thinking(turn, progress.hidden))
-
-
-def _failed_open(progress: Progress) -> Progress:
-    return replace(progress, turn=None, failed=True, hidden=HiddenRounds())

@@ -9,13 +9,9 @@ from tierwise.engine.failures import report_failure
 from tierwise.engine.parts import Parts
 from tierwise.engine.storing import Storing
 from tierwise.engine.turn import Arrival
-from tierwise_core.common.caches import BoundedCache
-from tierwise_core.common.profiles import HOUR
 from tierwise_core.conversation.state import State
 from tierwise_core.planner.inputs import Inputs, Needs
 from tierwise_core.recall.passages import newest_as_query
-
-_WINDOW_MEMORY = 24 * HOUR  # a local server may come back with a larger one
 
 
 class Loaded(NamedTuple):
@@ -23,16 +19,10 @@ class Loaded(NamedTuple):
     side_cost: float  # of a summary that was made for them
 
 
-class _Window(NamedTuple):
-    tokens: int
-    learned_at: float
-
-
 class Loading:
     def __init__(self, parts: Parts, storing: Storing) -> None:
         self._parts = parts
         self._storing = storing
-        self._windows: BoundedCache[tuple[str, str], _Window] = BoundedCache(1000)
 
     async def inputs(self, arrival: Arrival, found: Entry | None) -> Inputs:
         """Loads what every request needs. `found` is the stored request that this one follows."""
@@ -44,7 +34,6 @@ class Loading:
         return Inputs(
             now=parts.clock(),
             diverged=found is not None and (found.breaks_habit or not found.is_tip),
-            window=self._known_window(branch),
             rounds=self._storing.rounds_since(branch, found) if found else (),
             queued_command=found.command if found else None,
             notes_files=parts.notes_files.read(branch.history, branch.scope.project),
@@ -72,16 +61,6 @@ class Loading:
         summary = await self._parts.database.look(self._parts.summaries.newest, subject)
         return replace(inputs, summary=summary)
 
-    def learn_window(self, branch: Branch, tokens: int) -> None:
-        """Keeps the window that a provider has named, for the tenant's other conversations with that model."""
-        self._windows.put(_window_key(branch), _Window(tokens, self._parts.clock()))
-
-    def _known_window(self, branch: Branch) -> int | None:
-        window = self._windows.get(_window_key(branch))
-        if window and self._parts.clock() - window.learned_at < _WINDOW_MEMORY:
-            return window.tokens
-        return None
-
     def _with_matches(self, branch: Branch, inputs: Inputs, searches_history: bool) -> Inputs:
         """A search that fails costs the request only its recall. Blocks."""
         parts = self._parts
@@ -94,7 +73,3 @@ class Loading:
         except Exception as error:
             report_failure(parts.metrics, "tool", error)
         return inputs
-
-
-def _window_key(branch: Branch) -> tuple[str, str]:
-    return branch.scope.tenant, branch.history.body.model[:200]

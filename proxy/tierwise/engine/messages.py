@@ -2,16 +2,29 @@
 
 from dataclasses import dataclass, field
 
+from msgspec import structs
+
 from tierwise.engine.hidden_rounds import HiddenRounds
 from tierwise.engine.request import Request
 from tierwise.engine.turn import Turn
 from tierwise_core.apis.body import Body
+from tierwise_core.apis.refusals import Cause
 from tierwise_core.common.exact_json import Json
+from tierwise_core.common.lessons import Lesson, Remedy
 from tierwise_core.common.policy import Policy
 from tierwise_core.common.usage import Usage
+from tierwise_core.conversation.view import Tool
 from tierwise_core.planner.accounting import Bill
 from tierwise_core.planner.decision import Decision
 from tierwise_core.recall.guard import Guard
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A step of the fall-back ladder that the provider has yet to accept."""
+
+    cause: Cause  # of the refusal before it
+    lesson: Lesson | None  # to remember if it works
 
 
 @dataclass(frozen=True)
@@ -23,7 +36,10 @@ class Progress:
     policy: Policy
     turn: Turn | None = None  # None if the request is passed on unplanned
     failed: bool = False  # it is unplanned because of a fault of ours
-    retried: tuple[str, ...] = ()  # the causes of the refusals that it was sent again after
+    retried: tuple[Remedy, ...] = ()  # the steps of the fall-back ladder that it has taken
+    refused: tuple[int, ...] = ()  # hashes of the bodies that the provider has refused
+    trial: Trial | None = None
+    withdrawn: tuple[Tool, ...] = ()  # our tools in hidden rounds that were given up, whose calls must stay hidden
     usages: tuple[Usage, ...] = ()  # of its rounds so far
     hidden: HiddenRounds = field(default_factory=HiddenRounds)
 
@@ -43,9 +59,33 @@ class Progress:
         return entry.conversation if entry else None
 
     @property
+    def goes_without_thinking(self) -> bool:
+        """Whether the client's own request, if that is what goes out, has lost its thinking."""
+        steps = [step for step in self.retried if step in ("thinking", "original")]
+        return steps[-1:] == ["thinking"]
+
+    @property
+    def fallbacks(self) -> list[Remedy]:
+        """What the request goes without, because of a refusal of its own or of an earlier request."""
+        decision = self.decision
+        if "original" in self.retried or (decision and decision.state.unedited_until):
+            return ["original"]
+        lessons = self.policy.lessons
+        steps: list[Remedy] = []
+        if decision and decision.sends_view and "markers" in lessons:
+            steps.append("markers")
+        if decision and decision.view.buckets and not decision.view.tools and "tools" in lessons:
+            steps.append("tools")
+        if self.body.streams and "usage_option" in lessons and self.body.usage_option:
+            steps.append("usage_option")
+        return steps
+
+    @property
     def screen(self) -> Guard | None:
         """Tells the calls that the client must not see and its numbers for citations, if the answer may hold either."""
         turn = self.turn
+        if turn and self.hidden.replies and not turn.decision.view.tools:
+            return Guard(turn.history, structs.replace(turn.decision.view, tools=self.withdrawn), self.hidden.messages)
         if turn is None or not turn.decision.sends_view or self.request.purpose != "answer":
             return None
         history = turn.history

@@ -12,8 +12,8 @@ from tierwise.engine.parts import Parts
 from tierwise.engine.storing import Storing
 from tierwise.engine.turn import Arrival, Turn
 from tierwise.jobs.charging import charge
-from tierwise_core.apis.refusals import Refusal
 from tierwise_core.conversation.state import State
+from tierwise_core.planner import fallback
 from tierwise_core.planner.advance import advance, needs
 from tierwise_core.planner.decision import Decision
 from tierwise_core.planner.inputs import Inputs, Retry
@@ -53,41 +53,32 @@ class Turns:
             found = self._storing.find_in_memory(arrival.branch)
         return self._held(arrival, found, failed=False)
 
-    async def after_overflow(self, turn: Turn, refusal: Refusal, tokens_in_rounds: int) -> Turn | None:
-        """Plans a smaller request, if one can be made."""
+    async def retry(self, turn: Turn, retry: Retry) -> Turn | None:
+        """Plans a refused request again, and stores nothing. Returns None if the remedy can't be planned."""
         output = turn.history.body.max_output or 0
-        is_output_too_long = refusal.window and output >= refusal.window
-        if turn.entry is None or is_output_too_long:
-            return None
-        if refusal.window:
-            self._loading.learn_window(turn.branch, refusal.window)
-        try:
-            state = turn.decision.state
-            inputs = await self._loading.inputs(turn, None)
-            inputs = await self._loading.with_summary(turn, state, inputs)
-            inputs = replace(inputs, retry=Retry(turn.decision, refusal, tokens_in_rounds))
-            decision = await self._decide_in_thread(turn, state, inputs)
-            if decision.reason is None:
-                return None
-            return await self._storing.commit(turn.decided(decision, turn.entry), turn.entry)
-        except Exception as error:
-            self._report("plan", error)
-            return None
-
-    async def drop_thinking(self, turn: Turn, refusal: Refusal) -> Turn | None:
-        """Stores the view without its thinking blocks. Returns None if no such view can be made."""
+        if retry.remedy == "overflow" and retry.refusal.limit and output >= retry.refusal.limit:
+            return None  # the answer alone is too long for the window
         refused = turn.decision
-        inputs = Inputs(self._parts.clock(), retry=Retry(refused, refusal), failed=refused.action == "fail-open")
         try:
-            retry = turn.decided(_decide(turn, refused.state, inputs), turn.entry)
+            inputs = Inputs(self._parts.clock(), failed=refused.action == "fail-open")
+            if retry.remedy in fallback.REWRITING:
+                inputs = await self._loading.inputs(turn, None)
+                inputs = await self._loading.with_summary(turn, refused.state, inputs)
+            decision = await self._decide_in_thread(turn, refused.state, replace(inputs, retry=retry))
         except Exception as error:
             self._report("plan", error)
             return None
+        return turn.decided(decision, turn.entry)
+
+    async def amend(self, turn: Turn) -> Turn:
+        """Stores the view that the provider has accepted, in place of the one that it refused."""
+        if turn.entry is None or turn.entry.state is turn.decision.state:
+            return turn
         try:
-            return await self._storing.commit(retry, turn.entry) if turn.entry else retry
+            return await self._storing.commit(turn, turn.entry)
         except Exception as error:
             self._report("plan", error)
-            return turn.decided(_decide(turn, refused.state, replace(inputs, failed=True)), turn.entry)
+            return turn
 
     def close(self) -> None:
         self._rewriter.shutdown(wait=False)

@@ -126,7 +126,8 @@ class _Relay:
         """Passes on a whole response, or returns what to send next."""
         raw = await answer.read()
         if answer.status >= 400:
-            retry = await self._engine.refused(send, answer.status, raw)
+            asks_to_wait = any(name.lower() == b"retry-after" for name, _ in answer.headers)
+            retry = await self._engine.refused(send, answer.status, raw, asks_to_wait=asks_to_wait)
             if retry:
                 return retry
             self._report.upstream_error(answer.status)

@@ -19,6 +19,7 @@ class Report:
         self._model = metrics.model(progress.policy.profile.name)
         self._has_left = False
         self._has_answer = False
+        self._is_accepted = True
         self._outcome: list[str] = []
 
     def leaving(self, progress: Progress) -> None:
@@ -36,6 +37,7 @@ class Report:
             self._metrics.first_byte.labels(self._model).observe(time.perf_counter() - self._arrived)
 
     def upstream_error(self, status: int | str) -> None:
+        self._is_accepted = False
         self.note(f"upstream error {status}")
         self._metrics.upstream_errors.labels(self._model, status).inc()
 
@@ -56,6 +58,8 @@ class Report:
     def headers(self) -> list[tuple[bytes, bytes]]:
         progress = self._progress
         fields: dict[str, object] = {"action": progress.action, "retry": ",".join(progress.retried)}
+        if self._is_accepted:
+            fields["fallback"] = ",".join(progress.fallbacks)
         decision = progress.decision
         if decision:
             fields["conversation"] = progress.conversation
@@ -79,6 +83,9 @@ class Report:
         if progress.turn and progress.policy.mode == "on":
             self._count_view(progress.turn)
         retries = [f"retried ({cause})" for cause in progress.retried]
+        for step in progress.fallbacks if self._is_accepted else ():
+            self._metrics.fallbacks.labels(self._model, step).inc()
+            retries.append(f"fall-back ({step})")
         log.info("%s", ", ".join([" ".join(words), *retries, *self._outcome]))
 
     def _count_view(self, turn: Turn) -> None:

@@ -1,9 +1,10 @@
 """The providers that the simulator can imitate, as data."""
 
+import math
 from dataclasses import dataclass, replace
 
 from tierwise.simulator import cache
-from tierwise.simulator.rules import Rule, anthropic, chat, markers, responses
+from tierwise.simulator.rules import Rule, anthropic, chat, hosts, markers, responses
 
 
 @dataclass(frozen=True)
@@ -16,6 +17,9 @@ class Flavour:
     anthropic_rules: tuple[Rule, ...] = anthropic.COMMON + markers.COMMON
     responses_rules: tuple[Rule, ...] = responses.COMMON
     signs_calls: bool = False
+    refusal_status: int = 400
+    most_bytes: float = math.inf
+    cuts_in_silence: bool = False  # a prompt beyond the window loses its oldest messages
 
     def rules(self, api: str) -> tuple[Rule, ...]:
         by_api = {
@@ -37,6 +41,8 @@ GPT_5_6 = replace(
 )
 """With the rules that it has over Chat for a request's other fields."""
 
+CHATGPT_SIGN_IN = Flavour(responses_rules=(*responses.COMMON, hosts.no_breakpoints))
+
 ANTHROPIC = Flavour(
     caching=cache.at_markers,
     min_cached=512,
@@ -49,7 +55,13 @@ ANTHROPIC_BOUND_THINKING = replace(
     anthropic_rules=(*ANTHROPIC.anthropic_rules, anthropic.thinking_is_bound),
 )
 
-DEEPSEEK = Flavour(chat_rules=(*chat.COMMON, chat.every_answer_has_reasoning))
+DEEPSEEK = Flavour(
+    chat_rules=(*chat.COMMON, chat.every_answer_has_reasoning),
+    anthropic_rules=(*anthropic.COMMON, hosts.messages_think_before_calls),
+    responses_rules=(*responses.COMMON, hosts.items_reason_before_calls),
+)
+
+GROQ = Flavour(chat_rules=(*chat.COMMON, hosts.only_known_fields))
 
 KIMI = Flavour(chat_rules=(*chat.COMMON, chat.calls_have_reasoning))
 
@@ -64,3 +76,12 @@ LOCAL = Flavour(
     chat_rules=(*chat.COMMON, chat.arguments_are_json, chat.roles_alternate),
 )
 """A local server with a strict chat template."""
+
+MISTRAL_TEMPLATE = replace(
+    LOCAL,
+    chat_rules=(*LOCAL.chat_rules, hosts.spoken_turns_alternate, hosts.call_ids_have_nine_characters),
+    refusal_status=500,
+)
+"""llama.cpp, which gives a template's error as its own."""
+
+OLLAMA = replace(LOCAL, cuts_in_silence=True)

@@ -134,12 +134,16 @@ class Simulator:
             kind = type(error).__name__
             request.refusal = f"The body is not a valid request: {kind}: {error}"
         if request.refusal:
-            return as_json(400, api.error(request.refusal))
+            return as_json(self.flavour.refusal_status, api.error(request.refusal))
+        if len(request.raw) > self.flavour.most_bytes:
+            return as_json(413, api.error("Request exceeds the maximum allowed number of bytes."))
         if request.path.endswith("/count_tokens"):
             return as_json(200, {"input_tokens": prompt.tokens})
         if self.window is not None and prompt.tokens > self.window:
             request.overflowed = True
-            return as_json(400, api.overflow(prompt.tokens, self.window))
+            if not self.flavour.cuts_in_silence:
+                return as_json(400, api.overflow(prompt.tokens, self.window))
+            prompt = _end_of(api, prompt, self.window)
         reply = self._next_reply(request)
         if isinstance(reply, Answer):
             return api, self._turn(request, prompt, reply)
@@ -187,6 +191,13 @@ class Simulator:
         if script:
             return script.popleft()
         return self.improvise(request)
+
+
+def _end_of(api: Api, prompt: Prompt, window: int) -> Prompt:
+    """Drops the oldest messages until the rest fit."""
+    while prompt.tokens > window and len(prompt.messages) > 1:
+        prompt = api.read(prompt.body | {"messages": prompt.messages[1:]})
+    return prompt
 
 
 def _output_tokens(answer: Answer) -> int:

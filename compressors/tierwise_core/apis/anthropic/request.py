@@ -112,6 +112,8 @@ class AnthropicRequests(RequestFormat):
         return items[0].get("clear_at") == "next_user_message"
 
     def drop_thinking(self, items: Items, profile: Profile) -> Items:
+        if profile.needs_reasoning and self.calls(items):  # no stand-in for the thinking is known to pass
+            return items
         message = items[0]
         kept = [block for block in self.blocks(message) if kind_of(block) not in THINKING_TYPES]
         message["content"] = kept or [self.text_block(NO_TEXT)]

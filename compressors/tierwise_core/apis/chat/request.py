@@ -1,8 +1,9 @@
 """Requests of Chat Completions."""
 
+import hashlib
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Set
 from typing import Any, ClassVar
 
 from tierwise_core.apis.requests import (
@@ -29,6 +30,9 @@ NO_REASONING = " "  # DeepSeek and Kimi refuse a missing or empty field, and tak
 _SIGNATURE = re.compile(rb'"google"\s*:\s*\{\s*"thought_signature"')
 _NO_SIGNATURE = "skip_thought_signature_validator"  # Gemini takes this in place of one
 _REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_details", "thinking_blocks")
+_REASONING_CONTENT = re.compile(rb'"reasoning_content"\s*:\s*"')
+_PLAIN_FIELDS = ("role", "content", "tool_calls", "tool_call_id")
+_SHORT_ID_CHARS = 9
 _ROLES: dict[str, Role] = {"user": "user", "assistant": "assistant", "tool": "tool", "function": "tool"}
 # For each kind of call, the object that has its name, and the field of that object that has its arguments.
 _ARGUMENT_FIELDS = {"function": "arguments", "function_call": "arguments", "custom": "input"}
@@ -82,8 +86,7 @@ class ChatRequests(RequestFormat):
             message.pop(field, None)
         if signatures:
             message["reasoning_details"] = signatures
-        may_need_reasoning = profile.needs_reasoning or profile.name == "other"
-        if had_reasoning and may_need_reasoning:
+        if had_reasoning and _may_need_reasoning(profile):
             message["reasoning_content"] = NO_REASONING
 
         content = message.get("content")
@@ -94,6 +97,21 @@ class ChatRequests(RequestFormat):
         if not message.get("content") and not has_calls:
             message["content"] = NO_TEXT
         return items
+
+    def needs_reasoning(self, profile: Profile, answers: Iterable[Bytes]) -> bool:
+        """The rule goes with the host. Groq serves the same models and refuses the field, so its clients omit it."""
+        return _may_need_reasoning(profile) and any(map(_REASONING_CONTENT.search, answers))
+
+    def plainest(self, items: Items, our_calls: Set[str]) -> Items:
+        """Groq refuses fields that it doesn't know, and Mistral's templates any call id but of nine characters."""
+        message = {field: value for field, value in items[0].items() if field in _PLAIN_FIELDS}
+        if message.get("tool_call_id") in our_calls:
+            message["tool_call_id"] = _short_id(message["tool_call_id"])
+        for call in message.get("tool_calls") or []:
+            call.pop("index", None)
+            if call.get("id") in our_calls:
+                call["id"] = _short_id(call["id"])
+        return [message]
 
     def has_signed_call(self, raw: Bytes) -> bool:
         return _SIGNATURE.search(raw) is not None
@@ -135,6 +153,17 @@ class ChatRequests(RequestFormat):
         fields = self.request(system, messages, max_output)
         del fields["max_tokens"]  # optional, and servers differ on its name
         return fields
+
+
+def _may_need_reasoning(profile: Profile) -> bool:
+    """A deployment's name says nothing of its model."""
+    return profile.needs_reasoning or profile.name == "other"
+
+
+def _short_id(call_id: str) -> str:
+    if len(call_id) == _SHORT_ID_CHARS and call_id.isalnum():
+        return call_id
+    return hashlib.sha256(dumps(call_id)).hexdigest()[:_SHORT_ID_CHARS]
 
 
 def _reasoning_parts(message: Json) -> Iterator[Thinking]:

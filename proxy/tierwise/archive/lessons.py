@@ -1,0 +1,44 @@
+"""What refusals have taught, kept for other conversations, other replicas and the next start."""
+
+import hmac
+from typing import NamedTuple
+
+from tierwise.archive.database import Database
+from tierwise_core.common.exact_json import dumps
+from tierwise_core.common.lessons import Lesson, Lessons
+
+_LOCK = b"lessons"
+
+
+class Way(NamedTuple):
+    """Whose requests go where. A lesson holds for one way, and for no other."""
+
+    tenant: str
+    upstream: str
+    api: str
+    model: str
+
+
+def read(database: Database, way: Way, now: float) -> Lessons:
+    with database.read() as db:
+        rows = db.execute(
+            "SELECT remedy, amount FROM lessons WHERE way = ? AND expires > ? ORDER BY remedy",
+            [_key(database, way), now],
+        ).fetchall()
+    return Lessons(tuple(Lesson(*row) for row in rows))
+
+
+def write(database: Database, way: Way, lesson: Lesson, now: float, seconds: float) -> None:
+    """Stores a lesson for so many seconds, and deletes all that have expired."""
+    with database.write(lock=_LOCK) as db:
+        db.execute("DELETE FROM lessons WHERE expires <= ?", [now])
+        db.execute(
+            "INSERT INTO lessons VALUES (?, ?, ?, ?)"
+            " ON CONFLICT (way, remedy) DO UPDATE SET amount = excluded.amount, expires = excluded.expires",
+            [_key(database, way), lesson.remedy, lesson.limit, now + seconds],
+        )
+
+
+def _key(database: Database, way: Way) -> bytes:
+    """A keyed hash names nobody, so erasing a tenant leaves nothing of theirs here."""
+    return hmac.digest(database.secret, dumps(["lessons", *way]), "sha256")

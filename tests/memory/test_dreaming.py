@@ -136,3 +136,18 @@ def test_an_unusable_answer_is_tried_again_and_holds_up_no_other_conversation(pr
     dreams.pass_time()
     eventually(lambda: proxy.archive.sql("SELECT dreamed FROM conversations ORDER BY updated") == [(0,), (2,)])
     assert len(proxy.provider.side_calls) == 2
+
+
+def test_each_conversation_is_dreamed_of_under_its_own_rules_or_not_at_all(proxy, dreams):
+    chat(proxy, api="anthropic", inference_geo="us").say("The kiln is hot.")
+    on_a_plan = chat(proxy, api="responses")
+    on_a_plan.headers["chatgpt-account-id"] = "account"
+    on_a_plan.say("The clay is wet.")
+    chat(proxy).say("The glaze is blue.")
+    dreams.pass_time()
+    eventually(lambda: len(proxy.provider.side_calls) >= 2)
+    proxy.settle()
+
+    regions = {call.body.get("inference_geo"): text_of(call.body) for call in proxy.provider.side_calls}
+    assert len(proxy.provider.side_calls) == 2
+    assert "kiln" in regions["us"] and "glaze" in regions[None]

@@ -8,12 +8,13 @@ from tierwise_core.common.exact_json import Json
 
 # Where data may go, in the terms of one vendor or gateway.
 _PLACE_RULES = ("inference_geo", "provider", "providerOptions", "preset", "storage_routing")
-_RULES = (
+_RESTRICTIONS = (
     *_PLACE_RULES,
     *("store", "prompt_cache_retention", "no-log", "turn_off_message_logging"),  # what may be kept
     *("guardrails", "moderation", "access_programs"),  # what checks it
-    *("user", "safety_identifier", "metadata", "tags", "billing_policy"),  # whose it is, by which gateways route it
 )
+_OWNERSHIP = ("user", "safety_identifier", "metadata", "tags", "billing_policy")  # gateways route and bill by these
+_RULES = _RESTRICTIONS + _OWNERSHIP
 _DISPENSABLE_FIELDS = ("max_output_tokens", "stream_options")
 
 _OLD_LIMIT = "max_tokens"
@@ -29,6 +30,10 @@ class Manners(NamedTuple):
     rules: tuple[tuple[str, object], ...] = ()
     renames_limit: bool = False
     tools_end_reasoning: bool = False
+
+    @property
+    def restricts(self) -> bool:
+        return any(name in _RESTRICTIONS for name, _ in self.rules)
 
     def applied(self, request: Json) -> Json:
         worded = dict(self.rules) | request

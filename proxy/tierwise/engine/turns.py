@@ -125,8 +125,9 @@ class Turns:
             parts.indexes.prepare(turn.branch)
         if parts.memory:
             parts.memory.prepare(turn.branch.scope)
-            if turn.policy.features.side_calls:
-                parts.dreamer.note(turn.branch.scope, turn.side_model)
+            if turn.entry:
+                model = turn.side_model if turn.policy.features.side_calls else None
+                parts.dreamer.note(turn.branch.scope, turn.entry.conversation, model)
 
     def _report(self, stage: str, error: Exception) -> None:
         report_failure(self._parts.metrics, stage, error)

@@ -14,8 +14,10 @@ from tierwise.common.scope import Scope
 from tierwise.jobs.background import Background
 from tierwise.jobs.side_calls import SideCalls, SideModel
 from tierwise.memory import record
+from tierwise.memory.lenders import Lenders
 from tierwise.memory.store import FactStore, owners, personal
 from tierwise.settings import Settings
+from tierwise_core.common.caches import BoundedCache
 from tierwise_core.common.exact_json import loads
 from tierwise_core.common.transcript import strings
 from tierwise_core.conversation.reader import Reader
@@ -29,6 +31,7 @@ log = logging.getLogger("tierwise")
 TICK_SECONDS = 5.0
 PASS_SECONDS = 900
 _MOST_WAITING = 10_000  # scopes
+_MOST_BOUND = 100_000  # conversations
 _PREAMBLES_READ = 5
 
 
@@ -41,7 +44,7 @@ class Unusable(SideError):
 
 
 class _Waiting(NamedTuple):
-    model: SideModel  # it holds the credential
+    lenders: Lenders
     last_used: float
 
 
@@ -73,14 +76,24 @@ class Dreamer:
         self._archive = Archive(jobs.database)
         self._store = FactStore(jobs.database)
         self._waiting: dict[Scope, _Waiting] = {}  # the longest idle first
+        self._bound: BoundedCache[str, bool] = BoundedCache(_MOST_BOUND)  # may go no way but their own
 
-    def note(self, scope: Scope, model: SideModel) -> None:
-        """Notes that a scope is in use, so that it is dreamed of once it is idle."""
+    def note(self, scope: Scope, conversation: str, model: SideModel | None) -> None:
+        """Notes that a scope is in use, so that it is dreamed of once it is idle.
+
+        `model` is None for a request that gets no side calls.
+        """
         if not self._settings.dream_tokens_per_day or not personal(scope, self._settings.single_user):
             return
-        self._waiting.pop(scope, None)
+        if model is None or model.manners.restricts:
+            self._bound.put(conversation, True)
+        if model is None:
+            return
+        earlier = self._waiting.pop(scope, None)
+        lenders = earlier.lenders if earlier else Lenders()
+        lenders.add(conversation, model)
         if len(self._waiting) < _MOST_WAITING:
-            self._waiting[scope] = _Waiting(model, self._clock())
+            self._waiting[scope] = _Waiting(lenders, self._clock())
 
     async def watch(self) -> None:
         """Starts a dream for each scope that has become idle, for as long as it runs."""
@@ -89,7 +102,7 @@ class Dreamer:
             for scope, waiting in list(self._waiting.items()):
                 if self._clock() - waiting.last_used < self._settings.dream_after:
                     break
-                job = partial(self._when_idle, scope, waiting.model)
+                job = partial(self._when_idle, scope, waiting.lenders)
                 group = scope.tenant, "dream"
                 if self._background.start(f"dream:{scope.key.hex()}", group, job, PASS_SECONDS):
                     del self._waiting[scope]
@@ -162,15 +175,24 @@ class Dreamer:
             self._metrics.memory_edits.labels("dream", edit.outcome).inc()
         return edits
 
-    async def _when_idle(self, scope: Scope, model: SideModel) -> bool:
+    async def _when_idle(self, scope: Scope, lenders: Lenders) -> bool:
         try:
             async with asyncio.timeout(PASS_SECONDS - 10):
                 for conversation in await asyncio.to_thread(self.unseen, scope, self._settings.dream_after):
-                    await self._dream_and_log(conversation, model)
+                    model = self._model_for(conversation, lenders)
+                    if model:
+                        await self._dream_and_log(conversation, model)
         except (SideError, TimeoutError) as error:
             log.warning("Dreaming stopped, and goes on when this user is next idle: %s", str(error) or "time was up")
             return isinstance(error, CapReached | TimeoutError)
         return True
+
+    def _model_for(self, conversation: Conversation, lenders: Lenders) -> SideModel | None:
+        """Finds a conversation's own way, or lends it another's if we know of no rule that forbids that."""
+        own = lenders.of(conversation.id)
+        if own or self._bound.get(conversation.id):
+            return own
+        return lenders.newest
 
     async def _dream_and_log(self, conversation: Conversation, model: SideModel) -> None:
         try:

@@ -186,12 +186,13 @@ def test_summaries_can_be_off(start_proxy, provider, setting):
 
 
 @pytest.mark.parametrize("api", ["chat", "anthropic", "responses"])
-def test_a_side_call_carries_only_the_credential_and_the_providers_headers(proxy, api):
-    private = {"cookie": "a=b", "x-request-id": "17", "idempotency-key": "k", "x-tierwise-user": "u17"}
-    agent = proxy.agent(api=api, headers=private | {"openai-project": "p1"}, temperature=1)
+def test_a_side_call_carries_the_clients_headers_but_for_those_of_one_request(proxy, api):
+    private = {"x-request-id": "17", "idempotency-key": "k", "x-tierwise-user": "u17"}
+    lasting = {"openai-project": "p1", "cookie": "gateway=b"}
+    agent = proxy.agent(api=api, headers=private | lasting, temperature=1)
     call = work_until_summarising(proxy, agent)
 
-    wanted = agent.wire.credential(agent.key) | {"openai-project": "p1"}
+    wanted = agent.wire.credential(agent.key) | lasting
     assert {name: call.headers.get(name) for name in wanted} == wanted
     assert [name for name in private if name in call.headers] == []
     assert not {"tools", "temperature"} & call.body.keys()

@@ -11,7 +11,6 @@ from typing import Literal, NamedTuple
 
 from tierwise_core.apis import APIS
 from tierwise_core.apis.caching import MARKER_FIELDS
-from tierwise_core.common.exact_json import Json
 
 Cause = Literal[
     "overflow",  # more tokens than the window holds
@@ -44,7 +43,6 @@ def _any_of(*patterns: Iterable[str]) -> str:
 
 _SEARCHED_BYTES = 8192
 _SHORT_CHARS = 1500  # a longer error quotes the request, in which any words may stand
-_DISPENSABLE_FIELDS = ("max_output_tokens", "stream_options")  # in a request of our own
 _NUMBER = r"(\d[\d,]{0,11})"
 _SMALLEST_WINDOW = 256
 _WORDINGS = [api.refusal_wording for api in APIS.values()]
@@ -111,17 +109,6 @@ def refusal(status: int, error: bytes) -> Refusal | None:
         return Refusal("bytes" if status == _TOO_LARGE else "unknown")
     is_json = text.lstrip().startswith(("{", "["))
     return Refusal("fault" if is_json and not _says(_OUTAGE, text) else "outage")
-
-
-def without_refused_fields(request: Json, error: bytes) -> Json:
-    """Mends a request of our own. Servers differ on the output limit's name and on `stream_options`, and say so."""
-    mended = {}
-    for name, value in request.items():
-        if name == "max_tokens" and b"max_completion_tokens" in error:
-            mended["max_completion_tokens"] = value
-        elif name not in _DISPENSABLE_FIELDS or name.encode() not in error:
-            mended[name] = value
-    return mended
 
 
 def _says(words: str, text: str) -> bool:

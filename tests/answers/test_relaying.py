@@ -42,7 +42,6 @@ ODD = {
         chunks(chunk(tool_calls=[fragment("run", "{}"), fragment("run", "{}")]), chunk("stop", content="Both.")),
         chunks(chunk(tool_calls=[fragment("run", '{"a', index=3)]), chunk("length")),
         chunks(chunk(tool_calls=[fragment("run", "{}", index=0)]), {"error": {"message": "Lost."}}),
-        whole({"error": {"message": "Lost."}}),
     ],
     "anthropic": [
         FROM_CODE,
@@ -131,12 +130,17 @@ def test_an_answer_without_text_stays_what_it_is_after_a_hidden_round(rewritten)
     for reason in ("length", "content_filter", "stop"):
         [choice] = played(agent, search, completion(reason, content="")).response.json()["choices"]
         assert (choice["finish_reason"], choice["message"]["content"]) == (reason, "")
-    error = whole({"error": {"message": "Lost."}})
-    assert played(agent, search, error).response.content == error.body
 
     picture = {"type": "image_generation_call", "id": "ig_x", "result": "aGk="}
     exchange = played(rewritten("responses", stream=False), search, whole({"id": "resp_x", "output": [picture]}))
     assert exchange.response.json()["output"] == [picture]
+
+
+def test_an_error_in_a_200_that_no_retry_mends_is_passed_on_after_a_hidden_round(rewritten, provider):
+    agent = rewritten("chat", stream=False)
+    error = whole({"error": {"message": "Lost."}})
+    provider.improvise = lambda request: error
+    assert played(agent, LOOK).response.content == error.body
 
 
 def test_a_refusal_in_the_middle_of_our_call_ends_the_answer(rewritten):

@@ -84,7 +84,8 @@ def test_long_arguments_shrink_inside_valid_json(agent):
     assert agent.exchanges[-1].history_tokens <= BUDGET
 
 
-def test_old_images_leave_a_stub(agent):
+def test_old_images_leave_a_stub(proxy):
+    agent = proxy.agent(model="local")  # it has no price, so the budget holds however often that takes a rewrite
     for n in range(25):
         image = {"type": "image_url", "image_url": {"url": f"data:image/png;base64,{'QUJD' * 2000}{n:04}"}}
         last = agent.say([{"type": "text", "text": f"Screenshot {n}."}, image], Answer(prose(n, 100)))

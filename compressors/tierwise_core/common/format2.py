@@ -23,9 +23,12 @@ class Account(Struct, frozen=True, array_like=True):
     view_cache: tuple[Cached, ...] | None = None  # None if it is the same
     direct_cost: int = 0
     view_cost: int = 0
+    summarised: int = 0
     lead: int = 0
     unread: int = 0
-    stopped_at: int = 0
+    stake: int = 0
+    sent_ratio: float = 0.0
+    direct_ratio: float = 0.0
 
 
 class State(Struct, frozen=True, omit_defaults=True):

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from msgspec import structs
 
+from tierwise_core.conversation.account import within
 from tierwise_core.conversation.history import History
 from tierwise_core.conversation.state import State
 from tierwise_core.conversation.view import Bucket, View
@@ -50,14 +51,28 @@ def carried_over(history: History, state: State, view: View | None, shared: int)
         state = structs.replace(state, wait_for=0)
     elif state.planned:
         planned = view.prompt_tokens(history) - view.tokens(history, shared)
+    view_cache = within(state.account.view_cache, state.view.same_until(view, shared))
     return structs.replace(
         state,
         view=view,
+        account=structs.replace(state.account, view_cache=view_cache),
         length=shared,
         tail=expected(history, state.length, shared),
         received=history.preamble.tokens + history.tokens(min(history.compaction_start, shared), shared),
         planned=planned,
     )
+
+
+def with_entries_of(earlier: State, state: State) -> State:
+    """Adds what an earlier request left in the cache, since the last one's entries end in the replaced messages."""
+    account = state.account
+    view_cache = within(earlier.account.view_cache, earlier.view.same_until(state.view, earlier.length))
+    account = structs.replace(
+        account,
+        direct_cache=account.direct_cache + earlier.account.direct_cache,
+        view_cache=account.view_cache + view_cache,
+    )
+    return structs.replace(state, account=account)
 
 
 def expected(history: History, last_length: int, shared: int) -> int:

@@ -7,6 +7,7 @@ the same view extends the shorter one by construction.
 
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
+from itertools import zip_longest
 from operator import attrgetter
 from typing import Literal, NamedTuple
 
@@ -164,6 +165,15 @@ class View(Struct, frozen=True):
             position = bucket.end
         yield from _client_pieces(history, position, len(history))
 
+    def same_until(self, other: "View", length: int) -> int:
+        """Returns for how many of the first `length` messages another view sends the same bytes."""
+        if self.buckets is other.buckets:
+            return length
+        for ours, theirs in zip_longest(self.buckets, other.buckets):
+            if _wire(ours) != _wire(theirs):
+                return min(length, *(bucket.start for bucket in (ours, theirs) if bucket))
+        return length
+
     def with_buckets(self, added: Iterable[Bucket]) -> "View":
         """Returns the same view, with these buckets in place of any that cover the same messages."""
         new = list(added)
@@ -176,6 +186,10 @@ def _client_pieces(history: History, start: int, end: int) -> Iterator[Piece]:
     for index in range(start, end):
         role = history.info[index].role
         yield Piece(history.messages[index], role, index + 1, None)
+
+
+def _wire(bucket: Bucket | None) -> tuple[int, int, tuple[bytes, ...]] | None:
+    return (bucket.start, bucket.end, bucket.messages) if bucket else None
 
 
 def _overlaps(bucket: Bucket, others: Iterable[Bucket]) -> bool:

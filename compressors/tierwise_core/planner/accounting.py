@@ -5,15 +5,27 @@ from typing import NamedTuple
 
 from msgspec import structs
 
+from tierwise_core.apis.caching import costs_more
 from tierwise_core.common.policy import Policy
 from tierwise_core.common.usage import Usage, dollars
+from tierwise_core.conversation.account import Account, Cache, Cached, within
+from tierwise_core.conversation.history import History
 from tierwise_core.conversation.state import State
+from tierwise_core.conversation.view import View
+from tierwise_core.planner import caches
+from tierwise_core.planner.caches import Lookup, Prompt
 from tierwise_core.planner.decision import Decision
+from tierwise_core.planner.estimates import LEAST_CACHED, Observed, twin_usage
+from tierwise_core.steering import summarising
 
 MEASURABLE = 2000  # tokens; below this, framing outweighs the tokenizer, and providers don't cache
 _LOWEST_RATIO = 0.8
 _HIGHEST_RATIO = 2.5
 _RATIO_TOLERANCE = 0.03
+_MICRO = 1_000_000
+_FADING = 0.7  # of the lead, with each request that shows none
+_LEAST_LEAD = 100  # tokens
+_SUMMARISER_READS = {"user": 600, "assistant": 600, "tool": 60}  # tokens of a message, at most
 
 
 class Bill(NamedTuple):
@@ -32,35 +44,91 @@ class Bill(NamedTuple):
     missed_cache: bool
 
 
-def bill(decision: Decision | None, policy: Policy, rounds: Sequence[Usage]) -> Bill:
-    """Adds up what the provider reported for each round. A request that was only passed on has no decision."""
-    first = rounds[0]
-    long_life = bool(decision and decision.markers.long_life)
+class Settled(NamedTuple):
+    bill: Bill
+    account: Account  # for the next request
+
+
+def plain_bill(policy: Policy, rounds: Sequence[Usage], long_life: bool = False) -> Bill:
+    """Adds up what the provider reported for each round, and takes the first for the client's own request."""
     costs = [dollars(policy.profile, usage, long_life) for usage in rounds]
-
-    direct = first
-    planned_cost = None
-    missed = False
-    if decision and decision.sends_view:
-        direct = _direct_usage(decision, first._replace(output=rounds[-1].output))
-    if decision and policy.mode != "on":
-        planned_cost = dollars(policy.profile, _planned_usage(decision, first), long_life)
-    elif decision:
-        missed = first.reports_cache and _missed_cache(decision, first)
-
     return Bill(
-        original=direct.prompt,
+        original=rounds[0].prompt,
         sent=sum(usage.prompt for usage in rounds),
         cached=sum(usage.cached for usage in rounds),
         written=sum(usage.written for usage in rounds),
         output=sum(usage.output for usage in rounds),
         cost=sum(costs),
-        direct_cost=dollars(policy.profile, direct, long_life),
+        direct_cost=costs[0],
         hidden_rounds=len(rounds) - 1,
         hidden_cost=sum(costs[1:]),
-        planned_cost=planned_cost,
-        missed_cache=missed,
+        planned_cost=None,
+        missed_cache=False,
     )
+
+
+def settled(history: History, decision: Decision, policy: Policy, rounds: Sequence[Usage]) -> Settled:
+    """Prices a planned request both ways, and enters it in its conversation's account."""
+    long_life = costs_more(decision.markers.long_life)
+    bill = plain_bill(policy, rounds, long_life)
+    reported = rounds[0]._replace(output=rounds[-1].output)
+    now = decision.state.at
+    account = decision.state.account
+    direct, view = _lookups(history, decision, policy)
+    sent = Observed(view if decision.sends_view else direct, reported, _ratio(decision, reported), now, account.unread)
+    direct_size = _direct_size(decision, sent)
+
+    if policy.mode == "on":
+        usage = twin_usage(sent, direct, direct_size, may_be_warmer=True)
+        missed = reported.reports_cache and _missed_cache(decision, reported)
+        bill = bill._replace(original=usage.prompt, missed_cache=missed)
+        bill = bill._replace(direct_cost=dollars(policy.profile, usage, long_life))
+    else:
+        is_alike = decision.view.is_empty or not (decision.reason or account.lead)
+        size = max(0, reported.prompt - round((decision.state.received - decision.planned) * sent.ratio))
+        usage = twin_usage(sent, view, size, may_be_warmer=is_alike)
+        bill = bill._replace(planned_cost=dollars(policy.profile, usage, long_life))
+
+    account = structs.replace(
+        account,
+        direct_cache=direct.prompt.stored(account.direct_cache, now),
+        lead=_lead(decision, sent),
+        unread=_misses(sent),
+        sent_ratio=round(sent.ratio, 5),
+        direct_ratio=round(direct_size / decision.state.received, 5) if _is_measured(decision, reported) else 0.0,
+    )
+    if policy.mode == "off":  # the view was neither sent nor kept
+        return Settled(bill, account)
+    view_cost = bill.cost if bill.planned_cost is None else bill.planned_cost
+    account = structs.replace(
+        account,
+        view_cache=view.prompt.stored(account.view_cache, now),
+        direct_cost=account.direct_cost + round(bill.direct_cost * _MICRO),
+        view_cost=account.view_cost + round(view_cost * _MICRO),
+    )
+    if decision.summary_is_due and account.summarised != decision.view.whole_from:
+        view_cost = account.view_cost + summary_cost(history, decision.view, decision.view.whole_from, policy)
+        account = structs.replace(account, view_cost=view_cost, summarised=decision.view.whole_from)
+    return Settled(bill, account)
+
+
+def summary_cost(history: History, view: View, end: int, policy: Policy) -> int:
+    """Guesses the cost of a summary up to `end`, in the account's unit. No request waits to hear the real one."""
+    start = view.summary.end if view.summary else history.opening_end
+    read = sum(min(info.tokens, _SUMMARISER_READS.get(info.role, 0)) for info in history.info[start:end])
+    material = min(max(read, policy.budget // 6), policy.budget, history.tokens(min(start, end), end))
+    usage = Usage(material, output=summarising.cap(policy.budget) // 2)
+    return round(dollars(policy.profile, usage) * _MICRO)
+
+
+def carried(previous: State, view: View, diverged: bool) -> Account:
+    """Returns the account for the next request, without the prefixes that this one and its view have changed."""
+    account = previous.account
+    direct_cache = within(account.direct_cache, previous.length)
+    if diverged:
+        direct_cache = caches.renewed(direct_cache, previous.at)
+    view_cache = within(account.view_cache, previous.view.same_until(view, previous.length))
+    return structs.replace(account, direct_cache=direct_cache, view_cache=view_cache)
 
 
 def plausible_scale(ratio: float) -> float:
@@ -78,32 +146,100 @@ def calibrated(state: State, ours: int, theirs: int) -> State:
     return structs.replace(state, token_ratio=round(ratio, 3))
 
 
-def _direct_usage(decision: Decision, reported: Usage) -> Usage:
-    """Estimates the client's own request, had it been sent instead of the view."""
-    prompt = max(0, reported.prompt + decision.tokens_removed)
-    if not decision.markers.client_caches:
-        return Usage(prompt, 0, 0, reported.output)
-    if decision.view.is_empty:
-        return reported
-    if decision.cold or _missed_cache(decision, reported):  # the provider would have dealt a direct call this miss too
-        return _with_cache(prompt, reported.cached, reported)
-    new = decision.state.received - decision.previous.received
-    return _with_cache(prompt, prompt - new * decision.state.token_ratio, reported)
+def _lookups(history: History, decision: Decision, policy: Policy) -> tuple[Lookup, Lookup]:
+    """Looks up the client's request and the view, each in its own cache."""
+    now = decision.state.at
+    account = decision.state.account
+    direct = caches.clients_prompt(history, policy.profile)
+    view = caches.views_prompt(history, decision.view, policy.profile, decision.markers)
+    if policy.mode == "on" and not decision.sends_view:
+        view = direct
+    direct_cache = account.direct_cache
+    if account.lead and policy.mode == "on" and not decision.view.is_empty:
+        direct_cache += _left_by_others(direct, decision)
+    view_cache = carried(decision.previous, decision.view, diverged=False).view_cache
+    return direct.look_up(direct_cache, now), view.look_up(view_cache, now)
 
 
-def _planned_usage(decision: Decision, reported: Usage) -> Usage:
-    """Estimates the view, had it been sent instead of the client's request."""
-    if decision.view.is_empty:
-        return reported
-    prompt = max(0, reported.prompt - decision.tokens_removed)
-    kept = decision.kept * decision.state.token_ratio
-    return _with_cache(prompt, min(reported.cached, kept), reported)
+def _left_by_others(direct: Prompt, decision: Decision) -> Cache:
+    """Guesses the entry of the request before this one, which came under another key that shares the cache."""
+    answers = _new_answers(direct.history, decision.previous)
+    if not answers or direct.last_mark is None:
+        return ()
+    now = decision.state.at
+    pace = (now - decision.previous.at) / len(answers)
+    lifetime = int(direct.marks[direct.last_mark])
+    return (Cached(direct.lane, answers[-1], int(now - pace), lifetime, direct.is_exact),)
 
 
-def _with_cache(prompt: int, reusable: float, reported: Usage) -> Usage:
-    cached = max(0, min(prompt, round(reusable)))
-    written = prompt - cached if reported.written else 0
-    return Usage(prompt, cached, written, reported.output)
+def _lead(decision: Decision, sent: Observed) -> int:
+    """Notes what the provider had cached of messages that were new to us, as it does for a pool of keys."""
+    history = sent.lookup.prompt.history
+    previous = decision.previous
+    lead = decision.state.account.lead
+    answers = _new_answers(history, previous)
+    if not answers:
+        return lead
+    faded = int(lead * _FADING) if lead > _LEAST_LEAD else 0
+    if len(answers) == 1 and previous.length:
+        return faded
+    if sent.lookup.prompt.view.whole_from or not sent.usage.cached:  # the usage can't tell
+        return lead
+    unseen = history.tokens(max(previous.length, history.opening_end), answers[-1])
+    has_read_them = sent.uncached / sent.ratio < history.tokens(answers[-1]) + unseen / 2
+    return max(unseen, faded) if has_read_them else faded
+
+
+def _new_answers(history: History, previous: State) -> list[int]:
+    """Lists where the answers start that have come since the last request. Each had a request of its own."""
+    info = history.info
+    answers = [index for index in range(max(1, previous.length), len(info)) if info[index].role == "assistant"]
+    return [index for index in answers if info[index - 1].role != "assistant"]
+
+
+def _misses(sent: Observed) -> int:
+    if sent.was_lost and not sent.may_be_too_short:
+        return sent.misses + 1
+    return 0 if sent.usage.cached else sent.misses
+
+
+def _direct_size(decision: Decision, sent: Observed) -> int:
+    """Works out the size of the client's request, as the provider would count it.
+
+    What we removed has another ratio than what we wrote. But the provider counted each message once, when it was
+    appended, so the size grows by what the provider's own count grew by.
+    """
+    state = decision.state
+    previous = decision.previous
+    account = state.account
+    if not decision.sends_view or decision.view.is_empty:
+        return sent.usage.prompt
+    if not account.direct_ratio or previous.model != state.model or not _is_measured(decision, sent.usage):
+        return max(0, sent.usage.prompt + round((state.received - decision.planned) * sent.ratio))
+    has_only_grown = sent.lookup.position == previous.length and previous.planned and not state.tail
+    if decision.reason or not has_only_grown:
+        return round(state.received * account.direct_ratio)
+    growth = sent.usage.prompt - previous.planned * account.sent_ratio
+    our_part = (decision.planned - previous.planned) - (state.received - previous.received)
+    return round(previous.received * account.direct_ratio + growth - our_part * sent.ratio)
+
+
+def _ratio(decision: Decision, reported: Usage) -> float:
+    """This request's own ratio is exact, where the state's is an older one, or none at all."""
+    if not _is_measured(decision, reported):
+        return decision.state.token_ratio
+    return reported.prompt / _tokens_sent(decision)
+
+
+def _is_measured(decision: Decision, reported: Usage) -> bool:
+    ours = _tokens_sent(decision)
+    if ours < LEAST_CACHED or not reported.is_size:
+        return False
+    return _LOWEST_RATIO / 2 <= reported.prompt / ours <= _HIGHEST_RATIO
+
+
+def _tokens_sent(decision: Decision) -> int:
+    return decision.planned if decision.sends_view else decision.state.received
 
 
 def _missed_cache(decision: Decision, reported: Usage) -> bool:

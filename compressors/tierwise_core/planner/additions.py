@@ -3,6 +3,7 @@
 from msgspec import structs
 
 from tierwise_core.common.policy import Features, Policy
+from tierwise_core.conversation.account import Account
 from tierwise_core.conversation.history import History
 from tierwise_core.conversation.state import State
 from tierwise_core.conversation.view import Summary, Tool, View
@@ -39,8 +40,8 @@ def offered_tools(history: History, policy: Policy) -> tuple[Tool, ...]:
 def resumed(history: History, state: State, policy: Policy, inputs: Inputs) -> State:
     """Returns the last state, with the hidden rounds of the answers that the client has sent back since."""
     view = state.view
-    if policy.mode != "shadow" and summarising.is_stand_in(view.summary):
-        return structs.replace(state, view=View())  # no model has seen that view, and none may
+    if policy.mode != "shadow" and (state.is_shadow or summarising.is_stand_in(view.summary)):
+        return _as_the_provider_saw_it(state)
     for position, key, stored in inputs.rounds:
         is_answer = history.info[position].role == "assistant"
         if is_answer and key == rounds.key(history.api, history.items(position)):
@@ -111,6 +112,13 @@ def standing_tokens(history: History, view: View) -> int:
         if bucket.kind == "noted" and bucket.end <= history.opening_end:
             tokens += bucket.tokens - history.tokens(bucket.start, bucket.end)
     return tokens
+
+
+def _as_the_provider_saw_it(state: State) -> State:
+    """Forgets what shadow mode planned. No model has seen that view, so to send it would be a rewrite."""
+    direct_cache = state.account.direct_cache
+    account = Account(direct_cache, direct_cache, lead=state.account.lead, unread=state.account.unread)
+    return structs.replace(state, view=View(), account=account, wait_for=0, planned=state.received)
 
 
 def _takes_tools_at_once(history: History, policy: Policy) -> bool:

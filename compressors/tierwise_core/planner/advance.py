@@ -12,7 +12,7 @@ from tierwise_core.common.transcript import Command
 from tierwise_core.conversation.history import History
 from tierwise_core.conversation.markers import marking
 from tierwise_core.conversation.state import State
-from tierwise_core.planner import additions, drafts, fallback, timing
+from tierwise_core.planner import accounting, additions, drafts, fallback, stopping, timing
 from tierwise_core.planner.decision import Action, Decision
 from tierwise_core.planner.drafts import Draft
 from tierwise_core.planner.inputs import Inputs, Needs
@@ -32,14 +32,14 @@ def advance(history: History, state: State, policy: Policy, inputs: Inputs) -> D
     elif planning.command:
         draft = _obeying(planning, planning.command)
     else:
-        draft = _with_recall(planning, drafts.best(planning))
+        draft = _with_recall(planning, _within_means(planning))
     return _decision(history, policy, inputs, draft)
 
 
 def needs(history: History, state: State, policy: Policy, inputs: Inputs) -> Needs:
     """Says which of the dear inputs `advance` would use. It renders nothing, so it is cheap."""
     planning = Planning.of(history, state, policy, inputs)
-    rewrite = timing.may_rewrite(planning)
+    rewrite = timing.may_rewrite(planning) and not stopping.standing(planning)
     if planning.command:
         return Needs(rewrite, planning.asked.cut if planning.asked else None)
     has_sources = rewrite or planning.view.whole_from > 0 or inputs.memory is not None
@@ -54,6 +54,14 @@ def _held(planning: Planning) -> Draft:
     if has_command and planning.inputs.failed and planning.policy.mode == "on":
         draft = replace(draft, reply=commands.FAILED)
     return replace(draft, as_it_came=has_command or planning.view.is_empty)
+
+
+def _within_means(planning: Planning) -> Draft:
+    """Makes the best draft, unless we would lose on it."""
+    stop = stopping.standing(planning)
+    if stop:
+        return replace(drafts.appended(planning), stopped=stop)
+    return stopping.checked(planning, drafts.best(planning))
 
 
 def _obeying(planning: Planning, command: Command) -> Draft:
@@ -90,15 +98,17 @@ def _decision(history: History, policy: Policy, inputs: Inputs, draft: Draft) ->
     may_start_caching = not draft.is_short and timing.has_come_back(history, draft.previous)
     if draft.as_it_came or (markers.starts_caching and not may_start_caching):
         markers = markers._replace(field=None)
+    markers = stopping.without_unread_markers(markers, draft.state.account)
     return Decision(
         action=_action(policy, inputs, draft),
         reason=draft.reason,
         was_reset=draft.was_reset,
+        stopped=draft.stopped,
         view=view,
         markers=markers,
         sends_view=policy.mode == "on" and not draft.as_it_came,
         reply=draft.reply,
-        state=_state_to_store(policy, draft, planned),
+        state=_state_to_store(policy, inputs, draft, planned),
         previous=draft.previous,
         cold=draft.cold,
         planned=planned,
@@ -120,12 +130,15 @@ def _action(policy: Policy, inputs: Inputs, draft: Draft) -> Action:
     return "forwarded" if draft.state.view.is_empty else "appended"
 
 
-def _state_to_store(policy: Policy, draft: Draft, planned: int) -> State:
+def _state_to_store(policy: Policy, inputs: Inputs, draft: Draft, planned: int) -> State:
+    view = draft.state.view
     if policy.mode == "off":  # the next request must find the view that the provider last saw
-        return structs.replace(draft.state, view=draft.previous.view, planned=planned)
+        view = draft.previous.view
     if draft.reply and draft.reason:  # the provider has not seen this view, so the next request's miss is ours
-        return structs.replace(draft.state, planned=0)
-    return structs.replace(draft.state, planned=planned)
+        planned = 0
+    account = accounting.carried(draft.previous, view, inputs.diverged)
+    account = structs.replace(account, stake=draft.state.account.stake if draft.stopped else 0)
+    return structs.replace(draft.state, view=view, is_shadow=policy.mode == "shadow", account=account, planned=planned)
 
 
 def _summary_is_due(history: History, policy: Policy, inputs: Inputs, draft: Draft) -> bool:
@@ -135,4 +148,5 @@ def _summary_is_due(history: History, policy: Policy, inputs: Inputs, draft: Dra
     view = draft.state.view
     if view.whole_from > draft.previous.length:  # these steps have yet to come back, and may never
         return False
-    return summarising.is_due(history, view, view.summary, summarising.budget_of(policy, draft.state))
+    is_due = summarising.is_due(history, view, view.summary, summarising.budget_of(policy, draft.state))
+    return is_due and stopping.may_buy_summary(history, policy, draft)

@@ -9,6 +9,7 @@ from tierwise_core.conversation.view import View
 
 Action = Literal["forwarded", "appended", "rewritten", "command", "off", "shadow", "fail-open"]
 Reason = Literal["budget", "pays", "cold", "asked"]
+Stop = Literal["dearer", "shared_cache"]
 Cold = Literal["first", "client_change", "expired"]
 
 
@@ -19,6 +20,7 @@ class Decision:
     action: Action
     reason: Reason | None  # for a rewrite
     was_reset: bool
+    stopped: Stop | None  # why the conversation is not being rewritten, since we would lose on it
 
     view: View
     markers: CacheMarkers

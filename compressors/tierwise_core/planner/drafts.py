@@ -10,7 +10,7 @@ from tierwise_core.agents.working_state import Room
 from tierwise_core.conversation.state import State
 from tierwise_core.conversation.view import View
 from tierwise_core.planner import additions, timing
-from tierwise_core.planner.decision import Cold, Reason
+from tierwise_core.planner.decision import Cold, Reason, Stop
 from tierwise_core.planner.limits import aim_for, with_room_to_grow
 from tierwise_core.planner.planning import Planning
 from tierwise_core.recall import tools
@@ -35,6 +35,7 @@ class Draft:
     spare: int
     reason: Reason | None = None
     was_reset: bool = False
+    stopped: Stop | None = None
     is_short: bool = False
     as_it_came: bool = False
     reply: str | None = None
@@ -52,11 +53,11 @@ def best(planning: Planning) -> Draft:
     grader = _grader(planning)
     verdict = timing.verdict(planning, grader)
     if isinstance(verdict, timing.NotYet):
-        return _waiting(planning, verdict.shortfall)
+        return waiting(planning, verdict.shortfall)
     result = _rewrite(planning, grader, verdict.start)
     if _is_worthwhile(planning, result.view):
         return _rewritten(planning, result, verdict.reason)
-    return _waiting(planning, shortfall=0)
+    return waiting(planning, shortfall=0)
 
 
 def appended(planning: Planning) -> Draft:
@@ -64,7 +65,7 @@ def appended(planning: Planning) -> Draft:
     return _draft(planning, planning.state, planning.previous.planned)
 
 
-def _waiting(planning: Planning, shortfall: float) -> Draft:
+def waiting(planning: Planning, shortfall: float) -> Draft:
     state = structs.replace(planning.state, wait_for=timing.next_look(planning, shortfall))
     return _with_hint(planning, _draft(planning, state, planning.previous.planned))
 

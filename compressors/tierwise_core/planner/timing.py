@@ -207,12 +207,12 @@ def _is_affordable(planning: Planning, price: float, removed: int) -> bool:
     prompts = [
         history.preamble.tokens + history.tokens(0, step.start) for step in history.steps if step.role == "assistant"
     ]
-    spent = read_price * sum(prompts) + _write_price(planning) * (history.preamble.tokens + history.tokens())
+    spent = read_price * sum(prompts) + write_price(planning) * (history.preamble.tokens + history.tokens())
     stake = price - SURE_REQUESTS * read_price * removed
     return stake <= FIRST_STAKE_SHARE * spent
 
 
-def _write_price(planning: Planning) -> float:
+def write_price(planning: Planning) -> float:
     profile = planning.policy.profile
     return profile.long_cache_write if costs_more(planning.markers.long_life) else profile.cache_write
 
@@ -257,7 +257,7 @@ def _price(planning: Planning, start: int, removed: int) -> float:
     written = planning.view.tokens(history, start) - removed - history.tokens(planning.state.length)
     written = max(0, written) + _uncached_before(planning, start)
     caches = 1 + rotation.others_in_use(planning.left, history.preamble.prefix)
-    return (_write_price(planning) - profile.cache_read) * written * caches
+    return (write_price(planning) - profile.cache_read) * written * caches
 
 
 def _uncached_before(planning: Planning, start: int) -> int:

@@ -186,9 +186,12 @@ def _stored_account(account: Account) -> format2.Account:
         view_cache=None if is_same else tuple(map(_stored_cached, account.view_cache)),
         direct_cost=account.direct_cost,
         view_cost=account.view_cost,
+        summarised=account.summarised,
         lead=account.lead,
         unread=account.unread,
-        stopped_at=account.stopped_at,
+        stake=account.stake,
+        sent_ratio=account.sent_ratio,
+        direct_ratio=account.direct_ratio,
     )
 
 
@@ -199,9 +202,12 @@ def _working_account(stored: format2.Account) -> Account:
         view_cache=tuple(map(_working_cached, view_cache)),
         direct_cost=stored.direct_cost,
         view_cost=stored.view_cost,
+        summarised=stored.summarised,
         lead=stored.lead,
         unread=stored.unread,
-        stopped_at=stored.stopped_at,
+        stake=stored.stake,
+        sent_ratio=stored.sent_ratio,
+        direct_ratio=stored.direct_ratio,
     )
 
 

@@ -222,9 +222,13 @@ class Store:
                 return _with_tail(earlier, tails.expected(history, match.row.position, shared))
             view = earlier.state.view
 
+        state = tails.carried_over(history, entry.state, view, shared)
+        if whole:  # the provider may still have the entries that this earlier request left
+            earlier = self._entry(db, whole)
+            state = tails.with_entries_of(earlier.state, state)
         return replace(
             entry,
-            state=tails.carried_over(history, entry.state, view, shared),
+            state=state,
             view_key=entry.view_key if view is entry.state.view else None,
             is_tip=goes_on,
             breaks_habit=not entry.state.tail,

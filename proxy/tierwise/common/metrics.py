@@ -33,6 +33,7 @@ class Metrics:
         # Rewrites, and trouble upstream
         self.tier_tokens = self._counter("tier_tokens", "History tokens sent, by fidelity tier", "model", "tier")
         self.rewrites = self._counter("rewrites", "Changes of a conversation's prefix", "model", "reason")
+        self.stopped = self._counter("stopped", "Requests not rewritten, since we would lose on it", "model", "cause")
         self.cache_misses = self._counter("cache_misses", "Cache misses that we did not cause", "model", "cause")
         self.retries = self._counter("retries", "Requests sent again after a refusal", "model", "cause")
         self.fallbacks = self._counter("fallbacks", "Requests that needed a fall-back, new or known", "model", "step")

@@ -1,30 +1,46 @@
 """Closes a request's account: its figures go to the metrics, and its answer to the archive."""
 
 import asyncio
+from dataclasses import replace
+
+from msgspec import structs
 
 from tierwise.common.metrics import Metrics
 from tierwise.engine import hidden_rounds
 from tierwise.engine.messages import Progress
 from tierwise.engine.storing import Storing
+from tierwise.engine.turn import Turn
 from tierwise_core.common.exact_json import Json
+from tierwise_core.conversation.account import Account
 from tierwise_core.planner import accounting
 from tierwise_core.planner.accounting import Bill
 
 
 async def settle(storing: Storing, metrics: Metrics, progress: Progress, reply: Json) -> Bill | None:
     """Runs before the client's last byte, so that a client which has its answer can count on the archive too."""
+    turn = progress.turn
     bill = None
-    if progress.usages:
-        bill = accounting.bill(progress.decision, progress.policy, progress.usages)
+    if turn and progress.usages:
+        bill, account = accounting.settled(turn.history, turn.decision, progress.policy, progress.usages)
+        turn = _with_account(turn, account)
+    elif progress.usages:
+        bill = accounting.plain_bill(progress.policy, progress.usages)
+    if bill:
         _count(metrics, progress, bill)
 
-    turn = progress.turn
     if turn:
         answers = progress.body.api.answers(reply) if progress.request.purpose == "answer" else []
         hidden = hidden_rounds.attachment(turn, progress.hidden, answers)
         first = progress.usages[0] if progress.usages else None
         await asyncio.shield(storing.finish(turn, answers, hidden, first, bill))
     return bill
+
+
+def _with_account(turn: Turn, account: Account) -> Turn:
+    if turn.entry is None:
+        return turn
+    state = structs.replace(turn.entry.state, account=account)
+    return replace(turn, entry=replace(turn.entry, state=state))
 
 
 def _count(metrics: Metrics, progress: Progress, bill: Bill) -> None:

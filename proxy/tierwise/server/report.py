@@ -10,6 +10,11 @@ from tierwise_core.planner.accounting import Bill
 
 log = logging.getLogger("tierwise")
 
+_STOPS = {
+    "dearer": "it would cost more than a direct call",
+    "shared_cache": "several keys share this conversation, so list them as one tenant",
+}
+
 
 class Report:
     def __init__(self, metrics: Metrics, progress: Progress, arrived: float) -> None:
@@ -66,6 +71,7 @@ class Report:
             fields["tokens-received"] = decision.tokens_received
             fields["tokens-sent"] = decision.tokens_planned
             fields["reason"] = decision.reason
+            fields["stopped"] = decision.stopped
             if progress.policy.mode != "on":
                 fields["tokens-sent"] = decision.tokens_received
                 fields["tokens-planned"] = decision.tokens_planned
@@ -78,6 +84,9 @@ class Report:
         decision = progress.decision
         if decision and decision.reason:
             words.append(f"({decision.reason})")
+        if decision and decision.stopped:
+            words.append(f"(rewriting stopped: {_STOPS[decision.stopped]})")
+            self._metrics.stopped.labels(self._model, decision.stopped).inc()
         if decision:
             words.append(f"{decision.tokens_received:,} -> {decision.tokens_planned:,} tokens")
         if progress.turn and progress.policy.mode == "on":

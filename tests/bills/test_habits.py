@@ -20,3 +20,11 @@ async def test_the_bill_is_fair_and_its_figures_are_true(habits):
     assert found.settled_cost <= MOST_COST
     assert found.reported_cost == pytest.approx(found.cost, abs=MOST_ERROR)
     assert found.planned_cost == pytest.approx(found.cost, abs=MOST_ERROR)
+
+
+async def test_the_plan_prices_the_summaries_that_serving_buys():
+    found = await bills(Habits(step_tokens=900, requests=64))
+    served = found.served.reported["actual"] - sum(reply.bill.cost for reply in found.served.replies)
+    planned = found.shadowed.reported["planned"] - sum(reply.bill.planned_cost for reply in found.shadowed.replies)
+    assert served > 0.001
+    assert planned == pytest.approx(served, rel=0.5)

@@ -25,6 +25,7 @@ from tierwise_core.rewrite import summaries
 
 MOST_LOSS = 0.015  # of the direct bill; the promise is 3%, and our figures are estimates
 _LEAD_MARGIN = 3  # what a view saves on each request must be this many times what it loses of the shared cache
+_OUTSIZED_FACTOR = 5  # times the usual step
 _NEAR_SHARE = 1 / 3  # of the budget, left before it forces a rewrite
 _USUAL_VIEW_SHARE = 0.6  # of the limit
 _REQUESTS_IN_DOUBT = 3  # to earn a rewrite back in, after a stop or where models take turns
@@ -61,8 +62,9 @@ def checked(planning: Planning, draft: Draft) -> Draft:
         return draft
     if draft.reason != "budget":
         return drafts.waiting(planning, shortfall=0)
-    is_ahead = account.view_cost < account.direct_cost and not account.stake
-    if is_ahead or _can_afford(account, stake - _expected_gain(planning, draft.state.view.tokens(planning.history))):
+    if _is_outsized(planning) or _can_afford(
+        account, stake - _expected_gain(planning, draft.state.view.tokens(planning.history))
+    ):
         return draft
     held = drafts.appended(planning)
     state = structs.replace(held.state, account=structs.replace(account, stake=stake))
@@ -107,6 +109,13 @@ def _would_leave_a_shared_cache(planning: Planning) -> bool:
 
 def _can_afford(account: Account, stake: int) -> bool:
     return account.view_cost + stake <= account.direct_cost * (1 + MOST_LOSS)
+
+
+def _is_outsized(planning: Planning) -> bool:
+    """Whether the budget was passed by one step that is unlike the others, which says nothing of those to come."""
+    history = planning.history
+    usual = history.tokens(0, history.newest_start) / len(history.steps)
+    return history.tokens(history.newest_start) > max(_OUTSIZED_FACTOR * usual, planning.limits.limit / 2)
 
 
 def _has_little_cached(planning: Planning) -> bool:

@@ -154,3 +154,13 @@ def test_each_pass_is_priced_at_its_own_model_and_its_own_size(proxy):
     advice = claude(1000, output=100, type="advisor_message", model="claude-opus-5-5")
     agent = proxy.agent(api="anthropic", model="claude-haiku-5-5")
     assert billed(agent, proxy, claude(120_000, iterations=[own, advice, own])) == 12_000 + 6000
+
+
+@pytest.mark.parametrize(
+    ("fields", "price"),
+    [({"prompt_cache_retention": "24h"}, 2.5), ({"prompt_cache_options": {"ttl": "12h"}}, 5)],
+    ids=["a day's retention", "twelve hours"],
+)
+def test_without_a_split_the_request_tells_the_price_of_a_write(proxy, fields, price):
+    agent = proxy.agent(api="responses", model="gpt-5.6-terra", **fields)
+    assert billed(agent, proxy, responses(output=0, cache_write_tokens=3000)) == 3000 * price

@@ -34,6 +34,8 @@ def tool_definitions(features: Features) -> tuple[Definition, ...]:
 
 
 def offered_tools(history: History, policy: Policy) -> tuple[Tool, ...]:
+    if "tools" in policy.lessons:
+        return ()
     return tools.rendered(tool_definitions(policy.features), history.api, history.count)
 
 
@@ -72,7 +74,7 @@ def on_arrival(history: History, previous: State, view: View, policy: Policy, in
 
 def adopting(history: History, view: View, policy: Policy, summary: Summary | None, is_reset: bool) -> View:
     """Returns what a full rewrite starts from: the view with today's tools and the newest summary."""
-    offered = tools.updated(view.tools, offered_tools(history, policy))
+    offered = tools.updated(view.tools, offered_tools(history, policy) or view.tools)  # accepted here, so they stay
     view = structs.replace(view, tools=offered, is_scrubbed=False)
     if is_reset and summary:
         view = structs.replace(view, chosen=())

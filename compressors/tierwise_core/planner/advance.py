@@ -26,19 +26,24 @@ def advance(history: History, state: State, policy: Policy, inputs: Inputs) -> D
         draft = fallback.after_refusal(history, policy, inputs, inputs.retry)
         return _decision(history, policy, inputs, draft)
 
-    planning = Planning.of(history, state, policy, inputs)
-    if inputs.append_only:
+    planning = Planning.of(history, fallback.unexpired(state, inputs.now), policy, inputs)
+    if planning.state.unedited_until:
+        draft = fallback.unedited(drafts.appended(planning))
+    elif inputs.append_only:
         draft = _held(planning)
     elif planning.command:
         draft = _obeying(planning, planning.command)
     else:
         draft = _with_recall(planning, _within_means(planning))
+        draft = fallback.within_limits(history, policy, draft)
     return _decision(history, policy, inputs, draft)
 
 
 def needs(history: History, state: State, policy: Policy, inputs: Inputs) -> Needs:
     """Says which of the dear inputs `advance` would use. It renders nothing, so it is cheap."""
-    planning = Planning.of(history, state, policy, inputs)
+    planning = Planning.of(history, fallback.unexpired(state, inputs.now), policy, inputs)
+    if planning.state.unedited_until:
+        return Needs()
     rewrite = timing.may_rewrite(planning) and not stopping.standing(planning)
     if planning.command:
         return Needs(rewrite, planning.asked.cut if planning.asked else None)
@@ -94,7 +99,7 @@ def _with_recall(planning: Planning, draft: Draft) -> Draft:
 def _decision(history: History, policy: Policy, inputs: Inputs, draft: Draft) -> Decision:
     view = draft.state.view
     planned = view.prompt_tokens(history)
-    markers = marking(history, view, policy.profile, draft.state.tail)
+    markers = marking(history, view, policy.profile, draft.state.tail, policy.lessons)
     may_start_caching = not draft.is_short and timing.has_come_back(history, draft.previous)
     if draft.as_it_came or (markers.starts_caching and not may_start_caching):
         markers = markers._replace(field=None)
@@ -142,6 +147,8 @@ def _state_to_store(policy: Policy, inputs: Inputs, draft: Draft, planned: int) 
 
 
 def _summary_is_due(history: History, policy: Policy, inputs: Inputs, draft: Draft) -> bool:
+    if draft.state.unedited_until:
+        return False
     has_command = history.command or inputs.queued_command
     if not policy.features.summaries or policy.mode == "off" or inputs.append_only or has_command:
         return False

@@ -6,15 +6,19 @@ import json
 import pytest
 from yarl import URL
 
+from tests.support import CLIENT_HEADER
 from tierwise.common.errors import Rejected
 from tierwise.common.scope import Scopes
 from tierwise.settings import Settings
+from tierwise.simulator import Raw
 from tierwise.upstream import http as upstream_http
 from tierwise.upstream import urls
 from tierwise.upstream.router import Router
 from tierwise_core.apis import APIS
 
 ROUTE = {"model": "elm-*", "upstream": "http://127.0.0.1:1/v1"}
+GREETING = {"model": "gpt-5.4", "messages": [{"role": "user", "content": "Hello."}]}
+OWN = {CLIENT_HEADER: "1"}
 FORM = {"files": {"file": ("a.wav", b"\x00" * 99)}, "data": {"model": "elm-ear"}}
 
 
@@ -109,6 +113,7 @@ def test_the_model_is_found_in_a_compressed_body_and_others_go_to_the_upstream(s
     [
         ("chat", "/serving-endpoints", "/v1/chat/completions", "/serving-endpoints/chat/completions"),
         ("chat", "/inference/", "/embeddings", "/inference/embeddings"),
+        ("chat", "/llm", "/v1/chat/completions", "/llm/v1/chat/completions"),
         ("chat", "/api", "/v1/chat/completions", "/api/v1/chat/completions"),
         ("responses", "/v1/a/g/openai", "/v1/responses", "/v1/a/g/openai/responses"),
         ("anthropic", "/v1/a/g/anthropic", "/v1/messages", "/v1/a/g/anthropic/v1/messages"),
@@ -119,6 +124,27 @@ def test_the_model_is_found_in_a_compressed_body_and_others_go_to_the_upstream(s
 )
 def test_a_path_follows_the_base_url_as_it_does_in_the_sdk(api, base, asked, sent):
     assert urls.address(f"http://gateway.test{base}", asked, "", APIS[api]).path == sent
+
+
+def test_a_base_url_that_needs_no_version_is_found_out_once(start_proxy, provider, http):
+    proxy = start_proxy(upstream=f"{provider.url}/inference")
+    provider.script(Raw(404))
+    for _ in range(2):
+        assert http.post(f"{proxy.url}/v1/chat/completions", json=GREETING, headers=OWN).status_code == 200
+    http.get(f"{proxy.url}/v1/models", headers=OWN)
+
+    tried, *then = [request.path for request in provider.requests]
+    assert tried == "/inference/v1/chat/completions"
+    assert then == ["/inference/chat/completions", "/inference/chat/completions", "/inference/models"]
+
+
+def test_a_model_that_is_not_found_gets_the_first_error_and_teaches_nothing(start_proxy, provider, http):
+    proxy = start_proxy(upstream=f"{provider.url}/llm")
+    provider.script(Raw(404, b"no such model"), Raw(404, b"no such path"))
+
+    assert http.post(f"{proxy.url}/v1/chat/completions", json=GREETING, headers=OWN).text == "no such model"
+    http.post(f"{proxy.url}/v1/chat/completions", json=GREETING, headers=OWN)
+    assert provider.requests[-1].path == "/llm/v1/chat/completions"
 
 
 def test_all_proxy_applies_where_no_proxy_is_named_for_the_scheme(monkeypatch):

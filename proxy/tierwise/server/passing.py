@@ -4,7 +4,8 @@ import asyncio
 
 from tierwise.server.client import Client
 from tierwise.server.shared import Shared
-from tierwise.upstream import named_models, urls
+from tierwise.upstream import named_models
+from tierwise.upstream.direct import Direct
 from tierwise.upstream.http import Upload
 from tierwise_core.apis.api import Api
 
@@ -12,7 +13,7 @@ from tierwise_core.apis.api import Api
 async def pass_through(shared: Shared, client: Client, api: Api) -> None:
     model, upload = await _model_and_upload(client, has_routes=bool(shared.settings.routes))
     base = shared.router.base_to_pass_to(api, model, client.path, client.identifying)
-    url = urls.address(base, client.path, client.query, api)
+    url = Direct(shared.router.http, base, api).address(client.path, client.query)
     answer = await shared.router.http.relay(client.method, url, client.header_list, upload)
     try:
         with client.watched():

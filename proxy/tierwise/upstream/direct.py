@@ -1,5 +1,7 @@
 """Upstreams that speak the client's own API: with the client's key, or with one that we hold."""
 
+import contextlib
+
 from yarl import URL
 
 from tierwise.common.scope import CREDENTIAL_HEADERS
@@ -11,6 +13,7 @@ from tierwise_core.apis.api import Api, Header
 
 _ACCOUNT_HEADERS = {*CREDENTIAL_HEADERS, "cookie", "openai-organization", "openai-project", "chatgpt-account-id"}
 _HARMLESS_PARAMETERS = {"api-version", "beta"}
+_NO_SUCH_PATH = (404, 405)
 
 
 class Direct(Target):
@@ -26,8 +29,29 @@ class Direct(Target):
         self.name = urls.without_query(base)
 
     async def post(self, path: str, query: str, headers: HeaderList, body: bytes) -> Answer:
-        url = urls.address(self._base, path, query, self._api)
-        return await self._http.post(url, headers, body)
+        """If the base URL can be read in two ways and nothing is found at the first, the second is tried and kept."""
+        url = self.address(path, query)
+        answer = await self._http.post(url, headers, body)
+        if answer.status not in _NO_SUCH_PATH:
+            return answer
+        other_url = urls.address(self._base, path, query, self._api, other_way=True)
+        if other_url == url:
+            return answer
+
+        with contextlib.ExitStack() as unused:
+            unused.callback(answer.close)
+            other = await self._http.post(other_url, headers, body)
+            if other.status in _NO_SUCH_PATH:  # then it is the model that was not found
+                unused.pop_all()
+                other.close()
+                return answer
+        if other.status == 200:
+            self._http.read_the_other_way.add((self._base, self._api.name))
+        return other
+
+    def address(self, path: str, query: str) -> URL:
+        other_way = (self._base, self._api.name) in self._http.read_the_other_way
+        return urls.address(self._base, path, query, self._api, other_way)
 
 
 class WithHeldKey(Direct):

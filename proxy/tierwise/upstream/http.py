@@ -88,6 +88,7 @@ class Http:
         tracing.on_connection_reuseconn.append(_note_reuse)
         self._pooled = _session(silence, aiohttp.TCPConnector(limit=0), [tracing])
         self._fresh = _session(silence, aiohttp.TCPConnector(limit=0, force_close=True), [])
+        self.read_the_other_way: set[tuple[str, str]] = set()  # base URLs, each with the name of an API
 
     async def post(self, url: URL, headers: HeaderList, body: bytes) -> Answer:
         """Sends a request whose answer we read too, and so asks for that uncompressed."""

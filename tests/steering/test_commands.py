@@ -101,6 +101,18 @@ def test_with_commands_off_they_go_to_the_model_and_our_old_replies_stay_hidden(
     assert_append_only(forwarded(agent))
 
 
+def test_a_command_stays_out_of_the_glossary_though_another_conversation_gave_it_to_the_model(start_proxy):
+    typed = "/summarize src/quarterly_rebates.py"
+    theirs = after_some_work(start_proxy(budget=BUDGET, commands=False, summaries=False).agent(key="sk-other"), 2)
+    theirs.say(typed)
+    theirs.work(15)
+
+    ours = after_some_work(start_proxy(budget=60_000).agent())
+    command(ours, typed)
+    command(ours, typed)
+    assert "quarterly_rebates" not in seen(ours.say("What now?"))
+
+
 @pytest.mark.parametrize("name", COMMANDS)
 def test_a_command_twice_in_a_row_and_across_restarts(proxy, provider, agent, name):
     command(after_some_work(agent), name)

@@ -36,6 +36,8 @@ _names: BoundedCache[bytes, Names] = BoundedCache(8_000_000)
 
 def names_of(history: History, index: int) -> Names:
     """Returns the names in a message, which are looked for only the first time."""
+    if index in history.hidden:  # in another conversation, the same message may be for the model
+        return Names(used="", seen="")
     identity = history.info[index].identity
     names = _names.get(identity)
     if names is None:

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.answers.scenes import block_events, message, message_stream, played, seen, whole
-from tests.support import assert_append_only, prose, rewrites, tool
+from tests.support import assert_append_only, prose, rewrites, text_of, tool
 from tests.support.shapes import assistant, of_type, text, tool_result, tool_use, user
 from tierwise.simulator import Answer, flavours
 
@@ -80,3 +80,24 @@ def test_a_document_that_the_model_fetched_again_is_cited_where_the_client_has_i
     agent.history.append(user(text("And the second?")))
     exchange = played(agent, Answer(calls=[tool("context_read", id="m3")]))
     assert citations_in(exchange) == [{"type": "place", "document_index": 1, "title": "Deed 1"}]
+
+
+def test_search_results_that_the_user_sent_leave_the_view_and_can_be_read_again(proxy, provider):
+    agent = proxy.agent(api="anthropic")
+    provider.flavour = flavours.ANTHROPIC
+    provider.improvise = lambda request: citing(request, "search_result", -1)
+    for number in range(24):
+        agent.history.append(user(source("search_result", number), text("Does it hold?")))
+        citations = citations_in(played(agent))
+        agent.history.append({"role": "assistant", "content": [text("It holds.") | {"citations": citations}]})
+    last = agent.exchanges[-1]
+    assert last.tokens("sent") < last.tokens("received") * 0.6
+    assert "Deed 1" not in titles(last.messages, "search_result")
+    assert_in_place(of_type(agent.history, "place"), agent.history, "search_result")
+    assert_in_place(of_type(last.messages, "place"), last.messages, "search_result")
+
+    agent.history.append(user(text("And the second?")))
+    played(agent, Answer(calls=[tool("context_read", id="m3")]))
+    result = provider.requests[-1].body["messages"][-1]
+    assert "Deed 1" in text_of(result) and prose(1, 400)[-60:] in text_of(result)
+    assert of_type(result, "search_result") == []

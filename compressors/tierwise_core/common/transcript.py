@@ -51,6 +51,9 @@ class File(NamedTuple):
     pdf: str = ""  # the base64, if it is a PDF; no other kind is opened, so no other is kept
 
 
+SEARCH_RESULT = "search_result"  # a kind of media that is all text, and is fetched again as text
+
+
 class Media(NamedTuple):
     at: Path
     kind: str

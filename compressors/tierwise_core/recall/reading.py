@@ -7,6 +7,7 @@ from tierwise_core.common.counting import tokens_of
 from tierwise_core.common.exact_json import dumps, printable
 from tierwise_core.common.media import split_files
 from tierwise_core.common.transcript import (
+    SEARCH_RESULT,
     Call,
     Count,
     Media,
@@ -94,7 +95,7 @@ def _part_text(history: History, index: int, part: Part) -> str:
         if not part.text.strip():
             return ""
         return f"[thinking]\n{part.text}\n[end of thinking]"
-    if isinstance(part, Media):
+    if isinstance(part, Media) and part.kind != SEARCH_RESULT:
         if history.api.results_take_media:
             return f"[{part.kind}]"
         return f"[{part.kind}, which this API cannot return]"
@@ -134,7 +135,7 @@ def _with_media(page: str, history: History, indexes: range, cap: int) -> Outcom
 
 def _media_blocks(history: History, index: int) -> Iterator[object]:
     for part in history.parts(index):
-        if isinstance(part, Media) and part.kind != "audio":
+        if isinstance(part, Media) and part.kind not in ("audio", SEARCH_RESULT):
             yield value_at(history.items(index), part.at)
         elif isinstance(part, Opaque) and part.files:
             yield from history.api.media_within(value_at(history.items(index), part.at))

@@ -22,8 +22,9 @@ from tierwise_core.apis.requests import (
 )
 from tierwise_core.common.exact_json import Bytes, Json, dumps, loads
 from tierwise_core.common.profiles import MarkerField, Profile
-from tierwise_core.common.transcript import Call, Part, Path, Result, Role, Text
+from tierwise_core.common.transcript import SEARCH_RESULT, Call, Media, Part, Path, Result, Role, Text
 
+_CONTENT = (0, "content")  # where the blocks of a message stand
 _SERVER_CALLS = ("server_tool_use", "mcp_tool_use")
 # These load tools or stand for earlier history, so the conversation changes meaning without them.
 _NEVER_DROPPED = ("tool_reference", "tool_search_tool_result", "compaction", "fallback", "container_upload")
@@ -69,7 +70,7 @@ class AnthropicRequests(RequestFormat):
         return "user"
 
     def parts(self, items: Items) -> Iterator[Part]:
-        return self.content_parts(items[0].get("content"), (0, "content"))
+        return self.content_parts(items[0].get("content"), _CONTENT)
 
     def block_parts(self, block: Any, at: Path) -> Iterator[Part]:
         kind = kind_of(block)
@@ -77,6 +78,8 @@ class AnthropicRequests(RequestFormat):
             yield _call_part(block, at)
         elif kind == "tool_result":
             yield from self._result_parts(block, at)
+        elif kind == SEARCH_RESULT and at[:-1] == _CONTENT:  # in a tool's result, no text may stand beside one
+            yield Media(at, kind, dumps(block).decode())
         elif kind in _NEVER_DROPPED:
             yield opaque(block, at, never_dropped=True)
         else:

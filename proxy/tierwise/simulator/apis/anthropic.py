@@ -51,8 +51,16 @@ def _expanded(block: Json, deferred: dict[str, Json]) -> Json:
     if block.get("type") == "tool_reference":
         return deferred.get(block["tool_name"], block)
     if block.get("type") == "tool_result" and isinstance(block.get("content"), list):
-        return block | {"content": [_expanded(part, deferred) for part in block["content"]]}
+        return block | {"content": _shortest([_expanded(part, deferred) for part in block["content"]])}
     return block
+
+
+def _shortest(content: list[Json]) -> list[Json] | str:
+    """A string is short for one block of text, so the cache can't tell the two apart."""
+    match content:
+        case [{"type": "text", "text": str(text), **rest}] if not rest:
+            return text
+    return content
 
 
 def _content(turn: Turn) -> Iterator[Json]:

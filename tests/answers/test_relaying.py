@@ -124,6 +124,16 @@ def test_usage_beside_an_error_is_counted(proxy, api, reply):
     assert proxy.metric("tierwise_output_tokens_total") == 9
 
 
+@pytest.mark.parametrize("status", [500, 200, None], ids=["an error", "a 200", "in a stream"])
+def test_usage_beside_an_error_is_counted_though_the_next_try_passes(proxy, rewritten, status):
+    error = {"error": {"message": "Lost."}, "usage": USAGE}
+    agent = rewritten("chat", stream=status is None)
+    before = proxy.metric("tierwise_output_tokens_total")
+    exchange = played(agent, whole(error, status) if status else chunks(error), Answer("Found."))
+    assert len(exchange.attempts) == 2
+    assert proxy.metric("tierwise_output_tokens_total") - before == 9 + exchange.sent.usage.output
+
+
 def test_an_answer_without_text_stays_what_it_is_after_a_hidden_round(rewritten):
     search = Answer(calls=[SEARCH])
     agent = rewritten("chat", stream=False)

@@ -28,8 +28,9 @@ from tierwise.engine.turns import Turns
 from tierwise.settings import Settings
 from tierwise_core.apis.refusals import refusal
 from tierwise_core.apis.requests import BadRequest
-from tierwise_core.common.exact_json import BadJson, Json
+from tierwise_core.common.exact_json import BadJson, Json, object_in
 from tierwise_core.common.policy import Policy
+from tierwise_core.common.usage import Usage
 from tierwise_core.planner import outgoing
 from tierwise_core.planner.accounting import Bill
 
@@ -81,7 +82,7 @@ class Engine:
         progress = send.progress
         error = answer.get("error")
         if error and not any(progress.body.api.answers(answer)):  # some gateways refuse with a 200
-            retry = await self.refused(send, 200, {"error": error})
+            retry = await self.refused(send, 200, {"error": error}, partial=answer)
             if retry:
                 return retry
         elif answer:
@@ -108,15 +109,26 @@ class Engine:
         progress = replace(progress, hidden=final)
         return Reply(progress, shown, await self._settle(progress, shown), last_word)
 
-    async def refused(self, send: Send, status: int, error: object, *, asks_to_wait: bool = False) -> Send | None:
+    async def refused(
+        self,
+        send: Send,
+        status: int,
+        error: object,
+        *,
+        asks_to_wait: bool = False,
+        partial: Json | None = None,
+    ) -> Send | None:
         """Takes the provider's error, and returns another body to try. None means that the error is the client's.
 
         `asks_to_wait` says that the error came with Retry-After, so that only a cause which it names is mended.
+        `partial` is what came of a stream before the error. Its usage is counted, or else the error's own.
         """
-        found = refusal(status, app_json.as_bytes(error))
+        raw = app_json.as_bytes(error)
+        found = refusal(status, raw)
         if found is None or (asks_to_wait and not found.is_named):
             return None
         try:
+            send = replace(send, progress=self._with_waste(send.progress, partial or object_in(raw)))
             return await self._ladder.next_try(send, found)
         except Exception as fault:
             report_failure(self.parts.metrics, "plan", fault)
@@ -126,7 +138,7 @@ class Engine:
         """Records what a request has cost that will get no whole answer. `partial` is what came of a stream."""
         progress = self._with_usage(send.progress, partial or {})
         seen = partial if partial and progress.screen is None else {}  # held calls may be half written
-        bill = await self._settle(progress, seen) if seen or progress.usages else None
+        bill = await self._settle(progress, seen) if seen or progress.usages or progress.wasted else None
         return Reply(progress, seen, bill)
 
     async def finish_jobs(self) -> None:
@@ -212,7 +224,11 @@ class Engine:
         return await settle(self._storing, self.parts.metrics, progress, reply)
 
     def _with_usage(self, progress: Progress, answer: Json) -> Progress:
+        return replace(progress, usages=progress.usages + self._usage_in(progress, answer))
+
+    def _with_waste(self, progress: Progress, failure: Json) -> Progress:
+        return replace(progress, wasted=progress.wasted + self._usage_in(progress, failure))
+
+    def _usage_in(self, progress: Progress, answer: Json) -> tuple[Usage, ...]:
         usage = progress.body.api.usage(answer)
-        if usage is None:
-            return progress
-        return replace(progress, usages=(*progress.usages, self._policies.priced(usage, progress.policy)))
+        return () if usage is None else (self._policies.priced(usage, progress.policy),)

@@ -41,6 +41,7 @@ class Progress:
     trial: Trial | None = None
     withdrawn: tuple[Tool, ...] = ()  # our tools in hidden rounds that were given up, whose calls must stay hidden
     usages: tuple[Usage, ...] = ()  # of its rounds so far
+    wasted: tuple[Usage, ...] = ()  # of tries that ended in an error, and were made again
     hidden: HiddenRounds = field(default_factory=HiddenRounds)
 
     @property

@@ -25,6 +25,8 @@ async def settle(storing: Storing, metrics: Metrics, progress: Progress, reply: 
         turn = _with_account(turn, account)
     elif progress.usages:
         bill = accounting.plain_bill(progress.policy, progress.usages)
+    if progress.wasted:
+        bill = _with_waste(bill, accounting.plain_bill(progress.policy, progress.wasted))
     if bill:
         _count(metrics, progress, bill)
 
@@ -34,6 +36,14 @@ async def settle(storing: Storing, metrics: Metrics, progress: Progress, reply: 
         first = progress.usages[0] if progress.usages else None
         await asyncio.shield(storing.finish(turn, answers, hidden, first, bill))
     return bill
+
+
+def _with_waste(bill: Bill | None, waste: Bill) -> Bill:
+    """Adds what failed tries have cost. A direct call is taken to make only one try."""
+    if bill is None:
+        return waste._replace(hidden_rounds=0, hidden_cost=0.0)
+    paid = ("sent", "cached", "written", "output", "cost")
+    return bill._replace(**{name: getattr(bill, name) + getattr(waste, name) for name in paid})
 
 
 def _with_account(turn: Turn, account: Account) -> Turn:

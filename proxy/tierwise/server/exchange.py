@@ -154,9 +154,10 @@ class _Relay:
         stream = await self._stream_for(send, answer)
         unfinished = await relay_events(answer, stream, self._client, self._report.first_byte)
         if stream.error:
-            retry = None if stream.has_output else await self._engine.refused(send, answer.status, stream.error)
-            if retry:
-                return retry
+            if not stream.has_output:
+                retry = await self._engine.refused(send, answer.status, stream.error, partial=stream.reply)
+                if retry:
+                    return retry
             self._report.upstream_error("stream")
             reply = await self._abandon(send, stream.reply)
         elif not stream.is_complete and not stream.verbatim:  # held calls may be half written

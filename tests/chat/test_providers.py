@@ -45,8 +45,9 @@ def test_parallel_calls_stay_paired_with_their_results(agent):
     assert len(rewrites(agent.exchanges)) >= 2
 
 
-def test_deepseek_gets_reasoning_on_every_answer(proxy, provider):
+def test_deepseek_gets_reasoning_on_every_answer(start_proxy, provider):
     provider.flavour = flavours.DEEPSEEK
+    proxy = start_proxy(models={"*": {"cache_read": 0.25}})  # at its true price, so small a rewrite never pays
     exchanges = long_session(proxy.agent(model="deepseek-v4-pro"), thinking=True)
     assert prose("thought 1", 40) not in text_of(exchanges[-1].messages)
 

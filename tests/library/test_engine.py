@@ -74,10 +74,12 @@ async def test_a_stand_in_of_shadow_mode_does_not_keep_the_real_summary_from_bei
     assert provider.side_calls == []
 
     app.policy = None
-    reply = await app.report("ok", Answer("Done."))
+    first, *later = await app.work_until(lambda: provider.side_calls)
 
-    assert reply.action == "appended"  # so the same steps are due
-    assert len(provider.side_calls) == 1
+    assert first.action == "rewritten"  # the provider never saw the view of shadow mode
+    assert actions(later) <= {"appended"}  # so the same steps are due
+    [call] = provider.side_calls
+    assert b"m2 call of read" in call.raw
 
 
 async def test_an_error_of_ask_model_costs_only_the_summary_and_is_not_quoted(app, caplog):

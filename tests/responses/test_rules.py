@@ -18,7 +18,8 @@ CREATED = {"type": "response.created", "response": {"id": "resp_0", "output": []
 @pytest.fixture
 def proxy(start_proxy, provider):
     provider.flavour = flavours.OPENAI_BREAKPOINTS
-    return start_proxy(budget=3000)
+    # Some shapes can hardly be shortened, so at any price we would stop rewriting them.
+    return start_proxy(budget=3000, models={"*": {"input_price": 0, "output_price": 0}})
 
 
 @pytest.fixture

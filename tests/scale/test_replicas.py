@@ -31,12 +31,14 @@ def converse(agent, proxies, steps=24):
 @pytest.mark.parametrize("name", ["openai", "bound", "responses"])
 def test_two_replicas_taking_turns_send_the_same_bytes_as_one(start_proxy, start_replica, provider, http, clock, name):
     api, model, provider.flavour = PROVIDERS[name]
-    replicas = [start_replica(each, summaries=False) for each in "ab"]
+    # Lookups and a cheap cache make so small a conversation lose, and then it is no longer rewritten.
+    settings = {"summaries": False, "models": {"*": {"cache_read": 0.3}}}
+    replicas = [start_replica(each, **settings) for each in "ab"]
     shared = converse(replicas[0].agent(api=api, model=model), replicas)
     # A provider of its own, so that its cache is as cold and its ids are the same.
     with Simulator(clock=clock, client_header=CLIENT_HEADER) as second:
         second.flavour = provider.flavour
-        one = start_proxy(store=None, upstream=second.url, budget=BUDGET, summaries=False)
+        one = start_proxy(store=None, upstream=second.url, budget=BUDGET, **settings)
         alone = converse(Agent(http, one.url, second, api=api, model=model), [one])
 
     assert len(rewrites(shared)) >= 2 and any(len(exchange.attempts) == 3 for exchange in shared)

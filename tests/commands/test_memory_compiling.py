@@ -150,3 +150,15 @@ def test_a_folder_tells_a_handover_once_and_its_wiki_is_smaller(memory, tmp_path
     memory("export", "--wiki", tmp_path / "wiki")
     wiki, sources = (sum(path.stat().st_size for path in folder.glob("[!.]*")) for folder in (tmp_path / "wiki", notes))
     assert wiki < sources
+
+
+def test_a_dream_keeps_a_conversations_rules_for_data_or_skips_it(memory, start_proxy, provider, clock):
+    clock.now = 1_700_000_000.0
+    proxy = start_proxy(single_user=True)
+    regional = proxy.agent(api="anthropic", inference_geo="us").say("The kiln is hot.").conversation
+    proxy.agent(store=False).say(OWNS)
+
+    assert f"{regional}: skipped" in memory("dream")
+    [call] = provider.side_calls
+    assert call.body["store"] is False
+    assert b"kiln" not in call.raw

@@ -151,3 +151,20 @@ def test_each_conversation_is_dreamed_of_under_its_own_rules_or_not_at_all(proxy
     regions = {call.body.get("inference_geo"): text_of(call.body) for call in proxy.provider.side_calls}
     assert len(proxy.provider.side_calls) == 2
     assert "kiln" in regions["us"] and "glaze" in regions[None]
+
+
+def test_rules_for_data_outlast_a_restart(proxy, dreams):
+    abroad = chat(proxy, api="anthropic", inference_geo="us")
+    abroad.say("The kiln is hot.")
+    del abroad.fields["inference_geo"]
+    abroad.say("It has cooled.")
+    chat(proxy, store=False).say("The clay is wet.")
+    proxy.restart()
+    chat(proxy).say("The glaze is blue.")
+    dreams.pass_time()
+    eventually(lambda: len(proxy.provider.side_calls) >= 2)
+    proxy.settle()
+
+    stored = {call.body.get("store"): text_of(call.body) for call in proxy.provider.side_calls}
+    assert len(proxy.provider.side_calls) == 2
+    assert "clay" in stored[False] and "glaze" in stored[None]

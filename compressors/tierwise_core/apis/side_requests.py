@@ -1,6 +1,7 @@
 """What a request of our own takes over from the app's: its rules for data, and the fields that its model insists on."""
 
 import re
+from enum import IntFlag
 from typing import NamedTuple
 
 from tierwise_core.apis.body import Body
@@ -8,13 +9,13 @@ from tierwise_core.common.exact_json import Json
 
 # Where data may go, in the terms of one vendor or gateway.
 _PLACE_RULES = ("inference_geo", "provider", "providerOptions", "preset", "storage_routing")
-_RESTRICTIONS = (
+_STRICT_RULES = (
     *_PLACE_RULES,
-    *("store", "prompt_cache_retention", "no-log", "turn_off_message_logging"),  # what may be kept
+    *("prompt_cache_retention", "no-log", "turn_off_message_logging"),  # what may be kept
     *("guardrails", "moderation", "access_programs"),  # what checks it
 )
 _OWNERSHIP = ("user", "safety_identifier", "metadata", "tags", "billing_policy")  # gateways route and bill by these
-_RULES = _RESTRICTIONS + _OWNERSHIP
+_RULES = ("store", *_STRICT_RULES, *_OWNERSHIP)
 _DISPENSABLE_FIELDS = ("max_output_tokens", "stream_options")
 
 _OLD_LIMIT = "max_tokens"
@@ -24,6 +25,14 @@ _NO_REASONING = {"reasoning_effort": "none"}
 _TOOLS_WANT_NO_REASONING = re.compile(r"(^|/)gpt-5\.6")
 
 
+class Restriction(IntFlag):
+    """What the archive keeps of a conversation's rules for data. The rules themselves may hold a gateway's keys."""
+
+    NONE = 0
+    UNSTORED = 1  # `store: false`, which we can say again
+    STRICT = 2  # only the app's own request can say these
+
+
 class Manners(NamedTuple):
     """How to word a request to one model on an app's behalf. It holds no part of the app's body, which is large."""
 
@@ -31,9 +40,9 @@ class Manners(NamedTuple):
     renames_limit: bool = False
     tools_end_reasoning: bool = False
 
-    @property
-    def restricts(self) -> bool:
-        return any(name in _RESTRICTIONS for name, _ in self.rules)
+    def unstored(self) -> "Manners":
+        rules = dict(self.rules) | {"store": False}
+        return self._replace(rules=tuple(rules.items()))
 
     def applied(self, request: Json) -> Json:
         worded = dict(self.rules) | request
@@ -46,9 +55,7 @@ class Manners(NamedTuple):
 
 def manners(body: Body, model: str, is_apps_model: bool) -> Manners:
     """Works out the manners for a model. If it is the app's own, then the app's request shows what it takes."""
-    rules = {name: body.value(name) for name in _RULES if name in body.fields}
-    if rules.get("prompt_cache_retention") == "24h":  # it forbids nothing, and not every model has it
-        del rules["prompt_cache_retention"]
+    rules = _rules(body)
     if _NEW_LIMIT not in body.api.output_limit_fields:  # the rest are quirks of Chat
         return Manners(tuple(rules.items()))
 
@@ -60,6 +67,13 @@ def manners(body: Body, model: str, is_apps_model: bool) -> Manners:
         renames_limit=renames_limit or _NEW_LIMIT in shown,
         tools_end_reasoning=has_no_reasoning or bool(_TOOLS_WANT_NO_REASONING.search(model)),
     )
+
+
+def restriction(body: Body) -> Restriction:
+    rules = _rules(body)
+    if any(rules.get(name) for name in _STRICT_RULES):
+        return Restriction.STRICT
+    return Restriction.UNSTORED if rules.get("store") is False else Restriction.NONE
 
 
 def limits_place(body: Body) -> bool:
@@ -75,6 +89,13 @@ def mended(request: Json, error: bytes) -> Json:
         request = request | _NO_REASONING
     refused = [name for name in _DISPENSABLE_FIELDS if name.encode() in error]
     return {name: value for name, value in request.items() if name not in refused}
+
+
+def _rules(body: Body) -> Json:
+    rules = {name: body.value(name) for name in _RULES if name in body.fields}
+    if rules.get("prompt_cache_retention") == "24h":  # it forbids nothing, and not every model has it
+        del rules["prompt_cache_retention"]
+    return rules
 
 
 def _with_new_limit(request: Json) -> Json:

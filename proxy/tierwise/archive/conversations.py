@@ -6,6 +6,7 @@ from typing import NamedTuple
 from tierwise.archive import conversion
 from tierwise.archive.database import Connection, insert
 from tierwise.archive.tree import Branch
+from tierwise_core.apis import side_requests
 from tierwise_core.common.exact_json import printable
 from tierwise_core.common.transcript import Command, Text
 from tierwise_core.conversation.history import History
@@ -49,6 +50,7 @@ def begin(db: Connection, branch: Branch, forked_from: str | None, at: float) ->
         created=at,
         updated=at,
         dreamed=0,
+        restriction=_restriction(history),
     )
     return conversation
 
@@ -57,9 +59,9 @@ def extend(db: Connection, conversation: str, branch: Branch, at: float) -> None
     """Counts a request that goes on from the last, and moves the tip to its end."""
     tip = branch.nodes[-1]
     db.execute(
-        "UPDATE conversations SET requests = requests + 1, updated = ?, model = ?, tip = ?, head = ?, length = ?"
-        " WHERE id = ?",
-        [at, _model(branch.history), tip, tip, len(branch.nodes), conversation],
+        "UPDATE conversations SET requests = requests + 1, updated = ?, model = ?, tip = ?, head = ?, length = ?,"
+        " restriction = restriction | ? WHERE id = ?",
+        [at, _model(branch.history), tip, tip, len(branch.nodes), _restriction(branch.history), conversation],
     )
 
 
@@ -73,8 +75,9 @@ def drop_tail(db: Connection, conversation: str, branch: Branch, shared: int) ->
 def repeat(db: Connection, conversation: str, branch: Branch, at: float) -> None:
     """Counts a request whose history has been sent before. The tip stays where it is."""
     db.execute(
-        "UPDATE conversations SET requests = requests + 1, updated = ?, model = ? WHERE id = ?",
-        [at, _model(branch.history), conversation],
+        "UPDATE conversations SET requests = requests + 1, updated = ?, model = ?, restriction = restriction | ?"
+        " WHERE id = ?",
+        [at, _model(branch.history), _restriction(branch.history), conversation],
     )
 
 
@@ -93,6 +96,10 @@ def set_command(db: Connection, conversation: str, command: Command | None) -> N
 
 def _model(history: History) -> str:
     return _without_nul(history.body.model[:_MODEL_CHARS])
+
+
+def _restriction(history: History) -> int:
+    return int(side_requests.restriction(history.body))
 
 
 def _title(history: History) -> str:

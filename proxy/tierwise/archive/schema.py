@@ -131,6 +131,9 @@ MIGRATIONS = [
     ALTER TABLE requests ADD COLUMN answer BLOB;
     CREATE INDEX requests_by_answer ON requests (answer, at);
 
+    -- The kinds of rules for data that its requests have had, as bits, so that no dream sends it under weaker ones.
+    ALTER TABLE conversations ADD COLUMN restriction INTEGER NOT NULL DEFAULT 0;
+
     -- What a provider's refusals have taught, so that other conversations and other replicas need not learn it again.
     CREATE TABLE lessons (
         way BLOB NOT NULL,  -- a keyed hash of the tenant, the upstream, the API and the model

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import AsyncIterator, Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ from tierwise.memory import record
 from tierwise.memory.lenders import Lenders
 from tierwise.memory.store import FactStore, owners, personal
 from tierwise.settings import Settings
+from tierwise_core.apis.side_requests import Restriction
 from tierwise_core.common.caches import BoundedCache
 from tierwise_core.common.exact_json import loads
 from tierwise_core.common.transcript import strings
@@ -31,7 +33,7 @@ log = logging.getLogger("tierwise")
 TICK_SECONDS = 5.0
 PASS_SECONDS = 900
 _MOST_WAITING = 10_000  # scopes
-_MOST_BOUND = 100_000  # conversations
+_MOST_BARRED = 100_000  # conversations
 _PREAMBLES_READ = 5
 
 
@@ -76,7 +78,7 @@ class Dreamer:
         self._archive = Archive(jobs.database)
         self._store = FactStore(jobs.database)
         self._waiting: dict[Scope, _Waiting] = {}  # the longest idle first
-        self._bound: BoundedCache[str, bool] = BoundedCache(_MOST_BOUND)  # may go no way but their own
+        self._barred: BoundedCache[str, bool] = BoundedCache(_MOST_BARRED)  # conversations without side calls
 
     def note(self, scope: Scope, conversation: str, model: SideModel | None) -> None:
         """Notes that a scope is in use, so that it is dreamed of once it is idle.
@@ -85,9 +87,8 @@ class Dreamer:
         """
         if not self._settings.dream_tokens_per_day or not personal(scope, self._settings.single_user):
             return
-        if model is None or model.manners.restricts:
-            self._bound.put(conversation, True)
         if model is None:
+            self._barred.put(conversation, True)
             return
         earlier = self._waiting.pop(scope, None)
         lenders = earlier.lenders if earlier else Lenders()
@@ -118,6 +119,17 @@ class Dreamer:
             rows = db.execute(f"{sql} ORDER BY updated", values).fetchall()
         conversations = (self._archive.get(name) for (name,) in rows)
         return list(filter(None, conversations))
+
+    def borrowed(self, conversation: Conversation, model: SideModel) -> SideModel | None:
+        """Fits a way that is not a conversation's own to its rules for data. None means that it can't keep them."""
+        with self._database.read() as db:
+            sql = "SELECT MAX(restriction) FROM conversations WHERE id = ?"
+            (restriction,) = db.execute(sql, [conversation.id]).fetchone()
+        if not restriction:
+            return model
+        if restriction == Restriction.UNSTORED and model.api.name == conversation.api:
+            return replace(model, manners=model.manners.unstored())
+        return None
 
     async def dream(self, conversation: Conversation, model: SideModel, dry: bool = False) -> AsyncIterator[Edit]:
         """Goes through one conversation. Raises SideError if the model can't be asked; what was done by then stays."""
@@ -179,7 +191,7 @@ class Dreamer:
         try:
             async with asyncio.timeout(PASS_SECONDS - 10):
                 for conversation in await asyncio.to_thread(self.unseen, scope, self._settings.dream_after):
-                    model = self._model_for(conversation, lenders)
+                    model = await self._model_for(conversation, lenders)
                     if model:
                         await self._dream_and_log(conversation, model)
         except (SideError, TimeoutError) as error:
@@ -187,12 +199,12 @@ class Dreamer:
             return isinstance(error, CapReached | TimeoutError)
         return True
 
-    def _model_for(self, conversation: Conversation, lenders: Lenders) -> SideModel | None:
+    async def _model_for(self, conversation: Conversation, lenders: Lenders) -> SideModel | None:
         """Finds a conversation's own way, or lends it another's if we know of no rule that forbids that."""
         own = lenders.of(conversation.id)
-        if own or self._bound.get(conversation.id):
+        if own or self._barred.get(conversation.id):
             return own
-        return lenders.newest
+        return await asyncio.to_thread(self.borrowed, conversation, lenders.newest)
 
     async def _dream_and_log(self, conversation: Conversation, model: SideModel) -> None:
         try:

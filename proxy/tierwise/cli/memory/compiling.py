@@ -62,7 +62,11 @@ def dream(admin: "MemoryAdmin", model: str | None, api: str | None, dry_run: boo
                 scope = Scope(each.tenant, each.user, each.project)
                 if scope not in scopes:
                     continue
-                line = parts.side_model(each.tenant, model or each.model, api or (None if model else each.api))
+                way = parts.side_model(each.tenant, model or each.model, api or (None if model else each.api))
+                line = parts.dreamer.borrowed(each, way)
+                if line is None:
+                    say(f"{each.id}: skipped, since this call can't keep its app's rules for data", err=True)
+                    continue
                 job = f"dream:{scope.key.hex()}"
                 if not parts.jobs.claim(job, time.time(), PASS_SECONDS):
                     say(f"{each.id}: skipped, since another process is dreaming for this user", err=True)

@@ -21,7 +21,7 @@ from tierwise_core.common.transcript import (
 from tierwise_core.conversation import typed_commands
 
 _LOOK_BACK = 8  # messages, among which the newest answer nearly always is
-_OUR_TOOLS = 8  # at most
+_FEWEST_TOOLS = 2  # of ours that are of use: one searches and one reads
 _RUN = 32  # messages, whose hashes are remembered together
 _MOST_RUNS = 1024
 
@@ -152,11 +152,15 @@ class History:
     @cached_property
     def takes_tools(self) -> bool:
         """Whether we may add tools: the app has some, and there will be one answer, which passes through us."""
+        has_room = self.tool_room is None or self.tool_room >= _FEWEST_TOOLS
+        return bool(self.preamble.tool_names) and has_room and self.body.gets_one_answer
+
+    @cached_property
+    def tool_room(self) -> int | None:
+        """How many more tools the vendor takes. An app that is past its limit already has a server without it."""
         tool_count = len(self.preamble.tool_names)
         limit = self.api.most_tools
-        # An app that is past the vendor's limit already has a server with a higher one.
-        would_cross_limit = limit is not None and tool_count <= limit < tool_count + _OUR_TOOLS
-        return tool_count > 0 and not would_cross_limit and self.body.gets_one_answer
+        return None if limit is None or tool_count > limit else limit - tool_count
 
     @cached_property
     def compaction_start(self) -> int:

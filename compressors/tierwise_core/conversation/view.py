@@ -112,7 +112,8 @@ class View(Struct, frozen=True):
         if not self.tools or not history.takes_tools:
             return []
         taken = history.preamble.tool_names
-        return [tool for tool in self.tools if tool.name not in taken]
+        ours = [tool for tool in self.tools if tool.name not in taken]
+        return ours[: history.tool_room]
 
     def prompt_tokens(self, history: History) -> int:
         """Returns the size of the whole prompt: the preamble, our tools and the messages."""

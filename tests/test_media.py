@@ -86,6 +86,12 @@ HOLDERS = {
     "a screenshot": ("responses", screenshot(0), MEDIA_TOKENS),
     "a generated image": ("responses", {"type": "image_generation_call", "result": PNG}, MEDIA_TOKENS),
     "a sound": ("chat", user({"type": "input_audio", "input_audio": {"data": SOUND, "format": "wav"}}), MEDIA_TOKENS),
+    "a drawn picture": (
+        "chat",
+        {"role": "assistant", "images": [{"type": "image_url", "image_url": {"url": f"data:image/png;base64,{PNG}"}}]},
+        MEDIA_TOKENS,
+    ),
+    "speech": ("chat", {"role": "assistant", "audio": {"id": "a1", "data": SOUND, "transcript": "Hi."}}, MEDIA_TOKENS),
     "an unknown block": ("anthropic", user({"type": "clip", "mimeType": "video/mp4", "data": SOUND}), MEDIA_TOKENS),
     "a table": ("responses", user({"type": "input_file", "file_data": f"data:text/csv;base64,{SOUND}"}), 17_142),
 }

@@ -31,6 +31,7 @@ _SIGNATURE = re.compile(rb'"google"\s*:\s*\{\s*"thought_signature"')
 _NO_SIGNATURE = "skip_thought_signature_validator"  # Gemini takes this in place of one
 _REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_details", "thinking_blocks")
 _REASONING_CONTENT = re.compile(rb'"reasoning_content"\s*:\s*"')
+_GENERATED_FIELDS = ("images", "audio")
 _PLAIN_FIELDS = ("role", "content", "tool_calls", "tool_call_id")
 _SHORT_ID_CHARS = 9
 _ROLES: dict[str, Role] = {"user": "user", "assistant": "assistant", "tool": "tool", "function": "tool"}
@@ -68,6 +69,7 @@ class ChatRequests(RequestFormat):
                 yield Result(part.at, part.text, call_id)
             else:
                 yield part
+        yield from _generated_parts(message)
         yield from _call_parts(message)
 
     def canonical_form(self, items: Items) -> Any:
@@ -176,6 +178,13 @@ def _reasoning_parts(message: Json) -> Iterator[Thinking]:
         else:
             sealed_tokens = len(dumps(reasoning)) // SEALED_CHARS_PER_TOKEN
             yield Thinking((0, field), "", sealed_tokens)
+
+
+def _generated_parts(message: Json) -> Iterator[Part]:
+    """Yields the pictures and the speech of an answer. They stand beside its content, so no text can replace them."""
+    for field in _GENERATED_FIELDS:
+        if message.get(field):
+            yield opaque(message[field], (0, field))._replace(kind=field)
 
 
 def _call_parts(message: Json) -> Iterator[Part]:

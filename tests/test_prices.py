@@ -5,6 +5,9 @@ import json
 import pytest
 
 from tierwise.common.catalog import Catalog
+from tierwise.engine.policy import Policies
+from tierwise.engine.request import Proxied, Request
+from tierwise.settings import Settings
 from tierwise.simulator import Raw
 from tierwise_core.apis import APIS
 from tierwise_core.common.exact_json import loads
@@ -164,3 +167,13 @@ def test_each_pass_is_priced_at_its_own_model_and_its_own_size(proxy):
 def test_without_a_split_the_request_tells_the_price_of_a_write(proxy, fields, price):
     agent = proxy.agent(api="responses", model="gpt-5.6-terra", **fields)
     assert billed(agent, proxy, responses(output=0, cache_write_tokens=3000)) == 3000 * price
+
+
+@pytest.mark.parametrize("side_model", [None, "gpt-5.5"])
+def test_a_side_call_to_a_regional_host_costs_more_too(side_model):
+    upstream = "https://eu.api.openai.com/v1"
+    policies = Policies(Settings(upstream=upstream, side_model=side_model))
+    request = Request("chat", {"model": "gpt-5.4", "messages": []}, proxied=Proxied(upstream, "gpt-5.4", "answer"))
+    body = request.parsed()
+    side = policies.side_model(request, body, policies.complete(request, body, None))
+    assert side.profile.input_price == pytest.approx(1.1 * CATALOG.profile(side.name).input_price)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from tierwise.common.catalog import Catalog
 from tierwise.common.errors import SideError
-from tierwise.common.routes import model_behind
+from tierwise.common.routes import model_behind, route_for
 from tierwise.engine import app_json
 from tierwise.engine.request import AppAskModel, Request
 from tierwise.jobs.side_calls import AskModel, SideModel
@@ -44,8 +44,7 @@ class Policies:
             memory=settings.memory,
             vocabulary=self._vocabulary,
         )
-        upstream = request.proxied.upstream if request.proxied else ""
-        return replace(policy, profile=self._profile(_model(request, body), upstream), features=features)
+        return replace(policy, profile=self._profile(_model(request, body), _upstream(request)), features=features)
 
     def priced(self, usage: Usage, policy: Policy) -> Usage:
         """Prices the passes of a request, for which the provider may have used other models too."""
@@ -54,21 +53,29 @@ class Policies:
     def side_model(self, request: Request, body: Body, policy: Policy) -> SideModel:
         """Says who takes a request's side calls. In shadow mode nothing may be spent, so a stand-in does."""
         name = self._settings.side_model or _model(request, body)
-        profile = self._profile(name)
+        is_apps_model = name == _model(request, body)
+        profile = self._profile(name, _upstream(request) if is_apps_model else self._side_upstream(name))
         tenant = request.stored_scope.tenant
         if policy.mode == "shadow":
             budget = min(policy.budget, profile.window or policy.budget)
             return SideModel(body.api, name, profile, tenant, stand_in(body.api, budget), is_stand_in=True)
-        is_apps_model = name == _model(request, body)
         manners = side_requests.manners(body, name, is_apps_model)
         return SideModel(body.api, name, profile, tenant, _with_side_errors(request.ask_model), manners)
 
-    def _profile(self, model: str, upstream: str = "") -> Profile:
+    def _side_upstream(self, model: str) -> str:
+        route = route_for(self._settings, model)
+        return (route.upstream if route else self._settings.upstream) or ""
+
+    def _profile(self, model: str, upstream: str) -> Profile:
         return self._catalog.profile(model_behind(self._settings, model), upstream, alias=model)
 
 
 def _model(request: Request, body: Body) -> str:
     return request.proxied.model if request.proxied else body.model
+
+
+def _upstream(request: Request) -> str:
+    return request.proxied.upstream if request.proxied else ""
 
 
 def _with_side_errors(ask_model: AppAskModel | None) -> AskModel:

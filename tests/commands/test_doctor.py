@@ -146,3 +146,10 @@ def test_a_route_that_an_earlier_one_hides(doctor, provider):
     wide, narrow = (f'[[routes]]\nmodel = "{model}"\nupstream = "{provider.url}"\n' for model in ("m*", "m-1*"))
     assert "'m*' comes first" in doctor(config=wide + narrow, status=0)
     assert "comes first" not in doctor(config=narrow + wide, status=0)
+
+
+@pytest.mark.parametrize("base", ["/anthropic", "/v1/account/gateway/anthropic"])
+def test_a_base_that_serves_only_messages_is_sound(doctor, provider, base):
+    provider.improvise = lambda request: Raw(405 if request.path == f"{base}/v1/messages" else 404, b"{}")
+    output = doctor(f"--upstream={provider.url}{base}", status=0)
+    assert "serves /messages" in output and "lists no models" not in output

@@ -9,6 +9,8 @@ from yarl import URL
 from tierwise.upstream import urls
 from tierwise.upstream.http import Http
 from tierwise.upstream.target import HeaderList
+from tierwise_core.apis import DEFAULT_API
+from tierwise_core.apis.api import Api
 
 _ENOUGH_BYTES = 65536
 
@@ -18,9 +20,9 @@ class Page(NamedTuple):
     body: bytes  # only its start
 
 
-def get(base: str, path: str, headers: HeaderList = (), timeout: float = 10) -> Page:
+def get(base: str, path: str, headers: HeaderList = (), timeout: float = 10, api: Api = DEFAULT_API) -> Page:
     """Fetches the start of a page. Raises UpstreamError or TimeoutError if none comes."""
-    url = urls.address(base, path, "")
+    url = urls.address(base, path, "", api)
     return asyncio.run(_get(url, headers, timeout))
 
 

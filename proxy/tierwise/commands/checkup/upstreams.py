@@ -1,5 +1,6 @@
 """Checks that each upstream answers, and answers like an API."""
 
+import contextlib
 from collections.abc import Iterator
 
 from tierwise.commands.checkup import fetching
@@ -53,8 +54,9 @@ def _check_litellm(subject: str, settings: Litellm) -> Finding:
 
 def _probe(subject: str, base: str, key: str | None = None) -> Finding:
     """Asks for the list of models, which is free. Without a key, a refusal in JSON is as good a sign of an API."""
+    headers = _headers_of_every_api(base, key)
     try:
-        status, body = fetching.get(base, "/v1/models", _headers_of_every_api(base, key))
+        status, body = fetching.get(base, "/v1/models", headers)
     except (UpstreamError, TimeoutError) as error:
         return _unreachable(subject, base, error)
     answered = f"{urls.without_query(base)} answers {status}"
@@ -67,11 +69,22 @@ def _probe(subject: str, base: str, key: str | None = None) -> Finding:
     first_byte = body.lstrip()[:1]
     if first_byte == b"<":
         return fault(subject, f"{answered} with a web page", "Give the API's base URL, as an SDK takes it.")
+    if status == 404 and (path := _served_path(base, headers)):
+        return ok(subject, f"{urls.without_query(base)} serves {path}")
     is_json = first_byte in (b"{", b"[")
     if status in (404, 405) or not is_json:
         remedy = "Check the URL's path. Some APIs have no such list, and work all the same."
         return warning(subject, f"{answered} and lists no models", remedy)
     return ok(subject, f"{answered}, like an API")
+
+
+def _served_path(base: str, headers: HeaderList) -> str | None:
+    """Finds an API at a base that has no list of models. A server that takes only a POST there says so with a 405."""
+    for api in APIS.values():
+        with contextlib.suppress(UpstreamError, TimeoutError):
+            if fetching.get(base, f"/v1{api.path}", headers, api=api).status == 405:
+                return api.path
+    return None
 
 
 def _headers_of_every_api(base: str, key: str | None) -> HeaderList:

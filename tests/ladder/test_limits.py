@@ -79,6 +79,11 @@ def test_too_many_bytes_of_text_are_mended_by_a_smaller_view(start_proxy, provid
         ("This model's maximum context length is 128k tokens.", Refusal("overflow")),
         ("too many images: maximum allowed for model m-2 is 10, got 11", Refusal("pictures", 10)),
         ("Request payload size exceeds the limit", Refusal("bytes")),
+        ("Prompt exceeds max length", Refusal("overflow")),
+        ("When the context overflows: loaded with context length of only 4096 tokens", Refusal("overflow", 4096)),
+        ("Total image size is 61MB, which exceeds the allowed limit", Refusal("bytes")),
+        ("too many total text bytes: 9100000 > 9000000", Refusal("bytes")),
+        ("An image exceeds the size allowed for many-image requests: 2000 pixels", Refusal("pictures")),
         ("max_tokens exceeds the limit of 4096", Refusal("unknown")),
     ],
 )

@@ -62,6 +62,7 @@ _CAUSES: dict[Cause, str] = {
             r"too (?:many|much) (?:images|pictures|media)",
             r"(?:at most|up to|more than|maximum of) \d+ (?:image|picture)",
             r"(?:number of|max(?:imum)?) (?:of )?(?:input )?images",
+            "for many-image requests",  # Claude takes large pictures only while there are few
         ]
     ),
     "overflow": _any_of(*(wording.overflow for wording in _WORDINGS)),
@@ -69,6 +70,8 @@ _CAUSES: dict[Cause, str] = {
         [
             r"(?:request|payload|body|entity)[ _](?:is )?too[ _]large",
             r"(?:request|payload|body) size (?:exceeds|limit)",
+            r"total (?:image|file) size.{0,40}exceeds",
+            r"too many (?:total )?(?:text )?bytes|max bytes to request body",
         ]
     ),
     "markers": _any_of(MARKER_FIELDS),

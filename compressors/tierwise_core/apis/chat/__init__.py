@@ -32,6 +32,9 @@ class Chat(ChatRequests, ChatReplies, OpenAiApi):
             "longer than the maximum model length",
             r"`inputs` tokens \+ `max_new_tokens` must be",
             "too many (?:input )?tokens",
+            "prompt exceeds max(?:imum)? length",
+            "exceed max message tokens",
+            "context (?:the )?overflows",
         ),
         before_window=(
             "configured limit of ",
@@ -45,6 +48,7 @@ class Chat(ChatRequests, ChatReplies, OpenAiApi):
             r"input length should be \[1, ?",
             r"token count of \d+ exceeds the limit of ",
             "maximum model length of ",
+            "context length of only ",
             "`max_new_tokens` must be <= ",
         ),
         before_count=("resulted in ", r"token count \(", '"n_prompt_tokens": ?', r"the input \(", "token count of "),

@@ -7,6 +7,7 @@ import pytest
 from tests.ladder.scenes import demand, each_api, error, forbid, retries, whole_and_streamed
 from tests.recall.scenes import assert_hidden
 from tests.support import BUDGET, assert_append_only, marks, prose, tool
+from tests.support.habits import sending, with_status
 from tierwise.simulator import Answer, Raw, flavours
 
 OUR_TOOL = '"context_search"'
@@ -199,3 +200,21 @@ def test_a_clients_own_bad_stream_options_teach_nothing(proxy):
     refusal = error(400, "Unknown parameter: 'stream_options.usage'.")
     proxy.agent(stream=True, stream_options={"usage": True}).say("Hello", refusal, refusal, status=400)
     assert proxy.agent(stream=True).say(prose(1)).sent.body["stream_options"] == {"include_usage": True}
+
+
+@each_api
+def test_a_rule_that_comes_after_a_restart_is_met_by_a_client_that_changes_its_tail(start_proxy, provider, api):
+    proxy = start_proxy(budget=4000, summaries=False)
+    agent = sending(proxy.agent(api=api, stream=True), with_status)
+    agent.work_until_rewritten()
+    agent.add_results("ok")
+    agent.send(Answer(calls=[tool("context_read", id="m3")]), Answer(calls=[tool("run", command="make")]))
+    proxy.restart()
+    forbid(provider, OUR_TOOL, 403)
+
+    exchanges = agent.work(4)
+    [steps] = retries(exchanges)
+    assert steps.endswith("tools")
+    assert marks(exchanges[-1].messages)
+    assert b"context_read" not in exchanges[-1].sent.raw
+    assert len({exchange.conversation for exchange in agent.exchanges}) == 1

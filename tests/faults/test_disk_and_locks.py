@@ -11,7 +11,7 @@ import pytest
 
 from tests.faults.checks import assert_archived
 from tests.recall.scenes import READ, SECRET, bury, go_on, results
-from tests.support import TIMEOUT, assert_append_only, eventually, marks
+from tests.support import TIMEOUT, assert_append_only, eventually, marks, prose
 from tierwise.archive import locks, sqlite
 from tierwise.simulator import Answer
 
@@ -128,6 +128,23 @@ def test_a_locked_store_makes_one_request_wait_and_never_the_event_loop(start_pr
         each.say("Go on.")
         assert_append_only(each.exchanges)
         assert_archived(proxy, each)
+
+
+def test_a_branch_that_was_not_stored_keeps_its_view_though_another_is_rewritten(start_proxy, waits):
+    proxy = start_proxy(budget=8000, summaries=False, models={"*": {"cache_read": 0.3}})
+    agent = proxy.agent()
+    agent.work_until_rewritten()
+    agent.work(7)
+    agent.may_fail_open = True
+    twin = agent.fork()
+    waits.go.set()
+    with write_lock(proxy):
+        assert agent.report("Left.", then=Answer("I went left.")).action == "fail-open"
+        assert twin.report("Right.", then=Answer("I went right.")).action == "fail-open"
+
+    assert agent.say(prose("paste", 100)).action == "rewritten"
+    twin.say("Go on.")
+    assert_append_only(twin.exchanges)
 
 
 def test_a_lock_that_is_soon_released_is_waited_for(agent, proxy, waits):

@@ -216,7 +216,9 @@ class Store:
         entry = self._entry(db, match.row)
         goes_on = entry.is_tip and finding.goes_on(branch, match, entry.state)
         view = tails.view_within(entry.state.view, match.overlap)
-        if view is None and whole and whole.position >= shared - 1:  # its view still serves
+        # A branch whose last requests could not be stored went out under the earlier view, and must keep it.
+        is_other_branch = match.echo is None and not goes_on
+        if (view is None or is_other_branch) and whole and whole.position >= shared - 1:  # its view still serves
             earlier = self._entry(db, whole)
             if not goes_on:
                 return _with_tail(earlier, tails.expected(history, match.row.position, shared))

@@ -81,6 +81,11 @@ def names_in_preamble(history: History) -> list[str]:
 
 def names_in(text: str) -> list[str]:
     """Lists the names in a text, each once."""
+    return list(filter(is_name, long_words_in(text)))
+
+
+def long_words_in(text: str) -> list[str]:
+    """Lists the words that may be names, each once. Telling which of them are takes as long again."""
     encoded = text.encode(errors="replace")
     spaced = encoded.translate(_SPACES).decode()
     distinct = dict.fromkeys(spaced.split())
@@ -88,10 +93,10 @@ def names_in(text: str) -> list[str]:
     if not spaced.isascii():
         words = _WORD.findall(" ".join(words))
     trimmed = dict.fromkeys(word.rstrip(".-") for word in words)
-    return list(filter(_is_name, trimmed))
+    return list(trimmed)
 
 
-def _is_name(word: str) -> bool:
+def is_name(word: str) -> bool:
     if not _SHORTEST <= len(word) <= _LONGEST:
         return False
     if word.isalpha() and word[1:].islower():  # most words are plain, and this is far quicker than the pattern

@@ -22,6 +22,7 @@ _SHORTEST_CHARS = 256  # in a field that doesn't say what it holds, less is more
 _ENCODED = re.compile(rf"[A-Za-z0-9+/=\r\n]{{{_SHORTEST_CHARS}}}")
 _STARTS = "|".join(chain(_OTHER_STARTS, *_KINDS.values()))
 _IN_TEXT = re.compile(rf"(?:{_DATA_URL}|{_STARTS})[A-Za-z0-9+/]{{{_SHORTEST_CHARS},}}=*")
+_ALL_AS_A = re.sub(rb"[A-Za-z0-9+/]", b"A", bytes(range(256)))  # a table that turns each letter of base64 into A
 
 _DATA_FIELDS = frozenset({"data", "file_data", "result", "b64_json", "base64", "bytes", "blob"})
 _TYPE_FIELDS = ("media_type", "mime_type", "mimeType")
@@ -36,6 +37,9 @@ def split_files(value: Any) -> tuple[Any, tuple[File, ...]]:
 
 def without_encoded(text: str, mark: Callable[[str], str] = "[{}]".format) -> str:
     """Replaces each file that a text spells out in base64. `mark` writes what stands in for a kind of file."""
+    letters = text.encode(errors="replace").translate(_ALL_AS_A)
+    if b"A" * _SHORTEST_CHARS not in letters:  # few texts have so long a run, and this is far quicker than the pattern
+        return text
     return _IN_TEXT.sub(lambda found: mark(_file(found[0], "").kind), text)
 
 

@@ -7,7 +7,7 @@ length get in.
 from collections import defaultdict
 from collections.abc import Container
 
-from tierwise_core.agents.names import names_in, names_in_preamble, names_of
+from tierwise_core.agents.names import is_name, long_words_in, names_in_preamble, names_of
 from tierwise_core.common.counting import CHARS_PER_TOKEN
 from tierwise_core.conversation.history import History
 
@@ -21,9 +21,11 @@ _SEEN_TOKENS_CONSIDERED = 150_000
 def glossary(history: History, visible: str, tokens: int, left_out: Container[int] = ()) -> list[str]:
     """Picks about `tokens` of names that the `visible` text lacks, from all messages but those `left_out`."""
     scores = _scores(history, left_out)
-    shown = {*names_in(visible), *names_in_preamble(history)}
-    for name in list(shown):
-        shown.update(_pieces(name))
+    shown = {*long_words_in(visible), *names_in_preamble(history)}
+    for word in list(shown):
+        pieces = _pieces(word)
+        if pieces and is_name(word):
+            shown.update(pieces)
 
     chars = int(tokens * CHARS_PER_TOKEN)
     chosen: set[str] = set()

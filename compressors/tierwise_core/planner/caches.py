@@ -7,6 +7,7 @@ its length alone, so what a request doesn't share with the one before is taken o
 import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import groupby
 from operator import attrgetter
 from typing import NamedTuple
@@ -38,14 +39,18 @@ class Prompt:
     def is_exact(self) -> bool:
         return self.field is not None
 
+    @cached_property
+    def tokens(self) -> int:
+        return self.view.prompt_tokens(self.history)
+
     def tokens_from(self, position: int | None) -> int:
         """Counts what follows a prefix. None stands for no prefix at all, and 0 for the preamble."""
         if position is None:
-            return self.view.prompt_tokens(self.history)
+            return self.tokens
         return self.view.tokens(self.history, max(position, self.history.compaction_start))
 
     def tokens_before(self, position: int | None) -> int:
-        return self.tokens_from(None) - self.tokens_from(position)
+        return self.tokens - self.tokens_from(position)
 
     @property
     def last_mark(self) -> int | None:

@@ -2,6 +2,7 @@
 
 import gc
 import os
+import sys
 
 import httpx
 import pytest
@@ -19,6 +20,9 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    # Many containers turn bytecode off, and then every process that a test starts would compile our source again.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    sys.dont_write_bytecode = False
     config.addinivalue_line("markers", "sqlite: about SQLite's files, so skipped with --store postgresql")
     if config.getoption("store") == "postgresql" and not postgresql.programs():
         raise pytest.UsageError(postgresql.MISSING)

@@ -17,8 +17,10 @@ MEDIA_TYPES = frozenset(
     {"image", "image_url", "input_image", "computer_screenshot", "image_generation_call", "input_audio"}
     | {"document", "file", "input_file"}
 )
+_TYPE = re.compile(r'"type": "(\w+)"')
 _PDF = re.compile(r"JVBER[A-Za-z0-9+/]+")
 _PAGE = re.compile(rb"/Type\s*/Page\b")
+_SORTING = json.JSONEncoder(sort_keys=True)
 MARKER_KEYS = ("cache_control", "prompt_cache_breakpoint")
 
 
@@ -82,7 +84,7 @@ class Prompt:
                 role=role,
                 kind=kind,
                 prefix=fingerprint(self._prefix(), role, text),
-                end=self.tokens + billed_tokens(part),
+                end=self.tokens + _billed_tokens(part, text),
                 closes_message=number == len(parts),
                 cache_control=part.get("cache_control"),
                 breakpoint="prompt_cache_breakpoint" in part,
@@ -125,11 +127,13 @@ def unmarked(part: Json) -> Json:
 
 def canonical(part: Json) -> str:
     """Returns a text for a part that depends neither on its markers nor on the order of its keys."""
-    return json.dumps(unmarked(part), sort_keys=True)
+    return _SORTING.encode(unmarked(part))
 
 
-def billed_tokens(part: Json) -> int:
-    """Counts a part's text, and the media in it by the picture and the page, however deep they lie."""
+def _billed_tokens(part: Json, text: str) -> int:
+    """Counts a part's canonical `text`, but the media in it by the picture and the page, however deep they lie."""
+    if MEDIA_TYPES.isdisjoint(_TYPE.findall(text)):
+        return count_tokens(text)
     media: list[Json] = []
     rest = _without_media(part, media)
     text_tokens = count_tokens(canonical(rest)) if rest is not None else 0

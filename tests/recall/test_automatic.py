@@ -11,12 +11,6 @@ QUESTION = "Where does Ingrid keep her sailboat?"
 ASIDES = ["That sounds great.", "I had a good day at work.", "We should write more often.", "It takes a long time."]
 
 
-@pytest.fixture
-def proxy(start_proxy):
-    """So small a budget costs a chat more than it saves, and is kept to only where the model has no price."""
-    return start_proxy(budget=BUDGET, models={"*": {"input_price": 0, "output_price": 0}})
-
-
 def chat(agent):
     """The fact is far into an early answer, where no digest keeps it."""
     agent.tools = ()

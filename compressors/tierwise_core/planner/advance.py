@@ -88,7 +88,7 @@ def _obeying(planning: Planning, command: Command) -> Draft:
 def _with_recall(planning: Planning, draft: Draft) -> Draft:
     """Adds what is out of view and bears on the newest message, for a model that has no tools to fetch it."""
     allowance = int(planning.reserve / draft.state.token_ratio)
-    tokens = min(allowance, draft.spare)
+    tokens = allowance if draft.stopped else min(allowance, draft.spare)  # a stop saves nothing at the model's expense
     view = additions.with_recall(planning.history, draft.state.view, planning.inputs, tokens)
     if view is draft.state.view:
         return draft

@@ -142,9 +142,12 @@ def _has_tool(planning: Planning, view: View, name: str) -> bool:
 
 
 def _marker_positions(planning: Planning, result: Fitted) -> tuple[int, ...]:
-    """The start of this rewrite comes first, since this very request must find the cache entry there."""
+    """The start of this rewrite comes first, since this very request must find the cache entry there.
+
+    The opening may do without, unless the budget sets the pace: then the next rewrite will start there as well.
+    """
     opening_end = planning.history.opening_end
-    positions = [result.start] if result.start > opening_end else []
+    positions = [result.start] if result.start > opening_end or timing.is_over_limit(planning) else []
     positions += [*reversed(boundaries(result.view, after=opening_end)), opening_end]
     return tuple(dict.fromkeys(filter(None, positions)))
 

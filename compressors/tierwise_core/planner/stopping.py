@@ -57,7 +57,7 @@ def checked(planning: Planning, draft: Draft) -> Draft:
     price = _price(planning, draft.state.view, others)
     if price <= 0:
         return draft
-    stake = price + _sequels(planning)
+    stake = price + _summary_cost(planning)
     if _can_afford(account, stake):
         return draft
     if draft.reason != "budget":
@@ -92,6 +92,9 @@ def without_unread_markers(markers: CacheMarkers, account: Account) -> CacheMark
 
 def _must_rewrite(planning: Planning) -> bool:
     if planning.overflows or timing.is_asked(planning) or summaries.waiting(planning.view):
+        return True
+    room = planning.limits.room
+    if room is not None and planning.size + planning.reserve > room:  # automatic recall must fit too
         return True
     cliff = planning.policy.profile.cliff
     size = planning.view.prompt_tokens(planning.history) * planning.state.token_ratio
@@ -142,13 +145,12 @@ def _price(planning: Planning, view: View, others: int) -> int:
     return _cost(planning, new) - _cost(planning, old) + others * max(0, elsewhere)
 
 
-def _sequels(planning: Planning) -> int:
-    """What a rewrite brings with it: a summary of what it drops, and room for automatic recall."""
-    summary = 0
-    if planning.policy.features.summaries:
-        history = planning.history
-        summary = accounting.summary_cost(history, planning.view, history.newest_start, planning.policy)
-    return summary + _micros(planning, planning.reserve * timing.write_price(planning))
+def _summary_cost(planning: Planning) -> int:
+    """A rewrite brings with it a summary of what it drops."""
+    if not planning.policy.features.summaries:
+        return 0
+    history = planning.history
+    return accounting.summary_cost(history, planning.view, history.newest_start, planning.policy)
 
 
 def _look_up(planning: Planning, view: View) -> Lookup:

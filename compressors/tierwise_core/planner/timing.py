@@ -81,7 +81,7 @@ def may_rewrite(planning: Planning) -> bool:
         return True
     if is_short(planning):
         return False
-    if _is_over_limit(planning) or _is_free(planning):
+    if is_over_limit(planning) or _is_free(planning):
         return True
     if planning.state.length == len(planning.history):  # a repeated request gets the same view
         return False
@@ -96,7 +96,7 @@ def may_rewrite(planning: Planning) -> bool:
 def verdict(planning: Planning, grader: Grader) -> Verdict | NotYet:
     """Says why to rewrite now and from where, or else how long to wait."""
     opening_end = planning.history.opening_end
-    if _is_over_limit(planning):
+    if is_over_limit(planning):
         return Verdict("budget", opening_end)
     if not _is_free(planning):
         return _by_price(planning, grader)
@@ -123,7 +123,7 @@ def settled_end(planning: Planning) -> int | None:
     end = max((step.start for step in history.steps if step.start < tail_start), default=0)
     end = max(end, history.opening_end, planning.view.whole_from)
     is_too_long = planning.view.tokens(history, end) > planning.limits.limit * _LONGEST_TAIL_SHARE
-    return None if is_too_long and _is_over_limit(planning) else end
+    return None if is_too_long and is_over_limit(planning) else end
 
 
 def _by_price(planning: Planning, grader: Grader) -> Verdict | NotYet:
@@ -148,7 +148,7 @@ def _by_price(planning: Planning, grader: Grader) -> Verdict | NotYet:
     return best or NotYet(shortfall)
 
 
-def _is_over_limit(planning: Planning) -> bool:
+def is_over_limit(planning: Planning) -> bool:
     return planning.overflows or planning.size > planning.limits.limit * _SURELY_WITHIN
 
 

@@ -145,6 +145,10 @@ class ReplyFormat(ABC):
         """Returns a response of our own with a recorded or scripted answer in place of its text."""
 
     @abstractmethod
+    def spelled(self, usage: Usage) -> Json:
+        """Returns counts of tokens as a provider would report them."""
+
+    @abstractmethod
     def events(self, own_reply: Json) -> list[bytes]:
         """Returns a response of our own as a stream."""
 

@@ -45,8 +45,3 @@ class Decision:
     def tokens_planned(self) -> int:
         """The size of the prompt under the view, as the provider would count it."""
         return round(self.planned * self.state.token_ratio)
-
-    @property
-    def tokens_removed(self) -> int:
-        """By how much the view is shorter than the client's prompt, as the provider would count it."""
-        return round((self.state.received - self.planned) * self.state.token_ratio)

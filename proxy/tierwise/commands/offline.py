@@ -12,6 +12,7 @@ from tierwise.server.embedded import OwnSettings
 from tierwise_core.apis.api import Api
 from tierwise_core.apis.requests import Items
 from tierwise_core.common.exact_json import Json
+from tierwise_core.common.usage import Usage
 
 
 class SetClock:
@@ -41,7 +42,9 @@ async def give_answer(engine: Engine, send: Send, response: Json) -> None:
     await engine.finish_jobs()
 
 
-def response_with(api: Api, answer: Items, prompt_tokens: int = 0) -> Json:
-    """Returns the response in which a provider would give an answer, and report the size of its prompt."""
-    response = api.own_reply("", "offline", "", prompt_tokens)
+def response_with(api: Api, answer: Items, usage: Usage | None = None) -> Json:
+    """Returns the response in which a provider would give an answer, and report its usage."""
+    response = api.own_reply("", "offline", "", 0)
+    if usage:
+        response["usage"] = api.spelled(usage)
     return api.with_answer(response, answer)

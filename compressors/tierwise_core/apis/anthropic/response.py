@@ -93,6 +93,14 @@ class AnthropicReplies(ReplyFormat):
             content += objects(blocks)
         return own_reply | {"content": content}
 
+    def spelled(self, usage: Usage) -> Json:
+        return {
+            "input_tokens": usage.prompt - usage.cached - usage.written,
+            "output_tokens": usage.output,
+            "cache_read_input_tokens": usage.cached,
+            "cache_creation_input_tokens": usage.written,
+        }
+
     def events(self, own_reply: Json) -> list[bytes]:
         return own_events(own_reply)
 

@@ -85,6 +85,13 @@ class ChatReplies(ReplyFormat):
         choices = [{"index": 0, "message": message, "finish_reason": "stop"} for message in answer]
         return own_reply | {"choices": choices}
 
+    def spelled(self, usage: Usage) -> Json:
+        return {
+            "prompt_tokens": usage.prompt,
+            "completion_tokens": usage.output,
+            "prompt_tokens_details": {"cached_tokens": usage.cached, "cache_write_tokens": usage.written},
+        }
+
     def events(self, own_reply: Json) -> list[bytes]:
         return own_events(own_reply)
 

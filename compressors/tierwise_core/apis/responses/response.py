@@ -109,6 +109,13 @@ class ResponsesReplies(ReplyFormat):
     def with_answer(self, own_reply: Json, answer: Items) -> Json:
         return own_reply | {"output": answer}
 
+    def spelled(self, usage: Usage) -> Json:
+        return {
+            "input_tokens": usage.prompt,
+            "output_tokens": usage.output,
+            "input_tokens_details": {"cached_tokens": usage.cached, "cache_write_tokens": usage.written},
+        }
+
     def events(self, own_reply: Json) -> list[bytes]:
         return own_events(own_reply)
 

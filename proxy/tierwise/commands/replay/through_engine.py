@@ -1,6 +1,7 @@
 """Tierwise as a policy: each recorded request goes through the engine, and what comes out is priced."""
 
 import contextlib
+import math
 from collections.abc import AsyncIterator
 from typing import Any
 
@@ -18,6 +19,8 @@ from tierwise_core.common.usage import Usage
 from tierwise_core.conversation.history import History
 from tierwise_core.conversation.reader import Reader
 
+_COUNTING_ERROR = 0.15  # what we write has another ratio of tokens than the one that the log teaches
+
 
 class ThroughEngine:
     """Plays the client and the provider to one engine. `through_engine` makes one."""
@@ -29,6 +32,7 @@ class ThroughEngine:
         self._reader = reader
         self._summary_budget = min(budget, billing.side_profile.window or budget)
         self._blocks: dict[bytes, Block] = {}  # by content
+        self._is_in_step = True  # with the live proxy, if the log is our own archive
 
     async def send(self, request: RecordedRequest) -> Sent:
         """Sends a request, and gives the engine the recorded answer, with the usage that its own prompt earned."""
@@ -45,13 +49,25 @@ class ThroughEngine:
 
         prompt = self._prompt(request, send.body)
         usage = self._billing.usage(request, prompt)
-        live_size = _live_size(request, send)
+        live_size = self._live_size(request, send, usage)
         if live_size and _is_rewritten(send):  # a history that is still whole is priced as the direct call is
             usage = _resized(usage, live_size)
         size = live_size or _size_to_report(request, send, usage)
-        response = response_with(api, request.answer, size)
+        response = response_with(api, request.answer, _resized(usage, size))
         await give_answer(self._engine, send, response)
         return self._billing.charge(request, prompt._replace(side_calls=side_calls), usage)
+
+    def _live_size(self, request: RecordedRequest, send: Send, modelled: Usage) -> int | None:
+        """Returns the provider's count of what the live proxy sent, for as long as the engine does the same.
+
+        The engine corrects its counts by the provider's, so only the real ones let it decide as the live proxy did.
+        """
+        live = request.shortened
+        if live is None:
+            return None
+        is_alike = math.isclose(live.sent, modelled.prompt, rel_tol=_COUNTING_ERROR)
+        self._is_in_step &= is_alike and live.was_rewritten == (send.action == "rewritten")
+        return live.sent if self._is_in_step else None
 
     def _read(self, api: Api, body: bytes) -> History:
         return self._reader.read(Body(api, body))
@@ -80,17 +96,6 @@ class ThroughEngine:
         if info.content not in self._blocks:
             self._blocks[info.content] = block_of(info.content, info.tokens, sent.parts(index))
         return self._blocks[info.content]
-
-
-def _live_size(request: RecordedRequest, send: Send) -> int | None:
-    """Returns the provider's count of what the live proxy sent, if the engine has removed just as many tokens.
-
-    The engine corrects its counts by the provider's, so only the real ones let it decide as the live proxy did.
-    """
-    live = request.shortened
-    if live and send.decision and send.decision.tokens_removed == live.removed:
-        return live.sent
-    return None
 
 
 def _is_rewritten(send: Send) -> bool:

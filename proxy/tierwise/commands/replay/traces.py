@@ -30,7 +30,7 @@ class Shortened(NamedTuple):
     """A prompt that Tierwise sent in place of the client's, in the provider's tokens."""
 
     sent: int  # as reported
-    removed: int  # as Tierwise reckoned
+    was_rewritten: bool  # by this very request
 
 
 @dataclass(frozen=True)

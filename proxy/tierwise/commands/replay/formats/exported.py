@@ -39,6 +39,7 @@ class _Message(Struct):
 class _Request(Struct):
     position: int
     at: datetime
+    action: str | None = None
     original: int | None = None  # tokens in the client's prompt; an estimate, unless it was sent as it came
     sent: int | None = None
     output: int | None = None
@@ -95,7 +96,7 @@ def _trace(about: _Conversation, records: Sequence[Record]) -> Trace:
             sizes[len(entries)] = request.original
             outputs[len(entries)] = request.output or 0
             if request.sent:
-                shortened[len(entries)] = Shortened(request.sent, request.original - request.sent)
+                shortened[len(entries)] = Shortened(request.sent, request.action == "rewritten")
 
     api = APIS[about.api]
     body[api.history_field] = entries

@@ -20,7 +20,7 @@ from tierwise.simulator.prompt import Usage, count_tokens
 
 BUDGET = 12_000
 MOST_COST = 1.03  # of the direct bill
-PAYBACK_REQUESTS = 10
+PAYBACK_REQUESTS = 6
 MOST_ERROR = 0.05  # in the saving
 PRICES = {"input_price": 2.0, "output_price": 10.0, "cache_read": 0.1, "cache_write": 1.25}
 LONG_WRITE = 2.0

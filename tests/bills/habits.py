@@ -61,6 +61,7 @@ class Habits:
             retries=sometimes(0, 0.1, 0.3),
             model_changes=sometimes(0, 0.05, 0.3, 1),
             pauses=sometimes(0, 0.05, 0.2, 1),
+            keys=sometimes(1, 1, 2, 4),
         )
 
 

@@ -8,6 +8,9 @@ from tests.bills.habits import Habits
 CHOSEN = {
     "two models in turn": Habits("responses", model_changes=1, requests=36),
     "a pool of keys": Habits("chat", keys=4, retries=0.1, requests=30),
+    "a pool of keys that changes models": Habits("chat with breakpoints", 26, 24, keys=4, model_changes=0.2),
+    "a pool of keys that edits": Habits("chat with breakpoints", 21, 30, keys=2, edits=0.1, model_changes=0.05),
+    "a window that slides away from a rewrite": Habits.drawn(81),
     "a slow user who sets no marker": Habits("anthropic", marker=None, pauses=1, requests=20),
 }
 DRAWN = {f"seed {seed}": Habits.drawn(seed) for seed in range(10)}

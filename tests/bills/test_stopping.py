@@ -16,6 +16,13 @@ def talk(agent, turns):
     return [agent.say(f"Question {start + n}.", Answer(prose(start + n, 700))) for n in range(turns)]
 
 
+def talk_until_stopped(agent):
+    for _ in range(24):
+        if talk(agent, 1)[0].header("stopped") == "dearer":
+            return
+    pytest.fail("the chat was never stopped")
+
+
 def last_direct_cost(proxy):
     [(cost,)] = proxy.archive.sql("SELECT direct_cost FROM requests ORDER BY number DESC LIMIT 1")
     return cost
@@ -24,29 +31,29 @@ def last_direct_cost(proxy):
 def test_rewrites_that_lose_stop_aloud_and_keep_the_view(proxy, caplog):
     caplog.set_level(logging.INFO, "tierwise")
     agent = proxy.agent(tools=())
-    talk(agent, 13)
+    talk_until_stopped(agent)
     proxy.restart()
-    before, *stopped = agent.exchanges[-1:] + talk(agent, 2)
+    before, *stopped = agent.exchanges[-1:] + talk(agent, 3)
     proxy.settle()
 
-    assert [(exchange.action, exchange.header("stopped")) for exchange in stopped] == [("appended", "dearer")] * 2
+    assert [(exchange.action, exchange.header("stopped")) for exchange in stopped] == [("appended", "dearer")] * 3
     assert stopped[-1].messages[: len(before.messages)] == before.messages
     assert stopped[-1].tokens("sent") > BUDGET
-    assert proxy.metric("tierwise_stopped_total", cause="dearer") == 2
+    assert proxy.metric("tierwise_stopped_total", cause="dearer") == 3
     assert proxy.metric(DOLLARS, kind="actual") < proxy.metric(DOLLARS, kind="direct")
     assert "rewriting stopped: it would cost more than a direct call" in caplog.text
 
 
 def test_a_stopped_conversation_is_still_shortened_for_the_window(proxy, provider):
     provider.window = 11_000
-    exchanges = talk(proxy.agent(tools=()), 18)
-    first_stop = [exchange.header("stopped") for exchange in exchanges].index("dearer")
-    assert rewrites(exchanges[first_stop:])
+    agent = proxy.agent(tools=())
+    talk_until_stopped(agent)
+    assert rewrites(talk(agent, 6))
 
 
 def test_a_stopped_conversation_takes_a_free_rewrite(proxy, clock):
     agent = proxy.agent(tools=())
-    assert talk(agent, 14)[-1].header("stopped")
+    talk_until_stopped(agent)
     clock.advance(hours=2)
     assert talk(agent, 1)[0].action == "rewritten"
 

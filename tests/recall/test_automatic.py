@@ -27,9 +27,22 @@ def test_what_bears_on_a_question_is_added_verbatim_and_stays(every):
     assert last.index(QUESTION) < last.index(FACT)
     assert "context_read" not in text_of(exchange.messages)
     assert not any("tools" in earlier.sent.body for earlier in every.exchanges)
-    assert exchange.sent.usage.prompt <= BUDGET * 1.1
     every.say("Thanks.")
     assert_append_only(every.exchanges)
+
+
+def test_it_keeps_within_the_budget(start_proxy):
+    exchange = chat(start_proxy(budget=BUDGET, summaries=False).agent()).say(QUESTION)
+    assert FACT in text_of(exchange.messages[-1])
+    assert exchange.sent.usage.prompt <= BUDGET * 1.1
+
+
+def test_a_chat_that_was_stopped_gets_it_past_the_budget(agent):
+    """At so small a budget, summaries cost more than rewrites save."""
+    exchange = chat(agent).say(QUESTION)
+    assert exchange.header("stopped") == "dearer"
+    assert exchange.sent.usage.prompt > BUDGET
+    assert FACT in text_of(exchange.messages[-1])
 
 
 @pytest.mark.parametrize("message", ["Which town is Ingrid from?", "Remind me about the sailboat."])

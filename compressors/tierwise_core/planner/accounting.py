@@ -180,14 +180,18 @@ def _lead(decision: Decision, sent: Observed) -> int:
     answers = _new_answers(history, previous)
     if not answers:
         return lead
-    faded = int(lead * _FADING) if lead > _LEAST_LEAD else 0
     if len(answers) == 1 and previous.length:
-        return faded
+        return int(lead * _FADING) if lead > _LEAST_LEAD else 0
     if sent.lookup.prompt.view.whole_from or not sent.usage.cached:  # the usage can't tell
         return lead
     unseen = history.tokens(max(previous.length, history.opening_end), answers[-1])
     has_read_them = sent.uncached / sent.ratio < history.tokens(answers[-1]) + unseen / 2
-    return max(unseen, faded) if has_read_them else faded
+    return unseen if has_read_them else lead  # an edit or another model explains a miss
+
+
+def has_missed_requests(history: History, previous: State) -> bool:
+    """Whether the conversation has gone on elsewhere since its last request."""
+    return previous.length > 0 and len(_new_answers(history, previous)) > 1
 
 
 def _new_answers(history: History, previous: State) -> list[int]:

@@ -9,6 +9,7 @@ from tierwise_core.conversation.state import State
 from tierwise_core.conversation.view import Summary, Tool, View
 from tierwise_core.memory import notes as memory_notes
 from tierwise_core.memory import tools as memory_tools
+from tierwise_core.planner.estimates import LEAST_CACHED
 from tierwise_core.planner.inputs import Inputs
 from tierwise_core.recall import automatic, tools
 from tierwise_core.recall.tools import Definition
@@ -53,6 +54,8 @@ def resumed(history: History, state: State, policy: Policy, inputs: Inputs) -> S
 
 def on_arrival(history: History, previous: State, view: View, policy: Policy, inputs: Inputs) -> View:
     """Adds tools and notes. Only where the provider has no prefix to lose may anything but the new messages change."""
+    if _has_idle_tools(history, previous, view, policy):
+        view = structs.replace(view, tools=())
     tools_at_once = not view.tools and _takes_tools_at_once(history, policy)
     if not inputs.has_notes and not tools_at_once:
         return view
@@ -133,6 +136,14 @@ def _takes_tools_at_once(history: History, policy: Policy) -> bool:
     opening = history.info[: history.opening_end]
     system = sum(message.tokens for message in opening if message.role == "system")
     return ours <= EARLY_TOOLS_SHARE * (history.preamble.tokens + system)
+
+
+def _has_idle_tools(history: History, previous: State, view: View, policy: Policy) -> bool:
+    """Whether our tools have nothing left to fetch and no cache pays for them, as when a client's window slides."""
+    if not view.tools or view.buckets or not 0 < previous.length <= history.opening_end < len(history):
+        return False
+    shared = view.prompt_tokens(history) - history.tokens(previous.length)
+    return shared < LEAST_CACHED and not _takes_tools_at_once(history, policy)
 
 
 def _with_fresh_notes(history: History, inputs: Inputs, view: View) -> View:

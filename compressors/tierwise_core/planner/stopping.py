@@ -15,6 +15,7 @@ from tierwise_core.common.policy import Policy
 from tierwise_core.conversation.account import Account
 from tierwise_core.conversation.history import History
 from tierwise_core.conversation.markers import CacheMarkers, marking
+from tierwise_core.conversation.state import State
 from tierwise_core.conversation.view import View
 from tierwise_core.planner import accounting, caches, drafts, rotation, timing
 from tierwise_core.planner.caches import Lookup
@@ -22,6 +23,7 @@ from tierwise_core.planner.decision import Stop
 from tierwise_core.planner.drafts import Draft
 from tierwise_core.planner.planning import Planning
 from tierwise_core.rewrite import summaries
+from tierwise_core.steering import summarising
 
 MOST_LOSS = 0.015  # of the direct bill; the promise is 3%, and our figures are estimates
 _LEAD_MARGIN = 3  # what a view saves on each request must be this many times what it loses of the shared cache
@@ -50,6 +52,8 @@ def checked(planning: Planning, draft: Draft) -> Draft:
     """Lets a rewrite pass if the conversation can afford it, and otherwise appends. The first is a bet by nature."""
     if not draft.reason or _must_rewrite(planning):
         return draft
+    if draft.reason != "budget" and _may_share_a_cache(planning):
+        return drafts.waiting(planning, shortfall=0)
     account = planning.state.account
     others = _other_caches(planning)
     if account.unread >= _MOST_MISSES or not (others or planning.view.whole_from):
@@ -57,7 +61,8 @@ def checked(planning: Planning, draft: Draft) -> Draft:
     price = _price(planning, draft.state.view, others)
     if price <= 0:
         return draft
-    stake = price + _summary_cost(planning)
+    recall = _micros(planning, _recalled(planning) * timing.write_price(planning) * (1 + others))
+    stake = price + recall + _summary_cost(planning, draft.state)
     if _can_afford(account, stake):
         return draft
     if draft.reason != "budget":
@@ -110,6 +115,15 @@ def _would_leave_a_shared_cache(planning: Planning) -> bool:
     return lost > 0 and saved < lost * _LEAD_MARGIN
 
 
+def _may_share_a_cache(planning: Planning) -> bool:
+    """Whether requests that we never saw may keep the client's own bytes cached. Once we rewrite, no usage can tell."""
+    if planning.view.whole_from:
+        return False
+    if planning.inputs.diverged:  # the answers after an edit only look new
+        return planning.state.account.lead > 0
+    return accounting.has_missed_requests(planning.history, planning.previous)
+
+
 def _can_afford(account: Account, stake: int) -> bool:
     return account.view_cost + stake <= account.direct_cost * (1 + MOST_LOSS)
 
@@ -145,12 +159,22 @@ def _price(planning: Planning, view: View, others: int) -> int:
     return _cost(planning, new) - _cost(planning, old) + others * max(0, elsewhere)
 
 
-def _summary_cost(planning: Planning) -> int:
-    """A rewrite brings with it a summary of what it drops."""
-    if not planning.policy.features.summaries:
+def _summary_cost(planning: Planning, state: State) -> int:
+    """Some rewrites bring with them a summary of what they drop."""
+    policy = planning.policy
+    view = state.view
+    is_wanted = summarising.is_wanted(view, view.summary, summarising.budget_of(policy, state))
+    if not policy.features.summaries or not is_wanted:
         return 0
-    history = planning.history
-    return accounting.summary_cost(history, planning.view, history.newest_start, planning.policy)
+    return accounting.summary_cost(planning.history, view, view.whole_from, policy)
+
+
+def _recalled(planning: Planning) -> int:
+    """Counts what automatic recall has added since the last rewrite. The next drops it, and as much comes again."""
+    if not planning.reserve:
+        return 0
+    start = max(planning.view.whole_from, planning.history.opening_end)
+    return max(0, planning.view.tokens(planning.history, start) - planning.history.tokens(start))
 
 
 def _look_up(planning: Planning, view: View) -> Lookup:
@@ -180,7 +204,7 @@ def _requests_served(planning: Planning, size: int) -> float:
     history = planning.history
     answers = [step.start for step in history.steps if step.role == "assistant"]
     growth = history.tokens() / max(1, len(answers))
-    until_full = 1 + max(0, planning.limits.limit - planning.reserve - size) / growth
+    until_full = 1 + max(0, planning.limits.limit - _recalled(planning) - size) / growth
     return min(until_full, sum(start >= planning.view.whole_from for start in answers))
 
 

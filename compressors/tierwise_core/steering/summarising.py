@@ -69,6 +69,11 @@ def is_due(history: History, view: View, last: Summary | None, budget: int) -> b
     """
     if not view.whole_from or history.tokens(view.whole_from) < GROWN_SHARE * budget:
         return False
+    return is_wanted(view, last, budget)
+
+
+def is_wanted(view: View, last: Summary | None, budget: int) -> bool:
+    """Whether a view will need a new summary, should the conversation go on."""
     covered = last.end if last else 0
     digests = [bucket for bucket in view.buckets if bucket.kind == "digest" and bucket.end > covered]
     if any(bucket.tier == SUMMARY for bucket in digests):

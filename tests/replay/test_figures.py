@@ -1,5 +1,6 @@
 import json
 import re
+from functools import cache
 
 import pytest
 
@@ -16,7 +17,7 @@ def tokenizing_provider(monkeypatch):
 
     Replay learns one ratio from a log. A count by length has another ratio for each kind of text.
     """
-    monkeypatch.setattr(prompt, "count_tokens", token_counter())
+    monkeypatch.setattr(prompt, "count_tokens", cache(token_counter()))
 
 
 @pytest.mark.parametrize(

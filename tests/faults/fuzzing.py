@@ -132,6 +132,9 @@ def check_body(api, raw):
         assert all(bytes(entry) in raw for entry in body.fields[dialect.history_field]), "a message was respelled"
     assert all(one.end <= next_.start for one, next_ in pairwise(history.steps)), "steps overlap"
     assert 0 <= history.opening_end <= len(history) and 0 <= history.newest_start <= len(history)
+    for start in (0, len(history) // 2, len(history)):
+        answers = sum(step.role == "assistant" and step.start >= start for step in history.steps)
+        assert history.has_answers(answers, start) and not history.has_answers(answers + 1, start)
     _ = body.forces, body.wants_json, body.max_output, history.takes_tools, history.command
     return True
 

@@ -173,6 +173,12 @@ class History:
         """The steps that the model reads, which leaves out those that are compacted or hidden."""
         return list(self._steps_from(self.compaction_start))
 
+    def has_answers(self, count: int, start: int = 0) -> bool:
+        """Says whether `count` answers or more begin from `start` on, without grouping every message into steps."""
+        earlier = transcript.last_break(self.info, self.compaction_start, min(start, len(self) - 1))
+        answers = (step for step in self._steps_from(earlier) if step.role == "assistant" and step.start >= start)
+        return len(list(islice(answers, count))) == count
+
     def _steps_from(self, start: int) -> Iterator[Step]:
         for step in transcript.steps(self.info, start, len(self)):
             if step.start not in self.hidden:

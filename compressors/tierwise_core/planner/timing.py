@@ -65,7 +65,7 @@ def is_asked(planning: Planning) -> bool:
 
 def has_come_back(history: History, previous: State) -> bool:
     """Whether a conversation has shown that its prefix is sent again, so that writing it to the cache will pay."""
-    return previous.length > 0 and _answers_from(history, 0) >= _ANSWERS_BEFORE_CACHING
+    return previous.length > 0 and history.has_answers(_ANSWERS_BEFORE_CACHING)
 
 
 def is_short(planning: Planning) -> bool:
@@ -90,7 +90,7 @@ def may_rewrite(planning: Planning) -> bool:
     if planning.size < planning.state.wait_for:
         return False
     whole_from = planning.view.whole_from
-    return not whole_from or _answers_from(planning.history, whole_from) >= _FEWEST_ANSWERS
+    return not whole_from or planning.history.has_answers(_FEWEST_ANSWERS, whole_from)
 
 
 def verdict(planning: Planning, grader: Grader) -> Verdict | NotYet:

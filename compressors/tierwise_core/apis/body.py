@@ -8,7 +8,8 @@ from typing import Any, Literal
 from msgspec import Raw
 
 from tierwise_core.apis.api import Api
-from tierwise_core.apis.requests import BadRequest, kind_of
+from tierwise_core.apis.blocks import kind_of
+from tierwise_core.apis.requests import BadRequest
 from tierwise_core.common import exact_json
 from tierwise_core.common.exact_json import BadJson, Bytes, Json
 

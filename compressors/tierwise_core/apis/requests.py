@@ -1,6 +1,5 @@
 """What an API must tell us about its requests, with defaults for what most APIs do alike."""
 
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence, Set
 from typing import Any, ClassVar, NamedTuple
@@ -8,7 +7,9 @@ from typing import Any, ClassVar, NamedTuple
 import msgspec
 from msgspec import Raw
 
+from tierwise_core.apis.blocks import LONG_BLOB, TEXT_TYPES, THINKING_TYPES, kind_of
 from tierwise_core.apis.caching import MARKER_FIELDS, lifetime_of
+from tierwise_core.apis.canonical import same_content
 from tierwise_core.common.exact_json import Bytes, Json, dumps, loads
 from tierwise_core.common.media import split_files
 from tierwise_core.common.profiles import MarkerField, Profile
@@ -20,12 +21,6 @@ Edits = Sequence[tuple[Part, str]]  # new text for some parts; media becomes tha
 
 SEALED_CHARS_PER_TOKEN = 8  # of encrypted thinking
 NO_TEXT = "…"  # stands in an answer that held only thinking, since providers refuse an empty one
-
-# Gateways let these blocks through in APIs other than their own, so every API reads them.
-TEXT_TYPES = ("text", "input_text", "output_text")
-THINKING_TYPES = ("thinking", "redacted_thinking")
-
-_LONG_BLOB = re.compile(r"[A-Za-z0-9+/=_-]{256,}")
 
 
 class BadRequest(ValueError):
@@ -328,14 +323,6 @@ class RequestFormat(ABC):
         return self.request(system, messages, max_output)
 
 
-def kind_of(value: Any) -> str:
-    """Returns the `type` of a block, an item or an event, which is empty if the value has none."""
-    if not isinstance(value, dict):
-        return ""
-    kind = value.get("type")
-    return kind if isinstance(kind, str) else ""
-
-
 def embedded(pieces: Sequence[Bytes]) -> list[Raw]:
     """Wraps pieces of finished JSON, so that `dumps` writes them as they are."""
     return [Raw(piece) for piece in pieces]
@@ -345,7 +332,7 @@ def opaque(value: Any, at: Path, never_dropped: bool = False) -> Opaque:
     """Makes a part of something that we don't edit. Its text is its JSON, without files or encrypted data."""
     rest, files = split_files(value)
     whole = dumps(rest).decode()
-    text = _LONG_BLOB.sub("", whole)
+    text = LONG_BLOB.sub("", whole)
     sealed_tokens = (len(whole) - len(text)) // SEALED_CHARS_PER_TOKEN
     return Opaque(at, text, kind_of(value) or "unknown", never_dropped, sealed_tokens, files)
 
@@ -370,58 +357,3 @@ def _thinking_part(block: Json, at: Path) -> Thinking:
         return Thinking(at, text)
     seal = block.get("signature") or block.get("data") or ""
     return Thinking(at, "", len(str(seal)) // SEALED_CHARS_PER_TOKEN)
-
-
-# The pieces of canonical forms. They enter stored hashes, so their results must never change.
-
-
-def same_arguments(arguments: Any) -> Any:
-    """Returns a call's arguments as a value, since clients parse them and write them again in their own layout."""
-    try:
-        text = arguments if isinstance(arguments, str) else dumps(arguments)
-        return _whole_floats(loads(text, exact=False))
-    except ValueError:
-        return arguments
-
-
-def same_content(content: Any) -> list[Any]:
-    """Returns content as a list of blocks, without thinking, empty text or the fields that SDKs add to text."""
-    if content is None:
-        return []
-    if not isinstance(content, list):
-        content = [content]
-    kept: list[Any] = []
-    for block in content:
-        kind = kind_of(block)
-        if isinstance(block, str):
-            if block:
-                kept.append(block)
-        elif kind in TEXT_TYPES:
-            if block.get("text"):
-                kept.append(block["text"])
-        elif kind not in THINKING_TYPES:
-            kept.append(without_nulls(block))
-    return kept
-
-
-def same_unknown(value: Any) -> str:
-    """Returns a value of an unknown shape as JSON, with each long run of encoded data cut short."""
-    return _LONG_BLOB.sub(lambda blob: blob[0][: len(blob[0]) // 6], dumps(value).decode())
-
-
-def without_nulls(value: Any) -> Any:
-    """Returns an object without its null fields, and any other value as it is."""
-    if not isinstance(value, dict):
-        return value
-    return {name: inner for name, inner in value.items() if inner is not None}
-
-
-def _whole_floats(value: Any) -> Any:
-    """Turns each 1.0 into 1, as JavaScript does when it writes JSON."""
-    if isinstance(value, dict):
-        return {name: _whole_floats(inner) for name, inner in value.items()}
-    if isinstance(value, list):
-        return [_whole_floats(inner) for inner in value]
-    if isinstance(value, float) and value.is_integer():
-        return int(value)
-    return value

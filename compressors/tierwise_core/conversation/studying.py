@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from tierwise_core.apis.api import Api
-from tierwise_core.apis.requests import kind_of, same_content
+from tierwise_core.apis.blocks import kind_of
+from tierwise_core.apis.canonical import same_content
 from tierwise_core.common import format1, transcript
 from tierwise_core.common.counting import file_tokens, tokens_of
 from tierwise_core.common.exact_json import Bytes, Json, dumps, loads

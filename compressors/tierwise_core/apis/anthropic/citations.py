@@ -5,9 +5,10 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from tierwise_core.apis.blocks import kind_of
 from tierwise_core.apis.citations import CitationFormat, Renumber
 from tierwise_core.apis.replies import number_at, without
-from tierwise_core.apis.requests import Items, kind_of
+from tierwise_core.apis.requests import Items
 from tierwise_core.common.exact_json import Json, dumps
 from tierwise_core.common.transcript import Source
 

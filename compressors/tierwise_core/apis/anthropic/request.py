@@ -5,21 +5,10 @@ from typing import Any, ClassVar
 
 from msgspec import Raw
 
+from tierwise_core.apis.blocks import THINKING_TYPES, kind_of
 from tierwise_core.apis.caching import CACHE_CONTROL
-from tierwise_core.apis.requests import (
-    NO_TEXT,
-    THINKING_TYPES,
-    BadRequest,
-    Items,
-    Outcomes,
-    RequestFormat,
-    Ties,
-    embedded,
-    kind_of,
-    opaque,
-    same_arguments,
-    same_content,
-)
+from tierwise_core.apis.canonical import same_arguments, same_content
+from tierwise_core.apis.requests import NO_TEXT, BadRequest, Items, Outcomes, RequestFormat, Ties, embedded, opaque
 from tierwise_core.common.exact_json import Bytes, Json, dumps, loads
 from tierwise_core.common.profiles import MarkerField, Profile
 from tierwise_core.common.transcript import SEARCH_RESULT, Call, Media, Part, Path, Result, Role, Text

@@ -1,9 +1,10 @@
 """Streamed responses of the Messages API."""
 
 from tierwise_core.apis.anthropic.citations import renumbered
+from tierwise_core.apis.blocks import kind_of
+from tierwise_core.apis.canonical import without_nulls
 from tierwise_core.apis.item_streams import ItemStream, Slot
 from tierwise_core.apis.replies import Screen, StreamOptions, as_changed, number_at, object_at, objects
-from tierwise_core.apis.requests import kind_of, without_nulls
 from tierwise_core.common import sse
 from tierwise_core.common.exact_json import BadJson, Json, dumps, loads
 

@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from tierwise_core.apis.blocks import kind_of
 from tierwise_core.apis.chat.joining import TEXT_FIELDS, as_blocks
 from tierwise_core.apis.replies import number_at, object_at, objects, without
-from tierwise_core.apis.requests import kind_of
 from tierwise_core.common.exact_json import Json, object_in
 
 # The lists whose blocks come in fragments, and for each kind of such a block, the field that has its text.

@@ -6,6 +6,8 @@ import re
 from collections.abc import Iterable, Iterator, Sequence, Set
 from typing import Any, ClassVar
 
+from tierwise_core.apis.blocks import kind_of
+from tierwise_core.apis.canonical import same_arguments, same_content, same_unknown, without_nulls
 from tierwise_core.apis.requests import (
     NO_TEXT,
     SEALED_CHARS_PER_TOKEN,
@@ -14,12 +16,7 @@ from tierwise_core.apis.requests import (
     Outcomes,
     RequestFormat,
     embedded,
-    kind_of,
     opaque,
-    same_arguments,
-    same_content,
-    same_unknown,
-    without_nulls,
 )
 from tierwise_core.common.exact_json import Bytes, Json, dumps
 from tierwise_core.common.profiles import Profile

@@ -10,7 +10,9 @@ from typing import Any, ClassVar
 
 from msgspec import Raw
 
+from tierwise_core.apis.blocks import kind_of
 from tierwise_core.apis.caching import CACHE_CONTROL
+from tierwise_core.apis.canonical import same_arguments, same_content, without_nulls
 from tierwise_core.apis.requests import (
     NO_TEXT,
     SEALED_CHARS_PER_TOKEN,
@@ -19,11 +21,7 @@ from tierwise_core.apis.requests import (
     RequestFormat,
     Ties,
     embedded,
-    kind_of,
     opaque,
-    same_arguments,
-    same_content,
-    without_nulls,
 )
 from tierwise_core.common.exact_json import Bytes, Json, dumps, loads
 from tierwise_core.common.profiles import MarkerField, Profile

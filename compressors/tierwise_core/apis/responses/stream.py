@@ -1,8 +1,8 @@
 """Streamed responses of the Responses API."""
 
+from tierwise_core.apis.blocks import kind_of
 from tierwise_core.apis.item_streams import ItemStream, Slot
 from tierwise_core.apis.replies import Screen, StreamOptions, as_changed, number_at, object_at, objects
-from tierwise_core.apis.requests import kind_of
 from tierwise_core.apis.responses.request import BUILT_IN_CALLS, CALL_FIELDS
 from tierwise_core.common import sse
 from tierwise_core.common.exact_json import Json, dumps

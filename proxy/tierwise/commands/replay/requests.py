@@ -10,8 +10,9 @@ from typing import NamedTuple
 from msgspec import structs
 
 from tierwise.commands.replay.traces import Shortened, Trace
+from tierwise_core.apis.blocks import kind_of
 from tierwise_core.apis.body import Body
-from tierwise_core.apis.requests import Items, kind_of
+from tierwise_core.apis.requests import Items
 from tierwise_core.common.counting import FRAMING_TOKENS
 from tierwise_core.common.exact_json import Bytes, Json
 from tierwise_core.common.format1 import digest

@@ -7,8 +7,8 @@ from tierwise.commands.replay.records import Record
 from tierwise.commands.replay.traces import Recording, Trace, checked
 from tierwise_core.apis import APIS
 from tierwise_core.apis.api import Api
+from tierwise_core.apis.blocks import kind_of
 from tierwise_core.apis.replies import objects
-from tierwise_core.apis.requests import kind_of
 from tierwise_core.common.exact_json import Json
 
 _ANTHROPIC_BLOCKS = {"tool_use", "tool_result", "thinking", "redacted_thinking", "image", "document"}

@@ -10,7 +10,7 @@ from typing import Literal
 from msgspec import Struct
 
 from tierwise.commands.replay.records import Record, seconds
-from tierwise_core.apis.requests import kind_of
+from tierwise_core.apis.blocks import kind_of
 from tierwise_core.common.exact_json import Json
 
 _CLIENTS_OWN = "<synthetic>"  # the model of an answer that no model gave

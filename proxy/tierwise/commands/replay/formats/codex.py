@@ -11,7 +11,7 @@ from msgspec import Struct
 from tierwise.commands.replay.records import Record, seconds
 from tierwise.commands.replay.traces import Recording, Trace
 from tierwise_core.apis import APIS
-from tierwise_core.apis.requests import kind_of
+from tierwise_core.apis.blocks import kind_of
 from tierwise_core.common.exact_json import Json
 from tierwise_core.common.transcript import CLIENT_NOTE, strings
 

@@ -45,6 +45,13 @@ def test_examples_that_many_requests_share_are_cached_and_their_questions_are_no
     assert exchanges[-1].sent.usage.written == 0
 
 
+def test_a_small_view_is_left_alone_in_mid_task(start_proxy):
+    agent = start_proxy(budget=96_000, models={"*": {"cache_read": 0.5}}).agent()  # so that a rewrite would pay
+    agent.work(16)
+    agent.say("/compact")
+    assert not rewrites(agent.work(30)[1:])
+
+
 @pytest.mark.parametrize("turns", ["ab", "aaab", "abc"])
 def test_models_that_take_turns_keep_their_caches(start_proxy, turns):
     agent = start_proxy(budget=12_000, summaries=False).agent()

@@ -68,6 +68,18 @@ def test_a_later_rewrite_reads_the_kept_part_from_the_cache(agent):
     assert all(exchange.sent.usage.cached for exchange in later)
 
 
+def test_rewrites_for_the_budget_read_the_opening_from_the_cache(agent):
+    def place(body):  # it leaves us one slot
+        body["tools"][-1]["cache_control"] = body["system"][-1]["cache_control"] = marker("5m")
+        mark_end(body["messages"][-1], "5m")
+
+    mark_as_it_goes(agent, place)
+    opening = agent.say(prose("task", 600)).sent.usage.prompt
+    later = rewrites(agent.work(24))[1:]
+    assert later
+    assert all(exchange.sent.usage.cached >= opening for exchange in later)
+
+
 def test_a_client_that_takes_all_four_markers_gives_up_only_one_that_adds_nothing(agent):
     def place(body):
         body["tools"][-1]["cache_control"] = body["system"][-1]["cache_control"] = marker("1h")

@@ -119,7 +119,8 @@ def _may_share_a_cache(planning: Planning) -> bool:
     """Whether requests that we never saw may keep the client's own bytes cached. Once we rewrite, no usage can tell."""
     if planning.view.whole_from:
         return False
-    if planning.inputs.diverged:  # the answers after an edit only look new
+    # The answers after an edit only look new, and those from before a long pause have expired with the rest.
+    if planning.inputs.diverged or planning.cold == "expired":
         return planning.state.account.lead > 0
     return accounting.has_missed_requests(planning.history, planning.previous)
 

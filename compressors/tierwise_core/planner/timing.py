@@ -72,7 +72,7 @@ def is_short(planning: Planning) -> bool:
     """Whether the history is so short that we leave it alone."""
     if planning.view.whole_from or planning.overflows:
         return False
-    return planning.size * planning.state.token_ratio < planning.policy.budget * UNTOUCHED_SHARE
+    return _is_small(planning)
 
 
 def may_rewrite(planning: Planning) -> bool:
@@ -87,7 +87,7 @@ def may_rewrite(planning: Planning) -> bool:
         return False
     if _is_at_new_task(planning):
         return True
-    if planning.size < planning.state.wait_for:
+    if planning.size < planning.state.wait_for or _is_small(planning):
         return False
     whole_from = planning.view.whole_from
     return not whole_from or planning.history.has_answers(_FEWEST_ANSWERS, whole_from)
@@ -146,6 +146,10 @@ def _by_price(planning: Planning, grader: Grader) -> Verdict | NotYet:
         if spared_per_token:
             shortfall = min(shortfall, -gain / spared_per_token)
     return best or NotYet(shortfall)
+
+
+def _is_small(planning: Planning) -> bool:
+    return planning.size * planning.state.token_ratio < planning.policy.budget * UNTOUCHED_SHARE
 
 
 def is_over_limit(planning: Planning) -> bool:

@@ -15,17 +15,20 @@ from tierwise_core.common.exact_json import BadJson, Bytes, Json
 
 
 class Body:
-    """A request as its client sent it. Making one raises BadJson or BadRequest if it can't be read."""
+    """A request as its client sent it. Making one raises BadJson or BadRequest if it can't be read.
 
-    def __init__(self, api: Api, raw: bytes) -> None:
+    Some hosts take the model, or the wish for a stream, in the path. Then `model` and `streams` say what it holds.
+    """
+
+    def __init__(self, api: Api, raw: bytes, *, model: str = "", streams: bool | None = None) -> None:
         self.api = api
         self.raw = raw.removeprefix(codecs.BOM_UTF8)
         self.fields = _fields_of(self.raw)
         entries = api.entries(self.fields.get(api.history_field))
         self.head, self.messages = api.split(entries)
         self._check_nesting()
-        self.model = self._model()
-        self.streams = self.value("stream") is True
+        self.model = exact_json.printable(model) or self._model()
+        self.streams = self.value("stream") is True if streams is None else streams
         tools = self.fields.get("tools")
         self.tools: list[Bytes] = tools if isinstance(tools, list) else []
 

@@ -16,6 +16,14 @@ class Event(NamedTuple):
     raw: bytes  # with its closing blank line
 
     @property
+    def name(self) -> str:
+        """The text of the event's `event` line, if it has one."""
+        for line in self.raw.splitlines():
+            if line.startswith(b"event:"):
+                return line.removeprefix(b"event:").strip().decode(errors="replace")
+        return ""
+
+    @property
     def data(self) -> bytes:
         """The text of the event's `data` lines."""
         lines = []
@@ -61,8 +69,11 @@ class EventReader:
 
 def event(data: Any, named: bool = True) -> bytes:
     """Writes an event. A named one takes its name from the `type` of its data."""
-    data_line = b"data: %b\n\n" % dumps(data)
-    if not named:
-        return data_line
-    quoted_name = dumps(str(data["type"]))  # escaped, so that it stays on one line
-    return b"event: %b\n%b" % (quoted_name[1:-1], data_line)
+    if named:
+        return named_event(str(data["type"]), data)
+    return b"data: %b\n\n" % dumps(data)
+
+
+def named_event(name: str, data: Any) -> bytes:
+    quoted_name = dumps(name)  # escaped, so that it stays on one line
+    return b"event: %b\ndata: %b\n\n" % (quoted_name[1:-1], dumps(data))

@@ -243,6 +243,8 @@ def _last_answer(steps: Iterable[Step]) -> Step | None:
 def preamble_json(body: Body) -> bytes:
     """Packs all that stands before the history into one JSON object, as it is hashed and archived."""
     fields: dict[str, object] = {}
+    if body.model and "model" not in body.fields:  # the path names it
+        fields["model"] = body.model
     for name in body.api.prefix_fields:
         if name in body.fields:
             fields[name] = body.fields[name]

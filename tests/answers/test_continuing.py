@@ -38,7 +38,8 @@ def test_the_id_of_a_round_that_was_streamed_leads_to_the_last_for_its_tenant_al
     given, last = answered(agent, Answer("Let me look.", calls=[SEARCH]), Answer("So."))
     assert going_on(agent, given)["previous_response_id"] == last != given
     agent.key = "sk-another"
-    assert going_on(agent, given)["previous_response_id"] == given
+    refused = agent.send(status=400)
+    assert refused.sent.body["previous_response_id"] == given
 
 
 def test_our_result_joins_the_apps_in_a_request_that_goes_on_from_an_id(rewritten):

@@ -288,7 +288,7 @@ def meet_every_outcome(proxy, clock):
     local.work_until_rewritten(tokens=300)
     provider.window = None
 
-    stateful = proxy.agent(api="responses", previous_response_id="resp_1")
+    stateful = proxy.agent(api="responses", conversation="conv_1")
     stateful.say("Go on.", Raw(200, b'{"output": []}'))
 
     unlucky = proxy.agent()

@@ -25,6 +25,8 @@ class Request:
     """The caller left before the response ended."""
     response: bytes = b""
     """The body sent back, so far."""
+    expanded: Json | None = None
+    """In Responses, the body with the stored items that it names or goes on from."""
 
     @property
     def body(self) -> Json:

@@ -30,6 +30,8 @@ class Answer:
     """A stream pauses after this many events, until `Simulator.resume`."""
     cut_after: int | None = None
     """A stream's connection breaks after this many events."""
+    withholds_thinking: bool = False
+    """In Responses, the reasoning item is only an id, as older servers send it."""
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ from tierwise.simulator.flavours import OPENAI, Flavour
 from tierwise.simulator.prompt import Prompt, count_tokens
 from tierwise.simulator.record import Request
 from tierwise.simulator.script import Answer, HangUp, Raw, Reply
+from tierwise.simulator.stored import NotStored, Stored
 
 MAX_BODY_BYTES = 256 * 2**20
 _MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
@@ -48,6 +49,7 @@ class Simulator:
         self.reuses_connections = True
         """When false, connections promise keep-alive but break on their second request, as stale ones do."""
         self.cache = PromptCache(clock)
+        self.stored = Stored()
         self.requests: list[Request] = []
         self.side_calls: list[Request] = []
         self._client_header = client_header
@@ -126,10 +128,15 @@ class Simulator:
         """Chooses the response to a request, and notes on the request why it was refused, if it was."""
         api = api_for(request.path)
         if api is None or request.method != "POST":
-            return self._other_route(request)
+            return self.stored.route(request) or self._other_route(request)
         try:
-            prompt = api.read(request.body)
+            if api.name == "responses":
+                request.expanded = self.stored.expanded(request)
+            prompt = api.read(request.expanded or request.body)
             request.refusal = self._first_complaint(api, prompt)
+        except NotStored as error:
+            request.refusal = str(error)
+            return error.reply
         except _MALFORMED as error:
             kind = type(error).__name__
             request.refusal = f"The body is not a valid request: {kind}: {error}"
@@ -146,7 +153,10 @@ class Simulator:
             prompt = _end_of(api, prompt, self.window)
         reply = self._next_reply(request)
         if isinstance(reply, Answer):
-            return api, self._turn(request, prompt, reply)
+            turn = self._turn(request, prompt, reply)
+            if request.expanded:
+                self.stored.keep(request, turn)
+            return api, turn
         return reply
 
     def _other_route(self, request: Request) -> Raw | HangUp:

@@ -1,9 +1,10 @@
-"""OpenAI Responses, without server-side state."""
+"""OpenAI Responses. What the provider keeps between requests is in `stored.py`."""
 
 from collections.abc import Iterator
 
 from tierwise.simulator.apis.base import Streamed, Turn, named_event, openai_error, pieces
-from tierwise.simulator.prompt import Json, Prompt, Usage, parts_of, without
+from tierwise.simulator.prompt import Json, Prompt, Usage, count_tokens, parts_of, without
+from tierwise.simulator.script import Answer
 from tierwise.simulator.signatures import encrypted_reasoning
 
 
@@ -20,21 +21,12 @@ class Responses:
         return prompt
 
     def whole(self, turn: Turn) -> Json:
-        return {
-            "id": f"resp_{turn.number}",
-            "object": "response",
-            "created_at": 0,
-            "status": "completed",
-            "model": turn.body.get("model"),
-            "output": list(_output(turn)),
-            "parallel_tool_calls": True,
-            "tool_choice": turn.body.get("tool_choice", "auto"),
-            "tools": turn.body.get("tools") or [],
-            "usage": _usage(turn.usage),
-        }
+        if turn.body.get("background"):
+            return finished(turn) | {"status": "queued", "output": [], "usage": None}
+        return finished(turn)
 
     def stream(self, turn: Turn) -> Iterator[bytes]:
-        response = self.whole(turn)
+        response = finished(turn)
         for number, event in enumerate(_events(response)):
             yield named_event(event | {"sequence_number": number})
 
@@ -45,9 +37,28 @@ class Responses:
         return openai_error("Your input exceeds the context window of this model.", "input", "context_length_exceeded")
 
 
+def finished(turn: Turn) -> Json:
+    """Returns a response as it is once the model has ended."""
+    repeated: Json = {name: turn.body[name] for name in ("store", "background") if name in turn.body}
+    return {
+        "id": f"resp_{turn.number}",
+        "object": "response",
+        "created_at": 0,
+        "status": "completed",
+        "model": turn.body.get("model"),
+        "output": list(_output(turn)),
+        "parallel_tool_calls": True,
+        "previous_response_id": turn.body.get("previous_response_id"),
+        "tool_choice": turn.body.get("tool_choice", "auto"),
+        "tools": turn.body.get("tools") or [],
+        "usage": _usage(turn.usage, count_tokens(turn.answer.thinking)),
+        **repeated,
+    }
+
+
 def items_of(body: Json) -> list[Json]:
     """Returns a request's input as items. A string stands for one message of the user's."""
-    given = body["input"]
+    given = body.get("input", []) if body.get("previous_response_id") else body["input"]
     if isinstance(given, str):
         return [{"role": "user", "content": given}]
     return list(given)
@@ -74,12 +85,12 @@ def _is_tool_output(item: Json) -> bool:
     return isinstance(item.get("output"), str | list)
 
 
-def _usage(usage: Usage) -> Json:
+def _usage(usage: Usage, reasoning_tokens: int) -> Json:
     return {
         "input_tokens": usage.prompt,
         "input_tokens_details": {"cached_tokens": usage.cached, "cache_write_tokens": usage.written},
         "output_tokens": usage.output,
-        "output_tokens_details": {"reasoning_tokens": 0},
+        "output_tokens_details": {"reasoning_tokens": reasoning_tokens},
         "total_tokens": usage.prompt + usage.output,
     }
 
@@ -90,12 +101,7 @@ def _output(turn: Turn) -> Iterator[Json]:
     if answer.thinking:
         # An item's id ends with that of the reasoning it came with, which lets the rules find siblings.
         stem = f"rs_{turn.number}"
-        yield {
-            "type": "reasoning",
-            "id": stem,
-            "summary": [{"type": "summary_text", "text": answer.thinking}],
-            "encrypted_content": encrypted_reasoning(stem),
-        }
+        yield _reasoning(stem, answer)
     if answer.text:
         yield {
             "type": "message",
@@ -114,6 +120,14 @@ def _output(turn: Turn) -> Iterator[Json]:
             "arguments": call.arguments_json,
             "status": "completed",
         }
+
+
+def _reasoning(item_id: str, answer: Answer) -> Json:
+    item: Json = {"type": "reasoning", "id": item_id, "summary": []}
+    if not answer.withholds_thinking:
+        item["summary"] = [{"type": "summary_text", "text": answer.thinking}]
+        item["encrypted_content"] = encrypted_reasoning(item_id)
+    return item
 
 
 def _events(response: Json) -> Iterator[Json]:

@@ -1,6 +1,7 @@
 """Rules of OpenAI Responses."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from itertools import pairwise
 
@@ -11,7 +12,7 @@ from tierwise.simulator.signatures import encrypted_reasoning
 
 def calls_pair_with_outputs(prompt: Prompt) -> Iterator[str]:
     body = prompt.body
-    if body.get("previous_response_id") or body.get("conversation"):
+    if body.get("conversation"):
         return  # the calls may be on the server
     waiting: set[str] = set()
     for item in items_of(body):
@@ -33,6 +34,13 @@ def call_ids_have_their_prefix(prompt: Prompt) -> Iterator[str]:
         item_id = call.get("id")
         if item_id and not item_id.startswith("fc"):
             yield f"Invalid 'id': '{item_id}'. Expected an ID that begins with 'fc'."
+
+
+def ids_are_unique(prompt: Prompt) -> Iterator[str]:
+    counts = Counter(item.get("id") for item in items_of(prompt.body))
+    for item_id, count in counts.items():
+        if item_id and count > 1:
+            yield f"Duplicate item found with id {item_id}."
 
 
 def reasoning_stays_with_its_siblings(prompt: Prompt) -> Iterator[str]:
@@ -83,6 +91,7 @@ COMMON = (
     compaction_trigger_is_last,
     calls_pair_with_outputs,
     call_ids_have_their_prefix,
+    ids_are_unique,
     reasoning_stays_with_its_siblings,
     reasoning_is_unaltered,
 )

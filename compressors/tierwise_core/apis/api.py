@@ -1,7 +1,7 @@
 """The interface that every API implements.
 
-This file says how an API is reached, `requests.py` how its requests are read and edited, and `replies.py` the same
-for its responses.
+This file says how an API is reached, `requests.py` and `fields.py` how its requests are read and edited, and
+`replies.py` the same for its responses.
 """
 
 from abc import abstractmethod

@@ -3,12 +3,12 @@
 import codecs
 import copy
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any
 
 from msgspec import Raw
 
 from tierwise_core.apis.api import Api
-from tierwise_core.apis.blocks import kind_of
+from tierwise_core.apis.fields import Forcing
 from tierwise_core.apis.requests import BadRequest
 from tierwise_core.common import exact_json
 from tierwise_core.common.exact_json import BadJson, Bytes, Json
@@ -29,42 +29,26 @@ class Body:
         self._check_nesting()
         self.model = exact_json.printable(model) or self._model()
         self.streams = self.value("stream") is True if streams is None else streams
-        tools = self.fields.get("tools")
-        self.tools: list[Bytes] = tools if isinstance(tools, list) else []
 
     @property
     def max_output(self) -> int | None:
         """The most tokens that the client allows for the answer, if it sets a limit."""
-        for name in self.api.output_limit_fields:
-            tokens = self.value(name)
-            if isinstance(tokens, int) and tokens > 0:
-                return tokens
-        return None
+        return self.api.max_output(self.value)
 
     @property
-    def forces(self) -> Literal["some", "one"] | None:
+    def forces(self) -> Forcing | None:
         """Whether the model must call some tool, or one that the app names."""
-        choice = self.value("tool_choice")
-        kind = kind_of(choice) or choice
-        if kind in (None, "auto", "none"):
-            return None
-        if kind in self.api.any_tool_choices:
-            return "some"
-        return "one"
+        return self.api.forces(self.value)
 
     @property
     def wants_json(self) -> bool:
         """Whether the client asks for an answer that is one JSON value."""
-        for name, key in self.api.answer_format_fields:
-            answer_format = self.option(name, key) if key else self.value(name)
-            if kind_of(answer_format).startswith("json"):
-                return True
-        return False
+        return self.api.wants_json(self.value)
 
     @property
     def gets_one_answer(self) -> bool:
         """Whether the response holds exactly one answer: not several choices, and not a job to ask about later."""
-        return self.value("n") in (None, 1) and not self.value("background")
+        return self.api.gets_one_answer(self.value)
 
     @property
     def may_be_stored(self) -> bool:

@@ -110,6 +110,7 @@ class Stream(ABC):
 class ReplyFormat(ABC):
     """Reads, joins and writes the responses of one API."""
 
+    usage_field: ClassVar[str] = "usage"  # of a response
     continuing_field: ClassVar[str | None] = None  # of a request, if it can go on from a stored response by its id
 
     @abstractmethod

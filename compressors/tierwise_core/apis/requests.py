@@ -1,15 +1,15 @@
 """What an API must tell us about its requests, with defaults for what most APIs do alike."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence, Set
 from typing import Any, ClassVar, NamedTuple
 
 import msgspec
-from msgspec import Raw
 
 from tierwise_core.apis.blocks import LONG_BLOB, TEXT_TYPES, THINKING_TYPES, kind_of
 from tierwise_core.apis.caching import MARKER_FIELDS, lifetime_of
 from tierwise_core.apis.canonical import same_content
+from tierwise_core.apis.fields import FieldFormat
 from tierwise_core.common.exact_json import Bytes, Json, dumps, loads
 from tierwise_core.common.media import split_files
 from tierwise_core.common.profiles import MarkerField, Profile
@@ -44,7 +44,7 @@ class _Heading(msgspec.Struct):
 _heading_decoder = msgspec.json.Decoder(_Heading)
 
 
-class RequestFormat(ABC):
+class RequestFormat(FieldFormat):
     """Reads, edits and writes the requests of one API.
 
     An entry is an element of the request's history field. A message is one entry, or several that belong together;
@@ -52,18 +52,12 @@ class RequestFormat(ABC):
     """
 
     history_field: ClassVar[str] = "messages"
-    prefix_fields: ClassVar[tuple[str, ...]]  # a change in any of these voids the provider's cache
-    output_limit_fields: ClassVar[tuple[str, ...]]  # the first that is set counts
-    answer_format_fields: ClassVar[tuple[tuple[str, str | None], ...]]  # each with the key inside it, if there is one
     text_type: ClassVar[str] = "text"
     media_types: ClassVar[frozenset[str]]
     bridges: ClassVar[dict[tuple[Role, Role], tuple[Role, ...]]]  # roles that must stand between two others
-    no_calls: ClassVar[Json] = {"tool_choice": "none"}  # the fields that forbid the model to call a tool
-    any_tool_choices: ClassVar[tuple[str, ...]]  # the kinds of `tool_choice` that demand a call, to any tool
     results_take_media: ClassVar[bool] = True
     results_share_a_message: ClassVar[bool] = False
     caches_unasked: ClassVar[bool] = True  # if not, this API's clients mark their last message
-    hides_deferred_tools: ClassVar[bool] = False  # if so, even their names are no part of the cached prefix
 
     # Cutting a body into messages
 
@@ -303,16 +297,9 @@ class RequestFormat(ABC):
     def results(self, answer: Items, outcomes: Outcomes) -> Items:
         """Returns the messages that answer some of an answer's calls."""
 
-    @abstractmethod
-    def tool(self, name: str, description: str, parameters: Json) -> Json:
-        """Returns the definition of a tool, given a JSON Schema of its arguments."""
-
-    def add_tools(self, fields: Json, head: list[Bytes], tools: Sequence[bytes]) -> None:
-        """Declares more tools after the app's own, by changing a request's fields or its leading entries."""
-        own = fields.get("tools")
-        if not isinstance(own, list):
-            own = []
-        fields["tools"] = own + embedded(tools)
+    def join_results(self, answer: Items, ours: Items, apps: Items) -> None:
+        """Adds our results to the app's, in place, where all of an answer's results share a message."""
+        self.blocks(apps[0])[:0] = self.blocks(ours[0])
 
     @abstractmethod
     def request(self, system: str, messages: Sequence[Bytes], max_output: int) -> Json:
@@ -321,11 +308,6 @@ class RequestFormat(ABC):
     def portable_request(self, system: str, messages: Sequence[Bytes], max_output: int) -> Json:
         """Returns such a request without the fields that some servers refuse, for a caller that won't try again."""
         return self.request(system, messages, max_output)
-
-
-def embedded(pieces: Sequence[Bytes]) -> list[Raw]:
-    """Wraps pieces of finished JSON, so that `dumps` writes them as they are."""
-    return [Raw(piece) for piece in pieces]
 
 
 def opaque(value: Any, at: Path, never_dropped: bool = False) -> Opaque:

@@ -5,11 +5,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from tierwise_core.apis.api import Api
-from tierwise_core.apis.blocks import kind_of
 from tierwise_core.apis.canonical import same_content
 from tierwise_core.common import format1, transcript
 from tierwise_core.common.counting import file_tokens, tokens_of
-from tierwise_core.common.exact_json import Bytes, Json, dumps, loads
+from tierwise_core.common.exact_json import Bytes, dumps, loads
 from tierwise_core.common.media import split_files
 from tierwise_core.common.transcript import Call, Count, MessageInfo, Opaque, Text, Thinking
 from tierwise_core.conversation.history import Preamble
@@ -105,7 +104,7 @@ def study_preamble(api: Api, raw: bytes, count: Count) -> Preamble:
     """Works out a preamble from the JSON that `preamble_json` packs."""
     fields = loads(raw)
     head = fields["head"]
-    tools = _tools_in(fields)
+    tools = api.tools_in(fields)
     markers = api.unmark(tools)
     markers += api.unmark(fields.get("system"))
     markers += api.unmark(head)
@@ -119,26 +118,20 @@ def study_preamble(api: Api, raw: bytes, count: Count) -> Preamble:
         # Claude Code declares a deferred tool only when the model has found it, and the cache outlives that.
         prefix = format1.preamble_identity(fields | {"tools": _loaded(tools)})
 
-    prose = [system, fields.get("instructions")]
+    prose = [fields.get(name) for name in api.system_fields]
     for item in head:
         prose.append(item.get("content"))
         if api.declares_tools(item):
-            tools = tools + _tools_in(item)
+            tools = tools + api.tools_in(item)
     prose, files = split_files(prose)
     tokens = count("\n".join(transcript.strings(prose))) + sum(map(file_tokens, files))
     if tools:
         tokens += count(dumps(_loaded(tools)).decode())
-    names = frozenset(map(_tool_name, tools))
-    return Preamble(identity, tokens, tuple(markers), names, prefix)
+    return Preamble(identity, tokens, tuple(markers), api.tool_names(tools), prefix)
 
 
 def _is_attribution(block: object) -> bool:
     return _ATTRIBUTION in str(block)[:_ATTRIBUTION_CHARS]
-
-
-def _tools_in(holder: Json) -> list[Any]:
-    tools = holder.get("tools")
-    return tools if isinstance(tools, list) else []
 
 
 def _loaded(tools: list[Any]) -> list[Any]:
@@ -148,12 +141,3 @@ def _loaded(tools: list[Any]) -> list[Any]:
 def _is_deferred(tool: object) -> bool:
     """Says whether a tool's definition stays out of the prompt until the model searches for it."""
     return isinstance(tool, dict) and bool(tool.get("defer_loading"))
-
-
-def _tool_name(tool: object) -> str:
-    if not isinstance(tool, dict):
-        return ""
-    definition = tool.get("function") or tool.get("custom") or tool
-    if not isinstance(definition, dict):
-        return ""
-    return str(definition.get("name") or kind_of(tool))

@@ -80,7 +80,7 @@ def spliced(history: History, view: View, index: int, rounds: Rounds) -> View:
     if results and api.results_share_a_message:
         if end == len(history) or history.info[end].role != "tool":
             return view
-        results = (_joined_results(history, end, results[0]),)
+        results = (_joined_results(history, end, answer, results[0]),)
         end += 1
     messages = (*rounds.earlier, answer, *results)
     roles = tuple(api.role(api.items(raw)) for raw in messages)
@@ -148,11 +148,9 @@ def _changed_by_client(given: Sequence[Call], echoed: Sequence[Call]) -> Edits:
     return edits
 
 
-def _joined_results(history: History, index: int, ours: bytes) -> bytes:
-    """Puts our results before the app's, in the app's message at `index`."""
+def _joined_results(history: History, index: int, answer: bytes, ours: bytes) -> bytes:
+    """Adds our results to the app's, in the app's message at `index`."""
     api = history.api
-    our_message = api.items(ours)[0]
     items = history.items(index)
-    blocks = api.blocks(items[0])
-    blocks[:0] = our_message["content"]
+    api.join_results(api.items(answer), api.items(ours), items)
     return api.pack(items)

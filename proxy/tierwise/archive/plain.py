@@ -41,7 +41,7 @@ def preamble(api: Api, raw: bytes) -> str:
     lines = []
     for item in fields.pop("head"):
         lines.append(message(api, api.pack([item])))
-    for name in ("system", "instructions"):
+    for name in api.system_fields:
         lines += _system_text(api, fields.pop(name, None))
     for name, value in fields.items():
         values = value if isinstance(value, list) else [value]

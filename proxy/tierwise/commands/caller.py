@@ -56,7 +56,7 @@ class Conversation:
         """Returns the request for the model's next answer."""
         fields: Json = {"model": self.model}
         if self.tools:
-            fields["tools"] = [self._definition(name) for name in self.tools]
+            fields |= self.api.tool_fields([dumps(self._definition(name)) for name in self.tools])
         messages = [self.api.pack([item]) for item in self.history]
         fields |= self.api.portable_request(self.system, messages, _MOST_OUTPUT)
         return dumps(fields)

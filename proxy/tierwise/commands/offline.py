@@ -46,5 +46,5 @@ def response_with(api: Api, answer: Items, usage: Usage | None = None) -> Json:
     """Returns the response in which a provider would give an answer, and report its usage."""
     response = api.own_reply("", "offline", "", 0)
     if usage:
-        response["usage"] = api.spelled(usage)
+        response[api.usage_field] = api.spelled(usage)
     return api.with_answer(response, answer)

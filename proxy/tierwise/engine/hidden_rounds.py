@@ -41,10 +41,10 @@ def request_body(turn: Turn, hidden: HiddenRounds, changes: Json) -> bytes:
     """Writes the next round's request. After too many rounds, the model can't call our tools."""
     history = turn.history
     our_tools = True
-    if hidden.is_over_limit and history.body.forces:
-        our_tools = False
-    elif hidden.is_over_limit:
-        changes = changes | history.api.no_calls
+    if hidden.is_over_limit:
+        no_calls = {} if history.body.forces else history.api.no_calls(history.body.value)
+        changes = changes | no_calls
+        our_tools = bool(no_calls)
     return outgoing.planned(history, turn.decision, changes, hidden.messages, our_tools)
 
 

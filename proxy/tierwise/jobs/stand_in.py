@@ -17,7 +17,7 @@ def stand_in(api: Api, budget: int) -> AskModel:
     async def ask_model(request: bytes) -> bytes:
         filler = " ".join(["summary"] * summary_tokens(budget))
         reply = api.own_reply(filler, "stand-in", "", 0)
-        del reply["usage"]
+        del reply[api.usage_field]
         return dumps(reply)
 
     return ask_model

@@ -4,11 +4,9 @@ import re
 from collections.abc import Awaitable, Callable, Sequence
 from typing import NamedTuple
 
-from msgspec import Raw
-
 from tierwise.jobs.side_calls import SideModel, SideReply
 from tierwise_core.apis.requests import Items
-from tierwise_core.common.exact_json import Json, dumps, printable
+from tierwise_core.common.exact_json import dumps, printable
 from tierwise_core.common.transcript import Call, Outcome
 from tierwise_core.conversation.history import History
 from tierwise_core.recall import tools
@@ -46,13 +44,13 @@ async def ask(history: History, model: SideModel, side_call: Ask, run: Run, ques
     query = dumps({"query": question}).decode()
     first = await run(Call((), query, "", tools.SEARCH.name))
     opening = model.say(f"Question: {question}\n\nA first search of the {len(history)} messages gave:\n{first.text}")
-    fields: Json = {"tools": [Raw(tool.wire) for tool in tools.rendered(TOOLS, api, history.count)]}
+    fields = api.tool_fields([tool.wire for tool in tools.rendered(TOOLS, api, history.count)])
 
     done: list[_Round] = []
     while True:
         is_last = len(done) == _MOST_ROUNDS
         if is_last:
-            fields |= api.no_calls
+            fields |= api.no_calls(fields.get)
         messages = [opening, *_rounds_that_fit(history, model, done)]
         reply = await side_call(_SYSTEM, messages, _ANSWER_TOKENS, **fields)
         calls = api.calls(reply.answer) if reply.answer else []

@@ -8,7 +8,8 @@ from msgspec import Raw
 from tierwise_core.apis.blocks import THINKING_TYPES, kind_of
 from tierwise_core.apis.caching import CACHE_CONTROL
 from tierwise_core.apis.canonical import same_arguments, same_content
-from tierwise_core.apis.requests import NO_TEXT, BadRequest, Items, Outcomes, RequestFormat, Ties, embedded, opaque
+from tierwise_core.apis.fields import Field, embedded
+from tierwise_core.apis.requests import NO_TEXT, BadRequest, Items, Outcomes, RequestFormat, Ties, opaque
 from tierwise_core.common.exact_json import Bytes, Json, dumps, loads
 from tierwise_core.common.profiles import MarkerField, Profile
 from tierwise_core.common.transcript import SEARCH_RESULT, Call, Media, Part, Path, Result, Role, Text
@@ -24,7 +25,6 @@ class AnthropicRequests(RequestFormat):
     output_limit_fields = ("max_tokens",)
     answer_format_fields = (("output_config", "format"), ("output_format", None))
     media_types = frozenset({"image", "document"})
-    no_calls: ClassVar = {"tool_choice": {"type": "none"}}
     any_tool_choices = ("any",)
     results_share_a_message = True
     caches_unasked = False
@@ -36,6 +36,9 @@ class AnthropicRequests(RequestFormat):
         ("assistant", "system"): ("user",),
         ("assistant", "assistant"): ("user",),
     }
+
+    def no_calls(self, field: Field) -> Json:
+        return {"tool_choice": {"type": "none"}}
 
     def leads(self, kind: Any, role: Any) -> bool:
         """No entry is part of the system prompt, which has a field of its own."""

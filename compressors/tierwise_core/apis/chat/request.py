@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 
 from tierwise_core.apis.blocks import kind_of
 from tierwise_core.apis.canonical import same_arguments, same_content, same_unknown, without_nulls
+from tierwise_core.apis.fields import embedded
 from tierwise_core.apis.requests import (
     NO_TEXT,
     SEALED_CHARS_PER_TOKEN,
@@ -15,7 +16,6 @@ from tierwise_core.apis.requests import (
     Items,
     Outcomes,
     RequestFormat,
-    embedded,
     opaque,
 )
 from tierwise_core.common.exact_json import Bytes, Json, dumps

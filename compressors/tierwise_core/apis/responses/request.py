@@ -13,6 +13,7 @@ from msgspec import Raw
 from tierwise_core.apis.blocks import kind_of
 from tierwise_core.apis.caching import CACHE_CONTROL
 from tierwise_core.apis.canonical import same_arguments, same_content, without_nulls
+from tierwise_core.apis.fields import embedded
 from tierwise_core.apis.requests import (
     NO_TEXT,
     SEALED_CHARS_PER_TOKEN,
@@ -20,7 +21,6 @@ from tierwise_core.apis.requests import (
     Outcomes,
     RequestFormat,
     Ties,
-    embedded,
     opaque,
 )
 from tierwise_core.common.exact_json import Bytes, Json, dumps, loads
@@ -48,6 +48,7 @@ _NEVER_DROPPED = (
 class ResponsesRequests(RequestFormat):
     history_field = "input"
     prefix_fields = ("model", "tools", "instructions", "text", "reasoning", "parallel_tool_calls", "prompt_cache_key")
+    system_fields = ("instructions",)
     output_limit_fields = ("max_output_tokens",)
     answer_format_fields = (("text", "format"),)
     text_type = "input_text"

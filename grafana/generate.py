@@ -168,11 +168,13 @@ def overhead() -> list:
 
 def errors() -> list:
     fail_opens = {"{{stage}}": hourly("rate(tierwise_fail_open_total[$__rate_interval])", "stage")}
+    unsaved = {"{{reason}}": hourly("rate(tierwise_unsaved_total[$__rate_interval])", "reason") + " > 0"}
     return [
         events("Upstream errors", "By HTTP status.", "upstream_errors", "status"),
         events("Retries", "Requests sent again after a refusal, by the step tried.", "retries", "cause"),
         events("Fall-backs", "Requests that went without something that the provider refuses.", "fallbacks", "step"),
         chart("Fail-opens per hour", "Failures of ours, for all models. The log has the cause.", COUNT, fail_opens),
+        chart("Unsaved requests per hour", "Passed on as they came, for all models. The log says why.", COUNT, unsaved),
     ]
 
 

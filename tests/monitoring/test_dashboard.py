@@ -9,6 +9,7 @@ import time
 from collections import Counter
 from types import SimpleNamespace
 
+import httpx
 import pytest
 
 from tests.monitoring.programs import ROOT, program, run
@@ -32,7 +33,7 @@ def filled(target, model=".*", window="10m"):
 
 
 def mishaps(stage, name):
-    """A cache miss, an upstream error, a fail-open, a retry and a fall-back, none of which the demo has."""
+    """A cache miss, an upstream error, a fail-open, a retry, a fall-back and a batch. The demo has none."""
     conversation = Conversation(APIS["chat"], MODEL, name, {})
 
     def say(text):
@@ -54,6 +55,7 @@ def mishaps(stage, name):
     stage.provider.window = None
     stage.provider.script(Raw(400, b'{"error": {"message": "Declined."}}'))
     say("And the rest?")
+    httpx.post(f"{stage.origin}/v1/batches", json={}, trust_env=False)
 
 
 @pytest.fixture(scope="module")

@@ -14,6 +14,7 @@ from tierwise_core.common.exact_json import Bytes, Json, dumps, loads
 from tierwise_core.common.media import split_files
 from tierwise_core.common.profiles import MarkerField, Profile
 from tierwise_core.common.transcript import Call, Media, Opaque, Outcome, Part, Path, Role, Text, Thinking, value_at
+from tierwise_core.common.unsaved import Unsaved
 
 Items = list[Json]  # one message on the wire: a single object, or in Responses all the items of one answer
 Outcomes = Sequence[tuple[str, Outcome]]  # each with its call's id
@@ -94,8 +95,8 @@ class RequestFormat(FieldFormat):
         """Tells whether an entry of the system prompt holds tools, beside those in the request's own field."""
         return False
 
-    def server_history(self, fields: Json) -> str | None:
-        """Returns the field, if any, by which a request leaves its history on the provider's side."""
+    def why_unsaved(self, fields: Json) -> Unsaved | None:
+        """Returns the reason, if any, why a request must pass untouched, such as a history at the provider."""
         return None
 
     def items(self, raw: Bytes) -> Items:

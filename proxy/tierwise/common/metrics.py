@@ -6,6 +6,7 @@ from typing import get_args
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, disable_created_metrics, generate_latest
 from prometheus_client.multiprocess import MultiProcessCollector
 
+from tierwise_core.common.unsaved import Unsaved
 from tierwise_core.planner.decision import Reason
 
 MAX_MODELS = 50
@@ -29,6 +30,10 @@ class Metrics:
         self.dollars = self._counter(
             "cost_dollars", "What was spent (actual), and would be directly or outside shadow mode", "model", "kind"
         )
+
+        self.unsaved = self._counter("unsaved", "Requests to a model that we could save nothing on", "reason")
+        for reason in get_args(Unsaved):
+            self.unsaved.labels(reason)
 
         # Rewrites, and trouble upstream
         self.tier_tokens = self._counter("tier_tokens", "History tokens sent, by fidelity tier", "model", "tier")

@@ -4,7 +4,6 @@ The server, replay, eval and apps that use the library all run the same loop: `p
 `refused`, until there is a `Reply`. Whatever of ours goes wrong on the way, the request still goes out.
 """
 
-import logging
 import secrets
 import time
 from collections.abc import Callable
@@ -34,8 +33,6 @@ from tierwise_core.common.usage import Usage
 from tierwise_core.planner import outgoing
 from tierwise_core.planner.accounting import Bill
 
-log = logging.getLogger("tierwise")
-
 
 class Engine:
     """Shortens histories and archives them. Use it with `async with`, since it owns the archive and background jobs."""
@@ -52,7 +49,6 @@ class Engine:
         self._storing = Storing(self.parts)
         self._turns = Turns(self.parts, self._storing)
         self._ladder = Ladder(self.parts, self._turns, self._send)
-        self._explained: set[str] = set()  # notices that the log gives only once
 
     async def __aenter__(self) -> Self:
         self.parts.start()
@@ -68,6 +64,8 @@ class Engine:
         Raises ValueError, with the cause, for a body that is not a request of its API.
         """
         progress = await self._plan(request, policy, stores=True)
+        if progress.unsaved:
+            self.parts.unsaved.announce(progress.unsaved)
         if progress.turn and progress.turn.decision.reply:
             return await self._reply_to_command(progress, progress.turn)
         return self._send(progress)
@@ -151,42 +149,30 @@ class Engine:
         try:
             progress = replace(progress, policy=await self._ladder.taught(request, body, progress.policy))
             with self.parts.indexes.idle_gate:
-                return replace(progress, turn=await self._turn(progress, stores))
+                return await self._with_turn(progress, stores)
         except (BadJson, BadRequest):
             raise
         except Exception as error:
             report_failure(self.parts.metrics, "read", error)
             return replace(progress, failed=True)
 
-    async def _turn(self, progress: Progress, stores: bool) -> Turn | None:
-        """Returns None for a request that goes out as it came, with nothing stored."""
+    async def _with_turn(self, progress: Progress, stores: bool) -> Progress:
+        """A request that gets no turn goes out as it came, with nothing stored."""
         request = progress.request
         body = progress.body
-        field = body.api.server_history(body.fields)
-        if field:
-            self._explain_once(field)
-        if field or not body.messages:
-            return None
+        unsaved = body.api.why_unsaved(body.fields)
+        if unsaved or not body.messages:
+            return replace(progress, unsaved=unsaved)
         history = await self.parts.reading.history(body)
         if any(message.refers for message in history.info):
-            self._explain_once("item_reference")
-            return None
+            return replace(progress, unsaved="item_reference")
 
         side_model = self._policies.side_model(request, body, progress.policy)
         arrival = Arrival(Branch(request.stored_scope, history), progress.policy, side_model)
         is_for_provider = request.purpose == "compact" and history.command
         if stores and not is_for_provider:
-            return await self._turns.begin(arrival)
-        return await self._turns.preview(arrival)
-
-    def _explain_once(self, field: str) -> None:
-        if field not in self._explained:
-            self._explained.add(field)
-            log.warning(
-                "Requests with '%s' keep their history on the provider's side, so they pass untouched and nothing is"
-                " saved. To save, have the client send the whole history (in Responses, with store: false).",
-                field,
-            )
+            return replace(progress, turn=await self._turns.begin(arrival))
+        return replace(progress, turn=await self._turns.preview(arrival))
 
     async def _reply_to_command(self, progress: Progress, turn: Turn) -> Reply:
         """Clients judge by the usage how full their context is, so the reply gives the new size."""

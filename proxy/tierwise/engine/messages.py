@@ -12,6 +12,7 @@ from tierwise_core.apis.refusals import Cause
 from tierwise_core.common.exact_json import Json
 from tierwise_core.common.lessons import Lesson, Remedy
 from tierwise_core.common.policy import Policy
+from tierwise_core.common.unsaved import Unsaved
 from tierwise_core.common.usage import Usage
 from tierwise_core.conversation.view import Tool
 from tierwise_core.planner.accounting import Bill
@@ -36,6 +37,7 @@ class Progress:
     policy: Policy
     turn: Turn | None = None  # None if the request is passed on unplanned
     failed: bool = False  # it is unplanned because of a fault of ours
+    unsaved: Unsaved | None = None  # why it is unplanned, if there is a history that we can't work on
     retried: tuple[Remedy, ...] = ()  # the steps of the fall-back ladder that it has taken
     refused: tuple[int, ...] = ()  # hashes of the bodies that the provider has refused
     trial: Trial | None = None

@@ -8,6 +8,7 @@ from tierwise.archive.jobs import Jobs
 from tierwise.archive.mirror import Mirror
 from tierwise.archive.store import Store
 from tierwise.common.metrics import Metrics
+from tierwise.common.unsaved import Announcer
 from tierwise.engine.reading import Reading
 from tierwise.jobs.background import Background
 from tierwise.jobs.side_calls import SideCalls
@@ -25,6 +26,7 @@ class Parts:
         self.database = database
         self.clock = clock
         self.metrics = Metrics()
+        self.unsaved = Announcer(self.metrics)
         self.reading = Reading(database, settings.commands)
         self.reader = self.reading.reader
         self.store = Store(database)

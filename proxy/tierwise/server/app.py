@@ -18,7 +18,7 @@ from tierwise.common.errors import Rejected
 from tierwise.server.admin import site
 from tierwise.server.client import Client, ClientLeft
 from tierwise.server.exchange import exchange
-from tierwise.server.passing import pass_through
+from tierwise.server.passing import pass_through, refuse_websocket
 from tierwise.server.shared import Shared
 from tierwise.settings import Settings
 from tierwise.upstream import urls
@@ -56,8 +56,8 @@ async def _proxy(shared: Shared, client: Client) -> None:
     api = endpoint.api if endpoint else urls.likely_api(client.path, client.headers)
     try:
         if client.headers.get("upgrade", "").lower() == "websocket":
-            raise Rejected(426, "Tierwise doesn't carry WebSockets; use HTTP.")  # on 426, Codex falls back at once
-        if endpoint:
+            await refuse_websocket(shared, client, api)
+        elif endpoint:
             await exchange(shared, client, endpoint)
         else:
             await pass_through(shared, client, api)

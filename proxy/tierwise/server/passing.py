@@ -2,9 +2,10 @@
 
 import asyncio
 
+from tierwise.common import unsaved
 from tierwise.server.client import Client
 from tierwise.server.shared import Shared
-from tierwise.upstream import named_models
+from tierwise.upstream import named_models, relayed_routes
 from tierwise.upstream.direct import Direct
 from tierwise.upstream.http import Upload
 from tierwise_core.apis.api import Api
@@ -14,15 +15,26 @@ async def pass_through(shared: Shared, client: Client, api: Api) -> None:
     model, upload = await _model_and_upload(client, has_routes=bool(shared.settings.routes))
     base = shared.router.base_to_pass_to(api, model, client.path, client.identifying)
     url = Direct(shared.router.http, base, api).address(client.path, client.query)
+    reason = relayed_routes.why_unsaved(client.method, client.path)
+    if reason:
+        shared.engine.parts.unsaved.announce(reason)
     answer = await shared.router.http.relay(client.method, url, client.header_list, upload)
     try:
         with client.watched():
-            await client.start(answer.status, answer.headers)
+            await client.start(answer.status, [*answer.headers, *unsaved.headers(reason)])
             while chunk := await answer.chunk():
                 await client.write(chunk)
             await client.write(b"", last=True)
     finally:
         answer.close()
+
+
+async def refuse_websocket(shared: Shared, client: Client, api: Api) -> None:
+    """Answers with 426, on which Codex falls back to HTTP at once."""
+    reason = relayed_routes.why_refused(client.path)
+    shared.engine.parts.unsaved.announce(reason)
+    error = api.error(426, "Tierwise doesn't carry WebSockets; use HTTP.")
+    await client.respond_json(426, error, unsaved.headers(reason))
 
 
 async def _model_and_upload(client: Client, has_routes: bool) -> tuple[str, Upload]:

@@ -3,6 +3,7 @@
 import logging
 import time
 
+from tierwise.common import unsaved
 from tierwise.common.metrics import Metrics
 from tierwise.engine.messages import Progress
 from tierwise.engine.turn import Turn
@@ -75,13 +76,16 @@ class Report:
             if progress.policy.mode != "on":
                 fields["tokens-sent"] = decision.tokens_received
                 fields["tokens-planned"] = decision.tokens_planned
-        return [(f"x-tierwise-{name}".encode(), str(value).encode()) for name, value in fields.items() if value]
+        headers = [(f"x-tierwise-{name}".encode(), str(value).encode()) for name, value in fields.items() if value]
+        return headers + unsaved.headers(progress.unsaved)
 
     def close(self) -> None:
         progress = self._progress
         self._metrics.requests.labels(self._model, progress.body.api.name, progress.action).inc()
         words = [progress.conversation or "-", self._model, progress.action]
         decision = progress.decision
+        if progress.unsaved:
+            words.append(f"({progress.unsaved})")
         if decision and decision.reason:
             words.append(f"({decision.reason})")
         if decision and decision.stopped:

@@ -13,6 +13,7 @@ from tierwise_core.apis.requests import NO_TEXT, BadRequest, Items, Outcomes, Re
 from tierwise_core.common.exact_json import Bytes, Json, dumps, loads
 from tierwise_core.common.profiles import MarkerField, Profile
 from tierwise_core.common.transcript import SEARCH_RESULT, Call, Media, Part, Path, Result, Role, Text
+from tierwise_core.common.unsaved import Unsaved
 
 _CONTENT = (0, "content")  # where the blocks of a message stand
 _SERVER_CALLS = ("server_tool_use", "mcp_tool_use")
@@ -44,7 +45,7 @@ class AnthropicRequests(RequestFormat):
         """No entry is part of the system prompt, which has a field of its own."""
         return False
 
-    def server_history(self, fields: Json) -> str | None:
+    def why_unsaved(self, fields: Json) -> Unsaved | None:
         thread = loads(dumps(fields.get("thread")))
         return "thread" if kind_of(thread) == "continue" else None
 

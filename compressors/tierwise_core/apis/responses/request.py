@@ -26,6 +26,7 @@ from tierwise_core.apis.requests import (
 from tierwise_core.common.exact_json import Bytes, Json, dumps, loads
 from tierwise_core.common.profiles import MarkerField, Profile
 from tierwise_core.common.transcript import Call, Outcome, Part, Result, Role, Text, Thinking, strings
+from tierwise_core.common.unsaved import Unsaved
 
 # For each type of call, the field that has its arguments: first for the app's own tools, then for built-in ones.
 CALL_FIELDS = {"function_call": "arguments", "custom_tool_call": "input"}
@@ -88,10 +89,11 @@ class ResponsesRequests(RequestFormat):
     def declares_tools(self, entry: Json) -> bool:
         return kind_of(entry) == "additional_tools"
 
-    def server_history(self, fields: Json) -> str | None:
-        for field in ("previous_response_id", "conversation"):
-            if dumps(fields.get(field)) != b"null":
-                return field
+    def why_unsaved(self, fields: Json) -> Unsaved | None:
+        if dumps(fields.get("conversation")) != b"null":
+            return "conversation"
+        if dumps(fields.get("previous_response_id")) != b"null":
+            return "unknown_chain"
         return None
 
     def role(self, items: Items) -> Role:

@@ -5,6 +5,8 @@ from collections import defaultdict
 from prometheus_client.parser import text_string_to_metric_families
 from prometheus_client.samples import Sample
 
+from tierwise.common.unsaved import EXPLANATIONS
+
 Totals = defaultdict[str, float]
 
 
@@ -17,9 +19,10 @@ def add(totals: Totals, metrics_page: str, sign: int = 1) -> None:
 
 
 def summary(totals: Totals) -> str:
+    unsaved = _unsaved(totals)
     if not totals["requests"]:
-        return "no request to a model came through the proxy."
-    sentences = [_requests(totals), _tokens(totals), _cost(totals)]
+        return unsaved or "no request to a model came through the proxy."
+    sentences = [_requests(totals), _tokens(totals), _cost(totals), unsaved]
     return " ".join(filter(None, sentences))
 
 
@@ -30,6 +33,8 @@ def _counts_towards(sample: Sample) -> list[str]:
             return ["requests", sample.labels["action"]]
         case "tierwise_rewrites_total":
             return ["rewrites"]
+        case "tierwise_unsaved_total":
+            return [f"unsaved {sample.labels['reason']}"]
         case "tierwise_prompt_tokens_total" | "tierwise_cost_dollars_total":
             return [sample.labels["kind"]]
     return []
@@ -63,6 +68,15 @@ def _cost(totals: Totals) -> str:
         change = _change(direct, actual)
         return f"Cost ${actual:.4f} against ${direct:.4f} direct: {change}."
     return ""
+
+
+def _unsaved(totals: Totals) -> str:
+    sentences = []
+    for reason, explanation in EXPLANATIONS.items():
+        count = totals[f"unsaved {reason}"]
+        if count:
+            sentences.append(f"Nothing was saved on {_counted(count, 'request')} ({reason}). {explanation}")
+    return " ".join(sentences)
 
 
 def _counted(number: float, noun: str) -> str:

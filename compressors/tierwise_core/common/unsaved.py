@@ -1,0 +1,22 @@
+"""The reasons why a request to a model may pass with nothing saved."""
+
+from typing import Literal
+
+Unsaved = Literal[
+    # The provider keeps the history.
+    "conversation",
+    "unknown_chain",
+    "item_reference",
+    "thread",
+    # We can't work on the request.
+    "candidates",
+    "other_vendor",
+    # We don't serve its protocol or its route.
+    "websocket",
+    "gemini_live",
+    "interactions",
+    "completions",
+    "batch",
+    "ollama",
+    "other_api",
+]

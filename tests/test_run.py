@@ -8,15 +8,18 @@ import subprocess
 import sys
 from collections import defaultdict
 from pathlib import Path
+from urllib.request import urlopen
 
 import pytest
 
 from tests.support import TIMEOUT
 from tests.support.archive import Archive
-from tierwise.commands.launch import clients, savings
+from tierwise.commands.launch import clients, clouds, savings
 from tierwise.commands.launch.codex import CHATGPT
 from tierwise.commands.launch.invocation import Invocation
-from tierwise.simulator import Simulator
+from tierwise.common import identity
+from tierwise.common.identity import VERTEX_PREFIX
+from tierwise.simulator import Raw, Simulator
 
 ASK = """
 import json, os, urllib.request
@@ -31,8 +34,9 @@ BOTH = CHAT + "ask('ANTHROPIC_BASE_URL', '/v1/messages', 'claude-sonnet-5')\n"
 
 @pytest.fixture(autouse=True)
 def scratch_home(monkeypatch, tmp_path):
-    for name in (*clients.OPENAI_VARIABLES, *clients.ANTHROPIC_VARIABLES):
-        monkeypatch.delenv(name, raising=False)
+    for name in list(os.environ):
+        if name.startswith(("OPENAI_", "ANTHROPIC_", "GOOGLE_", "GEMINI_", "AWS_ENDPOINT", "AWS_BEARER")):
+            monkeypatch.delenv(name)
     (tmp_path / "project").mkdir()
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.chdir(tmp_path / "project")
@@ -139,7 +143,7 @@ def test_errors_name_their_cause(start):
 
 
 def pointed(*command, **env):
-    launch = Invocation(list(command), env, lambda base: f"<{base}>")
+    launch = Invocation(list(command), env, lambda base: f"<{base}>", lambda base: f"[{base}]")
     clients.point(launch)
     return launch
 
@@ -197,6 +201,111 @@ def test_codex_keeps_a_provider_of_its_own(tmp_path):
     ours = ["-c", 'model_providers.own.base_url="<http://own/v1>/v1"']
     assert pointed("codex", "exec", "-c", "model_provider=own", "Go.").command[4:] == [*ours, "Go."]
     assert pointed("codex", "--profile=work").command[1:3] == ours
+
+
+def test_a_second_vendors_key_meets_neither_the_upstream_nor_the_routes_of_the_settings(start, provider, tmp_path):
+    config = write(tmp_path / "tierwise.toml", f'[[routes]]\nmodel = "*"\nupstream = "{provider.url}"')
+    listing = "import os, urllib.request as u\nfor name in os.environ['NAMES'].split():\n"
+    listing += "    u.urlopen(u.Request(os.environ[name] + '/v1beta/files', headers={'x-goog-api-key': name}))"
+    names = [clouds.GEMINI, clouds.GEMINI_ON_VERTEX, clouds.CLAUDE_ON_BEDROCK]
+    with Simulator() as other:
+        other.improvise = lambda request: Raw(200, b"{}")
+        env = dict.fromkeys(names, other.url) | {"NAMES": " ".join(names), clouds.BEDROCK_KEY: "dummy"}
+        *_, status = ended(start(listing, f"--config={config}", f"--upstream={provider.url}", env=env))
+    assert status == 0 and [r.headers["x-goog-api-key"] for r in other.requests if r.path == "/v1beta/files"] == names
+    assert all(r.path == identity.PATH for r in provider.requests + provider.side_calls)
+
+
+def test_googles_and_vertexs_sdks_are_pointed_at_their_own_vendor():
+    launch = pointed("python", "app.py")
+    assert (launch.env[clouds.GEMINI], launch.env[clouds.CLAUDE_ON_VERTEX]) == ("[None]", "[None]/v1")
+    assert not launch.notes
+
+
+@pytest.mark.parametrize(
+    ("env", "expected"),
+    [
+        ({"GOOGLE_GENAI_USE_VERTEXAI": "1"}, None),
+        ({"GOOGLE_CLOUD_PROJECT": "p"}, f"[None]{VERTEX_PREFIX}"),
+        ({clouds.GEMINI_ON_VERTEX: "https://own"}, "[https://own]"),
+        ({clouds.GEMINI_ON_VERTEX: "https://x.googleapis.com"}, f"[https://x.googleapis.com]{VERTEX_PREFIX}"),
+    ],
+)
+def test_google_genai_keeps_its_project_on_vertex(env, expected):
+    assert pointed("python", **env).env.get(clouds.GEMINI_ON_VERTEX) == expected
+
+
+def test_the_prefix_for_google_genai_does_not_reach_the_upstream(proxy, provider):
+    body = {"model": "gpt-5.4", "messages": [{"role": "user", "content": "Hello."}]}
+    with urlopen(f"{proxy.url}{VERTEX_PREFIX}/v1/chat/completions", json.dumps(body).encode(), TIMEOUT) as response:
+        assert response.headers["x-tierwise-action"] == "forwarded"
+    assert provider.side_calls[-1].path == "/v1/chat/completions"
+
+
+@pytest.mark.parametrize("name", clouds.BEDROCK_VARIABLES)
+def test_bedrock_is_pointed_only_with_a_known_address_and_no_signature(name):
+    key = {clouds.BEDROCK_KEY: "dummy", "AWS_REGION": "eu-west-1"}
+    assert pointed("python", **key, **{name: "https://own"}).env[name] == "[https://own]"
+
+    signed = pointed("python", **{name: "https://own"})
+    assert signed.env[name] == "https://own" and "signature" in signed.notes[0]
+    nowhere = pointed("python", **key)
+    assert name not in nowhere.env and "region" in nowhere.notes[0]
+    assert not any(name.startswith("AWS_") for name in pointed("python").env)
+
+
+ON_BEDROCK = {"CLAUDE_CODE_USE_BEDROCK": "1", "AWS_REGION": "eu-west-1", clouds.BEDROCK_KEY: "dummy"}
+
+
+@pytest.mark.parametrize(
+    ("changes", "expected"),
+    [
+        ({}, "[https://bedrock-runtime.eu-west-1.amazonaws.com]"),
+        ({clouds.CLAUDE_ON_BEDROCK: "http://own"}, "[http://own]"),
+        ({clouds.BEDROCK_KEY: ""}, None),
+        (
+            {clouds.BEDROCK_KEY: "", "CLAUDE_CODE_SKIP_BEDROCK_AUTH": "1", clouds.CLAUDE_ON_BEDROCK: "http://own"},
+            "[http://own]",
+        ),
+        ({"AWS_REGION": ""}, None),
+        ({"AWS_REGION": "example.org/#"}, None),
+        ({"ANTHROPIC_SMALL_FAST_MODEL_AWS_REGION": "us-east-1"}, None),
+    ],
+)
+def test_claude_on_bedrock_keeps_its_region_and_its_signature(changes, expected):
+    launch = pointed("claude", **ON_BEDROCK | changes)
+    assert launch.env.get(clouds.CLAUDE_ON_BEDROCK) == expected
+    assert bool(launch.notes) == (expected is None)
+
+
+def test_claudes_settings_may_choose_the_cloud(tmp_path):
+    chosen = {"CLAUDE_CODE_USE_VERTEX": "1", clouds.CLAUDE_ON_VERTEX: "http://own/v1"}
+    write(tmp_path / ".claude/settings.json", json.dumps({"env": chosen}))
+    _, _, settings = pointed("claude").command
+    assert json.loads(settings) == {"env": {clouds.CLAUDE_ON_VERTEX: "[http://own/v1]/v1"}}
+
+
+@pytest.mark.parametrize(
+    ("settings", "expected"),
+    [
+        ('{"security": {"auth": {"selectedType": "gemini-api-key"}}}', [clouds.GEMINI]),
+        ('{\n// "selectedType": "gemini-api-key"\n"selectedType": "vertex-ai"}', [clouds.GEMINI_ON_VERTEX]),
+        ('{"selectedType": "oauth-personal"}', []),
+        ('{"selectedType": "gemini-api-key", "tools": {"sandbox": "docker"}}', []),
+        ("", []),
+    ],
+)
+@pytest.mark.parametrize("command", [["gemini"], ["npx", "@google/gemini-cli@latest"]])
+def test_gemini_cli_is_pointed_as_it_signs_in(tmp_path, command, settings, expected):
+    write(tmp_path / ".gemini/settings.json", settings)
+    launch = pointed(*command)
+    assert list(launch.env) == expected and bool(launch.notes) != bool(expected)
+
+
+def test_gemini_clis_own_dotenv_file_is_not_hidden(tmp_path):
+    write(tmp_path / ".gemini/.env", f"{clouds.GEMINI_ON_VERTEX}=http://own")
+    launch = pointed("gemini", GOOGLE_GENAI_USE_VERTEXAI="true")
+    assert clouds.GEMINI_ON_VERTEX not in launch.env and ".gemini/.env" in launch.notes[0]
 
 
 def test_a_loss_is_called_a_loss():

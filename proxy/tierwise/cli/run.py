@@ -28,7 +28,7 @@ _NOT_FOUND = 127
 def run(command: tuple[str, ...], config: Path | None, upstream: str | None, **flags: Any) -> None:
     """Run a command through the proxy, and print what it saved.
 
-    Knows claude, codex, opencode, aider, and programs that use OpenAI's or Anthropic's SDK.
+    Knows claude, codex, gemini, opencode, aider, and programs that use the SDKs of OpenAI, Anthropic, Google or AWS.
     """
     from tierwise.commands.launch import child, clients, savings
     from tierwise.commands.launch.invocation import Invocation
@@ -36,8 +36,11 @@ def run(command: tuple[str, ...], config: Path | None, upstream: str | None, **f
 
     program = command[0]
 
-    def settings_for(base: str | None) -> Settings:
+    def settings_for(base: str | None, is_straight: bool = False) -> Settings:
         try:
+            if is_straight:
+                settings = configuration.load(config, upstream=base, single_user=True, **flags)
+                return settings.model_copy(update={"upstream": base and settings.upstream, "routes": []})
             return configuration.load(config, upstream=upstream or base, single_user=True, **flags)
         except SettingsError as error:
             raise SettingsError(f"the base URL that {program} already has can't be the {error}") from None
@@ -48,7 +51,14 @@ def run(command: tuple[str, ...], config: Path | None, upstream: str | None, **f
     port_was_given = flags["port"] is not None
     with options.plain_errors(), Proxies(settings_for, port_was_given) as proxies:
         configuration.load(config, upstream=upstream, **flags)  # so that a later error can only be the base URL's
-        invocation = Invocation(list(command), dict(os.environ), proxies.via, proxies.reaches_anthropic)
+        invocation = Invocation(
+            list(command),
+            dict(os.environ),
+            proxies.via,
+            proxies.straight_to,
+            upstream=upstream,
+            reaches_anthropic=proxies.reaches_anthropic,
+        )
         try:
             clients.point(invocation)
             for note in proxies.notes + invocation.notes:

@@ -8,6 +8,8 @@ from tierwise.settings import Settings
 from tierwise_core.apis import APIS
 
 PATH = "/_tierwise/identity"
+VERTEX_PREFIX = "/via.googleapis.com"
+"""May end the base URL, and means nothing to us. google-genai signs in only at one that ends in Google's domain."""
 
 
 def describe(settings: Settings) -> dict[str, object]:
@@ -16,6 +18,7 @@ def describe(settings: Settings) -> dict[str, object]:
     upstream = upstream.rstrip("/").removesuffix("/v1")
     return {
         "upstream": _hashed(upstream),
+        "routes": bool(settings.routes),
         "data_dir": _hashed(str(settings.data_dir.resolve())),
         "store": settings.store is not None,
         "budget": settings.budget,

@@ -14,6 +14,7 @@ import zstandard
 from starlette.types import Receive, Scope, Send
 
 from tierwise.common.errors import Rejected
+from tierwise.common.identity import VERTEX_PREFIX
 from tierwise.common.scope import credentials
 from tierwise_core.common.exact_json import Json, dumps
 
@@ -160,7 +161,7 @@ def _split_names(path: str) -> tuple[dict[str, str], str]:
         kind, name = found.groups()
         named[kind] = unquote(name)
         path = path[found.end() :]
-    return named, path
+    return named, path.removeprefix(VERTEX_PREFIX)
 
 
 def _check_size(size: int) -> None:

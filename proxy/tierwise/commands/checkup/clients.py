@@ -58,7 +58,7 @@ def _codex(settings: Settings) -> Iterator[Finding]:
 
 
 def _as_started_by_hand(program: str) -> Invocation:
-    return Invocation([program], dict(os.environ), via=lambda base: base or "")
+    return Invocation([program], dict(os.environ), via=lambda base: base or "", straight_to=lambda base: base or "")
 
 
 def _is_ours(base: str | None, settings: Settings) -> bool:

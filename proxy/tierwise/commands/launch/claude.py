@@ -1,10 +1,11 @@
 """Pointing Claude Code at a proxy, and switching on again what it switches off behind one."""
 
 import json
+import re
 from pathlib import Path
 from typing import NamedTuple
 
-from tierwise.commands.launch import config_files
+from tierwise.commands.launch import clouds, config_files
 from tierwise.commands.launch.invocation import Invocation
 
 BASE_VARIABLE = "ANTHROPIC_BASE_URL"
@@ -13,6 +14,20 @@ _PROJECT_FILES = (Path(".claude/settings.local.json"), Path(".claude/settings.js
 # With any of these, Claude Code ignores the base URL and talks to a cloud of its own.
 _CLOUDS = ("BEDROCK", "MANTLE", "VERTEX", "FOUNDRY", "ANTHROPIC_AWS", "ANTHROPIC_GOOGLE_CLOUD")
 _OFF = ("0", "false", "no", "off")
+_AWS_REGION = re.compile(r"[a-z]+(-[a-z]+)+-\d+")
+
+
+class Cloud(NamedTuple):
+    name: str  # as in Claude Code's variables
+    variable: str  # that holds its base URL
+    address_at_aws: str = ""
+
+
+_PROXIED_CLOUDS = (
+    Cloud("BEDROCK", clouds.CLAUDE_ON_BEDROCK, "https://bedrock-runtime.{region}.amazonaws.com"),
+    Cloud("MANTLE", clouds.CLAUDE_ON_MANTLE, "https://bedrock-mantle.{region}.api.aws/anthropic"),
+    Cloud("VERTEX", clouds.CLAUDE_ON_VERTEX),
+)
 
 
 class Switch(NamedTuple):
@@ -31,32 +46,74 @@ SWITCHES = (
 
 def point(invocation: Invocation) -> None:
     """Points Claude Code, whose settings files outrank the environment, while --settings outranks them."""
-    users_file = _users_file(invocation)
-    for path in _PROJECT_FILES:
-        is_in_home = path.resolve().parent == users_file.parent
-        # Whether to trust a project's address with the key is for Claude Code to ask.
-        if not is_in_home and _in_file(path, BASE_VARIABLE):
-            invocation.notes.append(f"{path} sets {BASE_VARIABLE}, so Claude Code is left alone. Export it instead.")
-            return
+    used = [cloud for cloud in _PROXIED_CLOUDS if _is_on(invocation, f"CLAUDE_CODE_USE_{cloud.name}")]
+    names = [cloud.variable for cloud in used] or [BASE_VARIABLE]
+    if any(_is_left_to_project(invocation, name) for name in names):
+        return
 
-    configured = _in_file(users_file, BASE_VARIABLE)
-    proxied = invocation.via(configured or invocation.variable(BASE_VARIABLE))
-    invocation.env[BASE_VARIABLE] = proxied
-    if configured:
-        settings = {"env": {BASE_VARIABLE: proxied}}
-        invocation.command[1:1] = ["--settings", json.dumps(settings)]
+    bases = {cloud.variable: _in_front_of(cloud, invocation) for cloud in used}
+    if not used:
+        bases[BASE_VARIABLE] = _in_front_of_anthropic(invocation)
+    proxied = {name: base for name, base in bases.items() if base}
+    invocation.env.update(proxied)
+    outranked = {name: base for name, base in proxied.items() if _in_file(_users_file(invocation), name)}
+    if outranked:
+        invocation.command[1:1] = ["--settings", json.dumps({"env": outranked})]
+
+
+def _is_left_to_project(invocation: Invocation, name: str) -> bool:
+    """Whether to trust a project's address with the key is for Claude Code to ask."""
+    for path in _PROJECT_FILES:
+        is_in_home = path.resolve().parent == _users_file(invocation).parent
+        if not is_in_home and _in_file(path, name):
+            invocation.notes.append(f"{path} sets {name}, so Claude Code is left alone. Export it instead.")
+            return True
+    return False
+
+
+def _in_front_of_anthropic(invocation: Invocation) -> str:
+    proxied = invocation.via(variable(invocation, BASE_VARIABLE))
     if invocation.reaches_anthropic(proxied):  # other servers may refuse what the switches add
         for switch in unset_switches(invocation):
             invocation.env.setdefault(switch.variable, switch.value)
+    return proxied
+
+
+def _in_front_of(cloud: Cloud, invocation: Invocation) -> str | None:
+    """Returns the base URL of a proxy in front of a cloud, or None if Claude Code can't use one."""
+    base = invocation.upstream or variable(invocation, cloud.variable)
+    if not cloud.address_at_aws:
+        return invocation.straight_to(base) + "/v1"
+    is_signed = not variable(invocation, clouds.BEDROCK_KEY)
+    if is_signed and not invocation.signs_for_aws and not _is_on(invocation, f"CLAUDE_CODE_SKIP_{cloud.name}_AUTH"):
+        invocation.notes.append(f"Claude Code is left alone. {clouds.SIGNATURE_REMEDY}")
+        return None
+    if base:
+        return invocation.straight_to(base)
+    region = _only_aws_region(invocation)
+    if region is None:
+        invocation.notes.append("Claude Code is left alone. To use the proxy, set AWS_REGION, and no other region.")
+        return None
+    return invocation.straight_to(cloud.address_at_aws.format(region=region))
+
+
+def _only_aws_region(invocation: Invocation) -> str | None:
+    """Returns the region of all its requests, if that is known. A request to Bedrock doesn't name one."""
+    region = variable(invocation, "AWS_REGION") or ""
+    of_small_model = variable(invocation, "ANTHROPIC_SMALL_FAST_MODEL_AWS_REGION") or region
+    return region if region == of_small_model and _AWS_REGION.fullmatch(region) else None
 
 
 def unset_switches(invocation: Invocation) -> list[Switch]:
     """Returns the switches that a base URL turns off, and that the user has set neither way."""
-    for cloud in _CLOUDS:
-        chosen = variable(invocation, f"CLAUDE_CODE_USE_{cloud}")
-        if chosen and chosen.lower() not in _OFF:
-            return []
+    if any(_is_on(invocation, f"CLAUDE_CODE_USE_{cloud}") for cloud in _CLOUDS):
+        return []
     return [switch for switch in SWITCHES if not variable(invocation, switch.variable)]
+
+
+def _is_on(invocation: Invocation, name: str) -> bool:
+    value = variable(invocation, name)
+    return value is not None and value.lower() not in _OFF
 
 
 def variable(invocation: Invocation, name: str) -> str | None:

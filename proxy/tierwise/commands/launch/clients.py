@@ -4,10 +4,9 @@ One rule holds throughout: a request ends up where it would have gone without us
 Where we can't tell where that is, the client is left alone and the user is told.
 """
 
-import re
 from pathlib import Path
 
-from tierwise.commands.launch import claude, codex, config_files
+from tierwise.commands.launch import claude, clouds, codex, gemini
 from tierwise.commands.launch.invocation import Invocation
 
 # The SDKs read the first of each. LangChain, litellm and aider have their own names.
@@ -20,6 +19,8 @@ _HTTP_PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy")
 def point(invocation: Invocation) -> None:
     """Edits a command and its environment, so that its requests go through a proxy."""
     program = Path(invocation.command[0]).stem.lower()
+    if any(word.startswith("@google/gemini-cli") for word in invocation.command):  # as npx takes it
+        program = "gemini"
     recipe = _RECIPES.get(program, _sdk_program)
     recipe(invocation)
     _bypass_http_proxy(invocation)
@@ -41,6 +42,7 @@ def _bypass_http_proxy(invocation: Invocation) -> None:
 def _sdk_program(invocation: Invocation) -> None:
     _redirect(invocation, OPENAI_VARIABLES, "/v1")
     _redirect(invocation, ANTHROPIC_VARIABLES, "")
+    clouds.point_sdks(invocation)
 
 
 def _opencode(invocation: Invocation) -> None:
@@ -52,27 +54,16 @@ def _opencode(invocation: Invocation) -> None:
 def _redirect(invocation: Invocation, names: tuple[str, ...], suffix: str) -> None:
     """Points one API's variables at a proxy. If some are set, only those change: the others could outrank them."""
     given = [name for name in names if invocation.variable(name)]
-    if not given:
-        # Ours would hide the file's, and send its key to the vendor. Nor can we trust a file that may never be loaded.
-        in_file = _set_in_dotenv(names)
-        if in_file:
-            invocation.notes.append(f".env sets {in_file}, so that API is left alone. Export it to use the proxy.")
-            return
+    if not given and invocation.is_left_to(names, Path(".env")):
+        return
     for name in given or names:
         base = invocation.variable(name)
         invocation.env[name] = invocation.via(base) + suffix
 
 
-def _set_in_dotenv(names: tuple[str, ...]) -> str | None:
-    """Returns the first of these variables that the .env file sets."""
-    dotenv = config_files.text(Path(".env"))
-    any_name = "|".join(names)
-    found = re.search(rf"(?m)^\s*(?:export\s+)?({any_name})\s*=", dotenv)
-    return found[1] if found else None
-
-
 _RECIPES = {
     "claude": claude.point,
     "codex": codex.point,
+    "gemini": gemini.point,
     "opencode": _opencode,
 }

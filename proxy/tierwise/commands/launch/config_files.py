@@ -1,5 +1,6 @@
 """Reading other programs' settings. A missing or broken file holds nothing: its own program will complain of it."""
 
+import re
 from collections.abc import Callable
 from pathlib import Path
 
@@ -16,6 +17,13 @@ def parsed(path: Path, parse: Callable[[str], object]) -> object:
         return parse(text(path))
     except ValueError:
         return None
+
+
+def set_in_dotenv(path: Path, names: tuple[str, ...]) -> str | None:
+    """Returns the first of these variables that a .env file sets."""
+    any_name = "|".join(names)
+    found = re.search(rf"(?m)^\s*(?:export\s+)?({any_name})\s*=", text(path))
+    return found[1] if found else None
 
 
 def lookup(tables: object, *keys: str) -> str | None:

@@ -25,11 +25,11 @@ _Identity = dict[str, object]
 class Proxies(contextlib.ExitStack):
     """Finds or starts proxies as they are asked for. Those that it started stop when it is left."""
 
-    def __init__(self, settings_for: Callable[[str | None], Settings], port_was_given: bool) -> None:
+    def __init__(self, settings_for: Callable[..., Settings], port_was_given: bool) -> None:
         super().__init__()
         self._settings_for = settings_for
         self._port_was_given = port_was_given
-        self._bases: dict[object, str] = {}  # by upstream
+        self._bases: dict[object, str] = {}  # by upstream, and whether there are routes
         self._earlier_metrics: dict[int, str] = {}  # by port
         self._identities: dict[int | None, _Identity] = {}  # by port
         self.shared = False
@@ -37,12 +37,21 @@ class Proxies(contextlib.ExitStack):
 
     def via(self, base: str | None) -> str:
         """Returns the base URL of a proxy in front of `base`."""
-        settings = self._settings_for(base)
-        upstream = identity.describe(settings)["upstream"]
-        if upstream not in self._bases:
-            running = self._at_upstream(settings) or self._at_port(settings)
-            self._bases[upstream] = running or self._start(settings)
-        return self._bases[upstream]
+        return self._with(self._settings_for(base))
+
+    def straight_to(self, base: str | None) -> str:
+        """Returns that of a proxy which sends everything to `base` or, without one, to each API's vendor."""
+        return self._with(self._settings_for(base, is_straight=True))
+
+    def _with(self, settings: Settings) -> str:
+        wanted = identity.describe(settings)
+        upstream = wanted["upstream"]
+        way = (upstream, wanted["routes"] if "routes" in settings.model_fields_set else "any")
+        if way not in self._bases:
+            base = self._at_upstream(settings) or self._at_port(settings) or self._start(settings)
+            has_routes = self._identities[URL(base).port].get("routes")
+            self._bases[way] = self._bases[upstream, has_routes] = base
+        return self._bases[way]
 
     def reaches_anthropic(self, proxied: str) -> bool:
         """Goes by the word of the proxy at a URL that `via` gave, since one that was running has its own routes."""
@@ -80,7 +89,7 @@ class Proxies(contextlib.ExitStack):
             return None
         different = " and ".join(_differences(settings, found))
         if different:
-            self.notes.append(f"the proxy on port {port} differs in {different}; starting another.")
+            self._note_of_first(f"the proxy on port {port} differs in {different}; starting another.")
             return None
         if found.get("private"):
             return None
@@ -113,9 +122,13 @@ class Proxies(contextlib.ExitStack):
         try:
             return socket.create_server((_LOOPBACK, port))
         except OSError:
-            if port not in self._earlier_metrics:
-                self.notes.append(f"port {port} is taken; using a free one.")
+            self._note_of_first(f"port {port} is taken; using a free one.")
             return socket.create_server((_LOOPBACK, 0))
+
+    def _note_of_first(self, note: str) -> None:
+        """Only one proxy can have the port, and the later ones are for APIs that the command may never use."""
+        if not self._bases:
+            self.notes.append(note)
 
 
 def _differences(settings: Settings, found: _Identity) -> list[str]:

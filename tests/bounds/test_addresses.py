@@ -11,8 +11,8 @@ from tierwise.common.errors import Rejected
 from tierwise.common.scope import Scopes
 from tierwise.settings import Settings
 from tierwise.simulator import Raw
+from tierwise.upstream import envelopes, urls
 from tierwise.upstream import http as upstream_http
-from tierwise.upstream import urls
 from tierwise.upstream.router import Router
 from tierwise_core.apis import APIS
 
@@ -25,7 +25,7 @@ FORM = {"files": {"file": ("a.wav", b"\x00" * 99)}, "data": {"model": "elm-ear"}
 def base_for(path, headers, model="", **settings):
     given = Settings(**settings)
     router = Router(given, Scopes(given, b"secret"))
-    return router.base_to_pass_to(urls.likely_api(path, headers), model, path, headers)
+    return router.base_to_pass_to(envelopes.likely(path, headers), model, headers)
 
 
 def bearer(key):

@@ -16,7 +16,7 @@ from tierwise.jobs.background import Background
 from tierwise.jobs.side_calls import SideCalls, SideModel
 from tierwise.memory.dreamer import Dreamer
 from tierwise.settings import Route, Settings, SettingsError
-from tierwise.upstream import litellm_library
+from tierwise.upstream import envelopes, litellm_library
 from tierwise.upstream.direct import Direct, WithHeldKey
 from tierwise.upstream.http import Http
 from tierwise.upstream.router import held_key
@@ -50,7 +50,7 @@ class OnCommand:
             target = Translated(route.litellm, model, held_key(route), self._settings.upstream_timeout)
         else:
             target = self._direct(route, api)
-        poster = SidePoster(api, target, f"/v1{api.path}", "", api.version_headers)
+        poster = SidePoster(envelopes.usual(api, model), target, "", api.version_headers)
         profile = self._catalog.profile(model_behind(self._settings, model), alias=model)
         return SideModel(api, model, profile, tenant, poster)
 

@@ -21,7 +21,7 @@ from tierwise.server.exchange import exchange
 from tierwise.server.passing import pass_through, refuse_websocket
 from tierwise.server.shared import Shared
 from tierwise.settings import Settings
-from tierwise.upstream import urls
+from tierwise.upstream import envelopes
 from tierwise.upstream.http import UpstreamError
 
 log = logging.getLogger("tierwise")
@@ -52,19 +52,19 @@ def _is_own(path: str) -> bool:
 
 
 async def _proxy(shared: Shared, client: Client) -> None:
-    endpoint = urls.endpoint(client.method, client.path)
-    api = endpoint.api if endpoint else urls.likely_api(client.path, client.headers)
+    found = envelopes.at(client.path, client.query) if client.method == "POST" else None
+    envelope = found or envelopes.likely(client.path, client.headers)
     try:
         if client.headers.get("upgrade", "").lower() == "websocket":
-            await refuse_websocket(shared, client, api)
-        elif endpoint:
-            await exchange(shared, client, endpoint)
+            await refuse_websocket(shared, client, envelope)
+        elif found:
+            await exchange(shared, client, envelope)
         else:
-            await pass_through(shared, client, api)
+            await pass_through(shared, client, envelope)
     except (Rejected, UpstreamError) as error:
         log.warning("%d: %r", error.status, str(error))
         if not client.started:
-            await client.respond_json(error.status, api.error(error.status, str(error)))
+            await client.respond_json(error.status, *envelope.error(error.status, str(error)))
     except ClientLeft:
         pass
 

@@ -8,14 +8,15 @@ from tierwise.engine.messages import Reply, Send
 from tierwise.engine.policy import usual_policy
 from tierwise.engine.request import Proxied, Request
 from tierwise.server.client import Client, ClientLeft
-from tierwise.server.relay import keep_alive, relay_events
+from tierwise.server.passing import pass_foreign
+from tierwise.server.relay import Outlet, keep_alive, relay_events
 from tierwise.server.report import Report
 from tierwise.server.shared import Shared
 from tierwise.server.side_way import side_poster
-from tierwise.upstream import urls
+from tierwise.upstream.envelopes.envelope import Envelope
+from tierwise.upstream.framings.framing import Framing
 from tierwise.upstream.http import UpstreamError
 from tierwise.upstream.target import Answer, Target
-from tierwise_core.apis.body import Body
 from tierwise_core.apis.replies import Stream, StreamOptions
 from tierwise_core.apis.requests import BadRequest
 from tierwise_core.common.exact_json import BadJson, Json, dumps, object_in
@@ -25,29 +26,32 @@ from tierwise_core.common.sse import Event
 _BROKE_OFF = "The upstream broke off."
 
 
-async def exchange(shared: Shared, client: Client, endpoint: urls.Endpoint) -> None:
+async def exchange(shared: Shared, client: Client, envelope: Envelope) -> None:
     policy = _policy(shared, client)
     received = await client.read()
     try:
-        given = Body(endpoint.api, await client.decoded(received))
+        given = envelope.opened(await client.decoded(received))
+        if given is None:
+            await pass_foreign(shared, client, envelope, received)
+            return
         scope = shared.scopes.of(client.identifying, client.named, given)
         body = shared.continuations.followed(scope.tenant, given)
-        model = body.model or urls.deployment(client.path)
-        target = shared.router.target(body.api, model, client.path, client.identifying)
+        model = body.model or envelope.model
+        target = shared.router.target(envelope, model, client.identifying)
         request = Request(
             api=body.api.name,
             body=body,
             scope=scope,
-            ask_model=side_poster(shared, client, body, target),
-            proxied=Proxied(target.name, model, endpoint.purpose),
+            ask_model=side_poster(shared, client, envelope, body, target),
+            proxied=Proxied(target.name, model, envelope.purpose),
         )
-        start = shared.engine.preview if endpoint.purpose == "count" else shared.engine.prepare
+        start = shared.engine.preview if envelope.purpose == "count" else shared.engine.prepare
         first = await start(request, policy)
     except BadJson as error:
         raise Rejected(400, f"The request body can't be read as JSON: {error}.") from None
     except BadRequest as error:
         raise Rejected(400, f"The request is invalid: {error}.") from None
-    original = _Original(given.raw, received, scope.tenant)
+    original = _Original(envelope, given.raw, received, scope.tenant)
     await _Relay(shared, client, target, original, first).run(first)
 
 
@@ -61,6 +65,7 @@ def _policy(shared: Shared, client: Client) -> Policy:
 class _Original(NamedTuple):
     """A request as the client sent it."""
 
+    envelope: Envelope
     raw: bytes
     received: bytes  # still in its content encoding
     tenant: str
@@ -75,6 +80,8 @@ class _Relay:
         self._client = client
         self._target = target
         self._original = given
+        self._envelope = given.envelope
+        self._outlet = Outlet(client, given.envelope.framing())
         self._body = first.progress.body
         self._api = self._body.api
         self._is_count = first.progress.request.purpose == "count"
@@ -92,7 +99,7 @@ class _Relay:
                     await self._converse(first)
         except UpstreamError as error:
             self._report.upstream_error(error.status)
-            await self._fail(error.status, self._api.error(error.status, str(error)))
+            await self._fail(error.status, str(error))
         except ClientLeft:
             self._report.note("client left")
         finally:
@@ -107,9 +114,8 @@ class _Relay:
         while send:
             answer = await self._post(send)
             try:
-                is_stream = answer.is_stream or (self._body.streams and not answer.is_json)
-                relay = self._relay_stream if answer.status == 200 and is_stream else self._relay_whole
-                send = await relay(send, answer)
+                framing = self._envelope.framing_of(answer, self._body.streams)
+                send = await (self._relay_stream(send, answer, framing) if framing else self._relay_whole(send, answer))
             finally:
                 answer.close()
 
@@ -120,7 +126,7 @@ class _Relay:
         if send.body is self._original.raw and not self._target.translates:
             return await self._target.post(client.path, client.query, client.header_list, self._original.received)
         headers = [(name, value) for name, value in client.header_list if name != "content-encoding"]
-        return await self._target.post(client.path, client.query, headers, send.body)
+        return await self._target.post(client.path, client.query, headers, self._envelope.sealed(send.body))
 
     async def _relay_whole(self, send: Send, answer: Answer) -> Send | None:
         """Passes on a whole response, or returns what to send next."""
@@ -143,16 +149,16 @@ class _Relay:
                 raw = dumps(step.body)
 
         if self._client.started:
-            await self._fail(answer.status, object_in(raw) or self._api.error(502, _BROKE_OFF))
+            await self._end_stream(answer.status, object_in(raw) or self._api.error(502, _BROKE_OFF))
         else:
             self._report.first_byte()
             await self._client.respond(answer.status, [*answer.headers, *self._report.headers()], raw)
         return None
 
-    async def _relay_stream(self, send: Send, answer: Answer) -> Send | None:
+    async def _relay_stream(self, send: Send, answer: Answer, framing: Framing) -> Send | None:
         """Relays one round of a stream, and then ends the client's stream or returns what to send next."""
-        stream = await self._stream_for(send, answer)
-        unfinished = await relay_events(answer, stream, self._client, self._report.first_byte)
+        stream = await self._stream_for(send, answer, framing)
+        unfinished = await relay_events(answer, framing.reader(), stream, self._outlet, self._report.first_byte)
         if stream.error:
             if not stream.has_output:
                 retry = await self._engine.refused(send, answer.status, stream.error, partial=stream.reply)
@@ -163,32 +169,33 @@ class _Relay:
         elif not stream.is_complete and not stream.verbatim:  # held calls may be half written
             self._report.upstream_error("stream")
             await self._abandon(send, stream.reply)
-            await self._fail(502, self._api.error(502, _BROKE_OFF))
+            await self._fail(502, _BROKE_OFF)
             return None
         else:
             step = await self._answered(send, stream.reply)
             if isinstance(step, Send):
-                await self._client.write(stream.end_round())
+                await self._outlet.write(stream.end_round())
                 return step
             reply = step
 
         if reply.last_word:
-            await self._client.write(stream.end_round())
+            await self._outlet.write(stream.end_round())
             stream.begin_round()
-            await self._client.write(self._as_events(stream, reply.last_word))
-        await self._client.write(stream.close(reply.body) + unfinished, last=True)
+            await self._outlet.write(self._as_events(stream, reply.last_word))
+        await self._outlet.write(stream.close(reply.body) + unfinished, last=True)
         return None
 
-    async def _stream_for(self, send: Send, answer: Answer) -> Stream:
+    async def _stream_for(self, send: Send, answer: Answer, framing: Framing) -> Stream:
         """The client has one stream, however many rounds there are."""
         if self._stream:
             self._stream.begin_round()
         else:
             self._stream = self._api.stream(StreamOptions(hide_usage=send.asks_for_usage))
+            self._outlet.framing = framing
             await self._client.start(answer.status, [*answer.headers, *self._report.headers()])
         self._stream.screen = send.progress.screen
         if self._stream.screen:
-            self._keep_alive = self._keep_alive or asyncio.create_task(keep_alive(self._stream, self._client))
+            self._keep_alive = self._keep_alive or asyncio.create_task(keep_alive(self._stream, self._outlet))
         return self._stream
 
     async def _answered(self, send: Send, answer: Json) -> Send | Reply:
@@ -213,13 +220,20 @@ class _Relay:
         usage_is_unasked = bool(self._body.usage_option)
         stream = self._api.stream(StreamOptions(hide_usage=usage_is_unasked))
         events = self._as_events(stream, reply.body) + stream.close(reply.body)
-        await self._client.respond(200, [(b"content-type", b"text/event-stream"), *headers], events)
+        framing = self._outlet.framing
+        content_type = (b"content-type", framing.content_type.encode())
+        await self._client.respond(200, [content_type, *headers], framing.framed(events, last=True))
 
     def _as_events(self, stream: Stream, own_reply: Json) -> bytes:
         return b"".join(stream.feed(Event(raw)) for raw in self._api.events(own_reply))
 
-    async def _fail(self, status: int, error: Json) -> None:
+    async def _fail(self, status: int, message: str) -> None:
         if self._stream:
-            await self._client.write(self._stream.failure(error), last=True)
+            await self._end_stream(status, self._api.error(status, message))
         else:
-            await self._client.respond_json(status, error, self._report.headers())
+            error = self._envelope.error(status, message)
+            await self._client.respond_json(status, error.body, [*error.headers, *self._report.headers()])
+
+    async def _end_stream(self, status: int, error: Json) -> None:
+        assert self._stream
+        await self._outlet.write(self._outlet.framing.failure(self._stream, status, error), last=True)

@@ -3,25 +3,44 @@
 import asyncio
 
 from tierwise.common import unsaved
-from tierwise.server.client import Client
+from tierwise.server.client import Client, Headers
 from tierwise.server.shared import Shared
 from tierwise.upstream import named_models, relayed_routes
 from tierwise.upstream.direct import Direct
+from tierwise.upstream.envelopes.envelope import Envelope
 from tierwise.upstream.http import Upload
-from tierwise_core.apis.api import Api
+from tierwise.upstream.target import Answer
 
 
-async def pass_through(shared: Shared, client: Client, api: Api) -> None:
+async def pass_through(shared: Shared, client: Client, envelope: Envelope) -> None:
     model, upload = await _model_and_upload(client, has_routes=bool(shared.settings.routes))
-    base = shared.router.base_to_pass_to(api, model, client.path, client.identifying)
-    url = Direct(shared.router.http, base, api).address(client.path, client.query)
+    base = shared.router.base_to_pass_to(envelope, model, client.identifying)
+    url = Direct(shared.router.http, base, envelope.api).address(client.path, client.query)
+    said = _said_aloud(shared, client)
+    answer = await shared.router.http.relay(client.method, url, client.header_list, upload)
+    await _pass_back(answer, client, said)
+
+
+async def pass_foreign(shared: Shared, client: Client, envelope: Envelope, received: bytes) -> None:
+    """Carries a body that is in no API of ours, on a route that it shares with one."""
+    target = shared.router.target(envelope, envelope.model, client.identifying)
+    said = _said_aloud(shared, client)
+    answer = await target.post(client.path, client.query, client.header_list, received)
+    await _pass_back(answer, client, said)
+
+
+def _said_aloud(shared: Shared, client: Client) -> Headers:
+    """Announces that nothing is saved, if a user would expect savings, and returns the headers that say so."""
     reason = relayed_routes.why_unsaved(client.method, client.path)
     if reason:
         shared.engine.parts.unsaved.announce(reason)
-    answer = await shared.router.http.relay(client.method, url, client.header_list, upload)
+    return unsaved.headers(reason)
+
+
+async def _pass_back(answer: Answer, client: Client, said: Headers) -> None:
     try:
         with client.watched():
-            await client.start(answer.status, [*answer.headers, *unsaved.headers(reason)])
+            await client.start(answer.status, [*answer.headers, *said])
             while chunk := await answer.chunk():
                 await client.write(chunk)
             await client.write(b"", last=True)
@@ -29,12 +48,12 @@ async def pass_through(shared: Shared, client: Client, api: Api) -> None:
         answer.close()
 
 
-async def refuse_websocket(shared: Shared, client: Client, api: Api) -> None:
+async def refuse_websocket(shared: Shared, client: Client, envelope: Envelope) -> None:
     """Answers with 426, on which Codex falls back to HTTP at once."""
     reason = relayed_routes.why_refused(client.path)
     shared.engine.parts.unsaved.announce(reason)
-    error = api.error(426, "Tierwise doesn't carry WebSockets; use HTTP.")
-    await client.respond_json(426, error, unsaved.headers(reason))
+    error = envelope.error(426, "Tierwise doesn't carry WebSockets; use HTTP.")
+    await client.respond_json(426, error.body, [*error.headers, *unsaved.headers(reason)])
 
 
 async def _model_and_upload(client: Client, has_routes: bool) -> tuple[str, Upload]:

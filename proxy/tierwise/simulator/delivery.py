@@ -2,13 +2,12 @@
 
 import asyncio
 import contextlib
-import json
 from dataclasses import dataclass, replace
 
 from aiohttp import web
 
-from tierwise.simulator.apis import Api, Turn
-from tierwise.simulator.prompt import Json
+from tierwise.simulator.apis import Turn
+from tierwise.simulator.envelopes.base import Envelope, as_json
 from tierwise.simulator.record import Request
 from tierwise.simulator.script import Raw
 
@@ -21,14 +20,14 @@ class Delivery:
     request: Request
     resumed: asyncio.Event
 
-    async def answer(self, api: Api, turn: Turn) -> web.StreamResponse:
+    async def answer(self, envelope: Envelope, turn: Turn) -> web.StreamResponse:
         answer = turn.answer
         if answer.delay:
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self.resumed.wait(), answer.delay)
         if turn.body.get("stream"):
-            return await self._stream(api, turn)
-        reply = as_json(200, api.whole(turn))
+            return await self._stream(envelope, turn)
+        reply = as_json(200, envelope.api.whole(turn))
         return self.respond(replace(reply, headers=answer.headers))
 
     def respond(self, reply: Raw) -> web.Response:
@@ -42,12 +41,12 @@ class Delivery:
             self.http.transport.close()
         return web.Response()  # aiohttp needs one, and finds the connection gone
 
-    async def _stream(self, api: Api, turn: Turn) -> web.StreamResponse:
+    async def _stream(self, envelope: Envelope, turn: Turn) -> web.StreamResponse:
         answer = turn.answer
-        headers = {"content-type": "text/event-stream", **answer.headers}
+        headers = {"content-type": envelope.stream_type, **answer.headers}
         response = web.StreamResponse(headers=headers)
         await response.prepare(self.http)
-        for sent, event in enumerate(api.stream(turn)):
+        for sent, event in enumerate(envelope.framed(envelope.api.stream(turn))):
             if sent == answer.stall_after:
                 await self.resumed.wait()
             if sent == answer.cut_after:
@@ -55,7 +54,3 @@ class Delivery:
             self.request.response += event
             await response.write(event)
         return response
-
-
-def as_json(status: int, body: Json) -> Raw:
-    return Raw(status, json.dumps(body).encode())

@@ -12,9 +12,11 @@ from typing import Any, Self
 
 from aiohttp import web
 
-from tierwise.simulator.apis import Api, Turn, api_for
+from tierwise.simulator.apis import Api, Turn
 from tierwise.simulator.cache import PromptCache
-from tierwise.simulator.delivery import Delivery, as_json
+from tierwise.simulator.delivery import Delivery
+from tierwise.simulator.envelopes import Envelope, envelope_for
+from tierwise.simulator.envelopes.base import as_json
 from tierwise.simulator.flavours import OPENAI, Flavour
 from tierwise.simulator.prompt import Prompt, count_tokens
 from tierwise.simulator.record import Request
@@ -118,21 +120,22 @@ class Simulator:
                     return delivery.hang_up()
                 case Raw() as reply:
                     return delivery.respond(reply)
-                case (api, turn):
-                    return await delivery.answer(api, turn)
+                case (envelope, turn):
+                    return await delivery.answer(envelope, turn)
         except (asyncio.CancelledError, ConnectionError):
             request.abandoned = True
             raise
 
-    def _decide(self, request: Request) -> Raw | HangUp | tuple[Api, Turn]:
+    def _decide(self, request: Request) -> Raw | HangUp | tuple[Envelope, Turn]:
         """Chooses the response to a request, and notes on the request why it was refused, if it was."""
-        api = api_for(request.path)
-        if api is None or request.method != "POST":
+        envelope = envelope_for(request.path, request.query)
+        if envelope is None or request.method != "POST":
             return self.stored.route(request) or self._other_route(request)
+        api = envelope.api
         try:
             if api.name == "responses":
                 request.expanded = self.stored.expanded(request)
-            prompt = api.read(request.expanded or request.body)
+            prompt = api.read(request.expanded or envelope.opened(request.body))
             request.refusal = self._first_complaint(api, prompt)
         except NotStored as error:
             request.refusal = str(error)
@@ -141,22 +144,22 @@ class Simulator:
             kind = type(error).__name__
             request.refusal = f"The body is not a valid request: {kind}: {error}"
         if request.refusal:
-            return as_json(self.flavour.refusal_status, api.error(request.refusal))
+            return envelope.refusal(self.flavour.refusal_status, api.error(request.refusal))
         if len(request.raw) > self.flavour.most_bytes:
-            return as_json(413, api.error("Request exceeds the maximum allowed number of bytes."))
-        if request.path.endswith("/count_tokens"):
-            return as_json(200, {"input_tokens": prompt.tokens})
+            return envelope.refusal(413, api.error("Request exceeds the maximum allowed number of bytes."))
+        if envelope.counts:
+            return as_json(200, envelope.count(prompt.tokens))
         if self.window is not None and prompt.tokens > self.window:
             request.overflowed = True
             if not self.flavour.cuts_in_silence:
-                return as_json(400, api.overflow(prompt.tokens, self.window))
+                return envelope.refusal(400, api.overflow(prompt.tokens, self.window))
             prompt = _end_of(api, prompt, self.window)
         reply = self._next_reply(request)
         if isinstance(reply, Answer):
             turn = self._turn(request, prompt, reply)
             if request.expanded:
                 self.stored.keep(request, turn)
-            return api, turn
+            return envelope, turn
         return reply
 
     def _other_route(self, request: Request) -> Raw | HangUp:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from tierwise.simulator.apis.base import Turn, openai_error
 from tierwise.simulator.apis.responses import finished, items_of
-from tierwise.simulator.delivery import as_json
+from tierwise.simulator.envelopes.base import as_json
 from tierwise.simulator.prompt import Json
 from tierwise.simulator.record import Request
 from tierwise.simulator.script import Raw

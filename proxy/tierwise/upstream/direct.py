@@ -5,14 +5,15 @@ import contextlib
 from yarl import URL
 
 from tierwise.common.scope import CREDENTIAL_HEADERS
-from tierwise.upstream import urls
+from tierwise.upstream import envelopes, urls
+from tierwise.upstream.envelopes.envelope import Envelope
 from tierwise.upstream.http import Http
 from tierwise.upstream.redaction import Redacted
 from tierwise.upstream.target import Answer, HeaderList, Target
 from tierwise_core.apis.api import Api, Header
 
 _ACCOUNT_HEADERS = {*CREDENTIAL_HEADERS, "cookie", "openai-organization", "openai-project", "chatgpt-account-id"}
-_HARMLESS_PARAMETERS = {"api-version", "beta"}
+_HARMLESS_PARAMETERS = {"alt", "api-version", "beta"}
 _NO_SUCH_PATH = (404, 405)
 
 
@@ -65,18 +66,10 @@ class WithHeldKey(Direct):
 
     async def post(self, path: str, query: str, headers: HeaderList, body: bytes) -> Answer:
         sent = [(name, value) for name, value in headers if name not in _ACCOUNT_HEADERS]
-        sent.append(key_header(self._base, self._api, self._key))
-        path = self._own_path(path)
-        query = self._harmless_query(query)
-        answer = await super().post(path, query, sent, body)
+        envelope = envelopes.likely(path, {})
+        sent.append(key_header(self._base, envelope, self._key))
+        answer = await super().post(envelope.own_path, self._harmless_query(query), sent, body)
         return Redacted(answer, self._key)
-
-    def _own_path(self, asked: str) -> str:
-        path = f"/v1{self._api.path}"
-        for subroute in self._api.subroutes:
-            if asked.removesuffix("/").endswith(subroute):
-                return path + subroute
-        return path
 
     def _harmless_query(self, query: str) -> str:
         """Keeps the harmless parameters of a client's query, unless the route sets them itself."""
@@ -89,9 +82,9 @@ class WithHeldKey(Direct):
         return "&".join(kept)
 
 
-def key_header(base: str, api: Api, key: str) -> Header:
+def key_header(base: str, way: Api | Envelope, key: str) -> Header:
     """Returns the header that carries a key to an upstream. Azure has a header of its own for a bearer's key."""
-    name, value = api.key_header(key)
+    name, value = way.key_header(key)
     if name == "authorization" and _is_azure(base):
         return "api-key", key
     return name, value
@@ -99,4 +92,4 @@ def key_header(base: str, api: Api, key: str) -> Header:
 
 def _is_azure(base: str) -> bool:
     host = URL(base).host or ""
-    return host.endswith(".azure.com") or bool(urls.deployment(base))
+    return host.endswith(".azure.com") or "/deployments/" in base

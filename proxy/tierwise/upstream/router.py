@@ -9,12 +9,10 @@ from tierwise.common.scope import Scopes
 from tierwise.settings import Route, Settings, SettingsError
 from tierwise.upstream import urls, vendors
 from tierwise.upstream.direct import Direct, WithHeldKey
+from tierwise.upstream.envelopes.envelope import Envelope
 from tierwise.upstream.http import Http
 from tierwise.upstream.target import Target
 from tierwise.upstream.translated import Translated
-from tierwise_core.apis.api import Api
-
-_REMEDY = "Start Tierwise with --upstream, set to the base URL that the app used before."
 
 
 class Router:
@@ -25,11 +23,12 @@ class Router:
         self._scopes = scopes
         self._keys = {route.key_env: held_key(route) for route in settings.routes}
 
-    def target(self, api: Api, model: str, path: str, headers: Mapping[str, str]) -> Target:
+    def target(self, envelope: Envelope, model: str, headers: Mapping[str, str]) -> Target:
         """Finds the way to a model, and raises Rejected if a client with these headers can't use it."""
+        api = envelope.api
         route = route_for(self._settings, model)
         if route is None:
-            return Direct(self.http, self._fallback(api, path, headers), api)
+            return Direct(self.http, self._fallback(envelope, headers), api)
         if route.holds_key and self._scopes.named(headers) is None:
             raise Rejected(401, "This model needs a client key that the proxy's settings list under 'tenants'.")
 
@@ -43,26 +42,24 @@ class Router:
             return WithHeldKey(self.http, route.upstream, api, key)
         return Direct(self.http, route.upstream, api)
 
-    def base_to_pass_to(self, api: Api, model: str, path: str, headers: Mapping[str, str]) -> str:
+    def base_to_pass_to(self, envelope: Envelope, model: str, headers: Mapping[str, str]) -> str:
         """Finds the base URL for a request that we only pass on, with its client's key. It may name no model."""
         route = route_for(self._settings, model)
         if route and route.upstream and not route.holds_key:
             return route.upstream
-        if route and model and not urls.are_same(route.upstream or "", self._settings.upstream or api.vendor):
+        usual = self._settings.upstream or envelope.api.vendor
+        if route and model and not urls.are_same(route.upstream or "", usual):
             raise Rejected(400, "This model's route holds a key, which serves only chat, messages and responses.")
         could_be_routed = not model and self._settings.routes and vendors.has_unknown_key(headers)
         if could_be_routed and not self._settings.upstream:
-            raise Rejected(400, f"The request names no model, and its key may be for one of the routes. {_REMEDY}")
-        return self._fallback(api, path, headers)
+            raise Rejected(
+                400, f"The request names no model, and its key may be for one of the routes. {vendors.REMEDY}"
+            )
+        return self._fallback(envelope, headers)
 
-    def _fallback(self, api: Api, path: str, headers: Mapping[str, str]) -> str:
-        """Returns the base URL for what no route takes. The API's vendor is only our guess, so doubt stops it."""
-        if self._settings.upstream:
-            return self._settings.upstream
-        sign = vendors.sign_of_another(api, path, headers)
-        if sign:
-            raise Rejected(400, f"The request was not sent to {api.vendor}, since {sign}. {_REMEDY}")
-        return api.vendor
+    def _fallback(self, envelope: Envelope, headers: Mapping[str, str]) -> str:
+        """Returns the base URL for what no route takes."""
+        return self._settings.upstream or envelope.default_upstream(headers)
 
 
 def held_key(route: Route) -> str | None:

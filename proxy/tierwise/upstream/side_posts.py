@@ -4,17 +4,17 @@ import asyncio
 import re
 from dataclasses import dataclass, field
 from typing import NamedTuple
-from urllib.parse import quote
 
 from tierwise.common.errors import SideError
 from tierwise.upstream import vendors
+from tierwise.upstream.envelopes.envelope import Envelope
+from tierwise.upstream.framings.framing import Framing
 from tierwise.upstream.http import UpstreamError
 from tierwise.upstream.target import HeaderList, Target
 from tierwise_core.apis import side_requests
-from tierwise_core.apis.api import Api
 from tierwise_core.apis.replies import StreamOptions
 from tierwise_core.common.exact_json import Json, dumps, object_in
-from tierwise_core.common.sse import EventReader
+from tierwise_core.common.sse import Event
 
 # Any other header may be one that a gateway needs, so only these are left out.
 _OF_ONE_REQUEST = re.compile(
@@ -30,28 +30,27 @@ _TIMEOUT = 120  # seconds
 class _Response(NamedTuple):
     status: int
     raw: bytes
-    is_stream: bool
+    framing: Framing | None  # if it is a stream
 
 
 @dataclass(frozen=True)
 class SidePoster:
     """An `ask_model` over HTTP. It raises SideError if no answer comes."""
 
-    api: Api
+    envelope: Envelope
     target: Target
-    path: str
     query: str = field(repr=False)
     headers: HeaderList = field(repr=False)  # as the client's request had them
-    streams: bool = False  # some backends take only streams, and the client's request shows what works
+    fields: Json = field(default_factory=dict)  # that the host wants in every body
 
     @property
     def spends_subscription(self) -> bool:
-        return not self.target.holds_key and vendors.is_subscription(self.target.name, self.path, dict(self.headers))
+        if self.target.holds_key:
+            return False
+        return vendors.is_subscription(self.target.name, self.envelope.path, dict(self.headers))
 
     async def __call__(self, body: bytes) -> bytes:
-        request = object_in(body)
-        if self.streams:
-            request |= {"stream": True} | self.api.usage_option(None)
+        request = self.envelope.side_request(object_in(body)) | self.fields
         try:
             async with asyncio.timeout(_TIMEOUT):
                 response = await self._post_and_mend(request)
@@ -61,7 +60,7 @@ class SidePoster:
             raise SideError(f"the model took more than {_TIMEOUT} seconds") from None
         if response.status != 200:
             raise SideError(f"the upstream answered with status {response.status}")
-        return self._assembled(response.raw) if response.is_stream else response.raw
+        return self._assembled(response.raw, response.framing) if response.framing else response.raw
 
     async def _post_and_mend(self, request: Json) -> _Response:
         """Posts again while a refusal can be mended. That ends, since each of the few remedies works only once."""
@@ -74,22 +73,18 @@ class SidePoster:
     async def _post(self, request: Json) -> _Response:
         headers = [(name, value) for name, value in self.headers if not _OF_ONE_REQUEST.search(name)]
         headers.append(("content-type", "application/json"))
-        answer = await self.target.post(self.path, self.query, headers, dumps(request))
+        answer = await self.target.post(self.envelope.path, self.query, headers, dumps(request))
         try:
-            is_stream = answer.is_stream or (self.streams and not answer.is_json)
-            return _Response(answer.status, await answer.read(), is_stream)
+            streams = self.envelope.streams or request.get("stream") is True
+            return _Response(answer.status, await answer.read(), self.envelope.framing_of(answer, streams))
         finally:
             answer.close()
 
-    def _assembled(self, events: bytes) -> bytes:
-        stream = self.api.stream(StreamOptions())
-        for event in EventReader().feed(events + b"\n\n"):
+    def _assembled(self, raw: bytes, framing: Framing) -> bytes:
+        stream = self.envelope.api.stream(StreamOptions())
+        reader = framing.reader()
+        for event in [*reader.feed(raw), Event(reader.rest())]:
             stream.feed(event)
         if stream.error or not stream.is_complete:
             raise SideError("the upstream's stream broke off")
         return dumps(stream.reply)
-
-
-def path_for(model: str, path: str) -> str:
-    """Puts another model in a path that names one, as Azure's do."""
-    return re.sub("/deployments/[^/]+", f"/deployments/{quote(model, safe='')}", path)

@@ -1,63 +1,17 @@
-"""Which API a path belongs to, and its address at the upstream."""
+"""The address at the upstream for a client's path."""
 
 import re
-from collections.abc import Iterator, Mapping
-from typing import NamedTuple
-from urllib.parse import unquote
 
 from yarl import URL
 
 from tierwise_core.apis import APIS, DEFAULT_API
-from tierwise_core.apis.api import Api, Purpose
+from tierwise_core.apis.api import Api
 
 _ENDS_IN_VERSION = re.compile(r"/v\d\w*$")
 _KNOWN_AS_COMPLETE = re.compile(r"/v\d\w*(/|$)|/deployments/|/(codex|serving-endpoints)$")
 _ROOTS = ("", "/api", "/openai")  # of a server that has its /v1 below them
 _OUTSIDE_VERSION = re.compile(r"/(api|openai|v\d\w*)(/|$)")  # a path that starts at the server's root
 _API_PATHS = {api.path for api in APIS.values()}
-
-
-class Endpoint(NamedTuple):
-    api: Api
-    purpose: Purpose
-
-
-def _patterns() -> Iterator[tuple[re.Pattern[str], Endpoint]]:
-    for api in APIS.values():
-        purposes: dict[str, Purpose] = {"": "answer", **api.subroutes}
-        for subroute, purpose in purposes.items():
-            path = re.escape(api.path + subroute)
-            yield re.compile(f"{api.path_prefix}{path}/?"), Endpoint(api, purpose)
-
-
-_ENDPOINTS = dict(_patterns())
-
-
-def endpoint(method: str, path: str) -> Endpoint | None:
-    """Returns the endpoint that a request is for, or None for a route that takes no history."""
-    if method != "POST":
-        return None
-    for pattern, found in _ENDPOINTS.items():
-        if pattern.fullmatch(path):
-            return found
-    return None
-
-
-def likely_api(path: str, headers: Mapping[str, str]) -> Api:
-    """Guesses the API of a route that we only pass on, which decides its vendor and the shape of its errors."""
-    found = endpoint("POST", path)
-    if found:
-        return found.api
-    for api in APIS.values():
-        if api.claims(path, headers):
-            return api
-    return DEFAULT_API
-
-
-def deployment(path: str) -> str:
-    """Returns the model that a path names, as Azure's do, or else an empty name."""
-    found = re.search(r"/deployments/([^/]+)", path)
-    return unquote(found[1]) if found else ""
 
 
 def without_query(base: str) -> str:
@@ -67,14 +21,6 @@ def without_query(base: str) -> str:
 
 def are_same(base: str, other: str) -> bool:
     return base.rstrip("/").removesuffix("/v1") == other.rstrip("/").removesuffix("/v1")
-
-
-def without_subroute(api: Api, path: str) -> str:
-    """Returns the path at which a model answers, for that of any of its API's endpoints."""
-    for subroute in api.subroutes:
-        if path.removesuffix("/").endswith(subroute):
-            return path.rpartition(subroute)[0]
-    return path
 
 
 def address(base: str, path: str, query: str, api: Api = DEFAULT_API, other_way: bool = False) -> URL:

@@ -5,9 +5,10 @@ from collections.abc import Mapping
 
 from yarl import URL
 
+from tierwise.common.errors import Rejected
 from tierwise.common.scope import credentials
-from tierwise.upstream import urls
-from tierwise_core.apis.api import Api
+
+REMEDY = "Start Tierwise with --upstream, set to the base URL that the app used before."
 
 _KEYS = {  # how each vendor's keys begin, by its domain
     "anthropic.com": r"sk-ant-",
@@ -42,17 +43,24 @@ _SIGN_IN_HEADERS = ("chatgpt-account-id", "copilot-integration-id")
 _SIGN_IN_UPSTREAM = re.compile(r"/backend-api(/|$)|[/.](chatgpt|githubcopilot)\.com(/|$)")
 
 
-def sign_of_another(api: Api, path: str, headers: Mapping[str, str]) -> str | None:
-    """Names what shows that a request was not meant for its API's own vendor, if anything does."""
-    keys = credentials(headers)
-    for issuer in map(_issuer, keys):
-        if issuer and not _is_vendor_of(api, issuer):
-            return f"its key looks like one for {issuer}"
-    if keys and not (headers.get("authorization") or headers.get("x-api-key")):
-        return "its key is sent as other vendors take theirs"
-    if _OTHERS_PATH.search(path) or _has_prefix(api, path):
-        return "its path is another vendor's"
-    return None
+def check_key(base: str, headers: Mapping[str, str]) -> None:
+    """Raises Rejected if a request's key shows that it was not meant for the base URL that we have guessed."""
+    host = URL(base).host or ""
+    for issuer in map(_issuer, credentials(headers)):
+        if issuer and not host.endswith(f".{issuer}"):
+            raise doubt(base, f"its key looks like one for {issuer}")
+
+
+def check_manner(base: str, path: str, headers: Mapping[str, str]) -> None:
+    """Does the same by the signs that neither OpenAI's clients nor Anthropic's ever show."""
+    if credentials(headers) and not (headers.get("authorization") or headers.get("x-api-key")):
+        raise doubt(base, "its key is sent as other vendors take theirs")
+    if _OTHERS_PATH.search(path):
+        raise doubt(base, "its path is another vendor's")
+
+
+def doubt(place: str, sign: str) -> Rejected:
+    return Rejected(400, f"The request was not sent to {place}, since {sign}. {REMEDY}")
 
 
 def has_unknown_key(headers: Mapping[str, str]) -> bool:
@@ -79,16 +87,3 @@ def _issuer(key: str) -> str | None:
         if pattern.match(key):
             return domain
     return None
-
-
-def _is_vendor_of(api: Api, domain: str) -> bool:
-    host = URL(api.vendor).host or ""
-    return host.endswith(f".{domain}")
-
-
-def _has_prefix(api: Api, path: str) -> bool:
-    """Says whether a model's route ends a path that has more than the version before it."""
-    if urls.endpoint("POST", path) is None:
-        return False
-    plain = urls.without_subroute(api, path).removesuffix("/")
-    return plain.removeprefix("/v1") != api.path

@@ -1,0 +1,1 @@
+"""The ways in which hosts cut a stream into events."""

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, replace
 
 from tierwise.simulator import cache
-from tierwise.simulator.rules import Rule, anthropic, chat, hosts, markers, responses
+from tierwise.simulator.rules import Rule, anthropic, chat, gemini, hosts, markers, responses
 
 
 @dataclass(frozen=True)
@@ -16,6 +16,7 @@ class Flavour:
     chat_rules: tuple[Rule, ...] = chat.COMMON
     anthropic_rules: tuple[Rule, ...] = anthropic.COMMON + markers.COMMON
     responses_rules: tuple[Rule, ...] = responses.COMMON
+    gemini_rules: tuple[Rule, ...] = gemini.COMMON
     signs_calls: bool = False
     refusal_status: int = 400
     most_bytes: float = math.inf
@@ -26,6 +27,7 @@ class Flavour:
             "chat": self.chat_rules,
             "anthropic": self.anthropic_rules,
             "responses": self.responses_rules,
+            "gemini": self.gemini_rules,
         }
         return by_api[api]
 

@@ -17,7 +17,7 @@ def whole_text(request: Request) -> str:
 def newest_text(request: Request) -> str:
     """Returns the text of a request's last message."""
     body = request.body
-    history = body.get("messages") or body["input"]
+    history = body.get("messages") or body.get("contents") or body["input"]
     return "\n".join(_strings(history[-1]))
 
 

@@ -1,5 +1,6 @@
 """The opaque values that providers attach to answers. They are derived, so checking them needs no state."""
 
+import base64
 import json
 from dataclasses import dataclass
 
@@ -7,10 +8,33 @@ from tierwise.simulator.prompt import Json, canonical, fingerprint, parts_of, un
 
 THINKING_TYPES = ("thinking", "redacted_thinking")
 _NO_THINKING = "none"
+_GEMINI_START = b"\xfb\xff\xfe"  # the two alphabets of base64 spell this differently
+_GEMINI_PLACEHOLDER = "skip_thought_signature_validator"
 
 
 def thought_signature(call_id: str) -> str:
     return fingerprint("thought", call_id)
+
+
+def gemini_signature(number: int, place: int) -> str:
+    """Signs the answer that stands at a place among a history's turns."""
+    signed = f"{place}.{number}"
+    return base64.b64encode(_GEMINI_START + f"{signed}.{fingerprint(signed)[:8]}".encode()).decode()
+
+
+def signed_place(signature: str) -> int | None:
+    """Returns the place that one of Gemini's signatures was made for, or None if it has been altered."""
+    signed, _, check = decoded(signature).removeprefix(_GEMINI_START).decode(errors="replace").rpartition(".")
+    return int(signed.partition(".")[0]) if fingerprint(signed)[:8] == check else None
+
+
+def is_placeholder(signature: str) -> bool:
+    return _GEMINI_PLACEHOLDER in (signature, decoded(signature).decode(errors="replace"))
+
+
+def decoded(signature: str) -> bytes:
+    """Reads base64 in either alphabet, with or without its padding."""
+    return base64.urlsafe_b64decode(signature + "==")
 
 
 def encrypted_reasoning(item_id: str) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from tierwise.simulator.apis import api_for
-from tierwise.simulator.envelopes import claude
+from tierwise.simulator.envelopes import claude, gemini
 from tierwise.simulator.envelopes.base import Envelope
 
 __all__ = ["Envelope", "envelope_for"]
@@ -17,6 +17,8 @@ def _at_vendor(path: str, query: str) -> Envelope | None:
 _HOSTS: list[Callable[[str, str], Envelope | None]] = [
     claude.on_bedrock,
     claude.on_vertex,
+    gemini.at_google,
+    gemini.behind_code_assist,
     _at_vendor,
 ]
 

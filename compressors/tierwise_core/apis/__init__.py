@@ -6,12 +6,14 @@
 from tierwise_core.apis.anthropic import Anthropic
 from tierwise_core.apis.api import Api
 from tierwise_core.apis.chat import Chat
+from tierwise_core.apis.converse import Converse
 from tierwise_core.apis.responses import Responses
 
 _ALL: list[Api] = [
     Chat(),
     Anthropic(),
     Responses(),
+    Converse(),
 ]
 APIS = {api.name: api for api in _ALL}
 DEFAULT_API = APIS["chat"]  # nearly every server speaks it

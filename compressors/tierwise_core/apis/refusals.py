@@ -74,7 +74,7 @@ _CAUSES: dict[Cause, str] = {
             r"too many (?:total )?(?:text )?bytes|max bytes to request body",
         ]
     ),
-    "markers": _any_of(MARKER_FIELDS),
+    "markers": _any_of(MARKER_FIELDS, ["cache ?point", "did not allow prompt caching"]),
     "usage_option": _any_of(*(wording.usage_option for wording in _WORDINGS)),
 }
 _BEFORE_WINDOW = _any_of(*(wording.before_window for wording in _WORDINGS))

@@ -5,6 +5,7 @@ from enum import IntFlag
 from typing import NamedTuple
 
 from tierwise_core.apis.body import Body
+from tierwise_core.apis.replies import without
 from tierwise_core.common.exact_json import Json
 
 # Where data may go, in the terms of one vendor or gateway.
@@ -12,9 +13,10 @@ _PLACE_RULES = ("inference_geo", "provider", "providerOptions", "preset", "stora
 _STRICT_RULES = (
     *_PLACE_RULES,
     *("prompt_cache_retention", "no-log", "turn_off_message_logging"),  # what may be kept
-    *("guardrails", "moderation", "access_programs"),  # what checks it
+    *("guardrails", "guardrailConfig", "moderation", "access_programs"),  # what checks it
 )
-_OWNERSHIP = ("user", "safety_identifier", "metadata", "tags", "billing_policy")  # gateways route and bill by these
+# Gateways and clouds route, bill and log by these.
+_OWNERSHIP = ("user", "safety_identifier", "metadata", "tags", "billing_policy", "projectIdentifier", "requestMetadata")
 _RULES = ("store", *_STRICT_RULES, *_OWNERSHIP)
 _DISPENSABLE_FIELDS = ("max_output_tokens", "stream_options")
 
@@ -87,14 +89,20 @@ def mended(request: Json, error: bytes) -> Json:
         request = _with_new_limit(request)
     if b"tools with reasoning_effort" in error:
         request = request | _NO_REASONING
+    if b"maximum tokens you requested exceeds" in error:  # Bedrock's smaller models; their own limit then holds
+        request = without(request, "inferenceConfig")
     refused = [name for name in _DISPENSABLE_FIELDS if name.encode() in error]
-    return {name: value for name, value in request.items() if name not in refused}
+    return without(request, *refused)
 
 
 def _rules(body: Body) -> Json:
     rules = {name: body.value(name) for name in _RULES if name in body.fields}
     if rules.get("prompt_cache_retention") == "24h":  # it forbids nothing, and not every model has it
         del rules["prompt_cache_retention"]
+    if isinstance(
+        rules.get("guardrailConfig"), dict
+    ):  # only a stream takes that field, and its default is the stricter
+        rules["guardrailConfig"] = without(rules["guardrailConfig"], "streamProcessingMode")
     return rules
 
 

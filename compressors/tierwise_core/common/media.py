@@ -40,7 +40,7 @@ def without_encoded(text: str, mark: Callable[[str], str] = "[{}]".format) -> st
     letters = text.encode(errors="replace").translate(_ALL_AS_A)
     if b"A" * _SHORTEST_CHARS not in letters:  # few texts have so long a run, and this is far quicker than the pattern
         return text
-    return _IN_TEXT.sub(lambda found: mark(_file(found[0], "").kind), text)
+    return _IN_TEXT.sub(lambda found: mark(file_from(found[0], "").kind), text)
 
 
 def _without_files(value: Any, files: list[File]) -> Any:
@@ -51,7 +51,7 @@ def _without_files(value: Any, files: list[File]) -> Any:
     copy = {}
     for name, inner in value.items():
         if isinstance(inner, str) and _is_file(value, name):
-            files.append(_file(inner, _declared_type(value)))
+            files.append(file_from(inner, _declared_type(value)))
             copy[name] = f"[{files[-1].kind}]"
         else:
             copy[name] = _without_files(inner, files)
@@ -78,7 +78,8 @@ def _declared_type(holder: dict[str, Any]) -> str:
     return "audio/" if "format" in holder or "transcript" in holder else ""
 
 
-def _file(spelled: str, media_type: str) -> File:
+def file_from(spelled: str, media_type: str) -> File:
+    """Describes a file that is given in base64, or as a data URL."""
     start = 0
     url = _URL_START.match(spelled)
     if url:

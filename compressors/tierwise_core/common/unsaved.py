@@ -8,6 +8,7 @@ Unsaved = Literal[
     "unknown_chain",
     "item_reference",
     "thread",
+    "managed_prompt",
     # We can't work on the request.
     "candidates",
     "other_vendor",

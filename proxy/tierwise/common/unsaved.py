@@ -14,6 +14,7 @@ EXPLANATIONS: dict[Unsaved, str] = {
     "unknown_chain": "Requests with 'previous_response_id' can be shortened only if we have their chain's start.",
     "item_reference": f"Requests with 'item_reference' name items that only the provider has. {_SEND_IT_WHOLE}",
     "thread": f"Requests with 'thread' keep their history at the provider. {_SEND_IT_WHOLE}",
+    "managed_prompt": "Bedrock holds the opening and the tools of a managed prompt. To save, send them in the request.",
     "candidates": "Requests for several candidates pass untouched. To save, ask for one.",
     "other_vendor": "Of the vendors' own bodies, only Claude's are read. To save, use Converse or Chat.",
     "websocket": "WebSockets are refused with 426. To save, have the client use HTTP.",

@@ -87,6 +87,8 @@ class SideCalls:
         text = _text_of(api, answer)
         usage = api.usage(reply) or Usage(self._count(request.decode()), output=self._count(text))
         cost = await self._account(model, purpose, usage)
+        if api.is_refused(reply):  # any text is a fragment, or a guardrail's notice
+            return SideReply([], "", is_cut_short=True, cost=cost)
         return SideReply(answer, _OPEN_THINKING.sub("", text).strip(), api.is_cut_short(reply), cost)
 
     async def _post(self, model: SideModel, purpose: Purpose, request: bytes) -> bytes:

@@ -26,6 +26,7 @@ _SYSTEM = (
     " each call. Answer in at most 200 words, quote exact values, and cite the id of each message that you rely on, as"
     " in (m12). If the archive doesn't say, answer that."
 )
+_NO_MORE_CALLS = "You have used up your calls, so answer now."  # for an API that can't forbid them
 _TOO_MANY = Outcome(f"Not run: make at most {_MOST_CALLS} calls at a time.", failed=True)
 _REMOVED = Outcome("Removed, to save room.")
 
@@ -46,13 +47,16 @@ async def ask(history: History, model: SideModel, side_call: Ask, run: Run, ques
     opening = model.say(f"Question: {question}\n\nA first search of the {len(history)} messages gave:\n{first.text}")
     fields = api.tool_fields([tool.wire for tool in tools.rendered(TOOLS, api, history.count)])
 
+    system = _SYSTEM
     done: list[_Round] = []
     while True:
         is_last = len(done) == _MOST_ROUNDS
         if is_last:
-            fields |= api.no_calls(fields.get)
+            no_calls = api.no_calls(fields.get)
+            fields |= no_calls
+            system = _SYSTEM if no_calls else f"{_SYSTEM} {_NO_MORE_CALLS}"
         messages = [opening, *_rounds_that_fit(history, model, done)]
-        reply = await side_call(_SYSTEM, messages, _ANSWER_TOKENS, **fields)
+        reply = await side_call(system, messages, _ANSWER_TOKENS, **fields)
         calls = api.calls(reply.answer) if reply.answer else []
         if is_last or not calls:
             return _with_sources(history, reply.text)

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, replace
 
 from tierwise.simulator import cache
-from tierwise.simulator.rules import Rule, anthropic, chat, gemini, hosts, markers, responses
+from tierwise.simulator.rules import Rule, anthropic, chat, converse, gemini, hosts, markers, responses
 
 
 @dataclass(frozen=True)
@@ -17,6 +17,7 @@ class Flavour:
     anthropic_rules: tuple[Rule, ...] = anthropic.COMMON + markers.COMMON
     responses_rules: tuple[Rule, ...] = responses.COMMON
     gemini_rules: tuple[Rule, ...] = gemini.COMMON
+    converse_rules: tuple[Rule, ...] = converse.COMMON
     signs_calls: bool = False
     refusal_status: int = 400
     most_bytes: float = math.inf
@@ -28,6 +29,7 @@ class Flavour:
             "anthropic": self.anthropic_rules,
             "responses": self.responses_rules,
             "gemini": self.gemini_rules,
+            "converse": (*self.converse_rules, converse.behind_it(self.anthropic_rules)),
         }
         return by_api[api]
 
@@ -62,6 +64,17 @@ DEEPSEEK = Flavour(
     anthropic_rules=(*anthropic.COMMON, hosts.messages_think_before_calls),
     responses_rules=(*responses.COMMON, hosts.items_reason_before_calls),
 )
+
+LLAMA_ON_BEDROCK = Flavour(
+    caching=cache.at_markers,
+    converse_rules=(
+        *converse.COMMON,
+        converse.no_cache_points,
+        converse.roles_alternate,
+        converse.results_are_plain_and_alone,
+    ),
+)
+"""It has no cache, since it takes no marker."""
 
 GROQ = Flavour(chat_rules=(*chat.COMMON, hosts.only_known_fields))
 

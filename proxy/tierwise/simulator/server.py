@@ -128,7 +128,7 @@ class Simulator:
 
     def _decide(self, request: Request) -> Raw | HangUp | tuple[Envelope, Turn]:
         """Chooses the response to a request, and notes on the request why it was refused, if it was."""
-        envelope = envelope_for(request.path, request.query)
+        envelope = envelope_for(request.path, request.query, request.raw)
         if envelope is None or request.method != "POST":
             return self.stored.route(request) or self._other_route(request)
         api = envelope.api

@@ -18,7 +18,7 @@ from tierwise_core.apis import APIS
 def check_defaults(settings: Settings) -> Iterator[Finding]:
     """Checks where models without a route go: to the upstream of the settings, or else to each API's vendor."""
     bases = [settings.upstream or api.vendor for api in APIS.values()]
-    for base in dict.fromkeys(bases):
+    for base in dict.fromkeys(filter(None, bases)):  # Bedrock has no default
         yield _probe("upstream", base)
 
 

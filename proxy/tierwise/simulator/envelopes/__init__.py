@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from tierwise.simulator.apis import api_for
-from tierwise.simulator.envelopes import claude, gemini
+from tierwise.simulator.envelopes import claude, converse, gemini
 from tierwise.simulator.envelopes.base import Envelope
 
 __all__ = ["Envelope", "envelope_for"]
@@ -15,6 +15,7 @@ def _at_vendor(path: str, query: str) -> Envelope | None:
 
 
 _HOSTS: list[Callable[[str, str], Envelope | None]] = [
+    converse.on_bedrock,
     claude.on_bedrock,
     claude.on_vertex,
     gemini.at_google,
@@ -23,5 +24,6 @@ _HOSTS: list[Callable[[str, str], Envelope | None]] = [
 ]
 
 
-def envelope_for(path: str, query: str) -> Envelope | None:
-    return next(filter(None, (host(path, query) for host in _HOSTS)), None)
+def envelope_for(path: str, query: str, raw: bytes = b"") -> Envelope | None:
+    by_path = filter(None, (host(path, query) for host in _HOSTS))
+    return converse.counting(path, raw) or next(by_path, None)

@@ -3,12 +3,15 @@
 from collections.abc import Mapping
 
 from tierwise.upstream.envelopes.claude import ClaudeOnVertex, InvokeModel
+from tierwise.upstream.envelopes.converse import Converse, CountTokens
 from tierwise.upstream.envelopes.envelope import Envelope
 from tierwise.upstream.envelopes.plain import Plain
 from tierwise_core.apis import DEFAULT_API
 from tierwise_core.apis.api import Api
 
 _HOSTS: list[type[Envelope]] = [
+    Converse,
+    CountTokens,
     InvokeModel,
     ClaudeOnVertex,
     Plain,

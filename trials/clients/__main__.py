@@ -11,16 +11,19 @@ from pathlib import Path
 
 from tests.support.archive import Archive
 from tierwise.simulator import Request, Simulator
-from tierwise.simulator.apis import api_for
+from tierwise.simulator.envelopes import envelope_for
+from tierwise.simulator.prompt import Block
 from trials import rig
 from trials.clients import codex_items
 from trials.clients.errands import AFTER_FILES, Errands
-from trials.clients.recipes import RECIPES, Recipe
+from trials.clients.recipes import NO_LOOKUPS, RECIPES, Recipe
 from trials.clients.task import DONE, FILES, SEARCH, Task, is_step
 
 KEPT = rig.FILES / "clients"
 PACKAGES = ["@anthropic-ai/claude-code@2.1.358", "@openai/codex@0.177.3", "opencode-ai@1.19.5"]
-LIBRARIES = ["langchain==1.7.1", "langchain-openai==1.8.11", "langchain-anthropic==1.9.3", "openai-agents==0.28.0"]
+PACKAGES += ["@google/gemini-cli@0.72.0", "ai@6.0.347", "@ai-sdk/openai@3.0.141", "zod@4.6.7"]
+LIBRARIES = ["langchain==1.7.1", "langchain-openai==1.8.11", "langchain-anthropic==1.9.3", "openai-agents==0.30.0"]
+LIBRARIES += ["google-genai==3.12.0", "boto3==1.45.8"]
 BUDGET = 16_000
 PATIENCE_SECONDS = 300
 
@@ -49,21 +52,26 @@ def main() -> None:
 
 def install_agents() -> Path:
     folder = KEPT / "npm"
-    if not (folder / "installed").exists():
+    if not is_installed(folder, PACKAGES):
         rig.require(shutil.which("npm"), "npm is needed to install the agents")
         folder.mkdir(parents=True, exist_ok=True)
         subprocess.run(["npm", "install", "--no-audit", "--no-fund", "--prefix", folder, *PACKAGES], check=True)
-        (folder / "installed").touch()
+        (folder / "installed").write_text(" ".join(PACKAGES))
     return folder
 
 
 def install_libraries() -> Path:
     folder = KEPT / "venv"
-    if not (folder / "installed").exists():
+    if not is_installed(folder, LIBRARIES):
         subprocess.run([sys.executable, "-m", "venv", folder], check=True)
         subprocess.run([folder / "bin/pip", "install", "--quiet", *LIBRARIES], check=True)
-        (folder / "installed").touch()
+        (folder / "installed").write_text(" ".join(LIBRARIES))
     return folder
+
+
+def is_installed(folder: Path, packages: list[str]) -> bool:
+    record = folder / "installed"
+    return record.exists() and record.read_text() == " ".join(packages)
 
 
 def attempt(name: str, recipe: Recipe, programs: Path, scratch: Path) -> list[str]:
@@ -82,7 +90,9 @@ def attempt(name: str, recipe: Recipe, programs: Path, scratch: Path) -> list[st
         provider.improvise = lambda request: codex_items.respell(provider, request, task.reply(request))
         env = {"HOME": str(home), "PATH": f"{programs}{os.pathsep}{os.environ['PATH']}", "DO_NOT_TRACK": "1"}
         env |= {name: os.environ[name] for name in ["PYTHONPATH"] if name in os.environ}
-        env |= dict.fromkeys(["HTTP_PROXY", "HTTPS_PROXY"], elsewhere.url) | {"NO_PROXY": rig.HOST} | dict(recipe.env)
+        env |= dict.fromkeys(["HTTP_PROXY", "HTTPS_PROXY"], elsewhere.url) | {"NO_PROXY": rig.HOST} | NO_LOOKUPS
+        env |= {"NODE_PATH": str(programs.parent), **recipe.env}
+        env |= {name: provider.url + ending for name, ending in recipe.bases.items()}
         flags = [f"--upstream={provider.url}", f"--data-dir={kept}", f"--budget={BUDGET}", "--port=0"]
         command = [rig.TIERWISE, "run", *flags, "--", *recipe.command]
         ran = run_patiently(command, work, env)
@@ -106,6 +116,7 @@ def attempt(name: str, recipe: Recipe, programs: Path, scratch: Path) -> list[st
     checks = {
         f"it ended with status {ran.returncode}": ran.returncode == 0,
         "it did not finish the task": task.files_read == FILES and DONE in ran.stdout,
+        f"it never sent {recipe.sends}": any(recipe.sends in step.path + step.raw.decode() for step in steps),
         f"the provider refused: {refusals[:1]}": not refusals,
         "there were fewer than two rewrites": rewrites >= 2,
         "the prefix changed between rewrites": breaks == rewrites,
@@ -136,8 +147,12 @@ def run_patiently(command: list, folder: Path, env: dict[str, str]) -> subproces
 
 def extends(earlier: Request, later: Request) -> bool:
     """As the provider's cache sees it: tools, system text and messages, markers aside."""
-    before, after = (api_for(request.path).read(request.body).blocks for request in (earlier, later))
-    return before[-1].prefix in {block.prefix for block in after}
+    return blocks_of(earlier)[-1].prefix in {block.prefix for block in blocks_of(later)}
+
+
+def blocks_of(request: Request) -> list[Block]:
+    envelope = envelope_for(request.path, request.query)
+    return envelope.api.read(request.expanded or envelope.opened(request.body)).blocks
 
 
 if __name__ == "__main__":

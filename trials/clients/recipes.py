@@ -5,7 +5,9 @@ import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
+from tierwise.commands.launch import clouds
 from tierwise.commands.launch.claude import SWITCHES
 from tierwise.simulator import Call, Flavour, flavours
 from trials.clients import codex_items
@@ -15,6 +17,9 @@ from trials.clients.task import PROMPT
 KEY = "sk-dummy"
 PROGRAMS = Path(__file__).with_name("programs")
 SERVER = {"command": sys.executable, "args": [str(PROGRAMS / "depot.py")]}
+
+NO_LOOKUPS = {"AWS_EC2_METADATA_DISABLED": "true", "NO_GCE_CHECK": "true", "METADATA_SERVER_DETECTION": "none"}
+"""So that no cloud's SDK asks the network for credentials."""
 
 
 @dataclass(frozen=True)
@@ -27,6 +32,10 @@ class Recipe:
     """Files for the scratch home directory."""
     depot: Depot | None = None
     """Set if the client has the MCP server."""
+    bases: Mapping[str, str] = field(default_factory=dict)
+    """Variables that are to hold the provider's URL, each with what follows that."""
+    sends: str = ""
+    """What shows, in the path or the body of a request to the provider, that the client used the API that is meant."""
 
 
 def _claude(model: str) -> Recipe:
@@ -38,6 +47,11 @@ def _claude(model: str) -> Recipe:
         flavours.ANTHROPIC_BOUND_THINKING,
         {"ANTHROPIC_API_KEY": KEY} | dict.fromkeys(off, "1"),
     )
+
+
+def _claude_on(cloud: str, model: str, env: Mapping[str, str], **fields: Any) -> Recipe:
+    plain = _claude(model)
+    return replace(plain, env={**plain.env, "ANTHROPIC_API_KEY": "", f"CLAUDE_CODE_USE_{cloud}": "1", **env}, **fields)
 
 
 def _claude_with_mcp(plain: Recipe, env: Mapping[str, str]) -> Recipe:
@@ -93,11 +107,32 @@ _DEPOT_BY_SEARCH = Depot(
 _DEPOT_IN_SCRIPT = Depot(lambda crate: codex_items.script(f'text(await tools.mcp__depot__{TOOL}({{id: "{crate}"}}));'))
 
 
-def _program(name: str, model: str, flavour: Flavour) -> Recipe:
-    env = {"OPENAI_API_KEY": KEY, "ANTHROPIC_API_KEY": KEY}
-    env |= {"LANGSMITH_TRACING": "false", "OPENAI_AGENTS_DISABLE_TRACING": "1"}
-    command = ["python", str(PROGRAMS / f"{name}.py"), model, PROMPT]
-    return Recipe(command, lambda path: Call("read", {"path": path.name}), flavour, env)
+def _program(
+    file: str, model: str, flavour: Flavour, *flags: str, env: Mapping[str, str] = {}, **fields: Any
+) -> Recipe:
+    keys = {"OPENAI_API_KEY": KEY, "ANTHROPIC_API_KEY": KEY}
+    off = {"LANGSMITH_TRACING": "false", "OPENAI_AGENTS_DISABLE_TRACING": "1"}
+    command = ["python" if file.endswith(".py") else "node", str(PROGRAMS / file), model, PROMPT, *flags]
+    return Recipe(command, lambda path: Call("read", {"path": path.name}), flavour, {**keys, **off, **env}, **fields)
+
+
+_GEMINI_SETTINGS = {
+    "general": {"enableAutoUpdate": False, "enableAutoUpdateNotification": False},
+    "privacy": {"usageStatisticsEnabled": False},
+    "telemetry": {"enabled": False},
+    "security": {"auth": {"selectedType": "gemini-api-key"}},
+}
+
+
+def _gemini_cli(model: str) -> Recipe:
+    return Recipe(
+        ["gemini", "--model", model, "--prompt", PROMPT],
+        lambda path: Call("read_file", {"file_path": str(path)}),
+        flavours.GEMINI,
+        {"GEMINI_API_KEY": KEY, "GEMINI_CLI_TRUST_WORKSPACE": "true", "GEMINI_FORCE_FILE_STORAGE": "true"},
+        {".gemini/settings.json": json.dumps(_GEMINI_SETTINGS)},
+        sends=":streamGenerateContent",
+    )
 
 
 def _opencode(model: str) -> Recipe:
@@ -117,14 +152,58 @@ def _opencode_with_mcp(plain: Recipe) -> Recipe:
     return replace(plain, home={".config/opencode/opencode.json": json.dumps(settings)}, depot=depot)
 
 
+_CLAUDE = flavours.ANTHROPIC_BOUND_THINKING
+_GEMINI_MODEL = "gemini-3.1-pro-preview"
+_ON_BEDROCK = {clouds.BEDROCK_KEY: KEY, "AWS_REGION": "us-east-1", "AWS_DEFAULT_REGION": "us-east-1"}
+_CLAUDE_ON_VERTEX = {
+    "CLAUDE_CODE_SKIP_VERTEX_AUTH": "1",
+    "CLOUD_ML_REGION": "global",
+    "ANTHROPIC_VERTEX_PROJECT_ID": "p",
+}
+_GENAI_ON_VERTEX = {"GOOGLE_GENAI_USE_VERTEXAI": "true", "GOOGLE_CLOUD_PROJECT": "p", "VERTEX_TOKEN": KEY}
+
 RECIPES = {
     "claude": _claude("claude-opus-5-6"),
     "codex": _codex("gpt-5.5", _cat),
     "codex-code-mode": _codex("gpt-6.3-astra", _cat_in_script),
-    "langchain-openai": _program("with_langchain", "openai:gpt-5.4", flavours.OPENAI),
-    "langchain-anthropic": _program("with_langchain", "anthropic:claude-opus-5-5", flavours.ANTHROPIC_BOUND_THINKING),
-    "agents-sdk": _program("with_agents_sdk", "gpt-5.4", flavours.OPENAI),
+    "langchain-openai": _program("with_langchain.py", "openai:gpt-5.4", flavours.OPENAI),
+    "langchain-anthropic": _program("with_langchain.py", "anthropic:claude-opus-5-5", _CLAUDE),
+    "agents-sdk": _program("with_agents_sdk.py", "gpt-5.4", flavours.OPENAI),
     "opencode": _opencode("anthropic/claude-opus-5-5"),
+    "vercel": _program("with_vercel.cjs", "gpt-5.4", flavours.OPENAI, sends="item_reference"),
+    "agents-sdk-chained": _program(
+        "with_agents_sdk.py", "gpt-5.4", flavours.OPENAI, "--chain", sends="previous_response_id"
+    ),
+    "gemini": _gemini_cli(_GEMINI_MODEL),
+    "genai": _program(
+        "with_genai.py",
+        _GEMINI_MODEL,
+        flavours.GEMINI,
+        env={"GEMINI_API_KEY": KEY},
+        bases={clouds.GEMINI: ""},
+        sends=":streamGenerateContent",
+    ),
+    # Unless its base URL ends like Google's own, the SDK ignores the project of the environment.
+    "genai-vertex": _program(
+        "with_genai.py",
+        _GEMINI_MODEL,
+        flavours.GEMINI,
+        env=_GENAI_ON_VERTEX,
+        bases={clouds.GEMINI_ON_VERTEX: "/like.googleapis.com"},
+        sends="/projects/p/locations/global/",
+    ),
+    "boto3": _program(
+        "with_boto3.py",
+        "us.anthropic.claude-opus-5-5",
+        _CLAUDE,
+        env=_ON_BEDROCK,
+        bases={clouds.BEDROCK_VARIABLES[0]: ""},
+        sends="/converse-stream",
+    ),
+    "claude-bedrock": _claude_on(
+        "BEDROCK", "us.anthropic.claude-opus-5-5", _ON_BEDROCK, sends="/invoke-with-response-stream"
+    ),
+    "claude-vertex": _claude_on("VERTEX", "claude-opus-5-5", _CLAUDE_ON_VERTEX, sends=":streamRawPredict"),
 }
 RECIPES |= {
     "claude-mcp": _claude_with_mcp(RECIPES["claude"], {}),

@@ -3,12 +3,15 @@
 Once, when a line of the first file has left view, it asks the proxy's search tool for it.
 """
 
+import json
 import re
 from collections.abc import Callable
 from pathlib import Path
 
 from tests.support.material import prose, source_file
 from tierwise.simulator import Answer, Call, Request
+from tierwise.simulator.envelopes import envelope_for
+from tierwise.simulator.reading import whole_text
 from trials.clients.errands import Errands
 
 FILES = 44
@@ -49,7 +52,7 @@ class Task:
         thought = prose(f"thought {self.answers}", 60)
         if errand:
             return Answer(thinking=thought, calls=[errand])
-        has_left_view = self.files_read > 0 and SOUGHT.encode() not in request.raw
+        has_left_view = self.files_read > 0 and SOUGHT not in whole_text(request)
         if has_left_view and not self.searched and _offers_search(request):
             self.searched = self._awaits_hits = True
             return Answer(thinking=thought, calls=[SEARCH])
@@ -62,22 +65,24 @@ class Task:
 
 def is_step(request: Request) -> bool:
     """Side calls have no tools: neither the proxy's summaries nor a client's titles."""
-    if request.method != "POST" or not request.path.endswith(("/messages", "/responses", "/completions")):
+    envelope = envelope_for(request.path, request.query)
+    if request.method != "POST" or envelope is None or envelope.counts:
         return False
     return bool(_tools(request))
 
 
 def _history(request: Request) -> list[dict]:
-    history = request.body.get("messages") or request.body.get("input")
+    body = request.body
+    history = body.get("messages") or body.get("input") or body.get("contents")
     return history if isinstance(history, list) else []
 
 
 def _tools(request: Request) -> list[dict]:
     """Codex lists the tools of its newer models among the input."""
-    holders = [request.body, *(item for item in _history(request) if item.get("type") == "additional_tools")]
+    holders = [request.body, request.body.get("toolConfig") or {}]
+    holders += (item for item in _history(request) if item.get("type") == "additional_tools")
     return [tool for holder in holders for tool in holder.get("tools") or []]
 
 
 def _offers_search(request: Request) -> bool:
-    members = (member for tool in _tools(request) for member in tool.get("tools") or [tool])
-    return any(member.get("function", member).get("name") == SEARCH.name for member in members)
+    return f'"name": "{SEARCH.name}"' in json.dumps(_tools(request))

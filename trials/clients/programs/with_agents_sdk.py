@@ -12,6 +12,7 @@ def read(path: str) -> str:
     return Path(path).read_text()
 
 
-model, prompt = sys.argv[1:]
+model, prompt, *flags = sys.argv[1:]
 agent = Agent(name="Reader", instructions="You are a careful engineer.", model=model, tools=[read])
-print(*Runner.run_sync(agent, prompt, max_turns=200).to_input_list(), sep="\n")
+result = Runner.run_sync(agent, prompt, max_turns=200, auto_previous_response_id="--chain" in flags)
+print(*result.to_input_list(), sep="\n")

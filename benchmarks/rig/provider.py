@@ -1,9 +1,11 @@
-"""provider.py PORT: a Chat Completions server that never parses a request, so that its own time hardly counts.
+"""provider.py PORT: a model's server that never parses a request, so that its own time hardly counts.
 
 Request headers say what to answer:
 
 x-client  any value; a request without it is a side call, and gets filler for a summary
 x-answer  an index into the messages last sent to PUT /script
+x-reply   the same, of whole replies in any API
+x-chain-bytes  the size of the prompt, if the request goes on from a stored response
 x-events  stream this many events, each holding the time at which it left
 x-hold    after the first event, wait for POST /release
 """
@@ -39,6 +41,8 @@ class Provider:
 
     async def complete(self, request: web.Request) -> web.StreamResponse:
         tokens, headers = len(await request.read()) // 4, request.headers
+        if "x-reply" in headers:
+            return await self._scripted(request)
         usage = {"prompt_tokens": tokens, "completion_tokens": 1, "total_tokens": tokens + 1}
         usage["prompt_tokens_details"] = {"cached_tokens": tokens * 9 // 10}
         if "x-events" in headers:
@@ -48,6 +52,15 @@ class Provider:
             message = self.script[int(headers["x-answer"])]
         choice = {"index": 0, "message": message, "finish_reason": "tool_calls" if "tool_calls" in message else "stop"}
         return web.Response(body=_reply("chat.completion", [choice], usage=usage), content_type="application/json")
+
+    async def _scripted(self, request: web.Request) -> web.Response:
+        body = await request.read()
+        size = int(request.headers["x-chain-bytes"]) if b"previous_response_id" in body[:100] else len(body)
+        tokens = size // 4
+        reply = json.encode(self.script[int(request.headers["x-reply"])])
+        for name, count in {"prompt": tokens, "cached": tokens - tokens // 10, "fresh": tokens // 10}.items():
+            reply = reply.replace(f'"<<{name}>>"'.encode(), b"%d" % count)
+        return web.Response(body=reply, content_type="application/json")
 
     async def _stream(self, request: web.Request, usage: dict) -> web.StreamResponse:
         response = web.StreamResponse(headers={"content-type": "text/event-stream"})
@@ -78,8 +91,8 @@ class Provider:
 
 if __name__ == "__main__":
     provider, app = Provider(), web.Application(client_max_size=2**30)
-    app.router.add_post("/v1/chat/completions", provider.complete)
     app.router.add_put("/script", provider.set_script)
     app.router.add_post("/release", provider.release)
     app.router.add_get("/streams", provider.count_streams)
+    app.router.add_post("/{path:.*}", provider.complete)
     web.run_app(app, host="127.0.0.1", port=int(sys.argv[1]), backlog=2048, access_log=None, shutdown_timeout=0.1)

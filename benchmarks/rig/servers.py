@@ -66,11 +66,11 @@ class Server:
         self.seconds_to_ready = 0.0
 
     @contextlib.asynccontextmanager
-    async def ask(self, body: bytes, **orders: object) -> AsyncIterator[aiohttp.ClientResponse]:
+    async def ask(self, body: bytes, path: str = "/v1/chat/completions", **orders: object) -> AsyncIterator[aiohttp.ClientResponse]:
         """`orders` are for the provider."""
         headers = {"content-type": "application/json", "authorization": f"Bearer {KEY}", "x-client": "1"}
         headers |= {f"x-{name}": str(value) for name, value in orders.items()}
-        async with self.session.post(f"{self.url}/v1/chat/completions", data=body, headers=headers) as response:
+        async with self.session.post(self.url + path, data=body, headers=headers) as response:
             if response.status != 200:
                 raise Failed(f"{self.name} answered {response.status}: {(await response.read())[:300]!r}")
             if response.headers.get("x-tierwise-action") == "fail-open":
@@ -82,6 +82,11 @@ class Server:
         async with self.ask(body, **orders) as response:
             await response.read()
         return Timing((time.perf_counter() - began) * 1000, response.headers.get("x-tierwise-action"))
+
+    async def script(self, answers: list[dict]) -> None:
+        """Gives the provider what `x-answer` and `x-reply` choose from."""
+        async with self.session.put(f"{self.url}/script", json=answers) as response:
+            response.raise_for_status()
 
     async def settle(self, patience: float = 15) -> None:
         """Waits out its background work, which would otherwise be charged to whatever is timed next."""

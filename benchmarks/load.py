@@ -16,7 +16,6 @@ from benchmarks.rig import servers, talks
 from benchmarks.rig.figures import Figure, conclude
 from benchmarks.rig.servers import Failed, Server, running
 from benchmarks.rig.talks import Talk
-from tierwise_core.common.exact_json import dumps
 
 STREAMS = 500
 USUAL_TOKENS = 100_000
@@ -166,8 +165,7 @@ async def archive(scene: Scene) -> AsyncIterator[Figure]:
     """Every request of every trace, with its recorded answer, into one archive."""
     unique, requests = set(), 0
     for talk in scene.traces:
-        script = dumps([turn.answer for turn in talk.turns])
-        (await scene.provider.session.put(f"{scene.provider.url}/script", data=script)).release()
+        await scene.provider.script([turn.answer for turn in talk.turns])
         for number, body in enumerate(talk.recorded()):
             await scene.proxy.timed(body, answer=number)
             requests += 1

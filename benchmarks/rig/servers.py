@@ -66,7 +66,9 @@ class Server:
         self.seconds_to_ready = 0.0
 
     @contextlib.asynccontextmanager
-    async def ask(self, body: bytes, path: str = "/v1/chat/completions", **orders: object) -> AsyncIterator[aiohttp.ClientResponse]:
+    async def ask(
+        self, body: bytes, path: str = "/v1/chat/completions", **orders: object
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
         """`orders` are for the provider."""
         headers = {"content-type": "application/json", "authorization": f"Bearer {KEY}", "x-client": "1"}
         headers |= {f"x-{name}": str(value) for name, value in orders.items()}

@@ -15,7 +15,7 @@ from http.client import HTTPConnection
 import httpx
 
 from tests.support.material import prose, source_file, tool
-from tests.support.wires import WIRES, events
+from tests.support.wires import ALL_WIRES
 from tierwise.simulator import Answer, Request
 from tierwise.simulator.prompt import canonical, count_tokens
 
@@ -90,7 +90,7 @@ class Agent:
         **fields,
     ):
         self.http, self.url, self.provider = http, url, provider
-        self.wire, self.stream, self.key, self.system, self.tools = WIRES[api], stream, key, system, tools
+        self.wire, self.stream, self.key, self.system, self.tools = ALL_WIRES[api], stream, key, system, tools
         self.headers = headers or {}
         self.fields = {"model": self.wire.model} | fields
         self.name = next(_names)
@@ -153,14 +153,15 @@ class Agent:
     def body(self):
         tools = {"tools": [self.wire.tool(name) for name in self.tools]} if self.tools else {}
         stream = {"stream": True} if self.stream else {}
-        return self.fields | stream | tools | self.wire.request(self.system, self.history)
+        return self.wire.enveloped(self.fields | stream | tools | self.wire.request(self.system, self.history))
 
     def send(self, *replies, status=200, headers=None):
         """Send the history as it stands, and add the answer to it."""
         exchange = self.post(json.dumps(self.body()).encode(), *replies, status=status, headers=headers)
         if status == 200:
             response = exchange.response
-            answer = self.wire.streamed(events(response.content)) if self.stream else self.wire.whole(response.json())
+            wire = self.wire
+            answer = wire.streamed(wire.events(response.content)) if self.stream else wire.whole(response.json())
             self.history += answer
             self.open_calls = self.wire.call_ids(answer)
         return exchange
@@ -191,6 +192,7 @@ class Agent:
     def prepare(self, raw, *replies, headers=None):
         self.provider.script(*replies, client=self.name)
         own = {"content-type": "application/json", CLIENT_HEADER: self.name, **self.wire.credential(self.key)}
+        path = self.wire.address(self.fields.get("model"), self.stream)
         return self.http.build_request(
-            "POST", self.url + self.wire.path, content=raw, headers=own | self.headers | (headers or {})
+            "POST", self.url + path, content=raw, headers=own | self.headers | (headers or {})
         )

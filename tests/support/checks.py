@@ -4,7 +4,7 @@ import json
 import re
 from itertools import pairwise
 
-MARKER = re.compile(r',?\s*"(?:cache_control|prompt_cache_breakpoint)":\s*\{[^{}]*\}')
+MARKER = re.compile(r',?\s*"(?:cache_control|prompt_cache_breakpoint|cachePoint)":\s*\{[^{}]*\}')
 
 
 def raw_messages(raw):
@@ -67,6 +67,7 @@ def _without_markers(raw_message):
                     if name not in ("cache_control", "prompt_cache_breakpoint")
                 }
                 for part in message[key]
+                if "cachePoint" not in part
             ]
             only_text = len(parts) == 1 and parts[0].keys() == {"type", "text"}
             message[key] = parts[0]["text"] if only_text else parts

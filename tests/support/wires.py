@@ -2,6 +2,8 @@
 
 import json
 
+from tests.support.converse import Converse
+
 
 def events(content):
     lines = (line[5:].strip() for line in content.decode().split("\n") if line.startswith("data:"))
@@ -12,7 +14,19 @@ def _schema(name):
     return {"name": name, "description": f"The app's {name} tool."}, {"type": "object", "properties": {}}
 
 
-class Chat:
+class _AtVendor:
+    """The body names the model and asks for a stream, which is one of server-sent events."""
+
+    events = staticmethod(events)
+
+    def address(self, model, stream):
+        return self.path
+
+    def enveloped(self, body):
+        return body
+
+
+class Chat(_AtVendor):
     path = "/v1/chat/completions"
     model = "gpt-5.4"
 
@@ -50,7 +64,7 @@ class Chat:
         return [{"role": "tool", "tool_call_id": call_id, "content": result} for call_id, result in pairs]
 
 
-class Anthropic:
+class Anthropic(_AtVendor):
     path = "/v1/messages"
     model = "claude-sonnet-5"
 
@@ -113,3 +127,7 @@ class Responses(Chat):
 
 
 WIRES = {"chat": Chat(), "anthropic": Anthropic(), "responses": Responses()}
+"""The tests that go through every API run on these."""
+
+ALL_WIRES = WIRES | {"converse": Converse()}
+"""The others have a selection of tests of their own, which keeps the suite short."""

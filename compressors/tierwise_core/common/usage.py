@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
+from tierwise_core.common.model_names import plain_name
 from tierwise_core.common.profiles import Profile
 
 _USUAL_OUTPUT_FACTOR = 4.0  # times the input price, for sharing out the charge for a model that has no listed prices
@@ -84,7 +85,7 @@ def with_passes_priced(usage: Usage, profile: Profile, profile_of: Callable[[str
     fees = usage.searches * profile.search_price
     for tokens, model in usage.passes:
         other = profile_of(model) if model else profile
-        if other.input_price and other.name != profile.name:
+        if other.input_price and plain_name(other.name) != plain_name(profile.name):
             fees += _list_price(other, tokens, usage.terms)
         else:
             own += _list_price(profile, tokens, usage.terms)

@@ -19,7 +19,7 @@ import tiktoken
 
 from tierwise_core.common.caches import BoundedCache
 from tierwise_core.common.counting import rough_tokens
-from tierwise_core.common.model_names import find_listed
+from tierwise_core.common.model_names import USUAL_TARIFF, Listed, Tariff, find_listed, in_section, plain_name
 from tierwise_core.common.profiles import Cliff, Profile, in_region, profile_for
 from tierwise_core.common.transcript import Count
 
@@ -28,8 +28,12 @@ log = logging.getLogger("tierwise")
 _PRICES = "model_prices_and_context_window_backup.json"
 _VOCABULARY = "litellm_core_utils/tokenizers/fb374d419588a4632f3f557e76b4b70aebbca790"
 _SLICE = 8192  # longer runs of one character overflow the tokenizer's stack
-# Hosts that keep requests in one region, and the price map's term for what that costs.
-_REGIONS = {r"\beu\.api\.openai\.com\b": "eu", r"\bus\.api\.openai\.com\b": "us"}
+# Hosts whose name says what they charge.
+_TARIFFS = {
+    r"\beu\.api\.openai\.com\b": Tariff(region="eu"),
+    r"\bus\.api\.openai\.com\b": Tariff(region="us"),
+    r"\bbedrock-mantle\.": Tariff(section="bedrock_mantle/"),
+}
 _LONGEST_NAME = 200
 _PROFILES_KEPT = 1000
 
@@ -103,30 +107,37 @@ class Catalog:
     def __init__(self, overrides: Mapping[str, Mapping[str, Any]]) -> None:
         self._overrides = overrides
         self._listings = _listings()
-        self._profiles: BoundedCache[tuple[str, str, str], Profile] = BoundedCache(_PROFILES_KEPT)
+        self._profiles: BoundedCache[tuple[str, str, str, Tariff], Profile] = BoundedCache(_PROFILES_KEPT)
 
-    def profile(self, model: str, upstream: str = "", alias: str = "") -> Profile:
-        """Returns a model's profile, with the prices of the region that `upstream` serves, if it is a regional host.
+    def profile(self, model: str, upstream: str = "", alias: str = "", tariff: Tariff = USUAL_TARIFF) -> Profile:
+        """Returns a model's profile, at the prices that `tariff` names, or else at those of the host `upstream`.
 
-        Overrides apply if they match the model's name or `alias`, by which its clients know it.
+        Overrides apply if they match the model's name, its plain name, or `alias`, by which its clients know it.
         """
-        key = model[:_LONGEST_NAME], upstream, (alias or model)[:_LONGEST_NAME]
+        key = model[:_LONGEST_NAME], upstream, (alias or model)[:_LONGEST_NAME], tariff
         return self._profiles.get(key) or self._profiles.put(key, self._look_up(*key))
 
-    def _look_up(self, model: str, upstream: str, alias: str) -> Profile:
-        listed = find_listed(model, self._listings)
-        listing = msgspec.json.decode(self._listings[listed.entry]) if listed else {}
-        profile = profile_for(model, listed.name if listed else "other", listing)
-        for host, region in _REGIONS.items():
-            if re.search(host, upstream):
-                profile = in_region(profile, region)
+    def knows(self, model: str) -> bool:
+        return find_listed(model[:_LONGEST_NAME], self._listings) is not None
+
+    def _look_up(self, model: str, upstream: str, alias: str, tariff: Tariff) -> Profile:
+        tariff = next((each for host, each in _TARIFFS.items() if re.search(host, upstream)), tariff)
+        listed = find_listed(model, self._listings) or find_listed(tariff.section + model, self._listings)
+        profile = profile_for(model, listed.name if listed else "other", self._listing(listed, tariff))
+        profile = in_region(profile, tariff.region)
         for pattern, fields in self._overrides.items():
-            if fnmatchcase(model, pattern) or fnmatchcase(alias, pattern):
+            if any(fnmatchcase(name, pattern) for name in (model, plain_name(model), alias)):
                 profile = replace(profile, name=listed.name if listed else pattern)
                 profile = _overridden(profile, fields)
         if listed and listed.name != listed.entry and not profile.has_own_prices:
             log.info("%s is newer than the price map, so it is priced as %s; [models] can correct that.", *listed)
         return profile
+
+    def _listing(self, listed: Listed | None, tariff: Tariff) -> Mapping[str, Any]:
+        if listed is None:
+            return {}
+        entry = in_section(listed, tariff.section, self._listings).entry
+        return msgspec.json.decode(self._listings[entry], type=dict[str, Any])
 
 
 def _overridden(profile: Profile, fields: Mapping[str, Any]) -> Profile:

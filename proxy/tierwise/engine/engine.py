@@ -210,6 +210,8 @@ class Engine:
         return await settle(self._storing, self.parts.metrics, progress, reply)
 
     def _with_usage(self, progress: Progress, answer: Json) -> Progress:
+        policy = self._policies.informed(progress.request, progress.body, progress.policy, answer)
+        progress = replace(progress, policy=policy)
         return replace(progress, usages=progress.usages + self._usage_in(progress, answer))
 
     def _with_waste(self, progress: Progress, failure: Json) -> Progress:

@@ -2,20 +2,27 @@
 
 from dataclasses import replace
 
+from tierwise.archive.lessons import Way
 from tierwise.common.catalog import Catalog
 from tierwise.common.errors import SideError
 from tierwise.common.routes import model_behind, route_for
 from tierwise.engine import app_json
+from tierwise.engine.lessons import way_of
 from tierwise.engine.request import AppAskModel, Request
 from tierwise.jobs.side_calls import AskModel, SideModel
 from tierwise.jobs.stand_in import stand_in
 from tierwise.settings import Settings
 from tierwise_core.apis import side_requests
 from tierwise_core.apis.body import Body
+from tierwise_core.common.caches import BoundedCache
+from tierwise_core.common.exact_json import Json
+from tierwise_core.common.model_names import USUAL_TARIFF
 from tierwise_core.common.policy import Features, Policy
 from tierwise_core.common.profiles import Profile
 from tierwise_core.common.tool_roles import ToolMeaning
 from tierwise_core.common.usage import Usage, with_passes_priced
+
+_DEPLOYMENTS_KEPT = 10_000
 
 
 def usual_policy(settings: Settings, rewrites: bool = True) -> Policy:
@@ -30,6 +37,7 @@ class Policies:
         self._settings = settings
         self._catalog = Catalog(settings.model_overrides)
         self._vocabulary = tuple(ToolMeaning(name, tool.role, tool.argument) for name, tool in settings.tools.items())
+        self._deployed: BoundedCache[Way, str] = BoundedCache(_DEPLOYMENTS_KEPT)  # the models behind unknown names
 
     def complete(self, request: Request, body: Body, asked: Policy | None) -> Policy:
         """Adds the model's profile and the features that are on."""
@@ -44,7 +52,18 @@ class Policies:
             memory=settings.memory,
             vocabulary=self._vocabulary,
         )
-        return replace(policy, profile=self._profile(_model(request, body), _upstream(request)), features=features)
+        return replace(policy, profile=self._apps_profile(request, body), features=features)
+
+    def informed(self, request: Request, body: Body, policy: Policy, answer: Json) -> Policy:
+        """Learns from an answer which model is behind a name that says nothing, such as an ARN or a deployment's."""
+        named = answer.get("model")
+        if not (request.proxied and request.proxied.is_deployment and isinstance(named, str)):
+            return policy
+        way = way_of(request, body)
+        if named == self._deployed.get(way) or self._catalog.knows(way.model) or not self._catalog.knows(named):
+            return policy
+        self._deployed.put(way, named)
+        return replace(policy, profile=self._apps_profile(request, body))
 
     def priced(self, usage: Usage, policy: Policy) -> Usage:
         """Prices the passes of a request, for which the provider may have used other models too."""
@@ -54,7 +73,7 @@ class Policies:
         """Says who takes a request's side calls. In shadow mode nothing may be spent, so a stand-in does."""
         name = self._settings.side_model or _model(request, body)
         is_apps_model = name == _model(request, body)
-        profile = self._profile(name, _upstream(request) if is_apps_model else self._side_upstream(name))
+        profile = self._apps_profile(request, body) if is_apps_model else self._side_profile(request, name)
         tenant = request.stored_scope.tenant
         if policy.mode == "shadow":
             budget = min(policy.budget, profile.window or policy.budget)
@@ -62,20 +81,25 @@ class Policies:
         manners = side_requests.manners(body, name, is_apps_model)
         return SideModel(body.api, name, profile, tenant, _with_side_errors(request.ask_model), manners)
 
-    def _side_upstream(self, model: str) -> str:
-        route = route_for(self._settings, model)
-        return (route.upstream if route else self._settings.upstream) or ""
+    def _apps_profile(self, request: Request, body: Body) -> Profile:
+        name = _model(request, body)
+        model = model_behind(self._settings, name)
+        proxied = request.proxied
+        if proxied is None:
+            return self._catalog.profile(model, alias=name)
+        if proxied.is_deployment:
+            model = self._deployed.get(way_of(request, body)) or model
+        return self._catalog.profile(model, proxied.upstream, name, proxied.tariff)
 
-    def _profile(self, model: str, upstream: str) -> Profile:
-        return self._catalog.profile(model_behind(self._settings, model), upstream, alias=model)
+    def _side_profile(self, request: Request, name: str) -> Profile:
+        route = route_for(self._settings, name)
+        upstream = (route.upstream if route else self._settings.upstream) or ""
+        tariff = request.proxied.tariff if request.proxied and not route else USUAL_TARIFF
+        return self._catalog.profile(model_behind(self._settings, name), upstream, name, tariff)
 
 
 def _model(request: Request, body: Body) -> str:
     return request.proxied.model if request.proxied else body.model
-
-
-def _upstream(request: Request) -> str:
-    return request.proxied.upstream if request.proxied else ""
 
 
 def _with_side_errors(ask_model: AppAskModel | None) -> AskModel:

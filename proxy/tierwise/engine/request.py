@@ -10,6 +10,7 @@ from tierwise_core.apis.api import Purpose
 from tierwise_core.apis.body import Body
 from tierwise_core.common import format1
 from tierwise_core.common.exact_json import BadJson, Json
+from tierwise_core.common.model_names import USUAL_TARIFF, Tariff
 
 AppAskModel = Callable[[bytes], Awaitable[object]]  # the response may be in any form that `app_json` takes
 
@@ -21,6 +22,8 @@ class Proxied:
     upstream: str  # a name for where it goes
     model: str  # the body's, or the one that the path names
     purpose: Purpose
+    tariff: Tariff = USUAL_TARIFF
+    is_deployment: bool = False  # the path names the model, so the name leads to the same one every time
 
 
 @dataclass(frozen=True)

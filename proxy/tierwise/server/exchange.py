@@ -37,13 +37,14 @@ async def exchange(shared: Shared, client: Client, envelope: Envelope) -> None:
         scope = shared.scopes.of(client.identifying, client.named, given)
         body = shared.continuations.followed(scope.tenant, given)
         model = body.model or envelope.model
+        is_deployment = bool(model) and model == envelope.model
         target = shared.router.target(envelope, model, client.identifying)
         request = Request(
             api=body.api.name,
             body=body,
             scope=scope,
             ask_model=side_poster(shared, client, envelope, body, target),
-            proxied=Proxied(target.name, model, envelope.purpose),
+            proxied=Proxied(target.name, model, envelope.purpose, envelope.tariff, is_deployment),
         )
         start = shared.engine.preview if envelope.purpose == "count" else shared.engine.prepare
         first = await start(request, policy)

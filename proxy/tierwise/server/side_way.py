@@ -23,7 +23,7 @@ class _NoWay(Exception):
 def side_poster(shared: Shared, client: Client, envelope: Envelope, body: Body, target: Target) -> SidePoster | None:
     """Returns the way for the side calls of a request that goes to `target`."""
     settings = shared.settings
-    side = envelope.for_side_calls("")
+    side = envelope.for_side_calls("" if envelope.model else body.model)
     poster = SidePoster(side, target, client.query, client.header_list, side.side_fields(body))
     try:
         if settings.side_model:

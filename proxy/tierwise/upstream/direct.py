@@ -12,7 +12,14 @@ from tierwise.upstream.redaction import Redacted
 from tierwise.upstream.target import Answer, HeaderList, Target
 from tierwise_core.apis.api import Api, Header
 
-_ACCOUNT_HEADERS = {*CREDENTIAL_HEADERS, "cookie", "openai-organization", "openai-project", "chatgpt-account-id"}
+_ACCOUNT_HEADERS = {
+    *CREDENTIAL_HEADERS,
+    "cookie",
+    "openai-organization",
+    "openai-project",
+    "chatgpt-account-id",
+    "x-goog-user-project",
+}
 _HARMLESS_PARAMETERS = {"alt", "api-version", "beta"}
 _NO_SUCH_PATH = (404, 405)
 

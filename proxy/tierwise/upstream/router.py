@@ -49,12 +49,10 @@ class Router:
             return route.upstream
         usual = self._settings.upstream or envelope.api.vendor
         if route and model and not urls.are_same(route.upstream or "", usual):
-            raise Rejected(400, "This model's route holds a key, which serves only chat, messages and responses.")
+            raise Rejected(400, "This model's route holds a key, which serves only requests with a history.")
         could_be_routed = not model and self._settings.routes and vendors.has_unknown_key(headers)
         if could_be_routed and not self._settings.upstream:
-            raise Rejected(
-                400, f"The request names no model, and its key may be for one of the routes. {vendors.REMEDY}"
-            )
+            raise vendors.doubt(usual, "it names no model, and its key may be for one of the routes")
         return self._fallback(envelope, headers)
 
     def _fallback(self, envelope: Envelope, headers: Mapping[str, str]) -> str:

@@ -11,6 +11,7 @@ from tierwise.upstream.target import Answer
 from tierwise_core.apis.api import Api, Header, Purpose
 from tierwise_core.apis.body import Body
 from tierwise_core.common.exact_json import Json
+from tierwise_core.common.model_names import USUAL_TARIFF, Tariff
 
 SEGMENT = r"(?!(?:\.|%2[eE])+[/:;])[^/]+"  # a pattern for a name in a path, which dots alone would lead out of
 
@@ -70,6 +71,11 @@ class Envelope(ABC):
 
     def key_header(self, key: str) -> Header:
         return self.api.key_header(key)
+
+    @property
+    def tariff(self) -> Tariff:
+        """The prices that hold, as far as the path shows."""
+        return USUAL_TARIFF
 
     # The response
 

@@ -9,6 +9,7 @@ from urllib.parse import unquote
 from tierwise.upstream import vendors
 from tierwise.upstream.envelopes.envelope import SEGMENT, Envelope, Failure, quoted
 from tierwise_core.apis.api import Header
+from tierwise_core.common.model_names import Tariff
 
 # With an API key, a path may leave out the project and the location.
 _ROUTE = re.compile(
@@ -95,6 +96,11 @@ class Vertex(Envelope):
     def key_header(self, key: str) -> Header:
         is_api_key = key.startswith(("AIza", "AQ."))
         return ("x-goog-api-key", key) if is_api_key else ("authorization", f"Bearer {key}")
+
+    @property
+    def tariff(self) -> Tariff:
+        is_global = self.route.place.rpartition("/")[2] in ("", "global")
+        return Tariff("vertex_ai/", "" if is_global else "regional")
 
     def error(self, status: int, message: str) -> Failure:
         return google_error(status, message)

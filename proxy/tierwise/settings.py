@@ -162,6 +162,8 @@ class Settings(BaseSettings):
     single_user: bool = False
     trust_tenant_header: bool = False
     tenants: dict[str, list[str]] = {}  # a name, and the SHA-256 of each of its keys
+    sigv4: bool = False  # check callers' AWS signatures, and sign again
+    sigv4_profiles: list[Annotated[str, Field(min_length=1)]] = []  # instead of the AWS SDK's default credentials
 
     # Models
     models: dict[str, ModelOverride] = {}  # by pattern
@@ -180,6 +182,12 @@ class Settings(BaseSettings):
     def _writable_notes_need_self_manage(self) -> Self:
         if self.notes_writable and not self.self_manage:
             raise ValueError("notes_writable: needs self_manage, which gives the model the tool")
+        return self
+
+    @model_validator(mode="after")
+    def _profiles_need_sigv4(self) -> Self:
+        if self.sigv4_profiles and not self.sigv4:
+            raise ValueError("sigv4_profiles: needs sigv4, which turns signing on")
         return self
 
     def origin(self, port: int) -> str:

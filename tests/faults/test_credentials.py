@@ -2,19 +2,30 @@
 
 import base64
 import hashlib
+import hmac
 import json
 import socket
 
 import zstandard
 
 from tests.memory.scenes import PRIYA, write
-from tests.recall.scenes import bury, go_on
+from tests.recall.scenes import BUDGET, bury, go_on
 from tests.support import CLIENT_HEADER, eventually, tool
-from tierwise.common.scope import CREDENTIAL_HEADERS
+from tierwise.common.scope import CREDENTIAL_HEADERS, Scopes, with_query_key
+from tierwise.settings import Settings
 from tierwise.simulator import Answer, HangUp, Raw
+from tierwise_core.apis import APIS
+from tierwise_core.apis.body import Body
 
 MARK = "c4nary0f7e1d"  # in every secret
-HEADERS = {name: f"sk-{MARK}-{name}" for name in (*CREDENTIAL_HEADERS, "cookie", "proxy-authorization")}
+OTHER_SECRETS = ("cookie", "proxy-authorization", "x-amz-security-token")
+HEADERS = {name: f"sk-{MARK}-{name}" for name in (*CREDENTIAL_HEADERS, *OTHER_SECRETS)}
+AT_CLOUDS = (
+    "/v1beta/models/gemini-3-pro:streamGenerateContent",
+    "/v1/projects/p/locations/global/publishers/anthropic/models/claude-sonnet-5:rawPredict",
+    "/model/us.anthropic.claude-sonnet-5/invoke",
+    "/model/us.anthropic.claude-sonnet-5/converse",
+)
 ADMIN_TOKEN, HELD_KEY, CLIENT_KEY = (f"{name}-{MARK}-secret" for name in ("admin", "held", "client"))
 
 
@@ -76,6 +87,13 @@ def test_no_credential_is_left_anywhere(fork_proxy, provider, http, tmp_path, mo
     provider.script(HangUp())
     assert http.post(f"{proxy.url}/v1/files?key={MARK}", headers=HEADERS | {CLIENT_HEADER: "x"}).status_code == 502
     assert http.get(f"{proxy.url}/_tierwise/?key={MARK}", headers=HEADERS).status_code == 401
+    own_errors = []
+    for path in AT_CLOUDS:
+        url = f"{proxy.url}{path}?key={MARK}"
+        http.post(url, headers=HEADERS | {CLIENT_HEADER: "x"}, content=b"{")
+        own_errors.append(http.get(url, headers=HEADERS | {"connection": "upgrade", "upgrade": "websocket"}))
+        own_errors.append(http.post(url, headers=HEADERS | {"authorization": f"AWS4-HMAC-SHA256 Credential={MARK}"}))
+    assert [response.status_code for response in own_errors] == [426, 403] * len(AT_CLOUDS)
     agent.may_fail_open = True
     with proxy.archive.broken():
         assert agent.work()[0].action == "fail-open"
@@ -83,6 +101,7 @@ def test_no_credential_is_left_anywhere(fork_proxy, provider, http, tmp_path, mo
     admin = {"authorization": f"Bearer {ADMIN_TOKEN}"}
     pages = ("/metrics", "/_tierwise/", f"/_tierwise/conversations/{agent.exchanges[0].conversation}")
     found = {page: http.get(proxy.url + page, headers=admin).raise_for_status().content for page in pages}
+    found["errors"] = b"".join(response.content for response in own_errors)
     eventually(lambda: list((tmp_path / "mirror").rglob("*.*")))
     found |= {path: path.read_bytes() for path in proxy.data_dir.glob("archive.db*")}  # the log goes on closing
     proxy.process.terminate()
@@ -103,3 +122,42 @@ def test_keys_that_come_only_in_the_query_are_different_tenants(proxy):
     ann, bob, again = (with_query(proxy.agent(key="", api="anthropic"), f"key={key}") for key in ("a", "b", "a"))
     first, second, third = (agent.say("Hello").conversation for agent in (ann, bob, again))
     assert first == third != second
+
+
+def test_a_key_in_the_query_names_the_tenant_and_goes_with_side_calls_but_not_with_a_held_key(
+    start_proxy, provider, monkeypatch
+):
+    monkeypatch.setenv("HELD_KEY", HELD_KEY)
+    proxy = start_proxy(
+        budget=BUDGET,
+        tenants={"team": [hashlib.sha256(CLIENT_KEY.encode()).hexdigest()]},
+        routes=[{"model": "held", "upstream": provider.url, "key_env": "HELD_KEY"}],
+    )
+
+    def summarised(**options):
+        agent = with_query(proxy.agent(key="", api="anthropic", **options), f"k%65y={CLIENT_KEY}&beta=true")
+        agent.work(4)
+        agent.finish()
+        sent = agent.exchanges[-1].sent
+        agent.say("/summarize")
+        return {sent.query, provider.side_calls.pop().query}
+
+    assert summarised() == {f"k%65y={CLIENT_KEY}&beta=true"}
+    assert summarised(model="held", system="Be brief.") == {"beta=true"}
+    assert proxy.archive.sql("SELECT DISTINCT tenant FROM conversations") == [("team",)]
+
+
+def test_the_names_of_released_tenants_stay():
+    scopes = Scopes(Settings(), b"secret")
+    body = Body(APIS["chat"], b'{"messages": []}')
+
+    def tenant(headers, query):
+        return scopes.of(with_query_key(headers, query), {}, body).tenant
+
+    def released(keys):
+        return "key-" + hmac.digest(b"secret", keys, "sha256")[:12].hex()
+
+    assert tenant({"x-goog-api-key": "a"}, "") == tenant({}, "key=a") == released(b"a")
+    assert tenant({"authorization": "Bearer a"}, "key=b") == released(b"a")
+    assert tenant({}, "key=a&api_key=b") == released(b"a\nb")
+    assert tenant({}, "beta=true") == released(b"")

@@ -5,6 +5,7 @@ import hashlib
 import re
 from collections.abc import Mapping
 from typing import NamedTuple
+from urllib.parse import parse_qsl
 
 from tierwise.settings import Settings
 from tierwise_core.apis.body import Body
@@ -13,6 +14,16 @@ from tierwise_core.common.exact_json import BadJson, loads
 
 CREDENTIAL_HEADERS = ("authorization", "x-api-key", "api-key", "x-goog-api-key")
 SINGLE_USER = "local"
+_KEY_PARAMETERS = ("key", "api-key", "api_key", "subscription-key", "access_token")
+
+# What we add to a request's headers. No client can send these, since a header's name has no colon.
+_QUERY_KEY = ":query-key"
+_AWS_KEY_ID = ":aws-key-id"
+_AWS_PROFILE = ":aws-profile"
+
+_AWS_PREFIXES = {_AWS_KEY_ID: "aws:", _AWS_PROFILE: "aws-profile:"}  # of an entry in `tenants`
+# In these, a key in a header hides one in the query. Tenants are stored under such names, so that must stay.
+_APIS_OF_FORMAT_1 = ("chat", "anthropic", "responses")
 _BEARER = re.compile(r"(?i)^bearer +")
 _SESSION_SUFFIX = re.compile(r"_session_[0-9a-f-]{36}$")
 
@@ -30,7 +41,7 @@ class Scope(NamedTuple):
 def credentials(headers: Mapping[str, str]) -> list[str]:
     """Returns each key that a request carries, once, whichever headers it came in."""
     keys = []
-    for name in CREDENTIAL_HEADERS:
+    for name in (*CREDENTIAL_HEADERS, _QUERY_KEY):
         value = headers.get(name)
         if not value:
             continue
@@ -40,21 +51,37 @@ def credentials(headers: Mapping[str, str]) -> list[str]:
     return keys
 
 
+def with_query_key(headers: dict[str, str], query: str) -> dict[str, str]:
+    """Returns the headers with the query's key among them, since it tells tenants apart just as well."""
+    if not query:
+        return headers
+    keys = [value for name, value in parse_qsl(query, encoding="latin-1") if name in _KEY_PARAMETERS]
+    name = _QUERY_KEY if credentials(headers) else "api-key"
+    return headers | {name: "\n".join(keys)}
+
+
+def with_aws_caller(headers: dict[str, str], key_id: str, profile: str | None) -> dict[str, str]:
+    """Returns the headers of a request whose signature has been checked. A key's id is no secret, so only then."""
+    return headers | {_AWS_KEY_ID: key_id, _AWS_PROFILE: profile or ""}
+
+
 class Scopes:
     """Finds the scope of each request. The secret keeps a tenant's name from giving its key away."""
 
     def __init__(self, settings: Settings, secret: bytes) -> None:
         self._settings = settings
         self._secret = secret
-        self._tenants: dict[str, str] = {}  # by the SHA-256 of a key
-        for tenant, key_hashes in settings.tenants.items():
-            for key_hash in key_hashes:
-                self._tenants[key_hash.lower()] = tenant
+        self._tenants: dict[str, str] = {}  # by the SHA-256 of a key, or the name of AWS credentials
+        for tenant, entries in settings.tenants.items():
+            for entry in entries:
+                self._tenants[entry if ":" in entry else entry.lower()] = tenant
 
     def of(self, headers: Mapping[str, str], in_path: Mapping[str, str], body: Body) -> Scope:
         """Returns a request's scope. A name in the path outranks one in a header, which outranks one in the body."""
         user = in_path.get("user") or headers.get("x-tierwise-user")
         project = in_path.get("project") or headers.get("x-tierwise-project")
+        if _QUERY_KEY in headers and body.api.name in _APIS_OF_FORMAT_1:
+            headers = {**headers, _QUERY_KEY: ""}
         return Scope(
             tenant=self._tenant(headers),
             user=format1.storable_name(user or _user_in(body)),
@@ -65,10 +92,9 @@ class Scopes:
         """Returns the tenant that the settings give to this request's key."""
         if not self._tenants:
             return None
-        for key in credentials(headers):
-            key_hash = hashlib.sha256(key.encode("latin-1")).hexdigest()
-            if key_hash in self._tenants:
-                return self._tenants[key_hash]
+        for entry in _entries_for(headers):
+            if entry in self._tenants:
+                return self._tenants[entry]
         return None
 
     def _tenant(self, headers: Mapping[str, str]) -> str:
@@ -80,7 +106,16 @@ class Scopes:
         listed = self.named(headers)
         if listed:
             return listed
+        if _AWS_KEY_ID in headers:  # with a prefix of its own, so that the id is of no use as an API key
+            return "aws-" + format1.tenant_of_credentials(self._secret, [headers[_AWS_KEY_ID]])
         return format1.tenant_of_credentials(self._secret, credentials(headers))
+
+
+def _entries_for(headers: Mapping[str, str]) -> list[str]:
+    """Returns each entry in `tenants` that would match a request."""
+    if _AWS_KEY_ID in headers:
+        return [prefix + headers[name] for name, prefix in _AWS_PREFIXES.items() if headers[name]]
+    return [hashlib.sha256(key.encode("latin-1")).hexdigest() for key in credentials(headers)]
 
 
 def _user_in(body: Body) -> str:

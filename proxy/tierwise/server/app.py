@@ -57,7 +57,9 @@ async def _proxy(shared: Shared, client: Client) -> None:
     try:
         if client.headers.get("upgrade", "").lower() == "websocket":
             await refuse_websocket(shared, client, envelope)
-        elif found:
+            return
+        client.signer = await shared.signatures.check(client)
+        if found:
             await exchange(shared, client, envelope)
         else:
             await pass_through(shared, client, envelope)

@@ -8,21 +8,21 @@ import re
 import time
 import zlib
 from collections.abc import AsyncIterator, Iterable, Iterator
-from urllib.parse import parse_qsl, unquote
+from urllib.parse import unquote
 
 import zstandard
 from starlette.types import Receive, Scope, Send
 
 from tierwise.common.errors import Rejected
 from tierwise.common.identity import VERTEX_PREFIX
-from tierwise.common.scope import credentials
+from tierwise.common.scope import with_aws_caller, with_query_key
+from tierwise.upstream.sigv4.signer import Signer
 from tierwise_core.common.exact_json import Json, dumps
 
 MAX_BODY = 256 * 1024 * 1024
 
 Headers = Iterable[tuple[bytes, bytes]]
 _NAMED_IN_PATH = re.compile(r"/(user|project)/([^/]+)(?=/)")
-_KEY_PARAMETERS = ("key", "api-key", "api_key", "subscription-key", "access_token")
 _GZIP_START = b"\x1f\x8b"  # clients mix up the names of gzip and deflate
 
 
@@ -40,8 +40,10 @@ class Client:
         self.query = _text(scope["query_string"])
         self.header_list = _header_texts(scope["headers"])
         self.headers = dict(self.header_list)
-        path, _, _ = _text(scope["raw_path"]).partition("?")
-        self.named, self.path = _split_names(path)
+        self.whole_path, _, _ = _text(scope["raw_path"]).partition("?")
+        self.named, self.path = _split_names(self.whole_path)
+        self.signer: Signer | None = None  # set once its AWS signature has been checked
+        self._body: bytes | None = None
         self.arrived = time.perf_counter()
         self.last_write = self.arrived
         self.started = False
@@ -49,14 +51,10 @@ class Client:
 
     @property
     def identifying(self) -> dict[str, str]:
-        """The headers, with a key that came only in the query among them: it tells tenants apart just as well."""
-        if not self.query or credentials(self.headers):
-            return self.headers
-        keys = []
-        for name, value in parse_qsl(self.query, encoding="latin-1"):
-            if name in _KEY_PARAMETERS:
-                keys.append(value)
-        return self.headers | {"api-key": "\n".join(keys)}
+        """The headers, and with them whatever else tells who the caller is."""
+        if self.signer:
+            return with_aws_caller(self.headers, self.signer.key.access_key, self.signer.key.profile)
+        return with_query_key(self.headers, self.query)
 
     async def chunks(self) -> AsyncIterator[bytes]:
         """Yields the request's body as it arrives."""
@@ -70,6 +68,11 @@ class Client:
 
     async def read(self) -> bytes:
         """Returns the whole body, and rejects it as soon as it is known to be too large."""
+        if self._body is None:
+            self._body = await self._read()
+        return self._body
+
+    async def _read(self) -> bytes:
         declared = self.headers.get("content-length", "")
         if declared.isdigit():
             _check_size(int(declared))

@@ -38,12 +38,12 @@ async def exchange(shared: Shared, client: Client, envelope: Envelope) -> None:
         body = shared.continuations.followed(scope.tenant, given)
         model = body.model or envelope.model
         is_deployment = bool(model) and model == envelope.model
-        target = shared.router.target(envelope, model, client.identifying)
+        target = shared.router.target(envelope, model, client.identifying, client.signer)
         request = Request(
             api=body.api.name,
             body=body,
             scope=scope,
-            ask_model=side_poster(shared, client, envelope, body, target),
+            ask_model=side_poster(shared, client, scope, envelope, body, target),
             proxied=Proxied(target.name, model, envelope.purpose, envelope.tariff, is_deployment),
         )
         start = shared.engine.preview if envelope.purpose == "count" else shared.engine.prepare

@@ -9,7 +9,7 @@ from tierwise.upstream import named_models, relayed_routes
 from tierwise.upstream.direct import Direct
 from tierwise.upstream.envelopes.envelope import Envelope
 from tierwise.upstream.http import Upload
-from tierwise.upstream.target import Answer
+from tierwise.upstream.target import Answer, HeaderList
 
 
 async def pass_through(shared: Shared, client: Client, envelope: Envelope) -> None:
@@ -17,13 +17,16 @@ async def pass_through(shared: Shared, client: Client, envelope: Envelope) -> No
     base = shared.router.base_to_pass_to(envelope, model, client.identifying)
     url = Direct(shared.router.http, base, envelope.api).address(client.path, client.query)
     said = _said_aloud(shared, client)
-    answer = await shared.router.http.relay(client.method, url, client.header_list, upload)
+    headers: HeaderList = client.header_list
+    if client.signer:
+        headers = await client.signer.signed(client.method, url, headers, await client.read())
+    answer = await shared.router.http.relay(client.method, url, headers, upload)
     await _pass_back(answer, client, said)
 
 
 async def pass_foreign(shared: Shared, client: Client, envelope: Envelope, received: bytes) -> None:
     """Carries a body that is in no API of ours, on a route that it shares with one."""
-    target = shared.router.target(envelope, envelope.model, client.identifying)
+    target = shared.router.target(envelope, envelope.model, client.identifying, client.signer)
     said = _said_aloud(shared, client)
     answer = await target.post(client.path, client.query, client.header_list, received)
     await _pass_back(answer, client, said)
@@ -57,13 +60,13 @@ async def refuse_websocket(shared: Shared, client: Client, envelope: Envelope) -
 
 
 async def _model_and_upload(client: Client, has_routes: bool) -> tuple[str, Upload]:
-    """Holds a body back only if it may name a model that has a route."""
+    """Holds a body back only if it may name a model that has a route, or has been read to check its signature."""
     model = named_models.in_path(client.path)
     if not _has_body(client):
         return model, None
     content_type = client.headers.get("content-type", "")
     if not has_routes or not named_models.may_be_in_body(client.path, content_type):
-        return model, client.chunks()
+        return model, await client.read() if client.signer else client.chunks()
     received = await client.read()
     named = await asyncio.to_thread(named_models.in_body, await client.decoded(received))
     return named or model, received

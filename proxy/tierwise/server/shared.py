@@ -6,9 +6,11 @@ from collections.abc import AsyncIterator, Callable
 from tierwise.common.scope import Scopes
 from tierwise.engine.engine import Engine
 from tierwise.server.continuations import Continuations
+from tierwise.server.signatures import Signatures
 from tierwise.settings import Settings
 from tierwise.upstream import litellm_library
 from tierwise.upstream.http import Http
+from tierwise.upstream.renewals import Renewals
 from tierwise.upstream.router import Router
 
 
@@ -18,6 +20,8 @@ class Shared:
         self.engine = Engine(settings, clock=clock)
         self.scopes = Scopes(settings, self.engine.parts.database.secret)
         self.router = Router(settings, self.scopes)
+        self.signatures = Signatures(settings, clock)
+        self.renewals = Renewals()
         self.continuations = Continuations()
         self.explained: set[str] = set()  # notices that the log gives only once
 

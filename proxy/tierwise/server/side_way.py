@@ -4,6 +4,8 @@ import logging
 from dataclasses import replace
 
 from tierwise.common.errors import Rejected
+from tierwise.common.scope import Scope
+from tierwise.engine.request import AppAskModel
 from tierwise.server.client import Client
 from tierwise.server.shared import Shared
 from tierwise.upstream import envelopes, urls, vendors
@@ -20,7 +22,9 @@ class _NoWay(Exception):
     """The request gets no side calls. The message says why, and holds nothing that a client chose."""
 
 
-def side_poster(shared: Shared, client: Client, envelope: Envelope, body: Body, target: Target) -> SidePoster | None:
+def side_poster(
+    shared: Shared, client: Client, scope: Scope, envelope: Envelope, body: Body, target: Target
+) -> AppAskModel | None:
     """Returns the way for the side calls of a request that goes to `target`."""
     settings = shared.settings
     side = envelope.for_side_calls("" if envelope.model else body.model)
@@ -33,7 +37,8 @@ def side_poster(shared: Shared, client: Client, envelope: Envelope, body: Body, 
     except _NoWay as why:
         _explain_once(shared, str(why))
         return None
-    return poster
+    aws_profile = client.signer and client.signer.key.profile
+    return shared.renewals.renewing((scope, aws_profile), poster)
 
 
 def _to_side_model(shared: Shared, client: Client, body: Body, usual: SidePoster, model: str) -> SidePoster:
@@ -41,7 +46,7 @@ def _to_side_model(shared: Shared, client: Client, body: Body, usual: SidePoster
     api = body.api
     envelope = usual.envelope.for_side_calls(model)
     try:
-        target = shared.router.target(envelope, model, client.identifying)
+        target = shared.router.target(envelope, model, client.identifying, client.signer)
     except Rejected as error:
         raise _NoWay(f"side_model is closed to them ({error})") from None
     is_same_place = urls.are_same(target.name, usual.target.name)

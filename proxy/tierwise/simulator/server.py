@@ -21,6 +21,7 @@ from tierwise.simulator.flavours import OPENAI, Flavour
 from tierwise.simulator.prompt import Prompt, count_tokens
 from tierwise.simulator.record import Request
 from tierwise.simulator.script import Answer, HangUp, Raw, Reply
+from tierwise.simulator.sigv4 import AwsAccount
 from tierwise.simulator.stored import NotStored, Stored
 
 MAX_BODY_BYTES = 256 * 2**20
@@ -50,6 +51,8 @@ class Simulator:
         """Answers what no script does."""
         self.reuses_connections = True
         """When false, connections promise keep-alive but break on their second request, as stale ones do."""
+        self.aws: AwsAccount | None = None
+        """When set, every request must bear the signature of one of its users."""
         self.cache = PromptCache(clock)
         self.stored = Stored()
         self.requests: list[Request] = []
@@ -128,6 +131,9 @@ class Simulator:
 
     def _decide(self, request: Request) -> Raw | HangUp | tuple[Envelope, Turn]:
         """Chooses the response to a request, and notes on the request why it was refused, if it was."""
+        request.refusal = self.aws.complaint(request) if self.aws else None
+        if request.refusal:
+            return as_json(403, {"message": request.refusal})
         envelope = envelope_for(request.path, request.query, request.raw)
         if envelope is None or request.method != "POST":
             return self.stored.route(request) or self._other_route(request)

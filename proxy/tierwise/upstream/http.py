@@ -144,10 +144,13 @@ def forwardable(headers: Iterable[tuple[str, str]], *dropped: str) -> list[tuple
     for name, value in headers:
         if name in _HOP_BY_HOP or name in dropped or name.startswith("x-tierwise-"):
             continue
-        if not value.isascii():  # we read the bytes as Latin-1, and aiohttp writes UTF-8
-            value = value.encode("latin-1").decode(errors="replace")
-        kept.append((name, value))
+        kept.append((name, in_utf8(value)))
     return kept
+
+
+def in_utf8(value: str) -> str:
+    """We read a header's bytes as Latin-1, and aiohttp and botocore write UTF-8."""
+    return value if value.isascii() else value.encode("latin-1").decode(errors="replace")
 
 
 def _session(

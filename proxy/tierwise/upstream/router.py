@@ -11,8 +11,12 @@ from tierwise.upstream import urls, vendors
 from tierwise.upstream.direct import Direct, WithHeldKey
 from tierwise.upstream.envelopes.envelope import Envelope
 from tierwise.upstream.http import Http
+from tierwise.upstream.sigv4 import claims
+from tierwise.upstream.sigv4.signer import Signer
 from tierwise.upstream.target import Target
 from tierwise.upstream.translated import Translated
+
+_TO_BEDROCK = "Start Tierwise with --upstream https://bedrock-runtime.REGION.amazonaws.com."
 
 
 class Router:
@@ -23,12 +27,14 @@ class Router:
         self._scopes = scopes
         self._keys = {route.key_env: held_key(route) for route in settings.routes}
 
-    def target(self, envelope: Envelope, model: str, headers: Mapping[str, str]) -> Target:
+    def target(
+        self, envelope: Envelope, model: str, headers: Mapping[str, str], signer: Signer | None = None
+    ) -> Target:
         """Finds the way to a model, and raises Rejected if a client with these headers can't use it."""
         api = envelope.api
         route = route_for(self._settings, model)
         if route is None:
-            return Direct(self.http, self._fallback(envelope, headers), api)
+            return Direct(self.http, self._fallback(envelope, headers), api, signer)
         if route.holds_key and self._scopes.named(headers) is None:
             raise Rejected(401, "This model needs a client key that the proxy's settings list under 'tenants'.")
 
@@ -40,7 +46,7 @@ class Router:
         assert route.upstream
         if key:
             return WithHeldKey(self.http, route.upstream, api, key)
-        return Direct(self.http, route.upstream, api)
+        return Direct(self.http, route.upstream, api, signer)
 
     def base_to_pass_to(self, envelope: Envelope, model: str, headers: Mapping[str, str]) -> str:
         """Finds the base URL for a request that we only pass on, with its client's key. It may name no model."""
@@ -56,7 +62,9 @@ class Router:
         return self._fallback(envelope, headers)
 
     def _fallback(self, envelope: Envelope, headers: Mapping[str, str]) -> str:
-        """Returns the base URL for what no route takes."""
+        """Returns the base URL for what no route takes. We never sign for a host that is only our guess."""
+        if not self._settings.upstream and claims.is_signed(headers):
+            raise Rejected(400, f"A request with an AWS signature is sent only where the settings say. {_TO_BEDROCK}")
         return self._settings.upstream or envelope.default_upstream(headers)
 
 

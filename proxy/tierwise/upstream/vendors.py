@@ -38,6 +38,7 @@ _OTHERS_PATH = re.compile(
     r"|:(stream)?(generateContent|embedContent|countTokens|rawPredict)$",
     re.IGNORECASE,
 )
+_EXPIRING = ("ya29.", "bedrock-api-key-", "eyJ")  # how tokens begin at Google, at Bedrock, and as a JWT
 _CLAUDE_SIGN_IN = "sk-ant-oat"
 _SIGN_IN_HEADERS = ("chatgpt-account-id", "copilot-integration-id")
 _SIGN_IN_UPSTREAM = re.compile(r"/backend-api(/|$)|[/.](chatgpt|githubcopilot)\.com(/|$)")
@@ -65,6 +66,10 @@ def doubt(place: str, sign: str) -> Rejected:
 
 def has_unknown_key(headers: Mapping[str, str]) -> bool:
     return not all(map(_issuer, credentials(headers)))
+
+
+def has_expiring_token(headers: Mapping[str, str]) -> bool:
+    return "x-amz-security-token" in headers or any(key.startswith(_EXPIRING) for key in credentials(headers))
 
 
 def is_hosted(upstream: str) -> bool:

@@ -10,6 +10,7 @@ from tierwise.common.errors import Rejected
 from tierwise.upstream.envelopes.envelope import SEGMENT, Envelope, Failure, quoted
 from tierwise.upstream.framings.aws_events import AwsEvents
 from tierwise.upstream.framings.framing import Framing
+from tierwise.upstream.sigv4 import claims
 from tierwise_core.apis.api import Api, Header, Purpose
 
 # Some clients leave the slash in an ARN as it is.
@@ -49,7 +50,7 @@ class Bedrock(Envelope):
 
     @classmethod
     def near(cls, path: str, headers: Mapping[str, str]) -> Self | None:
-        return cls(cls.dialect, path) if _OTHER_ROUTES.match(path) else None
+        return cls(cls.dialect, path) if _OTHER_ROUTES.match(path) or claims.is_signed(headers) else None
 
     def default_upstream(self, headers: Mapping[str, str]) -> str:
         raise Rejected(400, _NO_REGION)

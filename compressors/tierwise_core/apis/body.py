@@ -97,9 +97,10 @@ class Body:
             self.value(name)
 
     def _model(self) -> str:
-        model = self.value("model")
+        name = self.api.model_field if self.api.model_field in self.fields else "model"  # an export has the latter
+        model = self.value(name)
         if not isinstance(model, str | None):
-            raise BadRequest("'model' must be a string")
+            raise BadRequest(f"'{name}' must be a string")
         return exact_json.printable(model or "")
 
 

@@ -17,6 +17,7 @@ class FieldFormat(ABC):
     """Reads and edits the top-level fields of one API's requests. The defaults suit an API that keeps them flat."""
 
     prefix_fields: ClassVar[tuple[str, ...]]  # a change in any of these voids the provider's cache
+    model_field: ClassVar[str] = "model"  # as the vendor's SDK names it, even if that then puts it in the path
     system_fields: ClassVar[tuple[str, ...]] = ("system",)  # those of them that hold system text
     output_limit_fields: ClassVar[tuple[str, ...]] = ()  # the first that is set counts
     answer_format_fields: ClassVar[tuple[tuple[str, str | None], ...]] = ()  # each with the key inside it, if any

@@ -54,7 +54,7 @@ class Conversation:
 
     def body(self) -> bytes:
         """Returns the request for the model's next answer."""
-        fields: Json = {"model": self.model}
+        fields: Json = {self.api.model_field: self.model}
         if self.tools:
             fields |= self.api.tool_fields([dumps(self._definition(name)) for name in self.tools])
         messages = [self.api.pack([item]) for item in self.history]

@@ -57,6 +57,8 @@ class OnCommand:
     def _direct(self, route: Route | None, api: Api) -> Target:
         named = route.upstream if route else self._settings.upstream
         base = named or api.vendor
+        if not base:
+            raise SettingsError(f"The {api.name} API has no default host: set upstream, or give the model a route.")
         is_vendor = URL(base).host == URL(api.vendor).host
         key = held_key(route) if route else None
         if key is None and (is_vendor or route is None):  # a route elsewhere is not shown the vendor's key

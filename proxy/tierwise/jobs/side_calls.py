@@ -79,7 +79,7 @@ class SideCalls:
         """Asks once, and raises SideError if no answer comes. `tokens` is the longest answer that is of use."""
         api = model.api
         asked = api.request(system, messages, tokens + _REASONING_TOKENS)
-        request = dumps(model.manners.applied({"model": model.name} | asked | fields))
+        request = dumps(model.manners.applied({api.model_field: model.name} | asked | fields))
         reply = object_in(await self._post(model, purpose, request))
 
         answers = api.answers(reply)

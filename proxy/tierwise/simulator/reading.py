@@ -10,7 +10,7 @@ from tierwise.simulator.record import Request
 
 def whole_text(request: Request) -> str:
     """Returns all the text of a request but its tools' definitions."""
-    fields = without(request.expanded or request.body, "tools")
+    fields = without(request.expanded or request.body, "tools", "toolConfig")
     return "\n".join(_strings(fields))
 
 

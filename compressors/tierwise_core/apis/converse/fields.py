@@ -12,6 +12,7 @@ _FORCING: dict[str, Forcing] = {"any": "some", "tool": "one"}
 
 
 class ConverseFields(FieldFormat):
+    model_field = "modelId"
     prefix_fields = ("toolConfig", "system", "additionalModelRequestFields", "outputConfig")
     answer_format_fields = (("outputConfig", "textFormat"),)
 

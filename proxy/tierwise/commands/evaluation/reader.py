@@ -5,8 +5,8 @@ from typing import Literal
 from tierwise.commands.evaluation.cases import Case, mentions_all, mentions_any
 from tierwise.commands.evaluation.endpoint import Response
 from tierwise.simulator import Answer, Call, Request, Usage, reading
-from tierwise.simulator.apis import Turn, api_for
-from tierwise_core.apis.api import Api
+from tierwise.simulator.apis import Turn
+from tierwise.simulator.envelopes import envelope_for
 from tierwise_core.common.exact_json import dumps
 
 Finding = Literal["in view", "one recall away", "stale", "out of reach"]
@@ -17,9 +17,9 @@ _DONE = Answer("Done.")
 class Reader:
     """Looks at the prompt; then searches for the probe's words; then reads the first page of the best hits."""
 
-    def __init__(self, case: Case, api: Api) -> None:
+    def __init__(self, case: Case, path: str) -> None:
         self._case = case
-        self._path = api.path
+        self._path = path
         self._round = 0
         self.finding: Finding = "out of reach"
 
@@ -32,10 +32,10 @@ class Reader:
         self._round += 1
         request = Request("POST", self._path, query="", headers={}, raw=body)
         answer = self._look(request) if self._round == 1 else self._look_further(request)
-        wire_format = api_for(self._path)
-        assert wire_format is not None
+        envelope = envelope_for(self._path, query="")
+        assert envelope is not None
         turn = Turn(self._round, request.body, answer, Usage(prompt=0), signs_calls=False)
-        return Response(200, dumps(wire_format.whole(turn)))
+        return Response(200, dumps(envelope.api.whole(turn)))
 
     def _look(self, request: Request) -> Answer:
         text = reading.whole_text(request)

@@ -13,6 +13,7 @@ from tierwise.commands.evaluation.reader import Reader
 from tierwise.commands.offline import offline_engine
 from tierwise.engine.engine import Engine
 from tierwise.engine.messages import Reply
+from tierwise.upstream import envelopes
 from tierwise_core.apis import APIS
 
 Verdict = Literal["pass", "FAIL", "inconclusive"]
@@ -60,7 +61,7 @@ async def _run(case: Case, setup: Setup) -> Result:
 
 async def _look_for_evidence(case: Case, setup: Setup, engine: Engine) -> Result:
     api = APIS[setup.api]
-    reader = Reader(case, api)
+    reader = Reader(case, envelopes.usual(api, setup.model).path)
     app = App(case, api, setup.model, engine, reader.post)
     await app.load()
     await app.ask_through_engine()
@@ -71,7 +72,7 @@ async def _look_for_evidence(case: Case, setup: Setup, engine: Engine) -> Result
 async def _compare(case: Case, setup: Setup, engine: Engine, upstream: str) -> Result:
     """Puts the probe to a model twice: with the whole history, and with what the engine sends."""
     api = APIS[setup.api]
-    async with connected(api, upstream, setup.key) as endpoint:
+    async with connected(envelopes.usual(api, setup.model), upstream, setup.key) as endpoint:
         app = App(case, api, setup.model, engine, endpoint.post)
         await app.load()
         way = "directly"

@@ -108,7 +108,7 @@ class Envelope(ABC):
 
     def side_request(self, request: Json) -> Json:
         """Returns a request of our own without what the path says."""
-        return {name: value for name, value in request.items() if name != "model"}
+        return {name: value for name, value in request.items() if name != self.api.model_field}
 
 
 def quoted(model: str) -> str:

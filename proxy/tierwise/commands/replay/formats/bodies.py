@@ -27,7 +27,7 @@ def read(name: str, records: Sequence[Record]) -> list[Recording]:
         body = record.read(Json)
         api = _guess_api(body)
         trace = checked(Trace(name, api, body), record)
-        model = body.get("model") or ""
+        model = body.get(api.model_field) or ""
         by_model[api.name, model].append(trace)
 
     recordings = []
@@ -43,11 +43,19 @@ def _guess_api(body: Json) -> Api:
     if "input" in body and "messages" not in body:
         return APIS["responses"]
     messages = objects(body.get("messages"))
+    if _is_converse(body):
+        return APIS["converse"]
     if any(map(_is_chat_call_or_result, messages)):
         return APIS["chat"]
     if _has_anthropic_fields(body):
         return APIS["anthropic"]
     return APIS["chat"]
+
+
+def _is_converse(body: Json) -> bool:
+    """Only its blocks have no `type`."""
+    blocks = [block for message in objects(body.get("messages")) for block in objects(message.get("content"))]
+    return bool(blocks) and not any(map(kind_of, blocks))
 
 
 def _is_chat_call_or_result(message: Json) -> bool:

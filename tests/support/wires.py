@@ -1,8 +1,10 @@
 """How a client of each API writes a request and reads an answer back into its history."""
 
+import base64
 import json
+from urllib.parse import quote
 
-from tests.support.converse import Converse
+from tests.support.converse import Converse, frames
 
 
 def events(content):
@@ -103,6 +105,34 @@ class Anthropic(_AtVendor):
         return [{"role": "user", "content": blocks}]
 
 
+class OnVertex(Anthropic):
+    model = "claude-opus-5-5@default"
+    place = "/v1/projects/ledger/locations/global"
+
+    def address(self, model, stream):
+        return f"{self.place}/publishers/anthropic/models/{model}:{'streamRawPredict' if stream else 'rawPredict'}"
+
+    def credential(self, key):
+        return {"authorization": f"Bearer {key}"}
+
+    def enveloped(self, body):
+        return {"anthropic_version": "vertex-2023-10-16"} | {name: body[name] for name in body if name != "model"}
+
+
+class Invoke(OnVertex):
+    model = "us.anthropic.claude-opus-5-5"
+
+    def address(self, model, stream):
+        return f"/model/{quote(model, safe='')}/invoke{'-with-response-stream' if stream else ''}"
+
+    def enveloped(self, body):
+        fields = {name: body[name] for name in body if name not in ("model", "stream")}
+        return {"anthropic_version": "bedrock-2023-05-31"} | fields
+
+    def events(self, content):
+        return [json.loads(base64.b64decode(data["bytes"])) for name, data in frames(content) if name == "chunk"]
+
+
 class Responses(Chat):
     path = "/v1/responses"
 
@@ -129,5 +159,5 @@ class Responses(Chat):
 WIRES = {"chat": Chat(), "anthropic": Anthropic(), "responses": Responses()}
 """The tests that go through every API run on these."""
 
-ALL_WIRES = WIRES | {"converse": Converse()}
+ALL_WIRES = WIRES | {"converse": Converse(), "vertex": OnVertex(), "invoke": Invoke()}
 """The others have a selection of tests of their own, which keeps the suite short."""

@@ -23,6 +23,7 @@ from tierwise_core.common.tool_roles import ToolMeaning
 from tierwise_core.common.usage import Usage, with_passes_priced
 
 _DEPLOYMENTS_KEPT = 10_000
+_MODEL_NAME_CHARS = 200
 
 
 def usual_policy(settings: Settings, rewrites: bool = True) -> Policy:
@@ -60,7 +61,10 @@ class Policies:
         if not (request.proxied and request.proxied.is_deployment and isinstance(named, str)):
             return policy
         way = way_of(request, body)
-        if named == self._deployed.get(way) or self._catalog.knows(way.model) or not self._catalog.knows(named):
+        named = named[:_MODEL_NAME_CHARS]
+        if named == self._deployed.get(way) or not self._catalog.knows(named):
+            return policy
+        if self._catalog.knows(model_behind(self._settings, way.model)):
             return policy
         self._deployed.put(way, named)
         return replace(policy, profile=self._apps_profile(request, body))

@@ -12,7 +12,7 @@ from tierwise.simulator.envelopes.bedrock import Bedrock, frame, name_and_data
 from tierwise.simulator.prompt import Json
 
 _VERTEX = re.compile(r"/projects/[^/]+/locations/[^/]+/publishers/anthropic/models/([^/]+):(raw|streamRaw)Predict$")
-_BEDROCK = re.compile(r"/model/([^/]+)/(invoke|invoke-with-response-stream|count-tokens)$")
+_BEDROCK = re.compile(r"/model/([^/]*(?:claude|profile)[^/]*)/(invoke|invoke-with-response-stream|count-tokens)$")
 _CLAUDE = re.compile(r"claude-[a-z]+(-\d)+")
 _BEHIND_AN_ARN = "claude-sonnet-4-6"
 

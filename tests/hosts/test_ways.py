@@ -1,0 +1,93 @@
+"""Where a request for a cloud goes, and with whose key. A default host is only asked about here, and never used."""
+
+import hashlib
+
+import pytest
+
+from tierwise.common.errors import Rejected
+from tierwise.simulator import HangUp, Raw
+from tierwise.upstream import envelopes, urls
+
+TOKEN = {"authorization": "Bearer ya29.test"}
+TENANTS = {"team": [hashlib.sha256(b"sk-test-key").hexdigest()]}
+CLAUDE = "/publishers/anthropic/models/claude-sonnet-5:rawPredict"
+
+
+def default_for(path, headers=TOKEN):
+    return envelopes.likely(path, headers).default_upstream(headers)
+
+
+@pytest.mark.parametrize(
+    ("location", "host"),
+    [
+        ("global", "aiplatform.googleapis.com"),
+        ("eu", "aiplatform.eu.rep.googleapis.com"),
+        ("asia-southeast1", "asia-southeast1-aiplatform.googleapis.com"),
+    ],
+)
+@pytest.mark.parametrize("version", ["/v1", "/v1beta1", ""])
+@pytest.mark.parametrize("end", [CLAUDE, "/batchPredictionJobs"])
+def test_vertex_is_reached_at_the_location_in_the_path(location, host, version, end):
+    path = f"/projects/p/locations/{location}{end}"
+    url = urls.address(default_for(version + path), version + path, "")
+    assert str(url) == f"https://{host}{version or '/v1'}{path}"
+
+
+@pytest.mark.parametrize("location", ["a.test%23", "a.test", "us-east5.a.test", "a@us-east5", "us-east5%0A", "US"])
+def test_a_location_that_looks_like_none_never_becomes_a_host(location):
+    with pytest.raises(Rejected, match="location"):
+        default_for(f"/v1/projects/p/locations/{location}{CLAUDE}")
+
+
+@pytest.mark.parametrize(
+    ("path", "headers", "words"),
+    [
+        (f"/v1/projects/p/locations/us{CLAUDE}", {"x-api-key": "sk-ant-test"}, "anthropic.com"),
+        (f"/gateway/v1/projects/p/locations/us{CLAUDE}", TOKEN, "gateway's"),
+        ("/model/us.anthropic.claude-sonnet-4-6/invoke", {}, "--upstream https://bedrock-runtime"),
+        ("/inference-profiles", {"authorization": "Bearer unknown"}, "--upstream https://bedrock-runtime"),
+        ("/anthropic/v1/messages", {"x-api-key": "ABSKtest"}, "--upstream"),
+    ],
+)
+def test_in_doubt_a_request_goes_nowhere(path, headers, words):
+    with pytest.raises(Rejected, match=words):
+        default_for(path, headers)
+
+
+def test_our_errors_have_the_hosts_shape(proxy):
+    vertex = proxy.agent(api="vertex").post(b"[", status=400).response
+    assert vertex.json()["error"].items() >= {"code": 400, "status": "INVALID_ARGUMENT"}.items()
+
+    refused = proxy.agent(api="invoke", headers={"x-tierwise-rewrite": "maybe"}).say("Hello.", status=400).response
+    assert (list(refused.json()), refused.headers["x-amzn-errortype"]) == (["message"], "ValidationException")
+    broken = proxy.agent(api="invoke").say("Hello.", HangUp(), status=502).response
+    assert (list(broken.json()), broken.headers["x-amzn-errortype"]) == (["message"], "InternalServerException")
+
+
+@pytest.fixture
+def holding(start_proxy, provider, monkeypatch):
+    monkeypatch.setenv("CLOUD_KEY", "the-key-that-we-hold")
+    return start_proxy(routes=[{"model": "*", "upstream": provider.url, "key_env": "CLOUD_KEY"}], tenants=TENANTS)
+
+
+def test_a_held_key_goes_to_the_models_route_alone(holding, host):
+    agent = holding.agent("/admin", api=host, stream=True, headers={"x-goog-user-project": "another"})
+    sent = agent.say("Hello.").sent
+
+    assert sent.path == agent.wire.address(agent.wire.model, stream=True)
+    assert sent.headers["authorization"] == "Bearer the-key-that-we-hold"
+    assert "x-goog-user-project" not in sent.headers
+    assert holding.agent(api=host, key="a-stranger").say("Hello.", status=401).attempts == []
+
+
+def test_it_serves_another_vendors_model_too(holding, provider):
+    agent = holding.agent(api="invoke", model="vendor.model")
+    sent = agent.post(b'{"prompt": "Hi"}', Raw(200)).sent
+    assert sent.headers["authorization"] == "Bearer the-key-that-we-hold"
+
+
+@pytest.mark.parametrize("dots", ["..", "%2e%2E", "..;x"])
+def test_dots_name_no_model_and_no_project(dots):
+    assert envelopes.at(f"/model/{dots}/invoke") is None
+    on_vertex = envelopes.at(f"/v1/projects/{dots}/locations/us{CLAUDE}")
+    assert on_vertex.own_path == f"/v1{CLAUDE}"

@@ -90,7 +90,7 @@ def test_the_sdk_is_told_the_tokens_of_the_view_and_reads_its_stream(proxy, prov
         with client.messages.stream(max_tokens=100, **asked) as events:
             answer = events.get_final_message()
     assert answer.content[0].text == "OK."
-    assert counted.input_tokens == provider.requests[-1].usage.prompt < agent.exchanges[-1].tokens("original")
+    assert counted.input_tokens == provider.requests[-1].usage.prompt < agent.exchanges[-1].tokens("received")
 
 
 @pytest.mark.parametrize(
@@ -150,7 +150,7 @@ def test_another_vendors_body_passes_as_it_is(proxy, provider, http, verb, body)
 
     assert [sent.raw for sent in provider.requests] == [body]
     assert (response.status_code, response.content) == (200, b"\x00its own answer")
-    assert proxy.metric("tierwise_unsaved_requests_total", reason="other_vendor") == (verb != "count-tokens")
+    assert proxy.metric("tierwise_unsaved_total", reason="other_vendor") == (verb != "count-tokens")
 
 
 def test_bedrocks_own_messages_route_is_served_like_the_vendors(proxy):

@@ -52,6 +52,13 @@ def test_boto3_is_served_whole_and_streamed(start_signing, provider, model, base
     assert refusals(provider) == []
 
 
+def test_converse_is_served_whole_and_streamed(start_signing, provider):
+    client = boto(start_signing().url)
+    request = {"modelId": MODEL, "messages": [{"role": "user", "content": [{"text": "Hello."}]}]}
+    assert client.converse(**request)["output"]["message"]["content"] == [{"text": "OK."}]
+    assert "metadata" in list(client.converse_stream(**request)["stream"])[-1]
+
+
 def test_rewrites_retries_hidden_rounds_and_side_calls_are_signed(start_signing, provider):
     proxy = start_signing(budget=2000, side_model="us.anthropic.claude-haiku-4-5-v1:0")
     client = claude(proxy.url)

@@ -82,6 +82,7 @@ def test_a_history_that_was_never_shortened_proves_nothing():
         ("chat", flavours.DEEPSEEK, "deepseek-chat"),
         ("anthropic", flavours.ANTHROPIC, "claude-sonnet-4-6"),
         ("responses", flavours.OPENAI, "gpt-5.4"),
+        ("converse", flavours.ANTHROPIC, "us.anthropic.claude-sonnet-4-6"),
     ],
 )
 def test_a_model_that_recalls_is_right_both_ways_and_is_sent_only_the_probes(tmp_path, endpoint, api, flavour, name):

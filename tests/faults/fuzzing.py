@@ -118,7 +118,7 @@ def check_body(api, raw):
     try:
         body = Body(dialect, raw)
         history = Reader(len).read(body)
-        dialect.server_history(body.fields)
+        dialect.why_unsaved(body.fields)
     except BadRequest:
         return False
     except BadJson:

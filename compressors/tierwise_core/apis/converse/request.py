@@ -126,7 +126,7 @@ class ConverseRequests(ConverseFields, RequestFormat):
     def plainest(self, items: Items, our_calls: Set[str]) -> Items:
         """Some models refuse the unsigned reasoning that they wrote, and most take no media in a result."""
         for result in _results_in(items[0]):
-            if result.get("toolUseId") in our_calls:
+            if str(result.get("toolUseId")) in our_calls:
                 result["content"] = [self._as_text(block) for block in blocks_of(result)]
         return self._keeping(items, [block for block in self.blocks(items[0]) if not _is_unsigned(block)])
 

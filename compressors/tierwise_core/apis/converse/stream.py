@@ -73,7 +73,7 @@ class ConverseStream(ItemStream):
         return sse.named_event("internalServerException", error)
 
     def _feed_start(self, event: sse.Event) -> bytes:
-        is_first = not self._started
+        is_first = self.verbatim or not self._started
         self._started = True
         return event.raw if is_first else b""
 

@@ -42,6 +42,9 @@ def bearer(key):
         ("/v1/messages/batches", {"x-api-key": "sk-ant-api03-test"}, "anthropic"),
         ("/v1/messages/count_tokens", bearer("sk-ant-oat01-test"), "anthropic"),
         ("/api/hello", {}, "anthropic"),
+        ("/v1beta/models/gemini-3-pro:generateContent", bearer("ya29.test"), "gemini"),
+        ("/upload/v1beta/files", {}, "gemini"),
+        ("/v1/models", {"x-goog-api-key": "unknown"}, "gemini"),
     ],
 )
 def test_without_an_upstream_a_request_is_for_its_apis_vendor(path, headers, api):
@@ -54,10 +57,10 @@ def test_without_an_upstream_a_request_is_for_its_apis_vendor(path, headers, api
         ("/v1/chat/completions", bearer("sk-or-v1-test")),
         ("/v1/chat/completions", bearer("sk-ant-api03-test")),
         ("/v1/models", bearer("gsk_test")),
-        ("/v1/models", {"x-goog-api-key": "unknown"}),
         ("/v1/embeddings", {"api-key": "unknown"}),
         ("/v1/messages", {"x-api-key": "sk-proj-test"}),
-        ("/v1beta/models/gemini:generateContent", bearer("unknown")),
+        ("/v1beta/models/gemini:generateContent", bearer("sk-proj-test")),
+        ("/gateway/v1beta/models/gemini:generateContent", {"x-goog-api-key": "unknown"}),
         ("/v1/account/gateway/openai/chat/completions", bearer("unknown")),
         ("/anthropic/v1/messages", {"x-api-key": "unknown"}),
         ("/model/claude/converse", bearer("unknown")),

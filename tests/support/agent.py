@@ -44,8 +44,8 @@ class Exchange:
     @property
     def messages(self):
         """The history that the provider received."""
-        body = self.sent.body
-        return body.get("messages") or body["input"]
+        body = self.sent.body.get("request", self.sent.body)
+        return body.get("messages") or body.get("contents") or body["input"]
 
     @property
     def history_tokens(self):

@@ -14,9 +14,9 @@ def raw_messages(raw):
     while True:
         key, at = decoder.raw_decode(text, gap.match(text, at).end())
         at = gap.match(text, at).end()
-        if key in ("messages", "input"):
+        if key in ("messages", "input", "contents"):
             break
-        _, at = decoder.raw_decode(text, at)
+        at = at + 1 if key == "request" else decoder.raw_decode(text, at)[1]  # Code Assist wraps the body
     messages, at = [], at + 1
     while text[start := gap.match(text, at).end()] != "]":
         _, at = decoder.raw_decode(text, start)

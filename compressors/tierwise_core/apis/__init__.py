@@ -7,6 +7,7 @@ from tierwise_core.apis.anthropic import Anthropic
 from tierwise_core.apis.api import Api
 from tierwise_core.apis.chat import Chat
 from tierwise_core.apis.converse import Converse
+from tierwise_core.apis.gemini import Gemini
 from tierwise_core.apis.responses import Responses
 
 _ALL: list[Api] = [
@@ -14,6 +15,7 @@ _ALL: list[Api] = [
     Anthropic(),
     Responses(),
     Converse(),
+    Gemini(),
 ]
 APIS = {api.name: api for api in _ALL}
 DEFAULT_API = APIS["chat"]  # nearly every server speaks it

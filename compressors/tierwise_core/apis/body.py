@@ -23,7 +23,7 @@ class Body:
     def __init__(self, api: Api, raw: bytes, *, model: str = "", streams: bool | None = None) -> None:
         self.api = api
         self.raw = raw.removeprefix(codecs.BOM_UTF8)
-        self.fields = _fields_of(self.raw)
+        self.fields = fields_of(self.raw)
         entries = api.entries(self.fields.get(api.history_field))
         self.head, self.messages = api.split(entries)
         self._check_nesting()
@@ -104,7 +104,8 @@ class Body:
         return exact_json.printable(model or "")
 
 
-def _fields_of(raw: bytes) -> Json:
+def fields_of(raw: bytes) -> Json:
+    """Parses a body one level deep."""
     start = raw[:256].lstrip()
     if start and not start.startswith(b"{"):
         raise BadJson("it must be an object")

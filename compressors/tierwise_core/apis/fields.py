@@ -48,6 +48,10 @@ class FieldFormat(ABC):
         """Tells whether the response holds exactly one answer: not several, and not a job to ask about later."""
         return field("n") in (None, 1) and not field("background")
 
+    def has_unseen_prompt(self, field: Field) -> bool:
+        """Tells whether the provider puts stored content before the request's own, which its usage then counts."""
+        return False
+
     def forces(self, field: Field) -> Forcing | None:
         """Tells whether the model must call a tool."""
         choice = field("tool_choice")

@@ -58,6 +58,8 @@ class RequestFormat(FieldFormat):
     bridges: ClassVar[dict[tuple[Role, Role], tuple[Role, ...]]]  # roles that must stand between two others
     results_take_media: ClassVar[bool] = True
     results_share_a_message: ClassVar[bool] = False
+    pairs_by_name: ClassVar[bool] = False  # a call or its result may lack an id, so only `parts_after` pairs them
+    keeps_signatures: ClassVar[bool] = False  # even an answer without its thinking holds some of it, sealed
     caches_unasked: ClassVar[bool] = True  # if not, this API's clients mark their last message
 
     # Cutting a body into messages
@@ -120,6 +122,10 @@ class RequestFormat(FieldFormat):
     @abstractmethod
     def parts(self, items: Items) -> Iterator[Part]:
         """Yields all that a message holds, each part with the place at which `edit` can change it."""
+
+    def parts_after(self, answer: Items, items: Items) -> Iterator[Part]:
+        """Does the same for the message that follows an answer, so that each result has the id of its call there."""
+        return self.parts(items)
 
     @abstractmethod
     def canonical_form(self, items: Items) -> Any:

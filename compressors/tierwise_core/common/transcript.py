@@ -34,6 +34,7 @@ class Call(NamedTuple):
     id: str
     name: str
     free_text: bool = False
+    by_place: bool = False  # it has no id, so `id` only says where it stands in its answer
 
 
 class Result(NamedTuple):

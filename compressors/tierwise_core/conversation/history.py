@@ -86,6 +86,8 @@ class History:
     def _read_parts(self, index: int) -> list[Part]:
         if index in self.hidden:
             return []
+        if self.api.pairs_by_name and index > 0 and self.info[index].role == "tool":
+            return list(self.api.parts_after(self.items(index - 1), self.items(index)))
         parts = self.api.parts(self.items(index))
         if transcript.is_observation(self.info, index):
             return [_as_result(part) for part in parts]

@@ -15,7 +15,10 @@ from tierwise_core.steering.rounds import Rounds
 
 GONE = "[forgotten]"
 # These fields are the API's own, and a message is not valid without them.
-_STRUCTURE = ("type", "role", "id", "name", "call_id", "tool_call_id", "tool_use_id", "signature", "encrypted_content")
+_STRUCTURE = (
+    *("type", "role", "id", "name", "call_id", "tool_call_id", "tool_use_id", "mimeType"),
+    *("signature", "encrypted_content", "thoughtSignature"),
+)
 _MATCHES_NOTHING = "(?!)"
 _TELLING_CHARS = 20  # a part of a line that is longer than this is no chance match
 

@@ -27,7 +27,7 @@ def without_thinking(history: History, view: View, profile: Profile) -> View:
             changed.append(_answer_without_thinking(renderer, index))
     for bucket in view.buckets:
         is_young = view.whole_from <= bucket.start < bucket.end
-        if is_young and bucket.tier != NO_THINKING:
+        if history.api.keeps_signatures or (is_young and bucket.tier != NO_THINKING):
             messages = messages_without_thinking(history, bucket, profile)
             changed.append(structs.replace(bucket, messages=messages))
     return view.with_buckets(changed)

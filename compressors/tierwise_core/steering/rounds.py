@@ -14,7 +14,7 @@ from tierwise_core.apis.canonical import same_arguments
 from tierwise_core.apis.requests import Edits, Items
 from tierwise_core.common import format1
 from tierwise_core.common.counting import tokens_of
-from tierwise_core.common.exact_json import BadJson, loads
+from tierwise_core.common.exact_json import BadJson, dumps, loads
 from tierwise_core.common.transcript import Call, Text
 from tierwise_core.conversation.history import History
 from tierwise_core.conversation.view import Bucket, Summary, View
@@ -34,7 +34,7 @@ class Rounds(Struct, frozen=True):
 
 def key(api: Api, answer: Items) -> bytes:
     """Returns the hash that a visible answer is known by, however the client echoes it."""
-    calls = [(call.id, call.name) for call in api.calls(answer)]
+    calls = [(_identity(call), call.name) for call in api.calls(answer)]
     if calls:
         return format1.answer_key_by_calls(calls)
     texts = [part.text for part in api.parts(answer) if isinstance(part, Text)]
@@ -97,6 +97,11 @@ def tokens(history: History, messages: Sequence[bytes]) -> int:
         parts = list(api.parts(api.items(raw)))
         total += tokens_of(parts, history.count)
     return total
+
+
+def _identity(call: Call) -> str:
+    """Without an id, only its arguments tell a call from that of another answer to the same request."""
+    return dumps(same_arguments(call.text), sort=True).decode() if call.by_place else call.id
 
 
 def _is_broken(call: Call) -> bool:

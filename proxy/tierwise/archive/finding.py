@@ -136,7 +136,7 @@ def _is_telling(history: History, index: int) -> bool:
     if history.info[index].tokens >= _TELLING_TOKENS:
         return True
     calls = history.api.calls(history.items(index))
-    return any(len(call.id) >= _RANDOM_ID_CHARS for call in calls)
+    return any(len(call.id) >= _RANDOM_ID_CHARS and not call.by_place for call in calls)
 
 
 def _is_opening_of(row: Row, branch: Branch) -> bool:

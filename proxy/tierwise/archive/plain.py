@@ -11,7 +11,7 @@ from tierwise_core.common.transcript import Call, Part, Result, Text, Thinking, 
 
 # What a terminal would obey, what reorders or breaks a line, and what UTF-8 can't hold.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-_ENCODED = re.compile(r"[A-Za-z0-9+/=]{1000,}")
+_ENCODED = re.compile(r"[A-Za-z0-9+/=_-]{1000,}")
 
 
 def inert(text: str) -> str:

@@ -60,7 +60,9 @@ class SidePoster:
             raise SideError(f"the model took more than {_TIMEOUT} seconds") from None
         if response.status != 200:
             raise SideError(f"the upstream answered with status {response.status}")
-        return self._assembled(response.raw, response.framing) if response.framing else response.raw
+        if response.framing:
+            return self._assembled(response.raw, response.framing)
+        return dumps(self.envelope.opened_reply(response.raw))
 
     async def _post_and_mend(self, request: Json) -> _Response:
         """Posts again while a refusal can be mended. That ends, since each of the few remedies works only once."""
@@ -73,7 +75,7 @@ class SidePoster:
     async def _post(self, request: Json) -> _Response:
         headers = [(name, value) for name, value in self.headers if not _OF_ONE_REQUEST.search(name)]
         headers.append(("content-type", "application/json"))
-        answer = await self.target.post(self.envelope.path, self.query, headers, dumps(request))
+        answer = await self.target.post(self.envelope.path, self.query, headers, self.envelope.sealed(dumps(request)))
         try:
             streams = self.envelope.streams or request.get("stream") is True
             return _Response(answer.status, await answer.read(), self.envelope.framing_of(answer, streams))

@@ -41,7 +41,7 @@ _OTHERS_PATH = re.compile(
 _EXPIRING = ("ya29.", "bedrock-api-key-", "eyJ")  # how tokens begin at Google, at Bedrock, and as a JWT
 _CLAUDE_SIGN_IN = "sk-ant-oat"
 _SIGN_IN_HEADERS = ("chatgpt-account-id", "copilot-integration-id")
-_SIGN_IN_UPSTREAM = re.compile(r"/backend-api(/|$)|[/.](chatgpt|githubcopilot)\.com(/|$)")
+_SIGN_IN_UPSTREAM = re.compile(r"/backend-api(/|$)|/v1internal:|[/.](chatgpt|githubcopilot)\.com(/|$)")
 
 
 def check_key(base: str, headers: Mapping[str, str]) -> None:

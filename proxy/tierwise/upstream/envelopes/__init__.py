@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from tierwise.upstream.envelopes.claude import ClaudeOnVertex, InvokeModel
 from tierwise.upstream.envelopes.converse import Converse, CountTokens
 from tierwise.upstream.envelopes.envelope import Envelope
+from tierwise.upstream.envelopes.gemini import GeminiAtGoogle, GeminiOnVertex
 from tierwise.upstream.envelopes.plain import Plain
 from tierwise_core.apis import DEFAULT_API
 from tierwise_core.apis.api import Api
@@ -14,6 +15,8 @@ _HOSTS: list[type[Envelope]] = [
     CountTokens,
     InvokeModel,
     ClaudeOnVertex,
+    GeminiOnVertex,
+    GeminiAtGoogle,
     Plain,
 ]
 

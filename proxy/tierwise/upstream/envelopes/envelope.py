@@ -10,7 +10,7 @@ from tierwise.upstream.framings.framing import Framing
 from tierwise.upstream.target import Answer
 from tierwise_core.apis.api import Api, Header, Purpose
 from tierwise_core.apis.body import Body
-from tierwise_core.common.exact_json import Json
+from tierwise_core.common.exact_json import Json, object_in
 from tierwise_core.common.model_names import USUAL_TARIFF, Tariff
 
 SEGMENT = r"(?!(?:\.|%2[eE])+[/:;])[^/]+"  # a pattern for a name in a path, which dots alone would lead out of
@@ -92,6 +92,14 @@ class Envelope(ABC):
         framing = self.framing()
         is_whole = answer.is_json and framing.content_type != "application/json"
         return framing if streams and not is_whole else None
+
+    def opened_reply(self, raw: bytes) -> Json:
+        """Reads a whole response as one of the API's. It is empty if it is none."""
+        return object_in(raw)
+
+    def sealed_reply(self, reply: Json) -> Json:
+        """Returns what the client is to get for a whole response of the API."""
+        return reply
 
     def error(self, status: int, message: str) -> Failure:
         return Failure(self.api.error(status, message))

@@ -8,6 +8,7 @@ from urllib.parse import unquote
 
 from tierwise.upstream import vendors
 from tierwise.upstream.envelopes.envelope import SEGMENT, Envelope, Failure, quoted
+from tierwise_core.apis import APIS
 from tierwise_core.apis.api import Header
 from tierwise_core.common.model_names import Tariff
 
@@ -22,13 +23,6 @@ _WIDER_HOSTS = {
     "global": "aiplatform.googleapis.com",
     "us": "aiplatform.us.rep.googleapis.com",
     "eu": "aiplatform.eu.rep.googleapis.com",
-}
-_STATUSES = {
-    401: "UNAUTHENTICATED",
-    403: "PERMISSION_DENIED",
-    404: "NOT_FOUND",
-    429: "RESOURCE_EXHAUSTED",
-    504: "DEADLINE_EXCEEDED",
 }
 
 
@@ -59,11 +53,6 @@ def route(path: str) -> Route | None:
 
 def is_on_vertex(path: str) -> bool:
     return _START.match(path) is not None
-
-
-def google_error(status: int, message: str) -> Failure:
-    name = _STATUSES.get(status, "INVALID_ARGUMENT" if status < 500 else "UNAVAILABLE")
-    return Failure({"error": {"code": status, "message": message, "status": name}})
 
 
 class Vertex(Envelope):
@@ -103,7 +92,7 @@ class Vertex(Envelope):
         return Tariff("vertex_ai/", "" if is_global else "regional")
 
     def error(self, status: int, message: str) -> Failure:
-        return google_error(status, message)
+        return Failure(APIS["gemini"].error(status, message))
 
     def answering(self, model: str, verb: str) -> Self:
         """Returns the envelope in which a model answers to a verb, at the same place. No name keeps this one's."""

@@ -30,8 +30,8 @@ class Proxied:
 class Request:
     """A request with its whole history, as the app would send it to the provider.
 
-    `api` is "chat", "anthropic" or "responses". `ask_model` posts a body of ours to the same endpoint and returns
-    the response; without it there are no summaries and no sub-agent.
+    `api` is "chat", "anthropic", "responses", "gemini" or "converse". `ask_model` posts a body of ours to the same
+    endpoint and returns the response; without it there are no summaries and no sub-agent.
     """
 
     api: str

@@ -42,6 +42,12 @@ def test_a_history_at_the_provider(proxy, http, caplog, field, reason, streams):
     assert_said_of_two(reason, responses, proxy, caplog)
 
 
+def test_several_candidates(proxy, http, caplog):
+    url = f"{proxy.url}/v1beta/models/gemini-3-pro:generateContent"
+    body = {"contents": [{"parts": [{"text": "Hello."}]}], "generationConfig": {"candidateCount": 2}}
+    assert_said_of_two("candidates", [http.post(url, json=body) for _ in range(2)], proxy, caplog)
+
+
 @pytest.mark.parametrize(
     ("path", "reason"),
     [

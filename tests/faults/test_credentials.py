@@ -161,3 +161,14 @@ def test_the_names_of_released_tenants_stay():
     assert tenant({"authorization": "Bearer a"}, "key=b") == released(b"a")
     assert tenant({}, "key=a&api_key=b") == released(b"a\nb")
     assert tenant({}, "beta=true") == released(b"")
+
+
+def test_at_gemini_a_key_in_the_query_counts_beside_one_in_a_header(proxy, http):
+    def conversation(query, headers):
+        url = f"{proxy.url}/v1beta/models/gemini-3-pro:generateContent?{query}"
+        response = http.post(url, headers=headers, json={"contents": [{"parts": [{"text": "Hello"}]}]})
+        return response.headers["x-tierwise-conversation"]
+
+    gateway = {"authorization": "Bearer shared"}
+    assert conversation("key=a", gateway) == conversation("key=a", gateway) != conversation("key=b", gateway)
+    assert conversation("key=c", {}) == conversation("", {"x-goog-api-key": "c"})

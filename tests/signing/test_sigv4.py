@@ -193,11 +193,11 @@ def test_no_signature_or_session_goes_with_a_held_key_or_to_a_side_model_elsewhe
     monkeypatch.setenv("HELD_KEY", "ABSKheld")
     with Simulator() as other:
         routes = [
-            {"model": "held", "upstream": other.url, "key_env": "HELD_KEY"},
-            {"model": "side", "upstream": other.url},
+            {"model": "claude-held", "upstream": other.url, "key_env": "HELD_KEY"},
+            {"model": "claude-side", "upstream": other.url},
         ]
-        proxy = start_signing(routes=routes, side_model="side", tenants={"team": [f"aws:{ANN.key_id}"]})
-        assert send(proxy, path="/model/held/invoke").status_code == 200
+        proxy = start_signing(routes=routes, side_model="claude-side", tenants={"team": [f"aws:{ANN.key_id}"]})
+        assert send(proxy, path="/model/claude-held/invoke").status_code == 200
         history = [*HELLO["messages"]]
         for step, text in enumerate(("And then?", "And then?", "/summarize")):
             history += [{"role": "assistant", "content": prose(step, 900)}, {"role": "user", "content": text}]

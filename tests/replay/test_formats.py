@@ -199,6 +199,13 @@ def test_bodies_a_trace_the_archive_and_its_export_hold_the_same_requests(tmp_pa
         assert replay(tmp_path / name)["requests"] == 4, name
 
 
+def test_a_converse_body_is_known_by_its_blocks_and_names_its_model_as_boto3_does(tmp_path):
+    messages = [{"role": "user", "content": [{"text": "Hello."}]}]
+    (tmp_path / "body.json").write_text(json.dumps({"modelId": "amazon.nova-pro-v1:0", "messages": messages}))
+    [(_, [trace], *_)] = recordings(tmp_path / "body.json")
+    assert (trace.api.name, trace.body["model"]) == ("converse", "amazon.nova-pro-v1:0")
+
+
 @pytest.mark.parametrize(
     ("fields", "cause"),
     [

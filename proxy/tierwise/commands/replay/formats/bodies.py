@@ -26,8 +26,10 @@ def read(name: str, records: Sequence[Record]) -> list[Recording]:
     for record in records:
         body = record.read(Json)
         api = _guess_api(body)
+        if api.model_field in body:
+            body["model"] = body.pop(api.model_field)  # where every trace has it
         trace = checked(Trace(name, api, body), record)
-        model = body.get(api.model_field) or ""
+        model = body.get("model") or ""
         by_model[api.name, model].append(trace)
 
     recordings = []

@@ -62,6 +62,14 @@ def test_the_key_of_an_answer():
     assert format2.answer_key(b"root", b"likeness").hex() == "847dbce89a9b6e894bae2177435ffc9d"
 
 
+def test_the_key_of_a_stored_id():
+    assert format2.stored_id_key(b"secret", "acme", "resp_1").hex() == "abf4b65d04955e0c09540ea60d3dbf91"
+
+
+def test_a_detour():
+    assert msgspec.msgpack.encode(format2.Detour("resp_1", (b"{}",))) == b"\x92\xa6resp_1\x91\xc4\x02{}"
+
+
 def test_a_state():
     assert conversion.pack_state(STATE) == STORED_STATE
     assert conversion.unpack_state(STORED_STATE, VIEW) == STATE

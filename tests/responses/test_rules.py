@@ -117,14 +117,11 @@ def test_no_breakpoints_for_an_older_model_or_with_caching_turned_off(agent, fie
     assert not breakpoints(agent.work_until_rewritten().messages)
 
 
-@pytest.mark.parametrize("feature", ["previous_response_id", "conversation", "item_reference"])
+@pytest.mark.parametrize("feature", ["previous_response_id", "conversation"])
 def test_history_on_the_server_passes_untouched_is_counted_and_is_explained_once(proxy, agent, caplog, feature):
     headers = agent.wire.credential(agent.key)
     earlier = agent.http.post(agent.provider.url + agent.wire.path, json={"input": "Hi."}, headers=headers).json()
-    if feature == "item_reference":
-        agent.history.append({"type": "item_reference", "id": earlier["output"][0]["id"]})
-    else:
-        agent.fields[feature] = earlier["id"]
+    agent.fields[feature] = earlier["id"]
     exchanges = agent.work(4, tokens=1500)
     assert all((exchange.action, exchange.sent.raw) == ("passed", exchange.raw) for exchange in exchanges)
     assert proxy.metric("tierwise_prompt_tokens_total", kind="sent") == sum(e.sent.usage.prompt for e in exchanges)

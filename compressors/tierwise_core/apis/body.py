@@ -82,12 +82,20 @@ class Body:
         fields[self.api.history_field] = Raw(b"[%b]" % entries)
         return exact_json.dumps(fields | changes)
 
-    def with_messages(self, messages: list[Bytes]) -> "Body":
+    def with_messages(self, messages: list[Bytes], head: list[Bytes] | None = None) -> "Body":
         """Returns the same request with other messages. They are cut already, so nothing is parsed again."""
         body = copy.copy(self)
-        body.raw = self.with_history(messages, {})
-        body.fields = self.fields | {self.api.history_field: [*self.head, *messages]}
+        body.head = self.head if head is None else head
+        body.raw = body.with_history(messages, {})
+        body.fields = self.fields | {self.api.history_field: [*body.head, *messages]}
         body.messages = messages
+        return body
+
+    def without(self, name: str) -> "Body":
+        """Returns the same request without one top-level field."""
+        body = copy.copy(self)
+        body.fields = {other: value for other, value in self.fields.items() if other != name}
+        body.raw = exact_json.dumps(body.fields)
         return body
 
     def _check_nesting(self) -> None:

@@ -33,6 +33,7 @@ class Screen(Protocol):
 class StreamOptions(NamedTuple):
     screen: Screen | None = None
     hide_usage: bool = False  # we asked for the usage, and the client didn't
+    restored: Json | None = None  # fields that a response repeats, as the client gave them
 
 
 class Stream(ABC):
@@ -46,6 +47,7 @@ class Stream(ABC):
     def __init__(self, options: StreamOptions) -> None:
         self.screen = options.screen
         self.hide_usage = options.hide_usage
+        self.restored = options.restored or {}
         self.round = 0
         self.earlier: list[Json] = []  # the rounds that we have answered
         self.begin_round()
@@ -111,7 +113,7 @@ class ReplyFormat(ABC):
     """Reads, joins and writes the responses of one API."""
 
     usage_field: ClassVar[str] = "usage"  # of a response
-    continuing_field: ClassVar[str | None] = None  # of a request, if it can go on from a stored response by its id
+    keeps_answers: ClassVar[bool] = False  # so that a later request may name them by their ids
 
     @abstractmethod
     def stream(self, options: StreamOptions) -> Stream:
@@ -167,6 +169,12 @@ def as_changed(event: Event, data: Json, changed: Json, named: bool = True) -> b
     if changed is data or changed == data:
         return event.raw
     return sse.event(changed, named)
+
+
+def with_restored(response: Json, restored: Json) -> Json:
+    """Gives the fields that a response repeats from its request the values that the client had for them."""
+    repeated = {name: value for name, value in restored.items() if name in response}
+    return response | repeated if repeated else response
 
 
 def without(fields: Json, *names: str) -> Json:

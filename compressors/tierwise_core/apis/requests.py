@@ -113,6 +113,11 @@ class RequestFormat(FieldFormat):
         """Writes a message as it stands in the history, which is the reverse of `items`."""
         return dumps(items)[1:-1]
 
+    def messages_of(self, answer: Items) -> list[Bytes]:
+        """Returns an answer as the messages that it becomes in a history."""
+        _, messages = self.split([self.pack([item]) for item in answer])
+        return messages
+
     # Reading a message
 
     @abstractmethod

@@ -28,3 +28,11 @@ class BoundedCache(Generic[Key, Value]):
         with self._lock:
             self._entries[key] = value, weight
         return value
+
+    def drop(self, key: Key) -> None:
+        with self._lock:
+            self._entries.pop(key, None)
+
+    def clear(self) -> None:
+        with self._lock:
+            self._entries.clear()

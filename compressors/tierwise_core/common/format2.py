@@ -3,9 +3,14 @@
 Once it is released, never edit this file. `tests/released/test_format2.py` pins it with literal bytes.
 """
 
+import hmac
+
 from msgspec import Struct
 
 from tierwise_core.common import format1
+from tierwise_core.common.exact_json import dumps
+
+_KEY_BYTES = 16
 
 
 class Cached(Struct, frozen=True, array_like=True):
@@ -51,6 +56,18 @@ class State(Struct, frozen=True, omit_defaults=True):
     received: int = 0
     planned: int = 0
     hinted: int = 0
+
+
+class Detour(Struct, frozen=True, array_like=True):
+    """How the provider can go on from a response whose id, as the client has it, would not do. In MessagePack."""
+
+    response: str  # the id to name in its place
+    results: tuple[bytes, ...] = ()  # for the calls in it that the client never saw; they quote nothing
+
+
+def stored_id_key(secret: bytes, tenant: str, an_id: str) -> bytes:
+    """Returns the key of a provider's id for a response or an item, which names nobody without the secret."""
+    return hmac.digest(secret, dumps(["stored id", tenant, an_id]), "sha256")[:_KEY_BYTES]
 
 
 def answer_key(root: bytes, likeness: bytes) -> bytes:

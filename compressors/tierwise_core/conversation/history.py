@@ -1,9 +1,11 @@
 """The messages of one request, and what planning asks about them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property, lru_cache
 from itertools import accumulate, islice
 from typing import NamedTuple
+
+from msgspec import structs
 
 from tierwise_core.apis.body import Body
 from tierwise_core.apis.requests import Items
@@ -70,6 +72,15 @@ class History:
         if end is None:
             end = len(self.info)
         return self._tokens_before[end] - self._tokens_before[start]
+
+    def heavier_by(self, tokens: Mapping[int, int]) -> "History":
+        """Returns the history with more tokens for the messages at some indexes, beyond what their bytes show."""
+        if not tokens:
+            return self
+        info = list(self.info)
+        for index, more in tokens.items():
+            info[index] = structs.replace(info[index], tokens=info[index].tokens + more)
+        return History(self.body, self.preamble, info, self.count, self._takes_commands)
 
     def items(self, index: int) -> Items:
         """Returns a copy of a message that may be edited, without its cache markers."""
@@ -149,7 +160,17 @@ class History:
     def lasts(self, step: Step) -> bool:
         """Says whether a step must keep its shape at every tier."""
         messages = self.info[step.start : step.end]
-        return any(message.never_dropped or message.role == "system" for message in messages)
+        is_fixed = any(message.never_dropped or message.role == "system" for message in messages)
+        return is_fixed or self.follows_reference(step)
+
+    def follows_reference(self, step: Step) -> bool:
+        """Says whether a step may answer or complete an item that only the provider has, and so must stay as it is."""
+        if step.role not in ("assistant", "tool"):
+            return False
+        before = step.start - 1
+        while step.role == "tool" and before >= 0 and self.info[before].role == "tool":
+            before -= 1
+        return before >= 0 and self.info[before].refers
 
     @cached_property
     def takes_tools(self) -> bool:

@@ -134,7 +134,7 @@ class Grader:
         steps = []
         for step in reversed(self.records):
             is_shortened = step.start in span and step.role != "system"
-            if is_shortened and not self._is_replaced(step):
+            if is_shortened and not self._is_replaced(step) and not self.history.follows_reference(step):
                 steps.append(step)
         return steps
 

@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from tierwise.archive import blobs, mirror_files, views
+from tierwise.archive import blobs, mirror_files, responses, views
 from tierwise.archive.database import LONG_TIMEOUT, Connection, Database, column
 
 # Each finds nodes that a conversation of the scope reaches, with that conversation.
@@ -63,6 +63,7 @@ def _erase_in_scope(db: Connection, scope: bytes, doomed: Sequence[str], at: flo
     _hand_over_or_delete_nodes(db, scope, parents)
     for conversation in doomed:
         _hand_over_or_delete_attachments(db, conversation)
+    responses.erase(db, scope, doomed, at)
 
     for (message,) in db.execute(_MESSAGES_IN_SCOPE, [scope]):
         unused_blobs.discard(message)

@@ -142,6 +142,36 @@ MIGRATIONS = [
         expires REAL NOT NULL,
         PRIMARY KEY (way, remedy)
     );
+
+    -- The responses that a provider has stored, from which a request may go on by their id.
+    CREATE TABLE responses (
+        key BLOB PRIMARY KEY,  -- a keyed hash of the tenant and the id
+        conversation TEXT,  -- NULL once that is erased, when only a detour is left
+        node BLOB,  -- the end of its answer, or NULL if the tree lacks some of what came before
+        start INTEGER NOT NULL,  -- messages before its answer
+        position INTEGER NOT NULL,  -- and with it
+        preamble BLOB,
+        previous TEXT,  -- the id that its request went on from
+        is_held INTEGER NOT NULL,  -- the provider has the client's own history under the id
+        is_pending INTEGER NOT NULL,  -- it runs in the background, and its answer has yet to pass through us
+        detour BLOB,
+        at REAL NOT NULL
+    ) WITHOUT ROWID;
+    CREATE INDEX responses_by_conversation ON responses (conversation);  -- to erase them
+
+    -- The items of their answers, to which a request may refer by their id.
+    CREATE TABLE items (
+        key BLOB PRIMARY KEY,  -- like a response's
+        response BLOB NOT NULL,
+        conversation TEXT NOT NULL,
+        node BLOB NOT NULL,
+        place INTEGER NOT NULL,  -- within that message
+        id TEXT NOT NULL,
+        is_reasoning INTEGER NOT NULL,
+        tokens INTEGER NOT NULL  -- of reasoning, by the provider's count
+    ) WITHOUT ROWID;
+    CREATE INDEX items_by_node ON items (node);  -- equal messages share a blob, which has the ids of only one
+    CREATE INDEX items_by_conversation ON items (conversation);  -- to erase them
     """,
 ]
 

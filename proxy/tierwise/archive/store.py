@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from tierwise.archive import attachments, blobs, conversations, conversion, finding, tree, views
+from tierwise.archive import attachments, blobs, conversations, conversion, finding, responses, tree, views
 from tierwise.archive.attachments import Attachment
 from tierwise.archive.database import Connection, Database, StoreError, insert
 from tierwise.archive.finding import Match, Row
@@ -62,6 +62,7 @@ _NO_FIGURES = (None,) * len(Figures._fields)
 class Store:
     def __init__(self, database: Database) -> None:
         self.database = database
+        self.responses = responses.Responses(database.secret)
         self._views = views.Cache()
 
     def find(self, branch: Branch) -> Entry | None:
@@ -145,8 +146,12 @@ class Store:
         figures: Figures | None,
         rounds: Attachment | None,
         at: float,
+        record: responses.Record | None = None,
     ) -> None:
-        """Stores the model's answers, the request's figures, and the state as the provider's count corrected it."""
+        """Stores the model's answers, the request's figures, and the state as the provider's count corrected it.
+
+        `record` is given if the provider has stored the response too.
+        """
         conversation = entry.conversation
         packed_state = conversion.pack_state(entry.state)
         answer_key = finding.answer_key(branch, *answers[0][0]) if answers and answers[0] else None
@@ -166,6 +171,10 @@ class Store:
                 end = tree.add(db, branch, conversation, start, answer, at)
                 if choice == 0:
                     conversations.move_head(db, conversation, entry.node, end, start + len(answer))
+            if record:
+                place = responses.Place(conversation, entry.preamble_key, branch.nodes[-1], start)
+                first = responses.Answer(branch.history.api, answers[0] if answers else [])
+                self.responses.put(db, record, place, first, at)
 
     def attach(self, branch: Branch, entry: Entry, attachment: Attachment) -> None:
         with self.database.write(lock=branch.key) as db:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from tierwise.archive import blobs, conversion, views
+from tierwise.archive import blobs, conversion, responses, views
 from tierwise.archive.database import Connection, Database, StoreError, column
 from tierwise.archive.sqlite import Sqlite
 from tierwise_core.apis import APIS
@@ -19,6 +19,7 @@ _NODES = (
     "SELECT c.id, n.position, n.id, parent, message, scope, api, data FROM nodes n"
     " JOIN conversations c ON c.id = conversation LEFT JOIN blobs ON hash = message"
 )
+_DETOURS = "SELECT conversation, position, detour FROM responses WHERE detour IS NOT NULL"
 
 
 def _lacks(table: str, key_column: str, value: str) -> str:
@@ -37,7 +38,9 @@ _LINKS = {
     ),
     "conversation {}: it is missing, but some of what belongs to it is not": (
         "SELECT conversation FROM (SELECT conversation FROM nodes UNION SELECT conversation FROM requests"
-        f" UNION SELECT conversation FROM attachments) o WHERE {_lacks('conversations', 'id', 'o.conversation')}"
+        " UNION SELECT conversation FROM attachments UNION SELECT conversation FROM items"
+        " UNION SELECT conversation FROM responses WHERE conversation IS NOT NULL)"
+        f" o WHERE {_lacks('conversations', 'id', 'o.conversation')}"
     ),
     "conversation {}, m{}: the message before it is missing": (
         "SELECT conversation, position FROM nodes n WHERE position > 1"
@@ -48,6 +51,14 @@ _LINKS = {
     ),
     "conversation {}, {}: the message that it belongs to is missing": (
         f"SELECT conversation, kind FROM attachments a WHERE {_lacks('nodes', 'id', 'a.node')}"
+    ),
+    "conversation {}, m{}: a response's id leads there, but that message or its preamble is missing": (
+        "SELECT DISTINCT conversation, position FROM responses r WHERE node IS NOT NULL AND"
+        " (NOT EXISTS (SELECT 1 FROM nodes n WHERE n.id = r.node AND n.position = r.position)"
+        f" OR {_lacks('blobs', 'hash', 'r.preamble')})"
+    ),
+    "conversation {}: an item's id leads to a message that is missing": (
+        f"SELECT DISTINCT conversation FROM items i WHERE {_lacks('nodes', 'id', 'i.node')}"
     ),
     "fact f{}: the message that it quotes is missing, and was not erased": (
         f"SELECT DISTINCT number FROM facts f WHERE conversation <> '' AND {_lacks('nodes', 'id', 'f.node')}"
@@ -110,6 +121,10 @@ def _in_the_contents(database: Database, db: Connection) -> Iterator[str]:
     for conversation, kind, data in database.stream(db, "SELECT conversation, kind, data FROM attachments"):
         place = f"conversation {conversation}, {kind}"
         yield from _fault_at(place, _check_attachment, kind, data)
+
+    for conversation, position, detour in database.stream(db, _DETOURS):
+        place = f"conversation {conversation or '(erased)'}, m{position}, the way on from its response"
+        yield from _fault_at(place, responses.unpack_detour, detour)
 
 
 def _first_uses(key_column: str) -> str:

@@ -13,12 +13,13 @@ from typing import Self
 from tierwise.archive.database import Database
 from tierwise.archive.opening import open_database
 from tierwise.archive.store import Branch
-from tierwise.engine import app_json, hidden_rounds
+from tierwise.engine import app_json, hidden_rounds, recording
 from tierwise.engine.failures import report_failure
 from tierwise.engine.ladder import Ladder, failed_open, with_plain_rounds
 from tierwise.engine.messages import Progress, Reply, Send
 from tierwise.engine.parts import Parts
 from tierwise.engine.policy import Policies
+from tierwise.engine.rebuilding import Rebuilder, Rebuilt
 from tierwise.engine.request import Request
 from tierwise.engine.settling import settle
 from tierwise.engine.storing import Storing
@@ -26,6 +27,7 @@ from tierwise.engine.turn import Arrival, Turn
 from tierwise.engine.turns import Turns
 from tierwise.settings import Settings
 from tierwise_core.apis.refusals import refusal
+from tierwise_core.apis.replies import with_restored
 from tierwise_core.apis.requests import BadRequest
 from tierwise_core.common.exact_json import BadJson, Json, object_in
 from tierwise_core.common.policy import Policy
@@ -46,6 +48,7 @@ class Engine:
     ) -> None:
         self.parts = Parts(settings, database or open_database(settings), clock)
         self._policies = Policies(settings)
+        self._rebuilder = Rebuilder(self.parts)
         self._storing = Storing(self.parts)
         self._turns = Turns(self.parts, self._storing)
         self._ladder = Ladder(self.parts, self._turns, self._send)
@@ -76,8 +79,8 @@ class Engine:
 
     async def answered(self, send: Send, response: object) -> Send | Reply:
         """Takes the provider's whole response. If the model called only our tools, their results are the next Send."""
-        answer = app_json.as_object(response)
         progress = send.progress
+        answer = with_restored(app_json.as_object(response), progress.rebuilt.restored)
         error = answer.get("error")
         if error and not any(progress.body.api.answers(answer)):  # some gateways refuse with a 200
             retry = await self.refused(send, 200, {"error": error}, partial=answer)
@@ -103,7 +106,7 @@ class Engine:
 
         final = hidden_rounds.with_last_word(turn, screen, hidden)
         last_word = None if final is hidden else final.replies[-1]
-        shown = progress.body.api.shown(final.replies, screen)
+        shown = with_restored(progress.body.api.shown(final.replies, screen), progress.rebuilt.restored)
         progress = replace(progress, hidden=final)
         return Reply(progress, shown, await self._settle(progress, shown), last_word)
 
@@ -145,8 +148,9 @@ class Engine:
 
     async def _plan(self, request: Request, asked: Policy | None, stores: bool) -> Progress:
         body = request.parsed()
-        progress = Progress(request, body, self._policies.complete(request, body, asked))
+        progress = Progress(request, Rebuilt(body, body), self._policies.complete(request, body, asked))
         try:
+            progress = replace(progress, rebuilt=await self._rebuilder.with_chain(request.stored_scope, body))
             progress = replace(progress, policy=await self._ladder.taught(request, body, progress.policy))
             with self.parts.indexes.idle_gate:
                 return await self._with_turn(progress, stores)
@@ -162,10 +166,9 @@ class Engine:
         body = progress.body
         unsaved = body.api.why_unsaved(body.fields)
         if unsaved or not body.messages:
-            return replace(progress, unsaved=unsaved)
-        history = await self.parts.reading.history(body)
-        if any(message.refers for message in history.info):
-            return replace(progress, unsaved="item_reference")
+            return replace(progress, unsaved=unsaved, failed=progress.rebuilt.failed)
+        rebuilt, history = await self._rebuilder.read(request.stored_scope, progress.rebuilt)
+        progress = replace(progress, rebuilt=rebuilt, unsaved="item_reference" if rebuilt.is_opaque else None)
 
         side_model = self._policies.side_model(request, body, progress.policy)
         arrival = Arrival(Branch(request.stored_scope, history), progress.policy, side_model)
@@ -179,6 +182,7 @@ class Engine:
         body = progress.body
         text = turn.decision.reply or ""
         reply = body.api.own_reply(text, secrets.token_hex(12), body.model, turn.decision.tokens_planned)
+        reply = recording.reply_to_command(progress, with_restored(reply, progress.rebuilt.restored))
         await self._settle(progress, reply)
         return Reply(progress, reply, last_word=reply)
 
@@ -187,7 +191,7 @@ class Engine:
         turn = progress.turn
         if turn and turn.decision.sends_view:
             try:
-                return Send(progress, hidden_rounds.request_body(turn, progress.hidden, changes), bool(changes))
+                return _sending(progress, hidden_rounds.request_body(turn, progress.hidden, changes), bool(changes))
             except Exception as error:
                 report_failure(self.parts.metrics, "plan", error)
                 progress = failed_open(progress)
@@ -195,7 +199,7 @@ class Engine:
             body = outgoing.without_thinking(progress.body, progress.policy.profile, changes)
         else:
             body = outgoing.as_it_came(progress.body, changes)
-        return Send(progress, body, bool(changes))
+        return _sending(progress, body, bool(changes))
 
     def _usage_option(self, progress: Progress) -> Json:
         """Only a proxy can hide from its client a usage that the client didn't ask for."""
@@ -207,7 +211,7 @@ class Engine:
 
     async def _settle(self, progress: Progress, reply: Json) -> Bill | None:
         progress = await self._ladder.counted(progress)
-        return await settle(self._storing, self.parts.metrics, progress, reply)
+        return await settle(self._storing, self._rebuilder.chains, self.parts.metrics, progress, reply)
 
     def _with_usage(self, progress: Progress, answer: Json) -> Progress:
         policy = self._policies.informed(progress.request, progress.body, progress.policy, answer)
@@ -220,3 +224,12 @@ class Engine:
     def _usage_in(self, progress: Progress, answer: Json) -> tuple[Usage, ...]:
         usage = progress.body.api.usage(answer)
         return () if usage is None else (self._policies.priced(usage, progress.policy),)
+
+
+def _sending(progress: Progress, body: bytes, asks_for_usage: bool) -> Send:
+    """Sends the client's own bytes in place of a history that we rebuilt and left as it was, where they will do."""
+    rebuilt = progress.rebuilt
+    is_whole = body is rebuilt.whole.raw
+    if progress.goes_as_given or (is_whole and progress.keeps_providers_copy):
+        return Send(replace(progress, is_unedited=rebuilt.is_held), rebuilt.given.raw, asks_for_usage)
+    return Send(replace(progress, is_unedited=is_whole), body, asks_for_usage)

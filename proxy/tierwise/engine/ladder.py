@@ -75,9 +75,10 @@ class Ladder:
             retry = self._write(replace(mended, retried=(*progress.retried, remedy)))
             if hash(retry.body) not in progress.refused or _may_repeat(send, refusal, remedy):
                 return retry
-        if progress.trial:
+        last_try = await self._as_given(send, progress, refusal)
+        if last_try is None and progress.trial:
             self._outages.tried_in_vain(way, refusal)
-        return None
+        return last_try
 
     async def accepted(self, progress: Progress) -> Progress:
         """Stores the view that a request was mended with, and the lesson of the step that made the difference."""
@@ -104,6 +105,15 @@ class Ladder:
             state = structs.replace(state, window=window, window_until=self._parts.clock() + windows.KNOWN_SECONDS)
             await self._learn_cut(progress, window)
         return replace(progress, turn=replace(turn, entry=replace(turn.entry, state=state)))
+
+    async def _as_given(self, send: Send, progress: Progress, refusal: Refusal) -> Send | None:
+        """Goes on from the view that the provider has stored, if it won't take the history that we rebuilt either."""
+        if progress.rebuilt.given is progress.body or hash(progress.rebuilt.given.raw) in progress.refused:
+            return None
+        mended = await self._mended(send, progress, refusal, "original")
+        if mended is None:
+            return None
+        return self._write(replace(mended, retried=(*progress.retried, "original"), goes_as_given=True))
 
     async def _mended(self, send: Send, progress: Progress, refusal: Refusal, remedy: Remedy) -> Progress | None:
         """Returns the request under a remedy, or None if that has nothing to work on."""
@@ -186,7 +196,7 @@ def _remedies(progress: Progress, refusal: Refusal) -> list[Remedy]:
 def _applies(send: Send, remedy: Remedy) -> bool:
     progress = send.progress
     if remedy == "again":
-        return send.body is not progress.body.raw
+        return not send.is_clients_own
     if remedy == "usage_option":
         return send.asks_for_usage
     if remedy in ("thinking", "original"):
@@ -222,7 +232,7 @@ def _lesson(send: Send, refusal: Refusal, remedy: Remedy) -> Lesson | None:
 def _may_repeat(send: Send, refusal: Refusal, remedy: Remedy) -> bool:
     """If our remedy was refused for another cause than the client's own bytes, the client is owed its own error."""
     progress = send.progress
-    if remedy != "original" or send.body is progress.body.raw:
+    if remedy != "original" or send.is_clients_own:
         return remedy == "again"
     return refusal.cause not in progress.retried
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from msgspec import structs
 
 from tierwise.engine.hidden_rounds import HiddenRounds
+from tierwise.engine.rebuilding import Rebuilt
 from tierwise.engine.request import Request
 from tierwise.engine.turn import Turn
 from tierwise_core.apis.body import Body
@@ -33,7 +34,7 @@ class Progress:
     """How far a request has come. The engine keeps nothing of a request but this."""
 
     request: Request
-    body: Body
+    rebuilt: Rebuilt
     policy: Policy
     turn: Turn | None = None  # None if the request is passed on unplanned
     failed: bool = False  # it is unplanned because of a fault of ours
@@ -45,6 +46,13 @@ class Progress:
     usages: tuple[Usage, ...] = ()  # of its rounds so far
     wasted: tuple[Usage, ...] = ()  # of tries that ended in an error, and were made again
     hidden: HiddenRounds = field(default_factory=HiddenRounds)
+    goes_as_given: bool = False  # the provider has refused even the whole history that we rebuilt
+    is_unedited: bool = False  # the last body has the provider read the client's whole history, and nothing else
+
+    @property
+    def body(self) -> Body:
+        """The client's request, with what it has left of its history at the provider."""
+        return self.rebuilt.whole
 
     @property
     def decision(self) -> Decision | None:
@@ -66,6 +74,17 @@ class Progress:
         """Whether the client's own request, if that is what goes out, has lost its thinking."""
         steps = [step for step in self.retried if step in ("thinking", "original")]
         return steps[-1:] == ["thinking"]
+
+    @property
+    def keeps_providers_copy(self) -> bool:
+        """Whether to go on from what the provider has stored, when the history is to go out unchanged.
+
+        If that is a view of ours, the whole history goes in its place, unless that has just been refused too.
+        """
+        decision = self.decision
+        if self.rebuilt.is_held or decision is None:
+            return True
+        return bool(decision.state.unedited_until) and not self.retried
 
     @property
     def fallbacks(self) -> list[Remedy]:
@@ -122,6 +141,11 @@ class Send(_Step):
 
     body: bytes = field(repr=False)
     asks_for_usage: bool = False  # the client didn't, so its stream must not show any
+
+    @property
+    def is_clients_own(self) -> bool:
+        rebuilt = self.progress.rebuilt
+        return self.body is rebuilt.whole.raw or self.body is rebuilt.given.raw
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from tierwise.common.catalog import token_counter
 from tierwise.engine.token_counts import TokenCounts
 from tierwise_core.apis.api import Api
 from tierwise_core.apis.body import Body
+from tierwise_core.apis.requests import Items
 from tierwise_core.common.counting import rough_tokens
 from tierwise_core.common.exact_json import Bytes
 from tierwise_core.common.transcript import MessageInfo
@@ -48,6 +49,10 @@ class Reading:
             key = self._counts.key(api.name, raw)
             self._counts.store({key: info.tokens})
         return info
+
+    def answer_messages(self, api: Api, answer: Items) -> list[tuple[Bytes, MessageInfo]]:
+        """Reads each message of an answer, as `answer` does."""
+        return [(raw, self.answer(api, raw)) for raw in api.messages_of(answer)]
 
     def close(self) -> None:
         if self._counts:

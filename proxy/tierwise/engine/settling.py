@@ -6,7 +6,8 @@ from dataclasses import replace
 from msgspec import structs
 
 from tierwise.common.metrics import Metrics
-from tierwise.engine import hidden_rounds
+from tierwise.engine import hidden_rounds, recording
+from tierwise.engine.chains import Chains
 from tierwise.engine.messages import Progress
 from tierwise.engine.storing import Storing
 from tierwise.engine.turn import Turn
@@ -16,7 +17,7 @@ from tierwise_core.planner import accounting
 from tierwise_core.planner.accounting import Bill
 
 
-async def settle(storing: Storing, metrics: Metrics, progress: Progress, reply: Json) -> Bill | None:
+async def settle(storing: Storing, chains: Chains, metrics: Metrics, progress: Progress, reply: Json) -> Bill | None:
     """Runs before the client's last byte, so that a client which has its answer can count on the archive too."""
     turn = progress.turn
     bill = None
@@ -34,7 +35,10 @@ async def settle(storing: Storing, metrics: Metrics, progress: Progress, reply: 
         answers = progress.body.api.answers(reply) if progress.request.purpose == "answer" else []
         hidden = hidden_rounds.attachment(turn, progress.hidden, answers)
         first = progress.usages[0] if progress.usages else None
-        await asyncio.shield(storing.finish(turn, answers, hidden, first, bill))
+        record = recording.record_of(progress, reply)
+        is_stored = await asyncio.shield(storing.finish(turn, answers, hidden, first, bill, record))
+        if record:
+            recording.remember(chains, progress, record, answers, is_stored)
     return bill
 
 

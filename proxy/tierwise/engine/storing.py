@@ -5,15 +5,13 @@ from dataclasses import replace
 
 from tierwise.archive.attachments import Attachment
 from tierwise.archive.conversion import unpack_rounds
+from tierwise.archive.responses import Record
 from tierwise.archive.store import Branch, Entry, Figures
 from tierwise.engine.failures import report_failure
 from tierwise.engine.parts import Parts
 from tierwise.engine.turn import Turn
-from tierwise_core.apis.api import Api
 from tierwise_core.apis.requests import Items
 from tierwise_core.common.caches import BoundedCache
-from tierwise_core.common.exact_json import Bytes
-from tierwise_core.common.transcript import MessageInfo
 from tierwise_core.common.usage import Usage
 from tierwise_core.planner import accounting
 from tierwise_core.planner.accounting import Bill
@@ -71,20 +69,23 @@ class Storing:
         hidden: Attachment | None,
         usage: Usage | None,
         bill: Bill | None,
-    ) -> None:
-        """Archives the model's answers. The client gets them whether or not that works."""
+        record: Record | None,
+    ) -> bool:
+        """Archives the model's answers, and says whether that has worked. The client gets them either way."""
         try:
             if turn.entry:
                 entry = _calibrated(turn, turn.entry, usage)
                 figures = _figures(bill) if bill else None
-                now = self._parts.clock()
-                await self._store.database.run(self._write_answers, turn.branch, entry, answers, figures, hidden, now)
+                await self._store.database.run(
+                    self._write_answers, turn.branch, entry, answers, figures, hidden, record
+                )
                 self._tell_mirror(entry)
-                return
+                return True
         except Exception as error:
             report_failure(self._parts.metrics, "answer", error)
         if hidden:
             self._unstored.put(hidden.node, hidden)
+        return False
 
     def _write_answers(
         self,
@@ -93,15 +94,11 @@ class Storing:
         answers: Sequence[Items],
         figures: Figures | None,
         hidden: Attachment | None,
-        now: float,
+        record: Record | None,
     ) -> None:
         """Runs in the archive's thread, since counting a long answer would stall the event loop."""
-        messages = [self._messages(branch.history.api, answer) for answer in answers]
-        self._store.finish(branch, entry, messages, figures, hidden, now)
-
-    def _messages(self, api: Api, answer: Items) -> list[tuple[Bytes, MessageInfo]]:
-        _, messages = api.split([api.pack([item]) for item in answer])
-        return [(raw, self._parts.reading.answer(api, raw)) for raw in messages]
+        messages = [self._parts.reading.answer_messages(branch.history.api, answer) for answer in answers]
+        self._store.finish(branch, entry, messages, figures, hidden, self._parts.clock(), record)
 
     def _tell_mirror(self, entry: Entry) -> None:
         if self._parts.mirror:

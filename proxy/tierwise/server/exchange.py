@@ -30,12 +30,11 @@ async def exchange(shared: Shared, client: Client, envelope: Envelope) -> None:
     policy = _policy(shared, client)
     received = await client.read()
     try:
-        given = envelope.opened(await client.decoded(received))
-        if given is None:
+        body = envelope.opened(await client.decoded(received))
+        if body is None:
             await pass_foreign(shared, client, envelope, received)
             return
-        scope = shared.scopes.of(client.identifying, client.named, given)
-        body = shared.continuations.followed(scope.tenant, given)
+        scope = shared.scopes.of(client.identifying, client.named, body)
         model = body.model or envelope.model
         is_deployment = bool(model) and model == envelope.model
         target = shared.router.target(envelope, model, client.identifying, client.signer)
@@ -52,7 +51,7 @@ async def exchange(shared: Shared, client: Client, envelope: Envelope) -> None:
         raise Rejected(400, f"The request body can't be read as JSON: {error}.") from None
     except BadRequest as error:
         raise Rejected(400, f"The request is invalid: {error}.") from None
-    original = _Original(envelope, given.raw, received, scope.tenant)
+    original = _Original(envelope, body.raw, received)
     await _Relay(shared, client, target, original, first).run(first)
 
 
@@ -69,7 +68,6 @@ class _Original(NamedTuple):
     envelope: Envelope
     raw: bytes
     received: bytes  # still in its content encoding
-    tenant: str
 
 
 class _Relay:
@@ -77,7 +75,6 @@ class _Relay:
 
     def __init__(self, shared: Shared, client: Client, target: Target, given: _Original, first: Send | Reply) -> None:
         self._engine = shared.engine
-        self._continuations = shared.continuations
         self._client = client
         self._target = target
         self._original = given
@@ -191,7 +188,8 @@ class _Relay:
         if self._stream:
             self._stream.begin_round()
         else:
-            self._stream = self._api.stream(StreamOptions(hide_usage=send.asks_for_usage))
+            options = StreamOptions(hide_usage=send.asks_for_usage, restored=send.progress.rebuilt.restored)
+            self._stream = self._api.stream(options)
             self._outlet.framing = framing
             await self._client.start(answer.status, [*answer.headers, *self._report.headers()])
         self._stream.screen = send.progress.screen
@@ -204,7 +202,6 @@ class _Relay:
         step = await self._engine.answered(send, answer)
         if isinstance(step, Reply):
             self._report.settled(step.bill)
-            self._continuations.remember(self._original.tenant, step)
         return step
 
     async def _abandon(self, send: Send, partial: Json | None = None) -> Reply:

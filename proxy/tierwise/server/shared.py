@@ -5,7 +5,6 @@ from collections.abc import AsyncIterator, Callable
 
 from tierwise.common.scope import Scopes
 from tierwise.engine.engine import Engine
-from tierwise.server.continuations import Continuations
 from tierwise.server.signatures import Signatures
 from tierwise.settings import Settings
 from tierwise.upstream import litellm_library
@@ -22,7 +21,6 @@ class Shared:
         self.router = Router(settings, self.scopes)
         self.signatures = Signatures(settings, clock)
         self.renewals = Renewals()
-        self.continuations = Continuations()
         self.explained: set[str] = set()  # notices that the log gives only once
 
     @contextlib.asynccontextmanager

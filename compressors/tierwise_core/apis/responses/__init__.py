@@ -14,5 +14,5 @@ class Responses(ResponsesRequests, ResponsesReplies, OpenAiApi):
     subroutes: ClassVar = {"/input_tokens": "count", "/compact": "compact"}
     refusal_wording = RefusalWording(
         overflow=("exceeds the context window",),
-        thinking=("without its required following item",),
+        thinking=("without its required following item", "item with id 'rs_"),
     )

@@ -20,11 +20,15 @@ from tierwise_core.apis.responses.stream import ResponsesStream, is_hidden, own_
 from tierwise_core.common.exact_json import Json
 from tierwise_core.common.usage import Usage
 
+# How the ids of our own replies begin. The provider has never seen them.
+OWN_RESPONSE = "resp_tierwise"
+OWN_ITEM = "msg_tierwise"
+
 _OF_ONE_STEP = ("message", "reasoning", *CALL_FIELDS)  # any other output may come of a tool that the provider ran
 
 
 class ResponsesReplies(ReplyFormat):
-    continuing_field = "previous_response_id"
+    keeps_answers = True
 
     def stream(self, options: StreamOptions) -> Stream:
         return ResponsesStream(options)
@@ -82,7 +86,7 @@ class ResponsesReplies(ReplyFormat):
     def own_reply(self, text: str, name: str, model: str, prompt_tokens: int) -> Json:
         message = {
             "type": "message",
-            "id": f"msg_{name}",
+            "id": OWN_ITEM + name,
             "status": "completed",
             "role": "assistant",
             "content": [{"type": "output_text", "text": text, "annotations": []}],
@@ -95,7 +99,7 @@ class ResponsesReplies(ReplyFormat):
             "output_tokens_details": {"reasoning_tokens": 0},
         }
         return {
-            "id": f"resp_{name}",
+            "id": OWN_RESPONSE + name,
             "object": "response",
             "created_at": 0,
             "model": model,
@@ -103,6 +107,7 @@ class ResponsesReplies(ReplyFormat):
             "tools": [],
             "tool_choice": "auto",
             "parallel_tool_calls": True,
+            "previous_response_id": None,
             "output": [message],
             "usage": usage,
         }

@@ -2,7 +2,7 @@
 
 from tierwise_core.apis.blocks import kind_of
 from tierwise_core.apis.item_streams import ItemStream, Slot
-from tierwise_core.apis.replies import Screen, StreamOptions, as_changed, number_at, object_at, objects
+from tierwise_core.apis.replies import Screen, StreamOptions, as_changed, number_at, object_at, objects, with_restored
 from tierwise_core.apis.responses.request import BUILT_IN_CALLS, CALL_FIELDS
 from tierwise_core.common import sse
 from tierwise_core.common.exact_json import Json, dumps
@@ -18,7 +18,7 @@ _CALLS = (*CALL_FIELDS, *BUILT_IN_CALLS)
 class ResponsesStream(ItemStream):
     """Only the last round's id can be continued from, so the opening events wait until a round shows something.
 
-    If an earlier round does, the client has that round's id, and the server leads it on to the last.
+    If an earlier round does, the client has that round's id, and the engine leads it on to the last.
     """
 
     def __init__(self, options: StreamOptions) -> None:
@@ -170,6 +170,8 @@ class ResponsesStream(ItemStream):
 
     def _numbered(self, event: sse.Event, data: Json, changed: Json) -> bytes:
         """Writes one of the provider's events. It keeps its number until we have added an event or left one out."""
+        if self.restored and object_at(changed, "response"):
+            changed = changed | {"response": with_restored(changed["response"], self.restored)}
         if "sequence_number" in data:
             if self.round > 1 or self.hides_some or self._has_added_events:
                 changed = changed | {"sequence_number": self._sequence_number}
@@ -180,6 +182,7 @@ class ResponsesStream(ItemStream):
 
     def _added(self, kind: str, response: Json) -> bytes:
         """Writes an event of our own."""
+        response = with_restored(response, self.restored)
         data = {"type": kind, "response": response, "sequence_number": self._sequence_number}
         self._has_added_events = True
         self._sequence_number += 1

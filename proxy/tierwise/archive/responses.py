@@ -1,0 +1,207 @@
+"""The ids under which a provider has stored responses and their items, and where in the tree each one leads.
+
+These rows hold no text. An id is looked up by a hash that is keyed and includes the tenant, so another tenant's is
+unknown.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from msgspec import msgpack
+
+from tierwise.archive import blobs
+from tierwise.archive.database import Connection, select_among
+from tierwise.archive.tree import Messages
+from tierwise_core.apis.api import Api
+from tierwise_core.apis.responses.stored import Label, labels
+from tierwise_core.common import format1, format2
+from tierwise_core.common.format2 import Detour
+
+DETOUR_SECONDS = 30 * 86_400  # as long as OpenAI promises to keep a response
+
+_PATH = """WITH RECURSIVE path AS (
+    SELECT id, parent, position, message FROM nodes WHERE id = ? AND position > ?
+    UNION ALL SELECT n.id, n.parent, n.position, n.message FROM nodes n JOIN path ON n.id = path.parent
+    WHERE n.position > ?
+) SELECT id, parent, position, data FROM path JOIN blobs ON hash = message ORDER BY position"""
+_PUT_RESPONSE = (
+    "INSERT INTO responses VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (key) DO UPDATE SET"
+    " conversation = excluded.conversation, node = excluded.node, start = excluded.start, position = excluded.position,"
+    " preamble = excluded.preamble, previous = excluded.previous, is_held = excluded.is_held,"
+    " is_pending = excluded.is_pending, detour = excluded.detour, at = excluded.at"
+)
+_PUT_ITEM = (
+    "INSERT INTO items VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (key) DO UPDATE SET"
+    " response = excluded.response, conversation = excluded.conversation, node = excluded.node,"
+    " place = excluded.place, is_reasoning = excluded.is_reasoning, tokens = excluded.tokens"
+)
+_IN_SCOPE = "conversation IN (SELECT id FROM conversations WHERE scope = ?)"
+_HAS_NODE = "EXISTS (SELECT 1 FROM nodes WHERE nodes.id = node)"
+
+
+class Record(NamedTuple):
+    """What there is to store of a response, beside its answer."""
+
+    tenant: str
+    ids: tuple[str, ...]  # any of which the client may hold; the first is the reply's
+    previous: str | None  # the id that the client went on from
+    is_rebuildable: bool  # the tree has all that came before the answer
+    is_held: bool  # the provider has that very history, and not a view of it
+    is_pending: bool  # the answer is being written in the background
+    detour: Detour | None
+    reasoning_tokens: int  # of each such item
+
+
+class Link(NamedTuple):
+    """A stored response. One that can't be rebuilt has no conversation or no node."""
+
+    conversation: str | None
+    scope: bytes | None
+    node: bytes | None
+    start: int
+    position: int
+    preamble_key: bytes
+    previous: str | None
+    is_held: bool
+    is_pending: bool
+    detour: Detour | None
+
+
+class Stored(NamedTuple):
+    """A message of the tree, with the labels that it has had as an answer, by the key of each response."""
+
+    node: bytes
+    raw: bytes
+    labels: dict[bytes, list[Label]]
+
+
+class Place(NamedTuple):
+    """Where an answer goes in the tree."""
+
+    conversation: str
+    preamble_key: bytes
+    parent: bytes
+    start: int
+
+
+class Answer(NamedTuple):
+    api: Api
+    messages: Messages
+
+
+class Responses:
+    def __init__(self, secret: bytes) -> None:
+        self._secret = secret
+
+    def key(self, tenant: str, an_id: str) -> bytes:
+        return format2.stored_id_key(self._secret, tenant, an_id)
+
+    def put(self, db: Connection, record: Record, place: Place, answer: Answer, at: float) -> None:
+        """Stores a response whose answer is in the tree. If a server gives an id out again, the latest counts."""
+        nodes = format1.chain(place.parent, [info.identity for _, info in answer.messages])
+        end = [place.parent, *nodes][-1]
+        values = (
+            place.conversation,
+            end if record.is_rebuildable else None,
+            place.start,
+            place.start + len(nodes),
+            place.preamble_key,
+            record.previous,
+            int(record.is_held),
+            int(record.is_pending),
+            record.detour and msgpack.encode(record.detour),
+            at,
+        )
+        keys = [self.key(record.tenant, each) for each in record.ids]
+        db.executemany(_PUT_RESPONSE, [(key, *values) for key in keys])
+
+        rows = []
+        for node, (raw, _) in zip(nodes, answer.messages, strict=True):
+            for index, label in enumerate(labels(answer.api.items(raw), record.reasoning_tokens)):
+                where = (keys[0], place.conversation, node, index)
+                rows.append(
+                    (self.key(record.tenant, label.id), *where, label.id, int(label.is_reasoning), label.tokens)
+                )
+        db.executemany(_PUT_ITEM, rows)
+
+    def find(self, db: Connection, tenant: str, response_id: str) -> Link | None:
+        row = db.execute(
+            "SELECT conversation, scope, node, start, position, preamble, previous, is_held, is_pending, detour"
+            " FROM responses LEFT JOIN conversations ON id = conversation WHERE key = ?",
+            [self.key(tenant, response_id)],
+        ).fetchone()
+        if row is None:
+            return None
+        link = Link(*row)
+        return link._replace(detour=unpack_detour(row[-1]) if row[-1] else None)
+
+    def answers_with(self, db: Connection, tenant: str, scope: bytes, item_ids: Sequence[str]) -> list[Stored]:
+        """Returns the messages of a scope that hold any of these items."""
+        rows = select_among(
+            db,
+            "SELECT DISTINCT node, message, scope FROM items JOIN nodes ON nodes.id = node"
+            " JOIN conversations c ON c.id = items.conversation WHERE key",
+            [self.key(tenant, each) for each in item_ids],
+        )
+        keys = {node: message for node, message, its_scope in rows if its_scope == scope}
+        return _with_labels(db, list(keys), blobs.get(db, list(keys.values())))
+
+    def delete(self, db: Connection, tenant: str, response_id: str) -> None:
+        """Forgets a response's id and those of its items. Its messages stay in the archive."""
+        link = self.find(db, tenant, response_id)
+        if link is None:
+            return
+        key = self.key(tenant, response_id)
+        last = self.key(tenant, link.detour.response) if link.detour else key
+        db.execute("DELETE FROM responses WHERE key IN (?, ?)", [key, last])
+        db.execute("DELETE FROM items WHERE conversation = ? AND response IN (?, ?)", [link.conversation, key, last])
+
+
+def unpack_detour(data: bytes) -> Detour:
+    return msgpack.decode(data, type=Detour)
+
+
+def path(db: Connection, end: bytes, length: int, start: bytes | None = None, known: int = 0) -> list[Stored] | None:
+    """Returns the messages of the history that ends at a node, after the first `known`, which end at `start`.
+
+    None means that some are missing, or that the history doesn't pass through `start`.
+    """
+    if known >= length:
+        return [] if end == start else None
+    rows = db.execute(_PATH, [end, known, known]).fetchall()
+    if len(rows) != length - known or (start and rows[0][1] != start):
+        return None
+    return _with_labels(db, [row[0] for row in rows], [blobs.unpacked(row[3]) for row in rows])
+
+
+def erase(db: Connection, scope: bytes, doomed: Sequence[str], at: float) -> None:
+    """Follows the erasing of conversations and of the nodes that only they reached.
+
+    A detour stays for a while, since without it the provider would refuse the chain's next request.
+    """
+    for conversation in doomed:
+        db.execute(
+            "UPDATE items SET conversation = (SELECT conversation FROM nodes WHERE nodes.id = node)"
+            f" WHERE conversation = ? AND {_HAS_NODE}",
+            [conversation],
+        )
+        db.execute("DELETE FROM items WHERE conversation = ?", [conversation])
+        db.execute("DELETE FROM responses WHERE conversation = ? AND detour IS NULL", [conversation])
+        db.execute(
+            "UPDATE responses SET conversation = NULL, node = NULL, preamble = NULL, previous = NULL"
+            " WHERE conversation = ?",
+            [conversation],
+        )
+    # Another conversation may have had the same answer, and then have asked again.
+    db.execute(f"DELETE FROM items WHERE {_IN_SCOPE} AND NOT {_HAS_NODE}", [scope])
+    db.execute(f"UPDATE responses SET node = NULL WHERE {_IN_SCOPE} AND NOT {_HAS_NODE}", [scope])
+    db.execute("DELETE FROM responses WHERE conversation IS NULL AND at < ?", [at - DETOUR_SECONDS])
+
+
+def _with_labels(db: Connection, nodes: Sequence[bytes], messages: Sequence[bytes]) -> list[Stored]:
+    rows = select_among(db, "SELECT node, response, place, id, is_reasoning, tokens FROM items WHERE node", nodes)
+    by_node: defaultdict[bytes, dict[bytes, list[Label]]] = defaultdict(dict)
+    for node, response, _, item_id, is_reasoning, tokens in sorted(rows):
+        by_node[node].setdefault(response, []).append(Label(item_id, bool(is_reasoning), tokens))
+    return [Stored(node, raw, by_node[node]) for node, raw in zip(nodes, messages, strict=True)]

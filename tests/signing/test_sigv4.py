@@ -165,7 +165,18 @@ def test_without_the_setting_both_sdks_are_told_the_remedies(start_signing, prov
         boto(proxy.url).converse(modelId=MODEL, messages=[])
     with pytest.raises(anthropic.PermissionDeniedError, match=remedies):
         claude(proxy.url).messages.create(model=MODEL, max_tokens=1, messages=HELLO["messages"])
-    assert provider.requests == []
+    assert [request.usage for request in provider.requests] == [None, None]
+
+
+def test_without_the_setting_a_gateway_that_checks_no_signature_gets_the_request_as_it_came(start_signing, provider):
+    provider.aws = None
+    proxy = start_signing(sigv4=False)
+    request = signed(proxy)
+    response = proxy.http.send(request)
+
+    assert (response.status_code, response.headers["x-tierwise-unsaved"]) == (200, "aws_signature")
+    assert provider.requests[-1].raw == request.content
+    assert provider.requests[-1].headers["authorization"] == request.headers["authorization"]
 
 
 def test_without_the_extra_the_error_names_it(start_signing, monkeypatch):

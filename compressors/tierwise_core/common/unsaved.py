@@ -13,6 +13,7 @@ Unsaved = Literal[
     "candidates",
     "other_vendor",
     # We don't serve its protocol or its route.
+    "aws_signature",
     "websocket",
     "gemini_live",
     "interactions",

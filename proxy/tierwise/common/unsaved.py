@@ -17,6 +17,7 @@ EXPLANATIONS: dict[Unsaved, str] = {
     "managed_prompt": "Bedrock holds the opening and the tools of a managed prompt. To save, send them in the request.",
     "candidates": "Requests for several candidates pass untouched. To save, ask for one.",
     "other_vendor": "Of the vendors' own bodies, only Claude's are read. To save, use Converse or Chat.",
+    "aws_signature": "Requests that are signed for AWS are only relayed. To save, set sigv4, or use an API key.",
     "websocket": "WebSockets are refused with 426. To save, have the client use HTTP.",
     "gemini_live": "Gemini's Live API needs a WebSocket, which is refused with 426. Connect to Google directly.",
     "interactions": "Gemini's Interactions API is only relayed. To save, use generateContent.",

@@ -18,7 +18,7 @@ from tierwise.common.errors import Rejected
 from tierwise.server.admin import site
 from tierwise.server.client import Client, ClientLeft
 from tierwise.server.exchange import exchange
-from tierwise.server.passing import pass_through, refuse_websocket
+from tierwise.server.passing import pass_signed, pass_through, refuse_websocket
 from tierwise.server.shared import Shared
 from tierwise.settings import Settings
 from tierwise.upstream import envelopes
@@ -57,6 +57,10 @@ async def _proxy(shared: Shared, client: Client) -> None:
     try:
         if client.headers.get("upgrade", "").lower() == "websocket":
             await refuse_websocket(shared, client, envelope)
+            return
+        refusal = shared.signatures.refusal(client)
+        if refusal:
+            await pass_signed(shared, client, envelope, refusal)
             return
         client.signer = await shared.signatures.check(client)
         if found:

@@ -3,6 +3,7 @@
 import asyncio
 
 from tierwise.common import unsaved
+from tierwise.common.errors import Rejected
 from tierwise.server.client import Client, Headers
 from tierwise.server.shared import Shared
 from tierwise.upstream import named_models, relayed_routes
@@ -10,31 +11,46 @@ from tierwise.upstream.direct import Direct
 from tierwise.upstream.envelopes.envelope import Envelope
 from tierwise.upstream.http import Upload
 from tierwise.upstream.target import Answer, HeaderList
+from tierwise_core.common.unsaved import Unsaved
 
 
 async def pass_through(shared: Shared, client: Client, envelope: Envelope) -> None:
+    said = _said_aloud(shared, relayed_routes.why_unsaved(client.method, client.path))
+    await _pass_back(await _relayed(shared, client, envelope), client, said)
+
+
+async def pass_signed(shared: Shared, client: Client, envelope: Envelope, refusal: Rejected) -> None:
+    """Carries a request that we can't sign again, since a gateway may not check signatures. AWS gets `refusal`."""
+    try:
+        answer = await _relayed(shared, client, envelope)
+    except Rejected:
+        raise refusal from None
+    if answer.status in (401, 403):
+        answer.close()
+        raise refusal
+    await _pass_back(answer, client, _said_aloud(shared, "aws_signature"))
+
+
+async def _relayed(shared: Shared, client: Client, envelope: Envelope) -> Answer:
     model, upload = await _model_and_upload(client, has_routes=bool(shared.settings.routes))
     base = shared.router.base_to_pass_to(envelope, model, client.identifying)
     url = Direct(shared.router.http, base, envelope.api).address(client.path, client.query)
-    said = _said_aloud(shared, client)
     headers: HeaderList = client.header_list
     if client.signer:
         headers = await client.signer.signed(client.method, url, headers, await client.read())
-    answer = await shared.router.http.relay(client.method, url, headers, upload)
-    await _pass_back(answer, client, said)
+    return await shared.router.http.relay(client.method, url, headers, upload)
 
 
 async def pass_foreign(shared: Shared, client: Client, envelope: Envelope, received: bytes) -> None:
     """Carries a body that is in no API of ours, on a route that it shares with one."""
     target = shared.router.target(envelope, envelope.model, client.identifying, client.signer)
-    said = _said_aloud(shared, client)
+    said = _said_aloud(shared, relayed_routes.why_unsaved(client.method, client.path))
     answer = await target.post(client.path, client.query, client.header_list, received)
     await _pass_back(answer, client, said)
 
 
-def _said_aloud(shared: Shared, client: Client) -> Headers:
+def _said_aloud(shared: Shared, reason: Unsaved | None) -> Headers:
     """Announces that nothing is saved, if a user would expect savings, and returns the headers that say so."""
-    reason = relayed_routes.why_unsaved(client.method, client.path)
     if reason:
         shared.engine.parts.unsaved.announce(reason)
     return unsaved.headers(reason)
@@ -53,10 +69,9 @@ async def _pass_back(answer: Answer, client: Client, said: Headers) -> None:
 
 async def refuse_websocket(shared: Shared, client: Client, envelope: Envelope) -> None:
     """Answers with 426, on which Codex falls back to HTTP at once."""
-    reason = relayed_routes.why_refused(client.path)
-    shared.engine.parts.unsaved.announce(reason)
+    said = _said_aloud(shared, relayed_routes.why_refused(client.path))
     error = envelope.error(426, "Tierwise doesn't carry WebSockets; use HTTP.")
-    await client.respond_json(426, error.body, [*error.headers, *unsaved.headers(reason)])
+    await client.respond_json(426, error.body, [*error.headers, *said])
 
 
 async def _model_and_upload(client: Client, has_routes: bool) -> tuple[str, Upload]:

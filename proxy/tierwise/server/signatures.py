@@ -30,12 +30,17 @@ class Signatures:
         self._keyring = Keyring(settings.sigv4_profiles, clock)
         self._obstacle = _obstacle(settings)
 
+    def refusal(self, client: Client) -> Rejected | None:
+        """Returns the error that names the remedies, if the request is signed and we can't sign it again."""
+        if self._obstacle and claims.is_signed(client.headers, client.query):
+            return Rejected(403, f"{_CAUSE} {self._obstacle} {_USE_API_KEY}")
+        return None
+
     async def check(self, client: Client) -> Signer | None:
         """Returns who signs for a caller, or None for a request with no signature. Raises Rejected for all others."""
         if not claims.is_signed(client.headers, client.query):
             return None
-        if self._obstacle:
-            raise Rejected(403, f"{_CAUSE} {self._obstacle} {_USE_API_KEY}")
+        assert not self._obstacle
         claim = claims.claim_in(client.headers, time.time())  # the clock that botocore signs by
         key = await self._keyring.find(claim.key_id)
         if key is None:

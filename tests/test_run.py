@@ -142,8 +142,8 @@ def test_errors_name_their_cause(start):
     assert status == 1 and "base URL" in err and "http://" in err
 
 
-def pointed(*command, **env):
-    launch = Invocation(list(command), env, lambda base: f"<{base}>", lambda base: f"[{base}]")
+def pointed(*command, signs_for_aws=False, **env):
+    launch = Invocation(list(command), env, lambda base: f"<{base}>", lambda base: f"[{base}]", None, signs_for_aws)
     clients.point(launch)
     return launch
 
@@ -245,13 +245,20 @@ def test_the_prefix_for_google_genai_does_not_reach_the_upstream(proxy, provider
 @pytest.mark.parametrize("name", clouds.BEDROCK_VARIABLES)
 def test_bedrock_is_pointed_only_with_a_known_address_and_no_signature(name):
     key = {clouds.BEDROCK_KEY: "dummy", "AWS_REGION": "eu-west-1"}
-    assert pointed("python", **key, **{name: "https://own"}).env[name] == "[https://own]"
+    assert pointed("python", **key, **{name: "http://own"}).env[name] == "[http://own]"
 
     signed = pointed("python", **{name: "https://own"})
     assert signed.env[name] == "https://own" and "signature" in signed.notes[0]
     nowhere = pointed("python", **key)
     assert name not in nowhere.env and "region" in nowhere.notes[0]
     assert not any(name.startswith("AWS_") for name in pointed("python").env)
+
+
+def test_boto3_is_pointed_when_the_proxy_signs_but_not_with_a_key_that_needs_https():
+    launch = pointed("python", signs_for_aws=True, **{clouds.BOTO3: "https://own"})
+    assert launch.env[clouds.BOTO3] == "[https://own]"
+    launch = pointed("python", signs_for_aws=True, **{clouds.BOTO3: "https://own", clouds.BEDROCK_KEY: "dummy"})
+    assert launch.env[clouds.BOTO3] == "https://own" and "HTTPS" in launch.notes[0]
 
 
 ON_BEDROCK = {"CLAUDE_CODE_USE_BEDROCK": "1", "AWS_REGION": "eu-west-1", clouds.BEDROCK_KEY: "dummy"}

@@ -10,6 +10,8 @@ from click.testing import CliRunner
 
 from tierwise.archive.sqlite import Sqlite
 from tierwise.cli import main
+from tierwise.commands.checkup import clouds, upstreams
+from tierwise.settings import Settings
 from tierwise.simulator import HangUp, Raw
 
 KEY = "sk-held-0123456789abcdef"
@@ -153,3 +155,43 @@ def test_a_base_that_serves_only_messages_is_sound(doctor, provider, base):
     provider.improvise = lambda request: Raw(405 if request.path == f"{base}/v1/messages" else 404, b"{}")
     output = doctor(f"--upstream={provider.url}{base}", status=0)
     assert "serves /messages" in output and "lists no models" not in output
+
+
+def cloud_findings(**settings):
+    """These checks send nothing, so they may name a real host."""
+    return "\n".join(" ".join(finding) for finding in clouds.check(Settings(**settings)))
+
+
+@pytest.mark.parametrize("host", ["aiplatform", "europe-west4-aiplatform", "aiplatform.eu.rep"])
+def test_hourly_tokens_need_one_tenant(host):
+    upstream = f"https://{host}.googleapis.com/v1"
+    assert "warning Vertex AI its tokens change hourly" in cloud_findings(upstream=upstream)
+    assert not cloud_findings(upstream=upstream, single_user=True)
+    assert not cloud_findings(upstream=upstream, trust_tenant_header=True)
+    assert not cloud_findings(upstream="https://generativelanguage.googleapis.com")
+
+
+def test_bedrock_needs_signing_and_one_tenant():
+    routes = [{"model": "us.*", "upstream": "https://bedrock-runtime.us-east-1.amazonaws.com"}]
+    plain = cloud_findings(routes=routes)
+    assert "TIERWISE_SIGV4=1" in plain and "--single-user" in plain
+    assert "warning" not in cloud_findings(routes=routes, sigv4=True, single_user=True)
+
+
+def test_a_client_of_bedrock_that_is_pointed_at_the_proxy(monkeypatch):
+    monkeypatch.setenv("AWS_ENDPOINT_URL_BEDROCK_RUNTIME", "http://127.0.0.1:8787")
+    monkeypatch.setenv("AWS_BEARER_TOKEN_BEDROCK", KEY)
+    found = cloud_findings()
+    assert "fault Bedrock its requests name no region" in found and "only over HTTPS" in found and KEY not in found
+
+
+def test_a_cloud_that_lists_no_models_is_sound(doctor, provider, monkeypatch):
+    monkeypatch.setattr(upstreams, "cloud_at", lambda base: "Bedrock")
+    provider.improvise = lambda request: Raw(404, b"<UnknownOperationException/>")
+    assert "is Bedrock, and answers" in doctor(status=0)
+
+
+def test_aws_credentials_may_name_a_tenant(doctor):
+    config = 'sigv4 = true\nsigv4_profiles = ["team"]\n[tenants]\nteam = ["aws-profile:team", "aws:AKIDEXAMPLE"]'
+    output = doctor(config=config, status=0)
+    assert "signatures are checked" in output and "new conversation" not in output

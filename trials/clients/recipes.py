@@ -10,11 +10,13 @@ from typing import Any
 from tierwise.commands.launch import clouds
 from tierwise.commands.launch.claude import SWITCHES
 from tierwise.simulator import Call, Flavour, flavours
+from tierwise.simulator.sigv4 import AwsUser
 from trials.clients import codex_items
 from trials.clients.errands import TOOL, Depot
 from trials.clients.task import PROMPT
 
 KEY = "sk-dummy"
+AWS_USER = AwsUser("AKIDDUMMY", "dummy")
 PROGRAMS = Path(__file__).with_name("programs")
 SERVER = {"command": sys.executable, "args": [str(PROGRAMS / "depot.py")]}
 
@@ -154,7 +156,9 @@ def _opencode_with_mcp(plain: Recipe) -> Recipe:
 
 _CLAUDE = flavours.ANTHROPIC_BOUND_THINKING
 _GEMINI_MODEL = "gemini-3.1-pro-preview"
-_ON_BEDROCK = {clouds.BEDROCK_KEY: KEY, "AWS_REGION": "us-east-1", "AWS_DEFAULT_REGION": "us-east-1"}
+_ON_BEDROCK = {clouds.BEDROCK_KEY: KEY, "AWS_REGION": "us-east-1"}
+_SIGNING = {"AWS_ACCESS_KEY_ID": AWS_USER.key_id, "AWS_SECRET_ACCESS_KEY": AWS_USER.secret, "TIERWISE_SIGV4": "1"}
+_SIGNING |= dict.fromkeys(["AWS_REGION", "AWS_DEFAULT_REGION"], "us-east-1")
 _CLAUDE_ON_VERTEX = {
     "CLAUDE_CODE_SKIP_VERTEX_AUTH": "1",
     "CLOUD_ML_REGION": "global",
@@ -196,12 +200,15 @@ RECIPES = {
         "with_boto3.py",
         "us.anthropic.claude-opus-5-5",
         _CLAUDE,
-        env=_ON_BEDROCK,
-        bases={clouds.BEDROCK_VARIABLES[0]: ""},
+        env=_SIGNING,
+        bases={clouds.BOTO3: ""},
         sends="/converse-stream",
     ),
     "claude-bedrock": _claude_on(
         "BEDROCK", "us.anthropic.claude-opus-5-5", _ON_BEDROCK, sends="/invoke-with-response-stream"
+    ),
+    "claude-bedrock-signed": _claude_on(
+        "BEDROCK", "us.anthropic.claude-opus-5-5", _SIGNING, sends="/invoke-with-response-stream"
     ),
     "claude-vertex": _claude_on("VERTEX", "claude-opus-5-5", _CLAUDE_ON_VERTEX, sends=":streamRawPredict"),
 }

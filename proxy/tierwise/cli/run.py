@@ -50,13 +50,15 @@ def run(command: tuple[str, ...], config: Path | None, upstream: str | None, **f
         raise SystemExit(_NOT_FOUND)
     port_was_given = flags["port"] is not None
     with options.plain_errors(), Proxies(settings_for, port_was_given) as proxies:
-        configuration.load(config, upstream=upstream, **flags)  # so that a later error can only be the base URL's
+        # Loaded first, so that a later error can only be the base URL's.
+        settings = configuration.load(config, upstream=upstream, **flags)
         invocation = Invocation(
             list(command),
             dict(os.environ),
             proxies.via,
             proxies.straight_to,
             upstream=upstream,
+            signs_for_aws=settings.sigv4,
             reaches_anthropic=proxies.reaches_anthropic,
         )
         try:

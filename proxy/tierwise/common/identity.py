@@ -26,6 +26,7 @@ def describe(settings: Settings) -> dict[str, object]:
         "self_manage": settings.self_manage,
         "memory": settings.memory,
         "single_user": settings.single_user,
+        "sigv4": settings.sigv4,
         "reaches_anthropic": reaches_anthropic(settings),
     }
 

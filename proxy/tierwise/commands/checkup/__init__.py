@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from tierwise.commands.checkup import clients, configuration, installation, port, postgresql, sqlite, upstreams
+from tierwise.commands.checkup import clients, clouds, configuration, installation, port, postgresql, sqlite, upstreams
 from tierwise.commands.checkup.configuration import variables
 from tierwise.commands.checkup.findings import Finding
 from tierwise.settings import Settings
@@ -25,4 +25,5 @@ def everything(settings: Settings) -> Iterator[Finding]:
     yield from configuration.hidden_routes(settings.routes)
     for route in settings.routes:
         yield upstreams.check_route(route)
+    yield from clouds.check(settings)
     yield from clients.check(settings)

@@ -28,11 +28,11 @@ def check(settings: Settings) -> Iterator[Finding]:
 def _claude(settings: Settings) -> Iterator[Finding]:
     invocation = _as_started_by_hand("claude")
     # An editor's extension has no command, and Anthropic's SDKs read the same variable from the environment.
-    is_in_files = _is_ours(claude.configured_variable(invocation, claude.BASE_VARIABLE), settings)
+    is_in_files = is_ours(claude.configured_variable(invocation, claude.BASE_VARIABLE), settings)
     if not is_in_files and not shutil.which("claude"):
         return
     base = claude.variable(invocation, claude.BASE_VARIABLE)
-    is_pointed = _is_ours(base, settings)
+    is_pointed = is_ours(base, settings)
     if base and not is_pointed and not identity.is_anthropic(base):
         return  # it is behind a gateway already, and loses nothing more behind us
 
@@ -48,7 +48,7 @@ def _claude(settings: Settings) -> Iterator[Finding]:
 
 def _codex(settings: Settings) -> Iterator[Finding]:
     provider = codex.provider(_as_started_by_hand("codex"))
-    is_pointed = _is_ours(provider.base, settings)
+    is_pointed = is_ours(provider.base, settings)
     if provider.name != codex.BUILT_IN:
         if is_pointed:
             text = "under a provider of your own, it may give up OpenAI's remote compaction"
@@ -61,7 +61,7 @@ def _as_started_by_hand(program: str) -> Invocation:
     return Invocation([program], dict(os.environ), via=lambda base: base or "", straight_to=lambda base: base or "")
 
 
-def _is_ours(base: str | None, settings: Settings) -> bool:
+def is_ours(base: str | None, settings: Settings) -> bool:
     try:
         url = URL(base or "")
         return url.host in (*_LOOPBACK, settings.host) and url.port == settings.port

@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Iterator
 
 from tierwise.commands.checkup import fetching
+from tierwise.commands.checkup.clouds import cloud_at
 from tierwise.commands.checkup.findings import Finding, fault, ok, warning
 from tierwise.commands.checkup.installation import is_installed
 from tierwise.settings import Litellm, Route, Settings, SettingsError
@@ -66,6 +67,8 @@ def _probe(subject: str, base: str, key: str | None = None) -> Finding:
         return fault(subject, answered, "Check the provider's status, and any gateway before it.")
     if key and status == 401:
         return fault(subject, f"{answered} to the key", "Put a valid key in the variable of key_env.")
+    if cloud := cloud_at(base):  # which has no such list, and says so with a web page
+        return ok(subject, f"{urls.without_query(base)} is {cloud}, and answers; no credentials were tried")
     first_byte = body.lstrip()[:1]
     if first_byte == b"<":
         return fault(subject, f"{answered} with a web page", "Give the API's base URL, as an SDK takes it.")
@@ -81,6 +84,8 @@ def _probe(subject: str, base: str, key: str | None = None) -> Finding:
 def _served_path(base: str, headers: HeaderList) -> str | None:
     """Finds an API at a base that has no list of models. A server that takes only a POST there says so with a 405."""
     for api in APIS.values():
+        if not api.path:  # its paths name a model
+            continue
         with contextlib.suppress(UpstreamError, TimeoutError):
             if fetching.get(base, f"/v1{api.path}", headers, api=api).status == 405:
                 return api.path

@@ -14,10 +14,10 @@ GEMINI_ON_VERTEX = "GOOGLE_VERTEX_BASE_URL"
 CLAUDE_ON_VERTEX = "ANTHROPIC_VERTEX_BASE_URL"
 CLAUDE_ON_BEDROCK = "ANTHROPIC_BEDROCK_BASE_URL"
 CLAUDE_ON_MANTLE = "ANTHROPIC_BEDROCK_MANTLE_BASE_URL"
-# The first is boto3's, for this one service. Its other services never meet the proxy.
-BEDROCK_VARIABLES = ("AWS_ENDPOINT_URL_BEDROCK_RUNTIME", CLAUDE_ON_BEDROCK, CLAUDE_ON_MANTLE)
+BOTO3 = "AWS_ENDPOINT_URL_BEDROCK_RUNTIME"  # for this one service, so that its others never meet the proxy
+BEDROCK_VARIABLES = (BOTO3, CLAUDE_ON_BEDROCK, CLAUDE_ON_MANTLE)
 BEDROCK_KEY = "AWS_BEARER_TOKEN_BEDROCK"
-SIGNATURE_REMEDY = f"A proxy breaks its AWS signature: set {BEDROCK_KEY}, or let the proxy sign."
+SIGNATURE_REMEDY = f"A proxy breaks its AWS signature: set TIERWISE_SIGV4=1, or {BEDROCK_KEY}."
 
 _GOOGLES_DOMAIN = ".googleapis.com"
 
@@ -57,12 +57,16 @@ def _bedrock(invocation: Invocation) -> None:
     """Changes only the variables that are set, since a program may name its region in its code."""
     given = [name for name in BEDROCK_VARIABLES if invocation.variable(name)]
     has_key = invocation.variable(BEDROCK_KEY)
+    if not has_key and not invocation.signs_for_aws:
+        if given:
+            invocation.notes.append(f"Bedrock is left alone. {SIGNATURE_REMEDY}")
+        return
     if not given:
-        if has_key or invocation.signs_for_aws:
-            remedy = f"Export its address as {BEDROCK_VARIABLES[0]} or {CLAUDE_ON_BEDROCK}."
-            invocation.notes.append(f"Bedrock is left alone, since only the program knows its region. {remedy}")
-    elif has_key or invocation.signs_for_aws:
-        for name in given:
+        remedy = f"Export its address as {BOTO3} or {CLAUDE_ON_BEDROCK}."
+        invocation.notes.append(f"Bedrock is left alone, since only the program knows its region. {remedy}")
+    for name in given:
+        if name == BOTO3 and has_key and invocation.env[name].startswith("https:"):
+            remedy = f"To use the proxy, unset {BEDROCK_KEY} and set TIERWISE_SIGV4=1."
+            invocation.notes.append(f"boto3 is left alone, since it sends an API key only over HTTPS. {remedy}")
+        else:
             _redirect(invocation, name)
-    else:
-        invocation.notes.append(f"Bedrock is left alone. {SIGNATURE_REMEDY}")

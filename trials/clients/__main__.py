@@ -10,13 +10,15 @@ from itertools import pairwise
 from pathlib import Path
 
 from tests.support.archive import Archive
+from tierwise.common import identity
 from tierwise.simulator import Request, Simulator
 from tierwise.simulator.envelopes import envelope_for
 from tierwise.simulator.prompt import Block
+from tierwise.simulator.sigv4 import AwsAccount
 from trials import rig
 from trials.clients import codex_items
 from trials.clients.errands import AFTER_FILES, Errands
-from trials.clients.recipes import NO_LOOKUPS, RECIPES, Recipe
+from trials.clients.recipes import AWS_USER, NO_LOOKUPS, RECIPES, Recipe
 from trials.clients.task import DONE, FILES, SEARCH, Task, is_step
 
 KEPT = rig.FILES / "clients"
@@ -87,6 +89,7 @@ def attempt(name: str, recipe: Recipe, programs: Path, scratch: Path) -> list[st
     task = Task(work, recipe.read, errands)
     # The second server stands in as the HTTP proxy, so that traffic which no setting turned off stays on loopback.
     with Simulator(recipe.flavour) as provider, Simulator() as elsewhere:
+        provider.aws = AwsAccount((AWS_USER,)) if AWS_USER.key_id in recipe.env.values() else None
         provider.improvise = lambda request: codex_items.respell(provider, request, task.reply(request))
         env = {"HOME": str(home), "PATH": f"{programs}{os.pathsep}{os.environ['PATH']}", "DO_NOT_TRACK": "1"}
         env |= {name: os.environ[name] for name in ["PYTHONPATH"] if name in os.environ}
@@ -104,7 +107,7 @@ def attempt(name: str, recipe: Recipe, programs: Path, scratch: Path) -> list[st
     archive = Archive(kept)
     busiest = "SELECT count(*), sum(action = 'rewritten') FROM requests GROUP BY conversation ORDER BY 1 DESC"
     requests, rewrites = next(iter(archive.sql(busiest)), (0, 0))
-    refusals = [request.refusal for request in provider.requests if request.refusal]
+    refusals = [request.refusal for request in provider.requests if request.refusal and request.path != identity.PATH]
     breaks = sum(not extends(*pair) for pair in pairwise(steps))
     # The client's own record of the task: what it printed, and the transcripts in its home.
     record = ran.stdout.encode() + b"".join(path.read_bytes() for path in home.rglob("*") if path.is_file())

@@ -118,6 +118,11 @@ def _program(
     return Recipe(command, lambda path: Call("read", {"path": path.name}), flavour, {**keys, **off, **env}, **fields)
 
 
+def _genai(file: str) -> Recipe:
+    fields = {"env": {"GEMINI_API_KEY": KEY}, "bases": {clouds.GEMINI: ""}}
+    return _program(file, _GEMINI_MODEL, flavours.GEMINI, sends="enerateContent", **fields)
+
+
 _GEMINI_SETTINGS = {
     "general": {"enableAutoUpdate": False, "enableAutoUpdateNotification": False},
     "privacy": {"usageStatisticsEnabled": False},
@@ -179,14 +184,8 @@ RECIPES = {
         "with_agents_sdk.py", "gpt-5.4", flavours.OPENAI, "--chain", sends="previous_response_id"
     ),
     "gemini": _gemini_cli(_GEMINI_MODEL),
-    "genai": _program(
-        "with_genai.py",
-        _GEMINI_MODEL,
-        flavours.GEMINI,
-        env={"GEMINI_API_KEY": KEY},
-        bases={clouds.GEMINI: ""},
-        sends=":streamGenerateContent",
-    ),
+    "genai": _genai("with_genai.py"),
+    "adk": _genai("with_adk.py"),
     # Unless its base URL ends like Google's own, the SDK ignores the project of the environment.
     "genai-vertex": _program(
         "with_genai.py",

@@ -25,7 +25,7 @@ KEPT = rig.FILES / "clients"
 PACKAGES = ["@anthropic-ai/claude-code@2.1.358", "@openai/codex@0.177.3", "opencode-ai@1.19.5"]
 PACKAGES += ["@google/gemini-cli@0.72.0", "ai@6.0.347", "@ai-sdk/openai@3.0.141", "zod@4.6.7"]
 LIBRARIES = ["langchain==1.7.1", "langchain-openai==1.8.11", "langchain-anthropic==1.9.3", "openai-agents==0.30.0"]
-LIBRARIES += ["google-genai==3.12.0", "boto3==1.45.8"]
+LIBRARIES += ["google-genai==3.12.0", "google-adk==2.17.1", "boto3==1.45.8"]
 BUDGET = 16_000
 PATIENCE_SECONDS = 300
 

@@ -9,7 +9,7 @@ from fnmatch import fnmatchcase
 from tierwise.commands.checkup.findings import Finding, fault, warning
 from tierwise.settings import Route, Settings
 
-_SHA_256 = re.compile(r"[0-9a-fA-F]{64}")
+_ENTRY = re.compile(r"[0-9a-fA-F]{64}|aws(-profile)?:.+")  # a key's SHA-256, or the name of AWS credentials
 
 
 def variables() -> Iterator[Finding]:
@@ -30,7 +30,7 @@ def variables() -> Iterator[Finding]:
 def tenants(settings: Settings) -> Iterator[Finding]:
     """Finds tenants that list a key, or anything else, where its hash belongs."""
     for name, hashes in settings.tenants.items():
-        if not all(map(_SHA_256.fullmatch, hashes)):
+        if not all(map(_ENTRY.fullmatch, hashes)):
             remedy = 'List each key\'s hash: printf %s "$KEY" | sha256sum'
             yield fault("settings", f"tenants.{name} holds something that is no SHA-256 hash", remedy)
 

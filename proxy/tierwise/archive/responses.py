@@ -14,7 +14,7 @@ from tierwise.archive import blobs
 from tierwise.archive.database import Connection, select_among
 from tierwise.archive.tree import Messages
 from tierwise_core.apis.api import Api
-from tierwise_core.apis.responses.stored import Label, labels
+from tierwise_core.apis.responses.stored import Label, is_own, labels
 from tierwise_core.common import format1, format2
 from tierwise_core.common.format2 import Detour
 
@@ -46,11 +46,11 @@ class Record(NamedTuple):
     tenant: str
     ids: tuple[str, ...]  # any of which the client may hold; the first is the reply's
     previous: str | None  # the id that the client went on from
-    is_rebuildable: bool  # the tree has all that came before the answer
-    is_held: bool  # the provider has that very history, and not a view of it
-    is_pending: bool  # the answer is being written in the background
-    detour: Detour | None
+    is_held: bool  # the provider has the client's own history, and not a view of it
     reasoning_tokens: int  # of each such item
+    is_rebuildable: bool = True  # the tree has all that came before the answer
+    is_pending: bool = False  # the answer is being written in the background
+    detour: Detour | None = None
 
 
 class Link(NamedTuple):
@@ -147,13 +147,12 @@ class Responses:
         keys = {node: message for node, message, its_scope in rows if its_scope == scope}
         return _with_labels(db, list(keys), blobs.get(db, list(keys.values())))
 
-    def delete(self, db: Connection, tenant: str, response_id: str) -> None:
+    def delete(self, db: Connection, tenant: str, response_id: str, link: Link) -> None:
         """Forgets a response's id and those of its items. Its messages stay in the archive."""
-        link = self.find(db, tenant, response_id)
-        if link is None:
-            return
         key = self.key(tenant, response_id)
-        last = self.key(tenant, link.detour.response) if link.detour else key
+        last = key
+        if link.detour and not is_own(response_id):  # a command's detour leads to the response before it
+            last = self.key(tenant, link.detour.response)
         db.execute("DELETE FROM responses WHERE key IN (?, ?)", [key, last])
         db.execute("DELETE FROM items WHERE conversation = ? AND response IN (?, ?)", [link.conversation, key, last])
 

@@ -46,6 +46,13 @@ class _Row(NamedTuple):
 def add(db: Connection, branch: Branch, conversation: str, start: int, messages: Messages, at: float) -> bytes:
     """Adds messages after the branch's first `start`, and returns the node at which they end."""
     parent = branch.nodes[start - 1] if start else branch.root
+    return add_after(db, branch.root, parent, conversation, start, messages, at)
+
+
+def add_after(
+    db: Connection, root: bytes, parent: bytes, conversation: str, start: int, messages: Messages, at: float
+) -> bytes:
+    """Adds messages after the node that ends a history of `start`, and returns the node at which they end."""
     nodes = format1.chain(parent, [info.identity for _, info in messages])
     # An answer is known before its echo arrives, and is kept as the model gave it.
     known = {node for (node,) in select_among(db, "SELECT id FROM nodes WHERE id", nodes)}
@@ -55,7 +62,7 @@ def add(db: Connection, branch: Branch, conversation: str, start: int, messages:
     for offset, (raw, info) in enumerate(messages):
         node = nodes[offset]
         if node not in known:
-            key = format1.message_key(branch.root, info.content)
+            key = format1.message_key(root, info.content)
             position = start + offset + 1
             rows.append(_Row(node, parent, position, key, conversation, at))
             originals.append((key, raw))

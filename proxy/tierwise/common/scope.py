@@ -80,10 +80,8 @@ class Scopes:
         """Returns a request's scope. A name in the path outranks one in a header, which outranks one in the body."""
         user = in_path.get("user") or headers.get("x-tierwise-user")
         project = in_path.get("project") or headers.get("x-tierwise-project")
-        if _QUERY_KEY in headers and body.api.name in _APIS_OF_FORMAT_1:
-            headers = {**headers, _QUERY_KEY: ""}
         return Scope(
-            tenant=self._tenant(headers),
+            tenant=self.tenant(headers, body.api.name),
             user=format1.storable_name(user or _user_in(body)),
             project=format1.storable_name(project or ""),
         )
@@ -97,7 +95,9 @@ class Scopes:
                 return self._tenants[entry]
         return None
 
-    def _tenant(self, headers: Mapping[str, str]) -> str:
+    def tenant(self, headers: Mapping[str, str], api_name: str) -> str:
+        if _QUERY_KEY in headers and api_name in _APIS_OF_FORMAT_1:
+            headers = {**headers, _QUERY_KEY: ""}
         if self._settings.single_user:
             return SINGLE_USER
         claimed = headers.get("x-tierwise-tenant")

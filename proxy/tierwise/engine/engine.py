@@ -15,6 +15,7 @@ from tierwise.archive.opening import open_database
 from tierwise.archive.store import Branch
 from tierwise.engine import app_json, hidden_rounds, recording
 from tierwise.engine.failures import report_failure
+from tierwise.engine.fetching import Fetching
 from tierwise.engine.ladder import Ladder, failed_open, with_plain_rounds
 from tierwise.engine.messages import Progress, Reply, Send
 from tierwise.engine.parts import Parts
@@ -49,6 +50,7 @@ class Engine:
         self.parts = Parts(settings, database or open_database(settings), clock)
         self._policies = Policies(settings)
         self._rebuilder = Rebuilder(self.parts)
+        self.fetching = Fetching(self.parts, self._rebuilder)
         self._storing = Storing(self.parts)
         self._turns = Turns(self.parts, self._storing)
         self._ladder = Ladder(self.parts, self._turns, self._send)

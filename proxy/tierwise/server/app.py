@@ -20,6 +20,7 @@ from tierwise.server.client import Client, ClientLeft
 from tierwise.server.exchange import exchange
 from tierwise.server.passing import pass_signed, pass_through, refuse_websocket
 from tierwise.server.shared import Shared
+from tierwise.server.stored_responses import named_response, serve_stored
 from tierwise.settings import Settings
 from tierwise.upstream import envelopes
 from tierwise.upstream.http import UpstreamError
@@ -65,6 +66,8 @@ async def _proxy(shared: Shared, client: Client) -> None:
         client.signer = await shared.signatures.check(client)
         if found:
             await exchange(shared, client, envelope)
+        elif response_id := named_response(client):
+            await serve_stored(shared, client, envelope, response_id)
         else:
             await pass_through(shared, client, envelope)
     except (Rejected, UpstreamError) as error:

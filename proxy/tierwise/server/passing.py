@@ -16,26 +16,29 @@ from tierwise_core.common.unsaved import Unsaved
 
 async def pass_through(shared: Shared, client: Client, envelope: Envelope) -> None:
     said = _said_aloud(shared, relayed_routes.why_unsaved(client.method, client.path))
-    await _pass_back(await _relayed(shared, client, envelope), client, said)
+    await pass_back(await relayed(shared, client, envelope), client, said)
 
 
 async def pass_signed(shared: Shared, client: Client, envelope: Envelope, refusal: Rejected) -> None:
     """Carries a request that we can't sign again, since a gateway may not check signatures. AWS gets `refusal`."""
     try:
-        answer = await _relayed(shared, client, envelope)
+        answer = await relayed(shared, client, envelope)
     except Rejected:
         raise refusal from None
     if answer.status in (401, 403):
         answer.close()
         raise refusal
-    await _pass_back(answer, client, _said_aloud(shared, "aws_signature"))
+    await pass_back(answer, client, _said_aloud(shared, "aws_signature"))
 
 
-async def _relayed(shared: Shared, client: Client, envelope: Envelope) -> Answer:
+async def relayed(shared: Shared, client: Client, envelope: Envelope, path: str = "", plain: bool = False) -> Answer:
+    """Sends a request on, perhaps to another `path`. `plain` asks for a response that is not compressed."""
     model, upload = await _model_and_upload(client, has_routes=bool(shared.settings.routes))
     base = shared.router.base_to_pass_to(envelope, model, client.identifying)
-    url = Direct(shared.router.http, base, envelope.api).address(client.path, client.query)
+    url = Direct(shared.router.http, base, envelope.api).address(path or client.path, client.query)
     headers: HeaderList = client.header_list
+    if plain:
+        headers = [*(each for each in headers if each[0] != "accept-encoding"), ("accept-encoding", "identity")]
     if client.signer:
         headers = await client.signer.signed(client.method, url, headers, await client.read())
     return await shared.router.http.relay(client.method, url, headers, upload)
@@ -46,7 +49,7 @@ async def pass_foreign(shared: Shared, client: Client, envelope: Envelope, recei
     target = shared.router.target(envelope, envelope.model, client.identifying, client.signer)
     said = _said_aloud(shared, relayed_routes.why_unsaved(client.method, client.path))
     answer = await target.post(client.path, client.query, client.header_list, received)
-    await _pass_back(answer, client, said)
+    await pass_back(answer, client, said)
 
 
 def _said_aloud(shared: Shared, reason: Unsaved | None) -> Headers:
@@ -56,7 +59,7 @@ def _said_aloud(shared: Shared, reason: Unsaved | None) -> Headers:
     return unsaved.headers(reason)
 
 
-async def _pass_back(answer: Answer, client: Client, said: Headers) -> None:
+async def pass_back(answer: Answer, client: Client, said: Headers) -> None:
     try:
         with client.watched():
             await client.start(answer.status, [*answer.headers, *said])

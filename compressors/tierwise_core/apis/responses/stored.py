@@ -67,6 +67,19 @@ def is_under_way(reply: Json) -> bool:
     return reply.get("status") in _UNDER_WAY
 
 
+def has_ended(reply: Json) -> bool:
+    """Tells whether a response has all of its answer."""
+    return reply.get("status") not in (*_UNDER_WAY, *_WITHOUT_ANSWER)
+
+
+def with_tools_of(reply: Json, request: Json) -> Json:
+    """Leaves a response only the functions that the client's request had, since it repeats ours too."""
+    names = [tool.get("name") for tool in objects(request.get("tools"))]
+    tools = objects(reply.get("tools"))
+    kept = [tool for tool in tools if kind_of(tool) != "function" or tool.get("name") in names]
+    return reply if kept == tools else reply | {"tools": kept}
+
+
 def reasoning_tokens(reply: Json) -> int:
     """Returns the provider's count for each of a response's reasoning items."""
     tokens = number_at(object_at(reply, "usage").get("output_tokens_details"), "reasoning_tokens")

@@ -1,6 +1,7 @@
 """Where a request for a cloud goes, and with whose key. A default host is only asked about here, and never used."""
 
 import hashlib
+import json
 
 import pytest
 
@@ -91,3 +92,14 @@ def test_dots_name_no_model_and_no_project(dots):
     assert envelopes.at(f"/model/{dots}/invoke") is None
     on_vertex = envelopes.at(f"/v1/projects/{dots}/locations/us{CLAUDE}")
     assert on_vertex.own_path == f"/v1{CLAUDE}"
+
+
+def test_an_azure_deployment_is_priced_as_the_model_that_answers_but_an_alias_is_not(proxy):
+    usage = {"prompt_tokens": 1000, "completion_tokens": 10}
+    answer = {"model": "gpt-5.4", "usage": usage, "choices": [{"message": {"role": "assistant", "content": "Hi."}}]}
+    reply = Raw(200, json.dumps(answer).encode())
+
+    proxy.agent(model="cheapest").say("Hello.", reply)  # a gateway may choose another model next time
+    assert proxy.metric("tierwise_cost_dollars_total", kind="actual") == 0
+    proxy.agent("/openai/deployments/support", model="support").say("Hello.", reply)
+    assert proxy.metric("tierwise_cost_dollars_total", kind="actual", model="gpt-5.4") > 0

@@ -21,6 +21,8 @@ COMMANDS = {
     "opencode-timeout": ("bash", f"{LOG}\n\n{TIMED_OUT}", "failed"),
     "gemini": ("run_shell_command", GEMINI, "exit 3"),
     "gemini-wrapped": ("run_shell_command", f"<untrusted_context>\n{GEMINI}\n</untrusted_context>", "exit 3"),
+    "gemini-from": ("run_shell_command", f'<untrusted_context source="x">\n{GEMINI}\n</untrusted_context>', "exit 3"),
+    "gemini-timeout": ("run_shell_command", f"Command was automatically cancelled after 5 minutes.\n{LOG}", "failed"),
     "gemini-json": ("run_shell_command", json.dumps({"output": GEMINI}), "exit 3"),
     "openhands": ("execute_bash", f"{LOG}\n[Command finished with exit code 3]", "exit 3"),
     "framework": ("terminal", "An error occurred while running the tool. Please try again.", "failed"),

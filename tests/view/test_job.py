@@ -7,6 +7,8 @@ from tests.view.talk import DAY, SUMMARY, Cline, MiniSwe, Talk, Use, each_api
 
 WISH = "leave the tables of the outer harbour as they are"
 BRIEF = "\n".join(f"{number}. {prose(number)}" for number in range(40))
+BURIED_WISH = f"{BRIEF[:900]} {WISH} {BRIEF[:900]}"
+NESTED_RULES = f"--- Newly Discovered Project Context ---\n{BURIED_WISH}\n--- End Project Context ---"
 ITEMS = [("Convert the north coast", "completed"), ("Convert the estuary", "pending")]
 
 
@@ -22,6 +24,9 @@ THROUGH_TOOLS = {
     "pi-skill": Use("read", {"path": "skills/tides/SKILL.md"}, f"{BRIEF}\n{WISH}\n{BRIEF}"),
     "gemini-answer": Use("ask_user", {"questions": []}, f'{{"answers": {{"0": "{WISH}"}}}}'),
     "gemini-refusal": Use("write_file", {"file_path": "a.py"}, f'{{"error": "[Operation Cancelled] Reason: {WISH}"}}'),
+    "gemini-report": Use("invoke_agent", {"prompt": "Look around."}, f"{BRIEF}\n{WISH}\n{BRIEF}"),
+    "gemini-plan-refused": Use("exit_plan_mode", {}, f"Plan rejected. User feedback: {BURIED_WISH}"),
+    "gemini-nested-rules": Use("list_directory", {"dir_path": "src"}, f"{BRIEF}\n\n{NESTED_RULES}"),
     "claude-code-plan": Use("ExitPlanMode", {"plan": f"{BRIEF}\n{WISH}\n{BRIEF}"}, "The plan is approved."),
     "unknown-answer": Use("askHuman", {"text": "Which?"}, WISH),
     "unknown-report": Use("delegate_work", {"to": "surveyor"}, f"{BRIEF}\n{WISH}\n{BRIEF}"),
@@ -54,6 +59,16 @@ def test_the_todo_list_stays_with_its_statuses(api, client):
     talk.use(Use("update_buoys", {"buoys": [{"id": 4, "status": "adrift"}]}))
     line = talk.work().line_with("Convert the estuary")
     assert line.index("completed") < line.index("estuary") < line.index("pending")
+
+
+def test_gemini_clis_tracked_tasks_stay_until_they_are_closed():
+    talk = Talk()
+    for task, title in (("1a2b3c", "North coast"), ("d4e5f6", "Estuary")):
+        arguments = {"title": title, "type": "task", "description": f"{BRIEF[:900]} chart {task} {BRIEF[:900]}"}
+        talk.use(Use("tracker_create_task", arguments, f"Created task {task}: {title}"))
+    talk.use(Use("tracker_update_task", {"id": "1a2b3c", "status": "closed"}))
+    prompt = talk.work()
+    assert "chart d4e5f6" in prompt and "chart 1a2b3c" not in prompt
 
 
 @each_api

@@ -19,11 +19,11 @@ FILE_ROLES: tuple[ToolRole, ...] = ("read", "edit", "write")
 _SUBJECT_CHARS = 100
 _LONGEST_PATH = 1000
 _FENCE_TOKENS = 12
-_FINISHED = ("completed", "complete", "done", "cancelled", "canceled", "deleted", True)
+_FINISHED = ("completed", "complete", "done", "closed", "cancelled", "canceled", "deleted", True)
 _FOLDER_ARGUMENTS = ("workdir", "cwd", "directory", "dir_path")
 _RANGE_ARGUMENT = re.compile(r"offset|limit|range|line|start|end|page", re.IGNORECASE)
 _FOLDERS = re.compile(r"\A/(?:[^/\s]+/){3,}(?=[^/\s]+/[^/\s]+\Z)")  # of a long path, but for its last
-_TASK_NUMBER = re.compile(r"#(\d+)")
+_TASK_NUMBER = re.compile(r"#(\d+)|\ACreated task (\w+):")
 _FAILED_CHECK = re.compile(
     r"^[ \t]*(?:--- FAIL|FAIL(?:ED)?\b|ERROR\b|E {3}|panic: |error(?:\[\w+\])?:|\(fail\)|[✗✘×] |\S+\.\w+:\d+:\d+: )"  # noqa: RUF001
     r"|error TS\d+|\b[1-9]\d* (?:failed|failing|errors?)\b",
@@ -213,7 +213,7 @@ def _task_id(exchange: Exchange) -> str:
         return _as_text(given)
     created = _TASK_NUMBER.search(exchange.result or "")
     if created:
-        return created[1]
+        return created[1] or created[2]
     return exchange.id
 
 

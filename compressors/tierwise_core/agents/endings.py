@@ -29,12 +29,14 @@ _STOPPED_AT_END = re.compile(
 _CLIENTS_ERROR = re.compile(
     r"\s*(?:<tool_use_error>|apply_patch verification failed|(?:The tool|Tool) execution (?:failed|aborted)"
     r"|Error (?:executing|running|calling) tool|An error occurred while running the tool|MCP error -?\d"
-    r"|\[An error occurred during execution|The last command <command>|File not found:|ENOENT:)"
+    r"|\[An error occurred during execution|The last command <command>|File not found:|ENOENT:"
+    r"|Command was (?:automatically )?cancelled)"
 )
 _ERROR_AT_START = re.compile(r"\s*(?:\[?error\]?:|Traceback \(most recent call last\))", re.IGNORECASE)
 _REFUSAL = re.compile(
     r"\s*(?:Error: )?(?:The user (?:doesn't want to|denied|rejected|dismissed|has (?:denied|rejected))"
-    r"|(?:(?:exec command|patch) )?rejected by (?:the )?user|\[Operation Cancelled\]|\[Request interrupted by user)"
+    r"|(?:(?:exec command|patch) )?rejected by (?:the )?user|\[Operation Cancelled\]|\[Request interrupted by user"
+    r"|Plan rejected\.)"
 )
 # Two of the APIs have no flag for an error, and then only the first line says that an edit did nothing.
 _EDIT_MADE = re.compile(r"\bsuccess|has been (?:updated|edited)", re.IGNORECASE)

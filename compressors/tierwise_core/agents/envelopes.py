@@ -11,7 +11,7 @@ _ENVELOPE = re.compile(
 _HEADING = re.compile(
     r"(?:\[\w+(?: (?:for|to) (?s:.{0,8000}?))?\] Result:"  # Cline
     r"|EXECUTION RESULT of \[\w+\]:|Observation:"  # OpenHands and ReAct agents
-    r"|<untrusted_context>)\s*"  # Gemini CLI
+    r'|<untrusted_context(?: source="[\w-]*")?>)\s*'  # Gemini CLI
 )
 _CLINES_ENDING = "<environment_details>"
 _GEMINIS_ENDING = "</untrusted_context>"

@@ -74,6 +74,10 @@ GEMINI_CLI: Vocabulary = (
     ToolMeaning("ask_user", "ask"),
     ToolMeaning("activate_skill", "skill"),
     ToolMeaning("codebase_investigator", "report"),
+    ToolMeaning("invoke_agent", "report"),
+    ToolMeaning("read_background_output", "poll"),
+    ToolMeaning("tracker_create_task", "task"),
+    ToolMeaning("tracker_update_task", "task", "id"),
 )
 _KNOWN = CLAUDE_CODE + CODEX + OPENCODE + PI + CLINE + GEMINI_CLI
 

@@ -25,8 +25,11 @@ _STARTS: dict[Kind, re.Pattern[str]] = {
     "plan": re.compile(r"\s*(?:Implement the following plan|<approved_plan>)"),
     "skill": re.compile(r"\s*(?:Base directory for this skill|<skill[ >]|# AGENTS\.md|<(user_)?instructions>)"),
     "report": re.compile(r"\s*<(subagent_notification|task-notification)>"),
-    "setting": re.compile(r"\s*<environment_context>"),
-    "aside": re.compile(r"\s*(?:\[ERROR\] You did not use a tool|Please always provide EXACTLY ONE action)"),
+    "setting": re.compile(r"\s*<(environment|session)_context>"),
+    "aside": re.compile(
+        r"\s*(?:\[ERROR\] You did not use a tool|Please always provide EXACTLY ONE action"
+        r"|Here is (?:a summary of changes in )?the user's editor context)"
+    ),
 }
 _REMARK = re.compile(r"\s*<(?P<tag>system-reminder|environment_details|local-command-\w+|ide_\w+|bash-std\w+)>")
 _INTERRUPTION = re.compile(r"\s*(?:\[Request interrupted by user[\w ]*\]|<turn_aborted>[^<]*</turn_aborted>)\s*")
@@ -40,7 +43,9 @@ _GO_ON = re.compile(
 _RIDER = re.compile(
     r"<(?P<tag>feedback|answer|user_message|system-reminder(?=>\s*"
     r"(?:Contents of \S+\.md|Instructions from:|The user sent|The following skills were invoked)))>"
+    r"|--- Newly Discovered Project Context ---"  # Gemini CLI's, which has no tag
 )
+_END_OF_CONTEXT = "--- End Project Context ---"
 _RULE = re.compile(
     r"\b(always|never|must|do not|don.?t|from now on|remember|make sure|avoid|prefer|only use|important|rule"
     r"|siempre|nunca|jamás|sempre|toujours|jamais|immer|niemals|всегда|никогда)\b|不要|必须|总是|必ず|絶対|항상|절대",
@@ -73,7 +78,7 @@ def sets_a_task(text: str) -> bool:
 
 def riders(result: str) -> list[str]:
     """Finds the instructions and the user's words that ride on a tool's result."""
-    if "</" not in result:
+    if "</" not in result and _END_OF_CONTEXT not in result:
         return []
     return list(_riders_in(result))
 
@@ -116,7 +121,7 @@ def _riders_in(text: str) -> Iterator[str]:
 
 def _end_of_element(text: str, opening: re.Match[str]) -> int:
     """Finds the end of the tag that closes an element, or gives 0 if there is none."""
-    closing = f"</{opening['tag']}>"
+    closing = f"</{opening['tag']}>" if opening["tag"] else _END_OF_CONTEXT
     start = text.find(closing, opening.end())
     if start < 0:
         return 0

@@ -139,15 +139,15 @@ class _Relay:
             if self._api.usage(error):
                 await self._abandon(send, error)
         elif not self._is_count:
-            parsed = object_in(raw)
+            parsed = self._envelope.opened_reply(raw)
             step = await self._answered(send, parsed)
             if isinstance(step, Send):
                 return step
             if step.body != parsed:
-                raw = dumps(step.body)
+                raw = dumps(self._envelope.sealed_reply(step.body))
 
         if self._client.started:
-            await self._end_stream(answer.status, object_in(raw) or self._api.error(502, _BROKE_OFF))
+            await self._end_stream(answer.status, self._envelope.opened_reply(raw) or self._api.error(502, _BROKE_OFF))
         else:
             self._report.first_byte()
             await self._client.respond(answer.status, [*answer.headers, *self._report.headers()], raw)
@@ -213,7 +213,7 @@ class _Relay:
     async def _reply_to_command(self, reply: Reply) -> None:
         headers = self._report.headers()
         if not self._body.streams:
-            await self._client.respond_json(200, reply.body, headers)
+            await self._client.respond_json(200, self._envelope.sealed_reply(reply.body), headers)
             return
         usage_is_unasked = bool(self._body.usage_option)
         stream = self._api.stream(StreamOptions(hide_usage=usage_is_unasked))

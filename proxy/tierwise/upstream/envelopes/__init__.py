@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from tierwise.upstream.envelopes.claude import ClaudeOnVertex, InvokeModel
+from tierwise.upstream.envelopes.code_assist import CodeAssist
 from tierwise.upstream.envelopes.converse import Converse, CountTokens
 from tierwise.upstream.envelopes.envelope import Envelope
 from tierwise.upstream.envelopes.gemini import GeminiAtGoogle, GeminiOnVertex
@@ -17,6 +18,7 @@ _HOSTS: list[type[Envelope]] = [
     ClaudeOnVertex,
     GeminiOnVertex,
     GeminiAtGoogle,
+    CodeAssist,
     Plain,
 ]
 

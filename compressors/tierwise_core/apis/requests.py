@@ -240,6 +240,10 @@ class RequestFormat(FieldFormat):
         """Returns a message of a hidden round with nothing that any server of this API refuses. May change `items`."""
         return items
 
+    def take_ids(self, answer: Items, echo: Items) -> bool:
+        """Gives an answer's calls the ids that a client has made up in its echo, and tells whether there were any."""
+        return False
+
     def has_signed_call(self, raw: Bytes) -> bool:
         """Says whether an answer comes from a provider that wants a signature on the first call of each answer."""
         return False

@@ -14,10 +14,12 @@ _STRICT_RULES = (
     *_PLACE_RULES,
     *("prompt_cache_retention", "no-log", "turn_off_message_logging"),  # what may be kept
     *("guardrails", "guardrailConfig", "moderation", "access_programs"),  # what checks it
+    *("modelArmorConfig", "model_armor_config"),
 )
 # Gateways and clouds route, bill and log by these.
 _OWNERSHIP = ("user", "safety_identifier", "metadata", "tags", "billing_policy", "projectIdentifier", "requestMetadata")
-_RULES = ("store", *_STRICT_RULES, *_OWNERSHIP)
+_GOOGLES_RULES = ("labels", "safetySettings", "safety_settings")  # who pays, and what the model may write
+_RULES = ("store", *_STRICT_RULES, *_OWNERSHIP, *_GOOGLES_RULES)
 _DISPENSABLE_FIELDS = ("max_output_tokens", "stream_options")
 
 _OLD_LIMIT = "max_tokens"

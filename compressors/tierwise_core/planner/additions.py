@@ -47,7 +47,7 @@ def resumed(history: History, state: State, policy: Policy, inputs: Inputs) -> S
         return _as_the_provider_saw_it(state)
     for position, key, stored in inputs.rounds:
         is_answer = history.info[position].role == "assistant"
-        if is_answer and key == rounds.key(history.api, history.items(position)):
+        if is_answer and rounds.is_echo(history.api, history.items(position), key):
             view = rounds.spliced(history, view, position, stored)
     return state if view is state.view else structs.replace(state, view=view)
 

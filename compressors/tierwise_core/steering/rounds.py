@@ -34,11 +34,19 @@ class Rounds(Struct, frozen=True):
 
 def key(api: Api, answer: Items) -> bytes:
     """Returns the hash that a visible answer is known by, however the client echoes it."""
-    calls = [(_identity(call), call.name) for call in api.calls(answer)]
+    calls = api.calls(answer)
     if calls:
-        return format1.answer_key_by_calls(calls)
+        return _key_by_calls(calls)
     texts = [part.text for part in api.parts(answer) if isinstance(part, Text)]
     return format1.answer_key_by_text("".join(texts))
+
+
+def is_echo(api: Api, echo: Items, of_key: bytes) -> bool:
+    """Tells whether a message is the answer with a key. A client may make up ids for calls that came without any."""
+    if key(api, echo) == of_key:
+        return True
+    without_ids = [call._replace(by_place=True) for call in api.calls(echo)] if api.pairs_by_name else []
+    return bool(without_ids) and _key_by_calls(without_ids) == of_key
 
 
 def sendable(api: Api, answer: Items, stored: bool) -> Items:
@@ -99,6 +107,10 @@ def tokens(history: History, messages: Sequence[bytes]) -> int:
     return total
 
 
+def _key_by_calls(calls: Sequence[Call]) -> bytes:
+    return format1.answer_key_by_calls([(_identity(call), call.name) for call in calls])
+
+
 def _identity(call: Call) -> str:
     """Without an id, only its arguments tell a call from that of another answer to the same request."""
     return dumps(same_arguments(call.text), sort=True).decode() if call.by_place else call.id
@@ -129,12 +141,13 @@ def _with_effects(view: View, rounds: Rounds) -> View:
 
 
 def _answer_as_run(history: History, index: int, given: bytes) -> bytes:
-    """Returns the model's answer with the arguments of the client's echo, since an app may correct a call."""
+    """Returns the model's answer with the ids and arguments of the client's echo, since an app may correct a call."""
     api = history.api
     answer = api.items(given)
-    echoed_calls = api.calls(history.items(index))
-    edits = _changed_by_client(api.calls(answer), echoed_calls)
-    if not edits:
+    echo = history.items(index)
+    has_new_ids = api.take_ids(answer, echo)
+    edits = _changed_by_client(api.calls(answer), api.calls(echo))
+    if not edits and not has_new_ids:
         return given
     api.edit(answer, edits)
     return api.pack(answer)

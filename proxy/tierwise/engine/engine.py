@@ -224,7 +224,10 @@ class Engine:
         return replace(progress, wasted=progress.wasted + self._usage_in(progress, failure))
 
     def _usage_in(self, progress: Progress, answer: Json) -> tuple[Usage, ...]:
-        usage = progress.body.api.usage(answer)
+        body = progress.body
+        usage = body.api.usage(answer)
+        if usage and body.api.has_unseen_prompt(body.value):
+            usage = usage._replace(is_size=False)
         return () if usage is None else (self._policies.priced(usage, progress.policy),)
 
 

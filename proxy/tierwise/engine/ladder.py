@@ -123,6 +123,8 @@ class Ladder:
         policy = progress.policy
         if lesson and remedy != "original":
             policy = _under(policy, policy.lessons.adding(lesson))
+        if remedy == "thinking":
+            policy = replace(policy, profile=replace(policy.profile, bound_thinking=True))
         if remedy == "tools" and progress.hidden.replies:  # the provider took the tools, and refused only this round
             lesson = None
         progress = replace(progress, policy=policy, trial=Trial(refusal.cause, lesson))

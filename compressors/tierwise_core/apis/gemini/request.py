@@ -54,17 +54,9 @@ class GeminiRequests(GeminiFields, RequestFormat):
 
     def split(self, entries: list[Bytes]) -> tuple[list[Bytes], list[Bytes]]:
         messages: list[Bytes] = []
-        is_in_answer = False
-        runs: dict[int, list[Bytes]] = {}  # the answers of several contents, by their place
-        for entry in entries:
-            is_models = self.heading(entry)[1] == "model"
-            if is_models and is_in_answer:
-                runs.setdefault(len(messages) - 1, [messages[-1]]).append(entry)
-            else:
-                messages.append(entry)
-            is_in_answer = is_models
-        for index, run in runs.items():
-            messages[index] = b",".join(run)
+        for are_models, run in groupby(entries, lambda entry: self.heading(entry)[1] == "model"):
+            contents = list(run)
+            messages += [b",".join(contents)] if are_models and len(contents) > 1 else contents
         return [], messages
 
     def why_unsaved(self, fields: Json) -> Unsaved | None:
@@ -82,7 +74,7 @@ class GeminiRequests(GeminiFields, RequestFormat):
     def role(self, items: Items) -> Role:
         if items[0].get("role") == "model":
             return "assistant"
-        return "tool" if found_in(_parts_of(items), RESULT) else "user"
+        return "tool" if found_in(tidy_parts(items[0]), RESULT) else "user"
 
     def content_field(self, item: Json) -> str:
         return "parts"
@@ -162,6 +154,13 @@ class GeminiRequests(GeminiFields, RequestFormat):
     def plainest(self, items: Items, our_calls: Set[str]) -> Items:
         signatures.sign_first_call(_parts_of(items))
         return items
+
+    def take_ids(self, answer: Items, echo: Items) -> bool:
+        calls = found_in(_parts_of(answer), CALL)
+        made_up = pairing.made_up_ids(calls, found_in(_parts_of(echo), CALL))
+        for index, call_id in made_up.items():
+            calls[index]["id"] = call_id
+        return bool(made_up)
 
     def marker_field(self, of_model: MarkerField | None, client_marks: bool) -> MarkerField | None:
         """This API has no place for markers, even where a gateway serves another vendor's model through it."""

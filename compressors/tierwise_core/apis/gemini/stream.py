@@ -119,14 +119,14 @@ class GeminiStream(Stream):
         own = parts_in(candidate)
         sifted = map(self._sieve.shown, own, chunk.wholes)
         parts = [part for part in sifted if part is not None]
+        if finishes and parts == own:
+            return chunk.data
         if not finishes:
             candidate = without(candidate, "finishReason", "finishMessage")
             parts = [part for part in parts if part != {"text": ""}]
-        if parts != own or not finishes:
-            if not parts and not candidate.get("finishReason"):
-                return None
-            candidate = with_parts(candidate, parts)
-        return chunk.data | {"candidates": [candidate, *candidates[1:]]}
+        if not parts and not candidate.get("finishReason"):
+            return None
+        return chunk.data | {"candidates": [with_parts(candidate, parts), *candidates[1:]]}
 
 
 def parts_in(candidate: Json) -> list[Json]:

@@ -156,4 +156,4 @@ def _is_entry(entry: object) -> bool:
     if not isinstance(entry, dict):
         return False
     label = entry.get("role") or entry.get("type", entry.get("id"))
-    return isinstance(label, str)
+    return isinstance(label, str) or "parts" in entry  # Gemini's user needs no role

@@ -1,4 +1,4 @@
-"""Reads request bodies of any of the three APIs: one in a file, or one on each line."""
+"""Reads request bodies of any API: one in a file, or one on each line."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ _ANTHROPIC_BLOCKS = {"tool_use", "tool_result", "thinking", "redacted_thinking",
 
 
 def recognises(record: Record) -> bool:
-    if isinstance(record.get("messages"), list):
+    if isinstance(record.get("messages"), list) or isinstance(record.get("contents"), list):
         return True
     return bool(record.get("model") and record.get("input"))
 
@@ -42,6 +42,8 @@ def read(name: str, records: Sequence[Record]) -> list[Recording]:
 
 
 def _guess_api(body: Json) -> Api:
+    if "contents" in body:
+        return APIS["gemini"]
     if "input" in body and "messages" not in body:
         return APIS["responses"]
     messages = objects(body.get("messages"))

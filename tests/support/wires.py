@@ -5,6 +5,7 @@ import json
 from urllib.parse import quote
 
 from tests.support.converse import Converse, frames
+from tests.support.gemini import GEMINI_WIRES
 
 
 def events(content):
@@ -159,5 +160,5 @@ class Responses(Chat):
 WIRES = {"chat": Chat(), "anthropic": Anthropic(), "responses": Responses()}
 """The tests that go through every API run on these."""
 
-ALL_WIRES = WIRES | {"converse": Converse(), "vertex": OnVertex(), "invoke": Invoke()}
+ALL_WIRES = WIRES | GEMINI_WIRES | {"converse": Converse(), "vertex": OnVertex(), "invoke": Invoke()}
 """The others have a selection of tests of their own, which keeps the suite short."""

@@ -218,7 +218,7 @@ def test_a_second_vendors_key_meets_neither_the_upstream_nor_the_routes_of_the_s
 
 def test_googles_and_vertexs_sdks_are_pointed_at_their_own_vendor():
     launch = pointed("python", "app.py")
-    assert (launch.env[clouds.GEMINI], launch.env[clouds.CLAUDE_ON_VERTEX]) == ("[None]", "[None]/v1")
+    assert (launch.env[clouds.GEMINI], launch.env[clouds.CLAUDE_ON_VERTEX]) == (f"[None]{VERTEX_PREFIX}", "[None]/v1")
     assert not launch.notes
 
 
@@ -233,6 +233,14 @@ def test_googles_and_vertexs_sdks_are_pointed_at_their_own_vendor():
 )
 def test_google_genai_keeps_its_project_on_vertex(env, expected):
     assert pointed("python", **env).env.get(clouds.GEMINI_ON_VERTEX) == expected
+
+
+@pytest.mark.parametrize("switch", ["GOOGLE_GENAI_USE_VERTEXAI", "GOOGLE_GENAI_USE_ENTERPRISE"])
+def test_google_genai_reads_its_other_variable_when_the_environment_chooses_vertex(switch):
+    launch = pointed("python", **{switch: "True"})
+    assert clouds.GEMINI not in launch.env and "GOOGLE_CLOUD_PROJECT" in launch.notes[0]
+    for enough in ("GOOGLE_CLOUD_PROJECT", "GOOGLE_API_KEY"):
+        assert pointed("python", **{switch: "True", enough: "x"}).env[clouds.GEMINI].endswith(".googleapis.com")
 
 
 def test_the_prefix_for_google_genai_does_not_reach_the_upstream(proxy, provider):

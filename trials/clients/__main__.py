@@ -18,7 +18,7 @@ from tierwise.simulator.sigv4 import AwsAccount
 from trials import rig
 from trials.clients import codex_items
 from trials.clients.errands import AFTER_FILES, Errands
-from trials.clients.recipes import AWS_USER, NO_LOOKUPS, RECIPES, Recipe
+from trials.clients.recipes import ADDRESSES, AWS_USER, NO_LOOKUPS, RECIPES, Recipe
 from trials.clients.task import DONE, FILES, SEARCH, Task, is_step
 
 KEPT = rig.FILES / "clients"
@@ -95,7 +95,7 @@ def attempt(name: str, recipe: Recipe, programs: Path, scratch: Path) -> list[st
         env |= {name: os.environ[name] for name in ["PYTHONPATH"] if name in os.environ}
         env |= dict.fromkeys(["HTTP_PROXY", "HTTPS_PROXY"], elsewhere.url) | {"NO_PROXY": rig.HOST} | NO_LOOKUPS
         env |= {"NODE_PATH": str(programs.parent), **recipe.env}
-        env |= {name: provider.url + ending for name, ending in recipe.bases.items()}
+        env |= {name: provider.url + ending for name, ending in ADDRESSES.items()}
         flags = [f"--upstream={provider.url}", f"--data-dir={kept}", f"--budget={BUDGET}", "--port=0"]
         command = [rig.TIERWISE, "run", *flags, "--", *recipe.command]
         ran = run_patiently(command, work, env)

@@ -22,6 +22,9 @@ SERVER = {"command": sys.executable, "args": [str(PROGRAMS / "depot.py")]}
 
 NO_LOOKUPS = {"AWS_EC2_METADATA_DISABLED": "true", "NO_GCE_CHECK": "true", "METADATA_SERVER_DETECTION": "none"}
 """So that no cloud's SDK asks the network for credentials."""
+ADDRESSES = dict.fromkeys((clouds.CLAUDE_ON_VERTEX, clouds.BOTO3), "")
+ADDRESSES |= dict.fromkeys((clouds.GEMINI, clouds.GEMINI_ON_VERTEX), "/like.googleapis.com")
+"""The variables that --upstream does not cover, each with what follows the provider's URL in it."""
 
 
 @dataclass(frozen=True)
@@ -34,8 +37,6 @@ class Recipe:
     """Files for the scratch home directory."""
     depot: Depot | None = None
     """Set if the client has the MCP server."""
-    bases: Mapping[str, str] = field(default_factory=dict)
-    """Variables that are to hold the provider's URL, each with what follows that."""
     sends: str = ""
     """What shows, in the path or the body of a request to the provider, that the client used the API that is meant."""
 
@@ -118,13 +119,14 @@ def _program(
     return Recipe(command, lambda path: Call("read", {"path": path.name}), flavour, {**keys, **off, **env}, **fields)
 
 
-def _genai(file: str) -> Recipe:
-    fields = {"env": {"GEMINI_API_KEY": KEY}, "bases": {clouds.GEMINI: ""}}
-    return _program(file, _GEMINI_MODEL, flavours.GEMINI, sends="enerateContent", **fields)
+def _genai(file: str, env: Mapping[str, str], sends: str) -> Recipe:
+    return _program(file, _GEMINI_MODEL, flavours.GEMINI, env=env, sends=sends)
 
 
 _GEMINI_SETTINGS = {
     "general": {"enableAutoUpdate": False, "enableAutoUpdateNotification": False},
+    # Its check for loops sends a history that opens with a call, which Gemini's rules forbid.
+    "model": {"disableLoopDetection": True},
     "privacy": {"usageStatisticsEnabled": False},
     "telemetry": {"enabled": False},
     "security": {"auth": {"selectedType": "gemini-api-key"}},
@@ -184,23 +186,14 @@ RECIPES = {
         "with_agents_sdk.py", "gpt-5.4", flavours.OPENAI, "--chain", sends="previous_response_id"
     ),
     "gemini": _gemini_cli(_GEMINI_MODEL),
-    "genai": _genai("with_genai.py"),
-    "adk": _genai("with_adk.py"),
-    # Unless its base URL ends like Google's own, the SDK ignores the project of the environment.
-    "genai-vertex": _program(
-        "with_genai.py",
-        _GEMINI_MODEL,
-        flavours.GEMINI,
-        env=_GENAI_ON_VERTEX,
-        bases={clouds.GEMINI_ON_VERTEX: "/like.googleapis.com"},
-        sends="/projects/p/locations/global/",
-    ),
+    "genai": _genai("with_genai.py", {"GEMINI_API_KEY": KEY}, ":streamGenerateContent"),
+    "genai-vertex": _genai("with_genai.py", _GENAI_ON_VERTEX, "/projects/p/locations/global/"),
+    "adk": _genai("with_adk.py", {"GEMINI_API_KEY": KEY}, ":generateContent"),
     "boto3": _program(
         "with_boto3.py",
         "us.anthropic.claude-opus-5-5",
         _CLAUDE,
         env=_SIGNING,
-        bases={clouds.BOTO3: ""},
         sends="/converse-stream",
     ),
     "claude-bedrock": _claude_on(

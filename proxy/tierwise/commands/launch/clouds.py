@@ -20,15 +20,15 @@ BEDROCK_KEY = "AWS_BEARER_TOKEN_BEDROCK"
 SIGNATURE_REMEDY = f"A proxy breaks its AWS signature: set TIERWISE_SIGV4=1, or {BEDROCK_KEY}."
 
 _GOOGLES_DOMAIN = ".googleapis.com"
+_VERTEX_SWITCHES = ("GOOGLE_GENAI_USE_VERTEXAI", "GOOGLE_GENAI_USE_ENTERPRISE")
 
 
 def point_sdks(invocation: Invocation) -> None:
-    _redirect(invocation, GEMINI)
+    has_address = invocation.variable(GEMINI)
+    _google_genai(invocation)
     _redirect(invocation, CLAUDE_ON_VERTEX, "/v1")
-    _gemini_on_vertex(invocation)
     _bedrock(invocation)
-    has_gemini_key = invocation.variable("GEMINI_API_KEY") or invocation.variable("GOOGLE_API_KEY")
-    if invocation.upstream and has_gemini_key:
+    if invocation.upstream and _has_gemini_key(invocation) and not has_address:
         invocation.notes.append(f"--upstream is for OpenAI's and Anthropic's SDKs. Google's goes by {GEMINI}.")
 
 
@@ -38,19 +38,29 @@ def _redirect(invocation: Invocation, name: str, suffix: str = "") -> None:
         invocation.env[name] = invocation.straight_to(base) + suffix
 
 
-def _gemini_on_vertex(invocation: Invocation) -> None:
-    """Points google-genai, which changes its ways behind a base URL.
+def _google_genai(invocation: Invocation) -> None:
+    """Points google-genai, which on Vertex no longer finds the project from the credentials behind a base URL.
 
-    It no longer finds the project from the credentials. Unless the URL ends in Google's domain, it also forgets the
-    project of the environment, and sends neither a path nor a token.
+    It reads its variable for Vertex only if the program's code chooses Vertex, and the other if the environment does.
     """
-    base = invocation.variable(GEMINI_ON_VERTEX)
-    if base:
-        _redirect(invocation, GEMINI_ON_VERTEX, VERTEX_PREFIX if base.endswith(_GOOGLES_DOMAIN) else "")
-    elif invocation.variable("GOOGLE_CLOUD_PROJECT"):
-        _redirect(invocation, GEMINI_ON_VERTEX, VERTEX_PREFIX)
-    elif invocation.variable("GOOGLE_GENAI_USE_VERTEXAI") or invocation.variable("GOOGLE_GENAI_USE_ENTERPRISE"):
-        invocation.notes.append("Gemini on Vertex is left alone. Export GOOGLE_CLOUD_PROJECT to use the proxy.")
+    has_project = invocation.variable("GOOGLE_CLOUD_PROJECT")
+    chooses_vertex = any(invocation.env.get(name, "").lower() in ("1", "true") for name in _VERTEX_SWITCHES)
+    needs_project = {GEMINI: chooses_vertex and not _has_gemini_key(invocation), GEMINI_ON_VERTEX: True}
+    for name, is_needed in needs_project.items():
+        base = invocation.variable(name)
+        if base or has_project or not is_needed:
+            _redirect(invocation, name, ending_for_google(base))
+        elif name == GEMINI:
+            invocation.notes.append("Gemini on Vertex is left alone. Export GOOGLE_CLOUD_PROJECT to use the proxy.")
+
+
+def ending_for_google(base: str | None) -> str:
+    """At a URL that doesn't end in Google's domain, google-genai sends Vertex neither a path nor a token."""
+    return VERTEX_PREFIX if base is None or base.endswith(_GOOGLES_DOMAIN) else ""
+
+
+def _has_gemini_key(invocation: Invocation) -> bool:
+    return bool(invocation.variable("GEMINI_API_KEY") or invocation.variable("GOOGLE_API_KEY"))
 
 
 def _bedrock(invocation: Invocation) -> None:

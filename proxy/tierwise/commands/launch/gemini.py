@@ -26,7 +26,8 @@ def point(invocation: Invocation) -> None:
         return
     base = invocation.variable(name)
     if base or not invocation.is_left_to((name,), *_dotenv_files(home)):
-        invocation.env[name] = invocation.straight_to(invocation.upstream or base)
+        # The programs that it starts read the variable too.
+        invocation.env[name] = invocation.straight_to(invocation.upstream or base) + clouds.ending_for_google(base)
 
 
 def _sign_in(invocation: Invocation, settings: str) -> str:

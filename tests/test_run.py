@@ -14,7 +14,7 @@ import pytest
 
 from tests.support import TIMEOUT
 from tests.support.archive import Archive
-from tierwise.commands.launch import clients, clouds, savings
+from tierwise.commands.launch import clients, clouds, gemini, savings
 from tierwise.commands.launch.codex import CHATGPT
 from tierwise.commands.launch.invocation import Invocation
 from tierwise.common import identity
@@ -305,7 +305,7 @@ def test_claudes_settings_may_choose_the_cloud(tmp_path):
     [
         ('{"security": {"auth": {"selectedType": "gemini-api-key"}}}', [clouds.GEMINI]),
         ('{\n// "selectedType": "gemini-api-key"\n"selectedType": "vertex-ai"}', [clouds.GEMINI_ON_VERTEX]),
-        ('{"selectedType": "oauth-personal"}', []),
+        ('{"selectedType": "oauth-personal"}', [gemini.CODE_ASSIST]),
         ('{"selectedType": "gemini-api-key", "tools": {"sandbox": "docker"}}', []),
         ("", []),
     ],

@@ -6,6 +6,7 @@ import json
 import pytest
 
 from tierwise.common.errors import Rejected
+from tierwise.common.identity import VERTEX_PREFIX
 from tierwise.simulator import HangUp, Raw
 from tierwise.upstream import envelopes, urls
 
@@ -103,3 +104,10 @@ def test_an_azure_deployment_is_priced_as_the_model_that_answers_but_an_alias_is
     assert proxy.metric("tierwise_cost_dollars_total", kind="actual") == 0
     proxy.agent("/openai/deployments/support", model="support").say("Hello.", reply)
     assert proxy.metric("tierwise_cost_dollars_total", kind="actual", model="gpt-5.4") > 0
+
+
+def test_nothing_that_google_genai_sends_goes_to_another_vendor():
+    assert "generativelanguage" in default_for("/upload/v1/files", {})
+    assert "//aiplatform" in default_for("/v1beta1/cachedContents", {"x-goog-api-key": "AIzaTest"})
+    with pytest.raises(Rejected, match="GOOGLE_CLOUD_PROJECT"):
+        default_for(VERTEX_PREFIX, {})

@@ -164,7 +164,7 @@ def _split_names(path: str) -> tuple[dict[str, str], str]:
         kind, name = found.groups()
         named[kind] = unquote(name)
         path = path[found.end() :]
-    return named, path.removeprefix(VERTEX_PREFIX)
+    return named, path.removeprefix(VERTEX_PREFIX) or path
 
 
 def _check_size(size: int) -> None:

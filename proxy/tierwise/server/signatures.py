@@ -12,7 +12,7 @@ from tierwise.upstream.sigv4.keyring import Keyring
 from tierwise.upstream.sigv4.signer import Message, Signer
 
 _CAUSE = "This request is signed with AWS credentials (SigV4), and AWS refuses a signature that was made for a proxy."
-_USE_API_KEY = "Or give the client a Bedrock API key, in AWS_BEARER_TOKEN_BEDROCK."
+_USE_API_KEY = "Or give the client a Bedrock API key, in AWS_BEARER_TOKEN_BEDROCK (boto3 needs HTTPS for that)."
 _TURN_ON = "Start Tierwise with TIERWISE_SIGV4=1 and the client's credentials, so that it checks and signs again."
 _INSTALL = "To sign again, Tierwise needs botocore: pip install 'tierwise[aws]'."
 _UNKNOWN_KEY = (

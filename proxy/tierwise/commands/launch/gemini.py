@@ -1,4 +1,4 @@
-"""Pointing Gemini CLI at a proxy. Which variable it reads, if any, depends on how the user signed in."""
+"""Pointing Gemini CLI at a proxy. Which variable it reads depends on how the user signed in."""
 
 import re
 from pathlib import Path
@@ -6,7 +6,14 @@ from pathlib import Path
 from tierwise.commands.launch import clouds, config_files
 from tierwise.commands.launch.invocation import Invocation
 
-_VARIABLES = {"gemini-api-key": clouds.GEMINI, "vertex-ai": clouds.GEMINI_ON_VERTEX}  # by the way of signing in
+CODE_ASSIST = "CODE_ASSIST_ENDPOINT"
+
+_VARIABLES = {  # by the way of signing in
+    "gemini-api-key": clouds.GEMINI,
+    "vertex-ai": clouds.GEMINI_ON_VERTEX,
+    "oauth-personal": CODE_ASSIST,
+    "compute-default-credentials": CODE_ASSIST,
+}
 # Its settings may hold comments, so they are searched and not parsed.
 _SIGN_IN = re.compile(r'(?m)^(?:(?!//).)*"selectedType"\s*:\s*"([^"]+)"')
 _SANDBOX = re.compile(r'(?m)^(?:(?!//).)*"sandbox"\s*:\s*(?:true|"|\{)')
@@ -19,7 +26,7 @@ def point(invocation: Invocation) -> None:
     name = _VARIABLES.get(_sign_in(invocation, settings))
     if name is None:
         # With a base URL and no choice in its settings, it refuses to start.
-        invocation.notes.append("Gemini CLI is left alone. To use the proxy, choose an API key or Vertex in its /auth.")
+        invocation.notes.append("Gemini CLI is left alone. To use the proxy, choose a way to sign in with its /auth.")
         return
     if _is_sandboxed(invocation, settings):
         invocation.notes.append("Gemini CLI is left alone, since its sandbox may not reach the proxy.")
@@ -34,6 +41,8 @@ def _sign_in(invocation: Invocation, settings: str) -> str:
     chosen = _SIGN_IN.search(settings)
     if chosen:
         return chosen[1]
+    if invocation.variable("GOOGLE_GENAI_USE_GCA") == "true":
+        return "oauth-personal"
     return "vertex-ai" if invocation.variable("GOOGLE_GENAI_USE_VERTEXAI") == "true" else ""
 
 

@@ -33,7 +33,8 @@ _VERSION = r"(?:/upload|/download)?/v1(?:alpha|beta)?/"
 _AT_GOOGLE = re.compile(_VERSION)
 _ONLY_AT_GOOGLE = re.compile(
     rf"{_VERSION}(?:cachedContents|tunedModels|fileSearchStores|interactions|models/[^/]+:\w*(?:Content|Contents)$)"
-    r"|(?:/upload|/download)?/v1(?:alpha|beta)/(?:models|files|batches)"
+    r"|/v1(?:alpha|beta)/(?:models|files|batches)"
+    r"|/(?:upload|download)/v1(?:alpha|beta)?/"  # the pieces of an upload need no key
 )
 _COUNTED = spellings("generateContentRequest")  # the only way to have tools and system text counted at Google
 

@@ -6,6 +6,8 @@ from dataclasses import replace
 from typing import Self
 from urllib.parse import quote, unquote
 
+from tierwise.common.errors import Rejected
+from tierwise.common.identity import VERTEX_PREFIX
 from tierwise.upstream import vendors
 from tierwise.upstream.envelopes.envelope import Envelope
 from tierwise_core.apis import APIS
@@ -49,6 +51,8 @@ class Plain(Envelope):
         return Body(self.api, raw)
 
     def default_upstream(self, headers: Mapping[str, str]) -> str:
+        if self.path == VERTEX_PREFIX:
+            raise Rejected(400, "google-genai sent no path, since it knows no project. Set GOOGLE_CLOUD_PROJECT.")
         vendors.check_key(self.api.vendor, headers)
         vendors.check_manner(self.api.vendor, self.path, headers)
         if self._has_prefix:

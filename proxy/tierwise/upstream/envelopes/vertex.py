@@ -17,7 +17,7 @@ _ROUTE = re.compile(
     rf"(?P<prefix>.*?)(?:/(?P<version>v\d\w*))?(?P<place>/projects/{SEGMENT}/locations/{SEGMENT})?"
     rf"/publishers/(?P<publisher>[\w-]+)/models/(?P<model>{SEGMENT}):(?P<verb>\w+)"
 )
-_START = re.compile(r"(?:/v\d\w*)?/(?:projects/[^/]+/locations/(?P<location>[^/]+)|publishers)(?:/|$)")
+_START = re.compile(r"(?:/v\d\w*)?/(?:projects/[^/]+/locations/(?P<location>[^/]+)|publishers)(?:/|$)|/v1beta1/")
 _REGION = re.compile(r"[a-z]{2,20}-[a-z]{2,20}[0-9]{1,2}")
 _WIDER_HOSTS = {
     "global": "aiplatform.googleapis.com",

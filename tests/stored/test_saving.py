@@ -158,6 +158,17 @@ def test_a_command_is_answered_and_the_model_never_sees_it(proxy, client):
     assert TASK in read(exchange) and "/context" not in read(exchange) and len(exchange.attempts) == 1
 
 
+def test_references_resolve_alike_whatever_came_before(proxy, start_proxy):
+    agent = rewritten(Referring(proxy))
+    go_on(agent, Answer("Two at once.", thinking="Hm.", calls=[RUN, RUN]))
+    go_on(agent)
+    agent.history = agent.history[:-4]  # the client cuts into an answer
+    agent.open_calls = [agent.history[-1]["call_id"]]
+    twin = agent.fork()
+    twin.url = start_proxy(budget=BUDGET).url
+    assert go_on(agent).sent.raw == go_on(twin).sent.raw
+
+
 def test_a_reference_needs_no_type(proxy):
     agent = Referring(proxy)
     agent.reference = lambda item: {"id": item["id"]}

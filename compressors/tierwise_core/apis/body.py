@@ -78,8 +78,7 @@ class Body:
         head = list(self.head)
         if tools:
             self.api.add_tools(fields, head, tools)
-        entries = b",".join([*head, *messages])
-        fields[self.api.history_field] = Raw(b"[%b]" % entries)
+        fields[self.api.history_field] = list(map(Raw, [*head, *messages]))
         return exact_json.dumps(fields | changes)
 
     def with_messages(self, messages: list[Bytes], head: list[Bytes] | None = None) -> "Body":

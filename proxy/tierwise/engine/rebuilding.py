@@ -87,8 +87,8 @@ class Rebuilder:
             whole=rebuilt.whole.with_messages(resolved.messages),
             given=given,
             unseen={**rebuilt.unseen, **resolved.unseen},
-            has_unknown=resolved.has_unknown,
-            is_opaque=resolved.has_unknown and not resolved.has_known,
+            has_unknown=bool(resolved.unknown),
+            is_opaque=bool(resolved.unknown) and resolved.newest is None,
         )
 
 

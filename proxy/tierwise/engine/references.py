@@ -1,6 +1,10 @@
-"""Puts stored items in the place of references to them. Only those that are new to a conversation are read."""
+"""Puts stored items in the place of references to them. The work follows what is new to a conversation."""
 
-from collections.abc import Mapping, Sequence
+from bisect import bisect_right
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import takewhile
+from operator import is_
 from typing import NamedTuple
 
 from tierwise.archive.responses import Stored
@@ -11,10 +15,11 @@ from tierwise_core.apis.api import Api
 from tierwise_core.apis.responses import stored
 from tierwise_core.common.caches import BoundedCache
 from tierwise_core.common.exact_json import Bytes
+from tierwise_core.common.transcript import MessageInfo
 from tierwise_core.conversation.history import History
 
-_KNOWN_BYTES = 24_000_000
-_ITEM_BYTES = 300  # about what one takes, beside its text
+_LATEST_BYTES = 48_000_000
+_MESSAGE_BYTES = 300  # about what one takes, beside its text
 _FEW_ITEMS = 32  # more are read in a thread
 
 
@@ -27,55 +32,112 @@ class _Item(NamedTuple):
 _Items = dict[bytes, _Item]  # by the bytes of the reference
 
 
-class Resolved(NamedTuple):
-    messages: list[Bytes]
-    unseen: Mapping[int, int]  # by a message's index, the tokens of its reasoning that only the provider has
-    own: Mapping[bytes, bytes]  # our replies, by the references to them, which the provider would refuse
-    has_known: bool
-    has_unknown: bool
+@dataclass
+class Resolved:
+    """A history cut as if the client had sent the items themselves, so that each answer is one message."""
+
+    given: list[MessageInfo]  # of the client's messages
+    messages: list[Bytes] = field(default_factory=list)
+    ends: list[int] = field(default_factory=list)  # for each message, how many of the client's it completes
+    unseen: dict[int, int] = field(default_factory=dict)  # by index, tokens of reasoning that only the provider has
+    unknown: list[int] = field(default_factory=list)  # the indexes of the references that are left
+    own: dict[bytes, bytes] = field(default_factory=dict)  # our replies, by the references that the provider lacks
+    newest: bytes | None = None  # of the references that were found
+
+    @property
+    def length(self) -> int:
+        """How many of the client's messages are done."""
+        return self.ends[-1] if self.ends else 0
+
+    def carried_to(self, history: History) -> "Resolved":
+        """Returns what still holds for a later history. The reader gives equal messages the very same info."""
+        shared = sum(takewhile(bool, map(is_, self.given, history.info)))
+        kept = bisect_right(self.ends, shared)
+        if kept and self._may_grow(kept - 1):
+            kept -= 1
+        return Resolved(
+            given=history.info,
+            messages=self.messages[:kept],
+            ends=self.ends[:kept],
+            unseen={index: tokens for index, tokens in self.unseen.items() if index < kept},
+            unknown=[index for index in self.unknown if index < kept],
+            own=dict(self.own),
+            newest=self.newest,
+        )
+
+    def complete(self, history: History, items: _Items) -> None:
+        """Adds the rest of a history's messages."""
+        runs: list[list[bytes]] = []
+        follows_answer = False
+        for position in range(self.length, len(history)):
+            message = history.info[position]
+            raw = bytes(history.messages[position])  # a copy, so that we don't hold on to each request's body
+            item = self._item_for(raw, items) if message.refers else _Item(raw, message.role == "assistant")
+            if item and item.is_answer and follows_answer:
+                self.ends.pop()
+            else:
+                runs.append([])
+            index = len(self.ends)
+            self.ends.append(position + 1)
+            runs[-1].append(item.raw if item else raw)
+            follows_answer = item is not None and item.is_answer
+            if item is None:
+                self.unknown.append(index)
+            elif item.unseen_tokens:
+                self.unseen[index] = self.unseen.get(index, 0) + item.unseen_tokens
+        self.messages += map(b",".join, runs)
+
+    def _may_grow(self, index: int) -> bool:
+        """An answer is joined anew, since more of its items may follow."""
+        last = self.given[self.ends[index] - 1]
+        return last.role == "assistant" or (last.refers and index not in self.unknown)
+
+    def _item_for(self, reference: bytes, items: _Items) -> _Item | None:
+        item = items.get(reference)
+        if item:
+            self.newest = reference
+        if stored.names_own_item(reference):
+            item = item or _Item(stored.own_stand_in(), is_answer=True)
+            self.own[reference] = item.raw
+        return item
 
 
 class References:
     def __init__(self, parts: Parts) -> None:
         self._parts = parts
-        self._known: BoundedCache[tuple[Scope, bytes], _Items] = BoundedCache(_KNOWN_BYTES)  # by the first reference
+        self._latest: BoundedCache[tuple[Scope, bytes], Resolved] = BoundedCache(_LATEST_BYTES)  # by first reference
 
     async def resolved(self, scope: Scope, history: History) -> Resolved:
         """Returns a history's messages with each item that we have. An unknown reference stays as it is."""
-        places = zip(history.messages, history.info, strict=True)
-        references = [bytes(raw) for raw, message in places if message.refers]
-        items = await self._items(history.api, scope, references)
-        own = {}
-        for reference in filter(stored.names_own_item, references):
-            own[reference] = items[reference].raw if reference in items else stored.own_stand_in()
-        with_own = items | {reference: _Item(raw, is_answer=True) for reference, raw in own.items()}
-        messages, unseen = _joined(history, with_own)
-        return Resolved(messages, unseen, own, bool(items), has_unknown=not all(map(with_own.get, references)))
-
-    def forget(self) -> None:
-        self._known.clear()
-
-    async def _items(self, api: Api, scope: Scope, references: Sequence[bytes]) -> _Items:
-        """The newest item that we remember is asked for again, so that an erased conversation doesn't come back."""
-        key = (scope, references[0])
-        known = self._known.get(key) or {}
-        items = {each: known[each] for each in references if each in known}
-        newest = list(items)[-1:]
+        first = next(index for index, message in enumerate(history.info) if message.refers)
+        key = (scope, bytes(history.messages[first]))
+        latest = self._latest.get(key)
+        resolved = latest.carried_to(history) if latest else Resolved(history.info)
         try:
-            found = await self._look_up(api, scope, newest + [each for each in references if each not in items])
-            if newest and newest[0] not in found:
-                items = {}
-                found = await self._look_up(api, scope, references)
+            items = await self._look_up(scope, history, resolved)
+            if resolved.newest and resolved.newest not in items:  # what has been erased must not come back
+                resolved = Resolved(history.info)
+                items = await self._look_up(scope, history, resolved)
         except Exception as error:
             report_failure(self._parts.metrics, "store", error)
-            return items
-        items = found | items
-        return self._known.put(key, items, sum(_ITEM_BYTES + len(item.raw) for item in items.values()))
+            resolved.complete(history, {})
+            return resolved
+        resolved.complete(history, items)
+        size = sum(map(len, resolved.messages)) + _MESSAGE_BYTES * len(history)
+        return self._latest.put(key, resolved, size)
 
-    async def _look_up(self, api: Api, scope: Scope, references: Sequence[bytes]) -> _Items:
+    def forget(self) -> None:
+        self._latest.clear()
+
+    async def _look_up(self, scope: Scope, history: History, resolved: Resolved) -> _Items:
+        """Asks for the references that are yet to be resolved, and once more for the newest that has been."""
+        rest = range(resolved.length, len(history))
+        references = [bytes(history.messages[index]) for index in rest if history.info[index].refers]
+        if resolved.newest:
+            references.append(resolved.newest)
         database = self._parts.database
         read = database.look if len(references) <= _FEW_ITEMS else database.run
-        return await read(self._read, api, scope, references)
+        return await read(self._read, history.api, scope, references)
 
     def _read(self, api: Api, scope: Scope, references: Sequence[bytes]) -> _Items:
         ids = {reference: an_id for reference in references if (an_id := stored.id_in(reference))}
@@ -98,20 +160,3 @@ def _items_of(api: Api, message: Stored) -> dict[str, _Item]:
             is_answer = api.role([item]) == "assistant"
             by_id[label.id] = _Item(api.pack([item]), is_answer, stored.unseen_tokens(item, label))
     return by_id
-
-
-def _joined(history: History, items: _Items) -> tuple[list[Bytes], dict[int, int]]:
-    """Cuts the history as if the client had sent the items themselves, so that each answer is one message."""
-    runs: list[list[Bytes]] = []
-    unseen: dict[int, int] = {}
-    follows_answer = False
-    for raw, message in zip(history.messages, history.info, strict=True):
-        item = items.get(bytes(raw)) if message.refers else None
-        is_answer = item.is_answer if item else message.role == "assistant"
-        if not (is_answer and follows_answer):
-            runs.append([])
-        runs[-1].append(item.raw if item else raw)
-        follows_answer = is_answer
-        if item and item.unseen_tokens:
-            unseen[len(runs) - 1] = unseen.get(len(runs) - 1, 0) + item.unseen_tokens
-    return [run[0] if len(run) == 1 else b",".join(run) for run in runs], unseen

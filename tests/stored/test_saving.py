@@ -1,5 +1,6 @@
 """A client that leaves its history with the provider saves as any other does."""
 
+import copy
 import json
 from itertools import pairwise
 
@@ -23,7 +24,8 @@ from tests.stored.scenes import (
 from tests.support import prose, tool
 from tierwise import Engine, Request, Settings
 from tierwise.archive import blobs
-from tierwise.simulator import Answer
+from tierwise.simulator import Answer, Raw, flavours
+from tierwise_core.memory.scrubbing import GONE
 
 each_client = pytest.mark.parametrize("client", [Chaining, Referring])
 
@@ -195,3 +197,31 @@ def test_an_archive_of_format_1_takes_stored_ids(start_proxy, tmp_path, store_ur
     agent = rewritten(client(start_proxy(budget=BUDGET)))
     assert TASK in read(go_on(agent))
     assert "is sound" in released.run("archive", "verify").output
+
+
+def test_cache_breakpoints_do_not_pile_up_along_a_chain(proxy, provider):
+    provider.flavour = flavours.OPENAI_BREAKPOINTS
+    agent = rewritten(Chaining(proxy, model="gpt-5.6"))
+    go_on(agent)
+    marked = [{"type": "input_text", "text": "Go on.", "prompt_cache_breakpoint": {"mode": "explicit"}}]
+    counts = [agent.say(marked).sent.raw.count(b"prompt_cache_breakpoint") for _ in range(5)]
+    assert max(counts) <= 4
+
+
+def test_a_count_of_tokens_is_of_the_chains_view(agent):
+    go_on(rewritten(agent))
+    agent.history.append({"role": "user", "content": "Go on."})
+    agent.wire = copy.copy(agent.wire)
+    agent.wire.path += "/input_tokens"
+    counted = agent.post(json.dumps(agent.body()).encode(), Raw(200, b'{"input_tokens": 7}')).sent.raw.decode()
+    assert TASK in counted and "previous_response_id" not in counted and "[tierwise" in counted
+
+
+def test_a_chain_goes_on_without_what_memory_has_forgotten(proxy, agent):
+    rewritten(agent)
+    [(key, data)] = proxy.archive.sql("SELECT hash, data FROM blobs JOIN nodes ON hash = message WHERE position = 5")
+    scrubbed = blobs.unpacked(data).replace(b"And now?", GONE.encode())
+    proxy.archive.sql("UPDATE blobs SET data = ? WHERE hash = ?", blobs.packed(scrubbed), key)
+    proxy.restart()
+    for exchange in agent.work(2, tokens=20):
+        assert TASK in read(exchange) and GONE in read(exchange) and "And now?" not in read(exchange)

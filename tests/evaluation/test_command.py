@@ -82,6 +82,7 @@ def test_a_history_that_was_never_shortened_proves_nothing():
         ("chat", flavours.DEEPSEEK, "deepseek-chat"),
         ("anthropic", flavours.ANTHROPIC, "claude-sonnet-4-6"),
         ("responses", flavours.OPENAI, "gpt-5.4"),
+        ("gemini", flavours.GEMINI, "gemini-3.8-flash"),
         ("converse", flavours.ANTHROPIC, "us.anthropic.claude-sonnet-4-6"),
     ],
 )
@@ -94,7 +95,7 @@ def test_a_model_that_recalls_is_right_both_ways_and_is_sent_only_the_probes(tmp
     assert len(proxied.raw) < len(direct.raw) * 0.7
     assert direct.path == proxied.path
     for request in (direct, proxied, after_search):
-        assert KEY in request.headers["x-api-key" if api == "anthropic" else "authorization"]
+        assert KEY in request.headers[{"anthropic": "x-api-key", "gemini": "x-goog-api-key"}.get(api, "authorization")]
 
 
 def test_a_model_that_is_right_only_directly_fails_and_its_words_stay_text(tmp_path, endpoint):

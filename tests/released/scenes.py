@@ -8,6 +8,9 @@ exact body that the provider last received for each client.
 In `format-1`, Ann's account changed hands, and her three conversations have been through rewrites, a summary and a
 hidden round. `format-1-full` has all else that the format can hold, in conversations named for what they show. Beside
 them are the notes files, and what the release printed for `archive export`, `memory list` and `memory export`.
+
+`format-2` has what that format adds: a rewritten conversation in each new API, a chain, references, a client that
+changes its tail (whose last body is kept without that tail), and a gateway's lesson.
 """
 
 import json
@@ -22,6 +25,7 @@ from tierwise.simulator import flavours
 HERE = Path(__file__).parent
 FIRST = "format-1"
 FULL = "format-1-full"
+SECOND = "format-2"
 ROOMY_BUDGET = 1_000_000
 """No stored conversation is due for a rewrite at this budget, however its tokens are counted."""
 
@@ -52,8 +56,9 @@ class Released:
         self.settings = {"budget": ROOMY_BUDGET, "memory": True, "dream_tokens_per_day": 0}
         self.data_dir.mkdir()
         self.unpack("data/archive.db")
-        if name == FULL:
+        if name != FIRST:
             self.about = json.loads(read_packed(name, "about.json"))
+        if name == FULL:
             self.settings["self_manage"] = True
             self.settings["notes_file"] = self.unpack("AGENTS.md")
             self.settings["project_notes"] = {"shop": self.unpack("shop.md")}

@@ -5,6 +5,7 @@ from typing import get_args
 
 import pytest
 
+from tests.support import prose
 from tierwise.commands.launch import savings
 from tierwise.common.unsaved import EXPLANATIONS
 from tierwise.upstream.relayed_routes import why_unsaved
@@ -67,6 +68,31 @@ def test_a_route_that_is_only_relayed(proxy, http, caplog, path, reason):
     responses = [http.post(proxy.url + path, json={"prompt": "Hello."}) for _ in range(2)]
     assert_said_of_two(reason, responses, proxy, caplog)
     assert "no request" not in closing_line(proxy)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"api": "converse", "guardrailConfig": {"guardrailIdentifier": "g1", "guardrailVersion": "2"}},
+        {"api": "invoke", "stream": True, "headers": {"X-Amzn-Bedrock-GuardrailIdentifier": "g1"}},
+        {"api": "chat", "headers": {"X-Amzn-Bedrock-GuardrailIdentifier": "g1"}},
+    ],
+    ids=lambda options: options["api"],
+)
+def test_what_a_guardrail_may_mask_is_neither_moved_nor_kept(start_proxy, caplog, options):
+    proxy = start_proxy(budget=1000)
+    agent = proxy.agent(**options)
+    exchanges = [agent.say(prose(number, 1500)) for number in range(2)]
+
+    assert [exchange.sent.raw for exchange in exchanges] == [exchange.raw for exchange in exchanges]
+    assert proxy.archive.sql("SELECT * FROM blobs") == []
+    assert_said_of_two("guardrail", [exchange.response for exchange in exchanges], proxy, caplog)
+
+
+def test_a_faulty_body_for_claude_is_not_called_another_vendors(proxy, http, caplog):
+    url = f"{proxy.url}/model/us.anthropic.claude-opus-5-5-v1%3A0/invoke"
+    responses = [http.post(url, content=body) for body in (b'{"messages": [', b'{"messages": []}')]
+    assert_said_of_two("unreadable", responses, proxy, caplog)
 
 
 def test_nothing_is_said_of_what_we_save_on_or_has_no_history(proxy, http):

@@ -119,18 +119,16 @@ def test_a_model_that_takes_no_picture_in_a_result_is_told_that_it_is_missing(pr
     assert "image left out" in results(exchange.sent)[-1]
 
 
-def test_a_typed_command_is_answered_and_its_summary_keeps_the_guardrail(either, provider):
+def test_a_typed_command_is_answered_and_its_summary_keeps_the_metadata(either, provider):
     provider.improvise = Summariser(provider)
-    guardrail = {"guardrailIdentifier": "g1", "guardrailVersion": "2"}
-    mode = {"streamProcessingMode": "async"} if either.stream else {}
-    either.fields |= {"guardrailConfig": guardrail | mode, "requestMetadata": {"team": "tides"}}
+    either.fields["requestMetadata"] = {"team": "tides"}
     either.work(5)
     either.finish()
 
     assert "[Tierwise]" in command(either, "/summarize")
     side = provider.side_calls[-1]
     assert (side.refusal, side.path) == (None, either.exchanges[0].sent.path)
-    assert (side.body["guardrailConfig"], side.body["requestMetadata"]) == (guardrail, {"team": "tides"})
+    assert side.body["requestMetadata"] == {"team": "tides"}
     assert "the ledger rounds too early" in text_of(either.say("What now?").messages)
 
 

@@ -51,6 +51,11 @@ class Body:
         return self.api.gets_one_answer(self.value)
 
     @property
+    def has_guardrail(self) -> bool:
+        """Whether it asks for a guardrail of Bedrock's. Gateways take Converse's field in their other APIs too."""
+        return any(self.value(name) for name in ("guardrailConfig", "amazon-bedrock-guardrailConfig"))
+
+    @property
     def may_be_stored(self) -> bool:
         """Whether the provider may keep the answer's items, so that their ids mean something to it later."""
         return self.value("store") is not False

@@ -13,7 +13,7 @@ _PLACE_RULES = ("inference_geo", "provider", "providerOptions", "preset", "stora
 _STRICT_RULES = (
     *_PLACE_RULES,
     *("prompt_cache_retention", "no-log", "turn_off_message_logging"),  # what may be kept
-    *("guardrails", "guardrailConfig", "moderation", "access_programs"),  # what checks it
+    *("guardrails", "moderation", "access_programs"),  # what checks it
     *("modelArmorConfig", "model_armor_config"),
 )
 # Gateways and clouds route, bill and log by these.
@@ -101,10 +101,6 @@ def _rules(body: Body) -> Json:
     rules = {name: body.value(name) for name in _RULES if name in body.fields}
     if rules.get("prompt_cache_retention") == "24h":  # it forbids nothing, and not every model has it
         del rules["prompt_cache_retention"]
-    if isinstance(
-        rules.get("guardrailConfig"), dict
-    ):  # only a stream takes that field, and its default is the stricter
-        rules["guardrailConfig"] = without(rules["guardrailConfig"], "streamProcessingMode")
     return rules
 
 

@@ -11,7 +11,9 @@ Unsaved = Literal[
     "managed_prompt",
     # We can't work on the request.
     "candidates",
+    "guardrail",
     "other_vendor",
+    "unreadable",
     # We don't serve its protocol or its route.
     "aws_signature",
     "websocket",

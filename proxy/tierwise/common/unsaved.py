@@ -16,6 +16,8 @@ EXPLANATIONS: dict[Unsaved, str] = {
     "thread": f"Requests with 'thread' keep their history at the provider. {_SEND_IT_WHOLE}",
     "managed_prompt": "Bedrock holds the opening and the tools of a managed prompt. To save, send them in the request.",
     "candidates": "Requests for several candidates pass untouched. To save, ask for one.",
+    "guardrail": "Requests with a Bedrock guardrail pass untouched, since recall could bring back what it has masked.",
+    "unreadable": "A body for Claude on InvokeModel is read only if it is valid, with anthropic_version and messages.",
     "other_vendor": "Of the vendors' own bodies, only Claude's are read. To save, use Converse or Chat.",
     "aws_signature": "Requests that are signed for AWS are only relayed. To save, set sigv4, or use an API key.",
     "websocket": "WebSockets are refused with 426. To save, have the client use HTTP.",

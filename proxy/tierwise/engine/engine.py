@@ -27,11 +27,13 @@ from tierwise.engine.storing import Storing
 from tierwise.engine.turn import Arrival, Turn
 from tierwise.engine.turns import Turns
 from tierwise.settings import Settings
+from tierwise_core.apis.body import Body
 from tierwise_core.apis.refusals import refusal
 from tierwise_core.apis.replies import with_restored
 from tierwise_core.apis.requests import BadRequest
 from tierwise_core.common.exact_json import BadJson, Json, object_in
 from tierwise_core.common.policy import Policy
+from tierwise_core.common.unsaved import Unsaved
 from tierwise_core.common.usage import Usage
 from tierwise_core.planner import outgoing
 from tierwise_core.planner.accounting import Bill
@@ -166,7 +168,7 @@ class Engine:
         """A request that gets no turn goes out as it came, with nothing stored."""
         request = progress.request
         body = progress.body
-        unsaved = body.api.why_unsaved(body.fields)
+        unsaved = _why_unsaved(request, body)
         if unsaved or not body.messages:
             return replace(progress, unsaved=unsaved, failed=progress.rebuilt.failed)
         rebuilt, history = await self._rebuilder.read(request.stored_scope, progress.rebuilt)
@@ -229,6 +231,13 @@ class Engine:
         if usage and body.api.has_unseen_prompt(body.value):
             usage = usage._replace(is_size=False)
         return () if usage is None else (self._policies.priced(usage, progress.policy),)
+
+
+def _why_unsaved(request: Request, body: Body) -> Unsaved | None:
+    """A guardrail masks only some parts of a request, and recall, a digest or memory would put their text in others."""
+    if body.has_guardrail or (request.proxied and request.proxied.has_guardrail):
+        return "guardrail"
+    return body.api.why_unsaved(body.fields)
 
 
 def _sending(progress: Progress, body: bytes, asks_for_usage: bool) -> Send:

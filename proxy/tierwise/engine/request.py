@@ -24,6 +24,7 @@ class Proxied:
     purpose: Purpose
     tariff: Tariff = USUAL_TARIFF
     is_deployment: bool = False  # the path names the model, so the name leads to the same one every time
+    has_guardrail: bool = False  # a header names one
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,7 @@ from tierwise_core.common.policy import Policy
 from tierwise_core.common.sse import Event
 
 _BROKE_OFF = "The upstream broke off."
+_GUARDRAIL_HEADER = "x-amzn-bedrock-guardrailidentifier"  # Bedrock takes it in every API but Converse
 
 
 async def exchange(shared: Shared, client: Client, envelope: Envelope) -> None:
@@ -37,13 +38,14 @@ async def exchange(shared: Shared, client: Client, envelope: Envelope) -> None:
         scope = shared.scopes.of(client.identifying, client.named, body)
         model = body.model or envelope.model
         is_deployment = bool(model) and model == envelope.model
+        has_guardrail = bool(client.headers.get(_GUARDRAIL_HEADER))
         target = shared.router.target(envelope, model, client.identifying, client.signer)
         request = Request(
             api=body.api.name,
             body=body,
             scope=scope,
             ask_model=side_poster(shared, client, scope, envelope, body, target),
-            proxied=Proxied(target.name, model, envelope.purpose, envelope.tariff, is_deployment),
+            proxied=Proxied(target.name, model, envelope.purpose, envelope.tariff, is_deployment, has_guardrail),
         )
         start = shared.engine.preview if envelope.purpose == "count" else shared.engine.prepare
         first = await start(request, policy)

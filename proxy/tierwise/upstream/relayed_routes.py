@@ -11,6 +11,7 @@ _ROUTES: dict[str, Unsaved | None] = {
     r"(?<!/chat)/completions$|/(complete|completion|infill)$": "completions",
     r"/(batches|batchPredictionJobs|model-invocation-job)$|:batchGenerateContent$": "batch",
     r"/api/(chat|generate)$": "ollama",
+    r"anthropic\.claude-[^/]*/invoke(-with-response-stream)?$": "unreadable",
     r"/model/.+/invoke(-with-response-stream)?$": "other_vendor",
     r"/publishers/(?!anthropic/)[^/]+/models/[^/]+:(rawPredict|streamRawPredict)$": "other_vendor",
     r"/threads/([^/]+/)?runs$|/submit_tool_outputs$": "thread",

@@ -16,6 +16,7 @@ from tests.support.wires import events
 from tierwise import settings
 from tierwise.server.app import create_app
 from tierwise.simulator import Answer, Raw, Simulator, flavours
+from tierwise.simulator.signatures import gemini_signature
 from tierwise.upstream import litellm_library
 from tierwise.upstream.redaction import Redacted
 
@@ -302,9 +303,11 @@ def test_other_apis_and_odd_names_are_refused(claude, other):
 
 # Through litellm: Gemini and Vertex
 
+SIGNATURE = gemini_signature(number=1, place=1)
+
 
 def gemini(request):
-    parts = [{"functionCall": {"name": "read", "args": {"path": "a.py"}}, "thoughtSignature": "c2lnbmVk"}]
+    parts = [{"functionCall": {"name": "read", "args": {"path": "a.py"}}, "thoughtSignature": SIGNATURE}]
     counts = {"promptTokenCount": 100, "cachedContentTokenCount": 60, "candidatesTokenCount": 5, "totalTokenCount": 105}
     candidate = {"content": {"role": "model", "parts": parts}, "finishReason": "STOP"}
     body = json.dumps({"candidates": [candidate], "usageMetadata": counts}).encode()
@@ -321,7 +324,7 @@ def test_gemini(through, other, stream):
     last = agent.report("print(1)")
     sent = other.requests[-1]
     assert sent.path.startswith("/models/gemini-2.5-pro:") and sent.headers["x-goog-api-key"] == HELD_KEY
-    assert sent.body["contents"][1]["parts"][-1]["thoughtSignature"] == "c2lnbmVk"
+    assert sent.body["contents"][1]["parts"][-1]["thoughtSignature"] == SIGNATURE
     assert "print(1)" in json.dumps(sent.body["contents"][2])
     assert usage(last)["prompt_tokens_details"]["cached_tokens"] == 60
 

@@ -14,6 +14,7 @@ from tests.support import CLIENT_HEADER, eventually, tool
 from tierwise.common.scope import CREDENTIAL_HEADERS, Scopes, with_query_key
 from tierwise.settings import Settings
 from tierwise.simulator import Answer, HangUp, Raw
+from tierwise.simulator.sigv4 import AwsAccount
 from tierwise_core.apis import APIS
 from tierwise_core.apis.body import Body
 
@@ -88,12 +89,14 @@ def test_no_credential_is_left_anywhere(fork_proxy, provider, http, tmp_path, mo
     assert http.post(f"{proxy.url}/v1/files?key={MARK}", headers=HEADERS | {CLIENT_HEADER: "x"}).status_code == 502
     assert http.get(f"{proxy.url}/_tierwise/?key={MARK}", headers=HEADERS).status_code == 401
     own_errors = []
+    provider.aws = AwsAccount(())
     for path in AT_CLOUDS:
         url = f"{proxy.url}{path}?key={MARK}"
         http.post(url, headers=HEADERS | {CLIENT_HEADER: "x"}, content=b"{")
         own_errors.append(http.get(url, headers=HEADERS | {"connection": "upgrade", "upgrade": "websocket"}))
         own_errors.append(http.post(url, headers=HEADERS | {"authorization": f"AWS4-HMAC-SHA256 Credential={MARK}"}))
     assert [response.status_code for response in own_errors] == [426, 403] * len(AT_CLOUDS)
+    provider.aws = None
     agent.may_fail_open = True
     with proxy.archive.broken():
         assert agent.work()[0].action == "fail-open"

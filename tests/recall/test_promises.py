@@ -32,7 +32,8 @@ def lookup(rng):
 @pytest.mark.parametrize("name", PROVIDERS)
 def test_the_promises_hold(start_proxy, provider, name, seed):
     api, model, provider.flavour = PROVIDERS[name]
-    proxy, rng = start_proxy(budget=BUDGET), random.Random(f"{name} {seed}")
+    proxy = start_proxy(budget=BUDGET, models={"*": {"cache_read": 0.3}})  # at which so small a rewrite pays
+    rng = random.Random(f"{name} {seed}")
     agent = proxy.agent(api=api, model=model, stream=seed % 2 == 1)
     play = Improviser(agent, rng.random(), thinking=name == "deepseek", alternates=True)
 

@@ -74,17 +74,22 @@ def test_the_planned_cost_includes_the_summaries(start_proxy, provider, tmp_path
 
 def test_the_planned_size_includes_automatic_recall(start_proxy, proxy, tmp_path):
     proxy.restart(summaries=False)
-    served = chat(start_proxy(budget=BUDGET, summaries=False, data_dir=tmp_path / "served").agent())
+    serving = start_proxy(budget=BUDGET, summaries=False, data_dir=tmp_path / "served")
+    served = chat(serving.agent())
     shadowed = proxy.agent()
     shadowed.tools = ()
     for exchange in served.exchanges:
         shadowed.post(exchange.raw)
     shadowed.history = list(served.history)
+    for each in (proxy, serving):
+        each.restart(budget=2 * BUDGET)  # their rewrites may be a request apart, which would leave them unequal room
+    planned_without = shadowed.fork().say("Thanks.").tokens("planned")
+    sent_without = served.fork().say("Thanks.").tokens("sent")
     planned = shadowed.say(QUESTION)
     sent = served.say(QUESTION)
 
     assert planned.sent.raw == planned.raw
-    assert planned.tokens("planned") == pytest.approx(sent.tokens("sent"), rel=0.05)
+    assert planned.tokens("planned") - planned_without == pytest.approx(sent.tokens("sent") - sent_without, rel=0.05)
     assert FACT in text_of(sent.messages[-1])
 
 

@@ -6,43 +6,21 @@ answered. Each write is one transaction.
 
 import contextlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-import msgspec
-
-from tierwise.archive import attachments, blobs, conversations, conversion, finding, responses, tree, views
+from tierwise.archive import attachments, blobs, conversations, conversion, entries, finding, responses, tree, views
 from tierwise.archive.attachments import Attachment
 from tierwise.archive.database import Connection, Database, StoreError, insert
-from tierwise.archive.finding import Match, Row
+from tierwise.archive.entries import Entry
 from tierwise.archive.tree import Branch
 from tierwise_core.common import format1
 from tierwise_core.common.transcript import Command
-from tierwise_core.conversation import tails
 from tierwise_core.conversation.history import preamble_json
 from tierwise_core.conversation.state import State
 
 __all__ = ["Branch", "Entry", "Figures", "Store"]
 
 _ACTIONS_THAT_LEAVE_A_COMMAND = ("off", "shadow", "command")  # queued, for a later request to carry out
-
-
-@dataclass(frozen=True)
-class Entry:
-    """A stored request, and the state that it left."""
-
-    conversation: str
-    number: int
-    node: bytes
-    state: State
-    view_key: bytes | None  # None if there is no view, or if it is not stored as it stands
-    preamble_key: bytes
-    is_tip: bool = True  # whether its conversation can go on from it
-    breaks_habit: bool = False  # the client has changed its tail, and didn't the last time
-    echo: int | None = None  # the index of its answer in the history that found it, if not just after its own
-    attached: Sequence[Attachment] = ()
-    command: Command | None = None  # for the next request to carry out
-    damage: str | None = None  # why its state can't be read, and is a blank one
 
 
 class Figures(NamedTuple):
@@ -69,18 +47,7 @@ class Store:
     def find(self, branch: Branch) -> Entry | None:
         """Returns the latest request that shares most with this branch, with its state as far as it is shared."""
         with self.database.read() as db:
-            whole = finding.repeated(db, branch)
-            match = finding.with_other_tail(db, branch, whole)
-            if match:
-                return self._with_other_tail(db, branch, match, whole)
-            if whole is None:
-                return None
-            entry = self._entry(db, whole)
-        added = len(branch.nodes) - whole.position
-        if not added:
-            return entry
-        # Where another request has gone on from the same answer, all after that answer may change again.
-        return _with_tail(entry, 0 if entry.is_tip else added - 1)
+            return entries.find(db, self._views, branch)
 
     def commit(self, branch: Branch, found: Entry | None, state: State, action: str, reason: str | None) -> Entry:
         """Stores a request's new messages and its view. `found` is what `find` returned for it."""
@@ -222,61 +189,6 @@ class Store:
         with self.database.write(lock=(link and link.scope) or b"") as db:
             yield db, self.responses.find(db, tenant, response_id)
 
-    def _entry(self, db: Connection, row: Row) -> Entry:
-        try:
-            view = self._views.get(db, row.view_key)
-            state = conversion.unpack_state(row.state, view)
-            attached = attachments.at(db, [row.node]) if row.has_attachments else ()
-        except (blobs.DamagedItem, msgspec.DecodeError, UnicodeError) as error:
-            return _damaged_entry(row, error)
-
-        is_tip = row.tip == row.node
-        command = None
-        if row.command and is_tip:
-            command = conversion.unpack_command(row.command)
-        return Entry(
-            conversation=row.conversation,
-            number=row.number,
-            node=row.node,
-            # Later requests of the conversation may have kept this prefix in the provider's cache.
-            state=msgspec.structs.replace(state, at=row.last_sent),
-            view_key=row.view_key,
-            preamble_key=row.preamble_key,
-            is_tip=is_tip,
-            attached=attached,
-            command=command,
-        )
-
-    def _with_other_tail(self, db: Connection, branch: Branch, match: Match, whole: Row | None) -> Entry:
-        """Returns a request's entry as if it had ended where the branch parts from it."""
-        history = branch.history
-        shared = match.overlap.shared
-        entry = self._entry(db, match.row)
-        goes_on = entry.is_tip and finding.goes_on(branch, match, entry.state)
-        view = tails.view_within(entry.state.view, match.overlap)
-        # A branch whose last requests could not be stored went out under the earlier view, and must keep it.
-        is_other_branch = match.echo is None and not goes_on
-        if (view is None or is_other_branch) and whole and whole.position >= shared - 1:  # its view still serves
-            earlier = self._entry(db, whole)
-            if not goes_on:
-                return _with_tail(earlier, tails.expected(history, match.row.position, shared))
-            view = earlier.state.view
-
-        state = tails.carried_over(history, entry.state, view, shared)
-        if whole:  # the provider may still have the entries that this earlier request left
-            earlier = self._entry(db, whole)
-            state = tails.with_entries_of(earlier.state, state)
-        return replace(
-            entry,
-            state=state,
-            view_key=entry.view_key if view is entry.state.view else None,
-            is_tip=goes_on,
-            breaks_habit=not entry.state.tail,
-            echo=match.echo,
-            attached=() if match.echo is None else entry.attached,
-            command=entry.command if goes_on else None,
-        )
-
     def _put_view(self, db: Connection, branch: Branch, found: Entry | None, state: State) -> bytes | None:
         """Stores the state's view unless it is the last request's, and returns its key."""
         if found is None or found.view_key is None or found.state.view is not state.view:
@@ -285,25 +197,6 @@ class Store:
         if not blobs.has(db, found.view_key):
             return self._views.put(db, branch.key, state.view)
         return found.view_key
-
-
-def _with_tail(entry: Entry, tail: int) -> Entry:
-    if entry.state.tail == tail:
-        return entry
-    return replace(entry, state=msgspec.structs.replace(entry.state, tail=tail))
-
-
-def _damaged_entry(row: Row, error: Exception) -> Entry:
-    return Entry(
-        conversation=row.conversation,
-        number=row.number,
-        node=row.node,
-        state=State(length=row.position),
-        view_key=None,
-        preamble_key=row.preamble_key,
-        is_tip=row.tip == row.node,
-        damage=f"the view of conversation {row.conversation} is damaged ({error})",
-    )
 
 
 def _continues(node: bytes, found: Entry, tip: bytes) -> bool:

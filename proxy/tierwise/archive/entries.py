@@ -1,0 +1,126 @@
+"""The state that a request takes over from the stored one that it goes on from. `finding.py` says which that is."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import msgspec
+
+from tierwise.archive import attachments, blobs, conversion, finding, views
+from tierwise.archive.attachments import Attachment
+from tierwise.archive.database import Connection
+from tierwise.archive.finding import Match, Row
+from tierwise.archive.tree import Branch
+from tierwise_core.common.transcript import Command
+from tierwise_core.conversation import tails
+from tierwise_core.conversation.state import State
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A stored request, and the state that it left."""
+
+    conversation: str
+    number: int
+    node: bytes
+    state: State
+    view_key: bytes | None  # None if there is no view, or if it is not stored as it stands
+    preamble_key: bytes
+    is_tip: bool = True  # whether its conversation can go on from it
+    breaks_habit: bool = False  # the client has changed its tail, and didn't the last time
+    echo: int | None = None  # the index of its answer in the history that found it, if not just after its own
+    attached: Sequence[Attachment] = ()
+    command: Command | None = None  # for the next request to carry out
+    damage: str | None = None  # why its state can't be read, and is a blank one
+
+
+def find(db: Connection, cache: views.Cache, branch: Branch) -> Entry | None:
+    whole = finding.repeated(db, branch)
+    match = finding.with_other_tail(db, branch, whole)
+    if match:
+        return _with_other_tail(db, cache, branch, match, whole)
+    if whole is None:
+        return None
+
+    entry = _entry(db, cache, whole)
+    added = len(branch.nodes) - whole.position
+    if not added:
+        return entry
+    # Where another request has gone on from the same answer, all after that answer may change again.
+    return _with_tail(entry, 0 if entry.is_tip else added - 1)
+
+
+def _entry(db: Connection, cache: views.Cache, row: Row) -> Entry:
+    try:
+        view = cache.get(db, row.view_key)
+        state = conversion.unpack_state(row.state, view)
+        attached = attachments.at(db, [row.node]) if row.has_attachments else ()
+    except (blobs.DamagedItem, msgspec.DecodeError, UnicodeError) as error:
+        return _damaged_entry(row, error)
+
+    is_tip = row.tip == row.node
+    command = None
+    if row.command and is_tip:
+        command = conversion.unpack_command(row.command)
+    return Entry(
+        conversation=row.conversation,
+        number=row.number,
+        node=row.node,
+        # Later requests of the conversation may have kept this prefix in the provider's cache.
+        state=msgspec.structs.replace(state, at=row.last_sent),
+        view_key=row.view_key,
+        preamble_key=row.preamble_key,
+        is_tip=is_tip,
+        attached=attached,
+        command=command,
+    )
+
+
+def _with_other_tail(db: Connection, cache: views.Cache, branch: Branch, match: Match, whole: Row | None) -> Entry:
+    """Returns a request's entry as if it had ended where the branch parts from it."""
+    history = branch.history
+    shared = match.overlap.shared
+    entry = _entry(db, cache, match.row)
+    earlier = _entry(db, cache, whole) if whole else None
+    goes_on = entry.is_tip and finding.goes_on(branch, match, entry.state)
+    view = tails.view_within(entry.state.view, match.overlap)
+
+    # A branch whose last requests could not be stored went out under the earlier view, and must keep it.
+    is_other_branch = match.echo is None and not goes_on
+    earlier_view_serves = whole is not None and whole.position >= shared - 1
+    if earlier and earlier_view_serves and (view is None or is_other_branch):
+        if not goes_on:
+            return _with_tail(earlier, tails.expected(history, match.row.position, shared))
+        view = earlier.state.view
+
+    state = tails.carried_over(history, entry.state, view, shared)
+    if earlier:  # the provider may still have the entries that this earlier request left
+        state = tails.with_entries_of(earlier.state, state)
+    return replace(
+        entry,
+        state=state,
+        view_key=entry.view_key if view is entry.state.view else None,
+        is_tip=goes_on,
+        breaks_habit=not entry.state.tail,
+        echo=match.echo,
+        attached=() if match.echo is None else entry.attached,
+        command=entry.command if goes_on else None,
+    )
+
+
+def _with_tail(entry: Entry, tail: int) -> Entry:
+    if entry.state.tail == tail:
+        return entry
+    return replace(entry, state=msgspec.structs.replace(entry.state, tail=tail))
+
+
+def _damaged_entry(row: Row, error: Exception) -> Entry:
+    return Entry(
+        conversation=row.conversation,
+        number=row.number,
+        node=row.node,
+        state=State(length=row.position),
+        view_key=None,
+        preamble_key=row.preamble_key,
+        is_tip=row.tip == row.node,
+        damage=f"the view of conversation {row.conversation} is damaged ({error})",
+    )

@@ -4,14 +4,15 @@ These rows hold no text. An id is looked up by a hash that is keyed and includes
 unknown.
 """
 
+import contextlib
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from msgspec import msgpack
 
-from tierwise.archive import blobs
-from tierwise.archive.database import Connection, select_among
+from tierwise.archive import blobs, conversations, tree
+from tierwise.archive.database import Connection, Database, select_among
 from tierwise.archive.tree import Messages
 from tierwise_core.apis.api import Api
 from tierwise_core.apis.responses.stored import Label, is_own, labels
@@ -91,11 +92,11 @@ class Answer(NamedTuple):
 
 
 class Responses:
-    def __init__(self, secret: bytes) -> None:
-        self._secret = secret
+    def __init__(self, database: Database) -> None:
+        self._database = database
 
     def key(self, tenant: str, an_id: str) -> bytes:
-        return format2.stored_id_key(self._secret, tenant, an_id)
+        return format2.stored_id_key(self._database.secret, tenant, an_id)
 
     def put(self, db: Connection, record: Record, place: Place, answer: Answer, at: float) -> None:
         """Stores a response whose answer is in the tree. If a server gives an id out again, the latest counts."""
@@ -119,22 +120,29 @@ class Responses:
         rows = []
         for node, (raw, _) in zip(nodes, answer.messages, strict=True):
             for index, label in enumerate(labels(answer.api.items(raw), record.reasoning_tokens)):
+                key = self.key(record.tenant, label.id)
                 where = (keys[0], place.conversation, node, index)
-                rows.append(
-                    (self.key(record.tenant, label.id), *where, label.id, int(label.is_reasoning), label.tokens)
-                )
+                rows.append((key, *where, label.id, int(label.is_reasoning), label.tokens))
         db.executemany(_PUT_ITEM, rows)
 
-    def find(self, db: Connection, tenant: str, response_id: str) -> Link | None:
-        row = db.execute(
-            "SELECT conversation, scope, node, start, position, preamble, previous, is_held, is_pending, detour"
-            " FROM responses LEFT JOIN conversations ON id = conversation WHERE key = ?",
-            [self.key(tenant, response_id)],
-        ).fetchone()
-        if row is None:
-            return None
-        link = Link(*row)
-        return link._replace(detour=unpack_detour(row[-1]) if row[-1] else None)
+    def finish_in_background(
+        self, tenant: str, response_id: str, answer: Answer, reasoning_tokens: int, at: float
+    ) -> str | None:
+        """Stores the answer of a response that was pending, and returns its conversation if it still was."""
+        with self._writing_link(tenant, response_id) as (db, link):
+            if not (link and link.is_pending and link.conversation and link.scope and link.node):
+                return None
+            root = format1.root_node(link.scope, answer.api.name)
+            end = tree.add_after(db, root, link.node, link.conversation, link.start, answer.messages, at)
+            conversations.move_head(db, link.conversation, link.node, end, link.start + len(answer.messages))
+            record = Record(tenant, (response_id,), link.previous, link.is_held, reasoning_tokens)
+            place = Place(link.conversation, link.preamble_key, link.node, link.start)
+            self.put(db, record, place, answer, at)
+        return link.conversation
+
+    def find(self, tenant: str, response_id: str) -> Link | None:
+        with self._database.read() as db:
+            return self._link(db, tenant, response_id)
 
     def answers_with(self, db: Connection, tenant: str, scope: bytes, item_ids: Sequence[str]) -> list[Stored]:
         """Returns the messages of a scope that hold any of these items."""
@@ -147,14 +155,37 @@ class Responses:
         keys = {node: message for node, message, its_scope in rows if its_scope == scope}
         return _with_labels(db, list(keys), blobs.get(db, list(keys.values())))
 
-    def delete(self, db: Connection, tenant: str, response_id: str, link: Link) -> None:
+    def delete(self, tenant: str, response_id: str) -> None:
         """Forgets a response's id and those of its items. Its messages stay in the archive."""
-        key = self.key(tenant, response_id)
-        last = key
-        if link.detour and not is_own(response_id):  # a command's detour leads to the response before it
-            last = self.key(tenant, link.detour.response)
-        db.execute("DELETE FROM responses WHERE key IN (?, ?)", [key, last])
-        db.execute("DELETE FROM items WHERE conversation = ? AND response IN (?, ?)", [link.conversation, key, last])
+        with self._writing_link(tenant, response_id) as (db, link):
+            if link is None:
+                return
+            key = self.key(tenant, response_id)
+            last = key
+            if link.detour and not is_own(response_id):  # a command's detour leads to the response before it
+                last = self.key(tenant, link.detour.response)
+            db.execute("DELETE FROM responses WHERE key IN (?, ?)", [key, last])
+            db.execute(
+                "DELETE FROM items WHERE conversation = ? AND response IN (?, ?)", [link.conversation, key, last]
+            )
+
+    @contextlib.contextmanager
+    def _writing_link(self, tenant: str, response_id: str) -> Iterator[tuple[Connection, Link | None]]:
+        """Opens a transaction in the scope of a stored response, and reads that again, since it may have gone."""
+        link = self.find(tenant, response_id)
+        with self._database.write(lock=(link and link.scope) or b"") as db:
+            yield db, self._link(db, tenant, response_id)
+
+    def _link(self, db: Connection, tenant: str, response_id: str) -> Link | None:
+        row = db.execute(
+            "SELECT conversation, scope, node, start, position, preamble, previous, is_held, is_pending, detour"
+            " FROM responses LEFT JOIN conversations ON id = conversation WHERE key = ?",
+            [self.key(tenant, response_id)],
+        ).fetchone()
+        if row is None:
+            return None
+        link = Link(*row)
+        return link._replace(detour=unpack_detour(row[-1]) if row[-1] else None)
 
 
 def unpack_detour(data: bytes) -> Detour:

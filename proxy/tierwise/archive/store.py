@@ -4,8 +4,7 @@ A request is looked up with `find`, stored with `commit` before it leaves, and c
 answered. Each write is one transaction.
 """
 
-import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from tierwise.archive import attachments, blobs, conversations, conversion, entries, finding, responses, tree, views
@@ -41,7 +40,7 @@ _NO_FIGURES = (None,) * len(Figures._fields)
 class Store:
     def __init__(self, database: Database) -> None:
         self.database = database
-        self.responses = responses.Responses(database.secret)
+        self.responses = responses.Responses(database)
         self._views = views.Cache()
 
     def find(self, branch: Branch) -> Entry | None:
@@ -144,26 +143,6 @@ class Store:
                 first = responses.Answer(branch.history.api, answers[0] if answers else [])
                 self.responses.put(db, record, place, first, at)
 
-    def finish_in_background(
-        self, tenant: str, response_id: str, answer: responses.Answer, reasoning_tokens: int, at: float
-    ) -> str | None:
-        """Stores the answer of a response that was pending, and returns its conversation if it still was."""
-        with self._writing_link(tenant, response_id) as (db, link):
-            if not (link and link.is_pending and link.conversation and link.scope and link.node):
-                return None
-            root = format1.root_node(link.scope, answer.api.name)
-            end = tree.add_after(db, root, link.node, link.conversation, link.start, answer.messages, at)
-            conversations.move_head(db, link.conversation, link.node, end, link.start + len(answer.messages))
-            record = responses.Record(tenant, (response_id,), link.previous, link.is_held, reasoning_tokens)
-            place = responses.Place(link.conversation, link.preamble_key, link.node, link.start)
-            self.responses.put(db, record, place, answer, at)
-        return link.conversation
-
-    def delete_response(self, tenant: str, response_id: str) -> None:
-        with self._writing_link(tenant, response_id) as (db, link):
-            if link:
-                self.responses.delete(db, tenant, response_id, link)
-
     def attach(self, branch: Branch, entry: Entry, attachment: Attachment) -> None:
         with self.database.write(lock=branch.key) as db:
             attachments.put(db, entry.conversation, attachment)
@@ -180,14 +159,6 @@ class Store:
                 "UPDATE requests SET side_cost = side_cost + ? WHERE conversation = ? AND number = ?",
                 [side_cost, entry.conversation, entry.number],
             )
-
-    @contextlib.contextmanager
-    def _writing_link(self, tenant: str, response_id: str) -> Iterator[tuple[Connection, responses.Link | None]]:
-        """Opens a transaction in the scope of a stored response, and reads that again, since it may have gone."""
-        with self.database.read() as db:
-            link = self.responses.find(db, tenant, response_id)
-        with self.database.write(lock=(link and link.scope) or b"") as db:
-            yield db, self.responses.find(db, tenant, response_id)
 
     def _put_view(self, db: Connection, branch: Branch, found: Entry | None, state: State) -> bytes | None:
         """Stores the state's view unless it is the last request's, and returns its key."""

@@ -67,7 +67,7 @@ class Chains:
             return _within(scope, answered)
         link = None
         try:
-            link = await self._parts.database.look(self.link, scope.tenant, response_id)
+            link = await self._parts.database.look(self._parts.store.responses.find, scope.tenant, response_id)
             if link is None:
                 return Found()
             is_whole = link.scope == scope.key and not link.is_pending
@@ -85,10 +85,6 @@ class Chains:
 
     def forget(self, tenant: str, response_id: str) -> None:
         self._answered.drop((tenant, response_id))
-
-    def link(self, tenant: str, response_id: str) -> Link | None:
-        with self._parts.database.read() as db:
-            return self._parts.store.responses.find(db, tenant, response_id)
 
     async def _chain(self, api: Api, link: Link) -> Chain | None:
         if link.conversation is None or link.node is None:

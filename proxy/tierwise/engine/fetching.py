@@ -27,7 +27,7 @@ class Fetching:
         if stored.is_own(response_id):
             return None
         try:
-            return await self._parts.database.look(self._rebuilder.chains.link, tenant, response_id)
+            return await self._parts.database.look(self._parts.store.responses.find, tenant, response_id)
         except StoreError as error:
             report_failure(self._parts.metrics, "store", error)
             return None
@@ -50,7 +50,7 @@ class Fetching:
         self._rebuilder.chains.forget(tenant, response_id)
         self._rebuilder.references.forget()
         try:
-            await self._parts.database.run(self._parts.store.delete_response, tenant, response_id)
+            await self._parts.database.run(self._parts.store.responses.delete, tenant, response_id)
         except StoreError as error:
             report_failure(self._parts.metrics, "store", error)
 
@@ -58,7 +58,7 @@ class Fetching:
         parts = self._parts
         answer = responses.Answer(_API, parts.reading.answer_messages(_API, objects(response.get("output"))))
         tokens = stored.reasoning_tokens(response)
-        conversation = parts.store.finish_in_background(tenant, response_id, answer, tokens, parts.clock())
+        conversation = parts.store.responses.finish_in_background(tenant, response_id, answer, tokens, parts.clock())
         if conversation and parts.mirror:
             parts.mirror.note(conversation)
 

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from tierwise_core.conversation.account import Account
+from tierwise_core.conversation.account import Account, Cache, within
 from tierwise_core.conversation.view import View
 
 
@@ -27,3 +27,7 @@ class State(Struct, frozen=True):
     received: int = 0  # the whole prompt, in our tokens
     planned: int = 0
     hinted: int = 0  # the level of pressure that the model has been told of
+
+    def cache_for(self, view: View) -> Cache:
+        """Returns what this request left in the provider's cache, as far as it serves a later one under a view."""
+        return within(self.account.view_cache, self.view.same_until(view, self.length))

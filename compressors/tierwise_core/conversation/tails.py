@@ -66,7 +66,7 @@ def carried_over(history: History, state: State, view: View | None, shared: int)
 def with_entries_of(earlier: State, state: State) -> State:
     """Adds what an earlier request left in the cache, since the last one's entries end in the replaced messages."""
     account = state.account
-    view_cache = within(earlier.account.view_cache, earlier.view.same_until(state.view, earlier.length))
+    view_cache = earlier.cache_for(state.view)
     account = structs.replace(
         account,
         direct_cache=account.direct_cache + earlier.account.direct_cache,

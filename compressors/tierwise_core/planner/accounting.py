@@ -127,8 +127,7 @@ def carried(previous: State, view: View, diverged: bool) -> Account:
     direct_cache = within(account.direct_cache, previous.length)
     if diverged:
         direct_cache = caches.renewed(direct_cache, previous.at)
-    view_cache = within(account.view_cache, previous.view.same_until(view, previous.length))
-    return structs.replace(account, direct_cache=direct_cache, view_cache=view_cache)
+    return structs.replace(account, direct_cache=direct_cache, view_cache=previous.cache_for(view))
 
 
 def plausible_scale(ratio: float) -> float:
@@ -157,7 +156,7 @@ def _lookups(history: History, decision: Decision, policy: Policy) -> tuple[Look
     direct_cache = account.direct_cache
     if account.lead and policy.mode == "on" and not decision.view.is_empty:
         direct_cache += _left_by_others(direct, decision)
-    view_cache = carried(decision.previous, decision.view, diverged=False).view_cache
+    view_cache = decision.previous.cache_for(decision.view)
     return direct.look_up(direct_cache, now), view.look_up(view_cache, now)
 
 

@@ -29,7 +29,7 @@ FILES = Share(0.065, 5000, 0.2)
 LOG = Share(0.2)
 
 _FILLED_SHARE = 0.6  # of the limit, after a rewrite
-_HEADROOM = 0.95  # our counts are estimates, and a window or a price cliff is not
+HEADROOM = 0.95  # our counts are estimates, and a window or a price cliff is not
 _LEAST_TOKENS = 200
 
 
@@ -89,5 +89,5 @@ def _room(history: History, state: State, policy: Policy, window: int) -> int:
 
 def _history_within(history: History, state: State, prompt_tokens: int) -> int:
     """The tokens of history that fit in a prompt of this size, by the provider's count."""
-    ours = int(prompt_tokens * _HEADROOM / state.token_ratio)
+    ours = int(prompt_tokens * HEADROOM / state.token_ratio)
     return max(_LEAST_TOKENS, ours - history.preamble.tokens)

@@ -5,7 +5,7 @@ from collections import deque
 from dataclasses import dataclass
 
 from tierwise_core.apis.replies import Screen, Stream, StreamOptions
-from tierwise_core.common.exact_json import Json
+from tierwise_core.common.exact_json import BadJson, Json, loads
 from tierwise_core.common.sse import Event
 
 
@@ -99,3 +99,11 @@ class ItemStream(Stream):
         if slot.is_hidden is None:
             slot.is_hidden = self.is_hidden(slot.item, self.screen)
         return slot.is_hidden
+
+
+def parsed_input(text: str) -> object:
+    """Parses the arguments of a call, once their fragments are joined."""
+    try:
+        return loads(text)
+    except BadJson:  # cut off by the output limit
+        return {"unfinished": text}

@@ -176,11 +176,17 @@ class RequestFormat(FieldFormat):
 
     def media_within(self, value: Any) -> Iterator[Json]:
         """Yields the pictures and documents inside an opaque part, as blocks that a tool's result can hold."""
-        if kind_of(value) in self.media_types:
+        if self.is_media_block(value):
             yield value
-        elif isinstance(value, dict | list):
-            for inner in value.values() if isinstance(value, dict) else value:
+        elif isinstance(value, dict):
+            yield from self.media_within(list(value.values()))
+        elif isinstance(value, list):
+            for inner in value:
                 yield from self.media_within(inner)
+
+    def is_media_block(self, value: Any) -> bool:
+        """Tells whether a value is one such block."""
+        return kind_of(value) in self.media_types
 
     # Editing a message
 
@@ -326,13 +332,13 @@ class RequestFormat(FieldFormat):
         return self.request(system, messages, max_output)
 
 
-def opaque(value: Any, at: Path, never_dropped: bool = False) -> Opaque:
+def opaque(value: Any, at: Path, never_dropped: bool = False, kind: str = "") -> Opaque:
     """Makes a part of something that we don't edit. Its text is its JSON, without files or encrypted data."""
     rest, files = split_files(value)
     whole = dumps(rest).decode()
     text = LONG_BLOB.sub("", whole)
     sealed_tokens = (len(whole) - len(text)) // SEALED_CHARS_PER_TOKEN
-    return Opaque(at, text, kind_of(value) or "unknown", never_dropped, sealed_tokens, files)
+    return Opaque(at, text, kind or kind_of(value) or "unknown", never_dropped, sealed_tokens, files)
 
 
 def _media_part(block: Json, at: Path) -> Media:

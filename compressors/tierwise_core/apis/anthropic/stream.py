@@ -3,10 +3,10 @@
 from tierwise_core.apis.anthropic.citations import renumbered
 from tierwise_core.apis.blocks import kind_of
 from tierwise_core.apis.canonical import without_nulls
-from tierwise_core.apis.item_streams import ItemStream, Slot
+from tierwise_core.apis.item_streams import ItemStream, Slot, parsed_input
 from tierwise_core.apis.replies import Screen, StreamOptions, as_changed, number_at, object_at, objects
 from tierwise_core.common import sse
-from tierwise_core.common.exact_json import BadJson, Json, dumps, loads
+from tierwise_core.common.exact_json import Json, dumps
 
 _ENDING_FIELDS = ("stop_reason", "stop_sequence", "stop_details", "container")
 
@@ -165,7 +165,7 @@ class AnthropicStream(ItemStream):
         slot.is_open = False
         text = "".join(self._input_fragments.pop(slot, ()))
         if text:
-            slot.item["input"] = _parsed_input(text)
+            slot.item["input"] = parsed_input(text)
 
     def _close_blocks(self) -> None:
         """Ends the blocks that no event has ended, as when the output limit cuts a call off."""
@@ -206,10 +206,3 @@ def _grow(block: Json, name: str, value: object) -> None:
         block[name] = known + value
     else:
         block[name] = value
-
-
-def _parsed_input(text: str) -> object:
-    try:
-        return loads(text)
-    except BadJson:  # cut off by the output limit
-        return {"unfinished": text}

@@ -181,7 +181,7 @@ def _generated_parts(message: Json) -> Iterator[Part]:
     """Yields the pictures and the speech of an answer. They stand beside its content, so no text can replace them."""
     for field in _GENERATED_FIELDS:
         if message.get(field):
-            yield opaque(message[field], (0, field))._replace(kind=field)
+            yield opaque(message[field], (0, field), kind=field)
 
 
 def _call_parts(message: Json) -> Iterator[Part]:

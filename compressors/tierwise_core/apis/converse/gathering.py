@@ -5,8 +5,9 @@ from collections import defaultdict
 from typing import Any
 
 from tierwise_core.apis.converse.blocks import member
+from tierwise_core.apis.item_streams import parsed_input
 from tierwise_core.apis.replies import object_at, objects
-from tierwise_core.common.exact_json import BadJson, Json, loads
+from tierwise_core.common.exact_json import Json
 
 
 class Gathering:
@@ -27,7 +28,8 @@ class Gathering:
         if not isinstance(started, dict):
             started = {}
         if kind == "toolUse":
-            return {kind: started | {"input": _parsed_input(_joined(deltas[kind], "input"))}}
+            arguments = _joined(deltas[kind], "input") or "{}"  # a call without any streams none
+            return {kind: started | {"input": parsed_input(arguments)}}
         if kind == "toolResult":
             return {kind: started | {"content": [block for delta in deltas[kind] for block in objects(delta)]}}
         if kind == "image":
@@ -55,13 +57,6 @@ def _joined_bytes(deltas: list[Any], key: str) -> str:
     except ValueError:
         return _joined(deltas, key)
     return base64.b64encode(whole).decode()
-
-
-def _parsed_input(text: str) -> object:
-    try:
-        return loads(text or "{}")  # a call without arguments streams none
-    except BadJson:  # cut off by the output limit
-        return {"unfinished": text}
 
 
 def _image(sources: list[Json]) -> Json:

@@ -45,7 +45,7 @@ def block_parts(block: Any, at: Path) -> Iterator[Part]:
 def whole_part(block: Any, at: Path) -> Part:
     """Returns a block that we never edit as one part."""
     kind, _ = member(block)
-    return opaque(block, at, never_dropped=kind in _NEVER_DROPPED)._replace(kind=kind or "unknown")
+    return opaque(block, at, never_dropped=kind in _NEVER_DROPPED, kind=kind or "unknown")
 
 
 def _inner_parts(holder: Json, at: Path) -> Iterator[Part]:

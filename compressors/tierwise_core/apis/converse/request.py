@@ -87,13 +87,9 @@ class ConverseRequests(ConverseFields, RequestFormat):
         closes = [str(result.get("toolUseId")) for result in _results_in(message)]
         return Ties(tuple(opens), tuple(closes))
 
-    def media_within(self, value: Any) -> Iterator[Json]:
+    def is_media_block(self, value: Any) -> bool:
         kind, medium = member(value)
-        if kind in ("image", "document", "video") and object_at(medium, "source"):
-            yield value
-        elif isinstance(value, dict | list):
-            for inner in value.values() if isinstance(value, dict) else value:
-                yield from self.media_within(inner)
+        return kind in ("image", "document", "video") and bool(object_at(medium, "source"))
 
     # Editing a message
 

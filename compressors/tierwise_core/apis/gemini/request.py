@@ -125,7 +125,7 @@ class GeminiRequests(GeminiFields, RequestFormat):
         elif is_media(part):
             yield _media_part(part, at)
         elif part:
-            yield opaque(part, at)._replace(kind=next(iter(part)))
+            yield opaque(part, at, kind=next(iter(part)))
 
     def canonical_form(self, items: Items) -> Any:
         return [self.role(items), list(canonical_parts(_parts_of(items)))]

@@ -24,6 +24,12 @@ class CacheOptions(NamedTuple):
     explicit_only: bool  # the provider is to add no breakpoint of its own
     long_life: float  # the longest lifetime that they ask for, in seconds, or 0
 
+    def marks_end(self, field: MarkerField | None) -> bool:
+        """Tells whether the provider puts a marker of this spelling at the end of the request."""
+        if field == BREAKPOINT:
+            return not self.explicit_only
+        return self.top_level is not None
+
 
 def cache_options(value: Callable[[str], Any]) -> CacheOptions:
     """Reads the options of both spellings. `value` returns a top-level field of the request, parsed."""

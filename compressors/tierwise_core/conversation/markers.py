@@ -77,7 +77,7 @@ def marking(
     for index in surviving:
         free -= len(marked[index])
 
-    provider_marks_end = not options.explicit_only if field == caching.BREAKPOINT else has_top_level
+    provider_marks_end = options.marks_end(field)
     if provider_marks_end:
         free -= 1
     elif field == caching.BREAKPOINT:
@@ -100,7 +100,8 @@ def marking(
 
     if "markers" in lessons:
         free = 0
-        needs_end = needs_tail_start = False
+        needs_end = False
+        needs_tail_start = False
 
     long_lives = [caching.long_life(lifetimes[0]) for lifetimes in marked.values()]
     return CacheMarkers(

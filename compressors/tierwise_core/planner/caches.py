@@ -143,8 +143,7 @@ def _prompt(history: History, view: View, profile: Profile, our_markers: dict[in
     for index, lifetimes in history.marked.items():
         if view.bucket_at(index) is None:
             markers[index + 1] = lifetimes[-1]
-    marks_the_end = not options.explicit_only if field == caching.BREAKPOINT else options.top_level is not None
-    if marks_the_end:
+    if options.marks_end(field):
         markers[len(history)] = ""
 
     marks = {position: caching.long_life(lifetime) or usual for position, lifetime in markers.items()}

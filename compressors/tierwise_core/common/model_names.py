@@ -4,6 +4,8 @@ import re
 from collections.abc import Container, Iterator
 from typing import NamedTuple
 
+LONGEST_NAME = 200  # characters that we keep of one, since the client chooses it
+
 _VENDORS = ("", "gemini/", "deepseek/", "moonshot/", "xai/", "mistral/")
 _VARIANT_SUFFIX = re.compile(r"\[\w+\]$|:(free|beta|nitro|floor|online)$")
 _DATE_SUFFIX = re.compile(r"[-@](\d{8}|\d{4}-\d\d-\d\d|latest|default)$")

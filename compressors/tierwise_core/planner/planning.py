@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from msgspec import structs
 
+from tierwise_core.common.model_names import LONGEST_NAME
 from tierwise_core.common.policy import Policy
 from tierwise_core.common.transcript import Command
 from tierwise_core.conversation.history import History
@@ -17,8 +18,6 @@ from tierwise_core.planner.limits import Limits, limits_for
 from tierwise_core.recall import automatic
 from tierwise_core.steering import commands
 from tierwise_core.steering.commands import Asked
-
-_MODEL_NAME_CHARS = 200
 
 
 @dataclass(frozen=True)
@@ -100,7 +99,7 @@ def _command(history: History, policy: Policy, inputs: Inputs) -> Command | None
 
 def _for_model(state: State, history: History) -> State:
     """Forgets a window that was learned for another model."""
-    model = history.body.model[:_MODEL_NAME_CHARS]
+    model = history.body.model[:LONGEST_NAME]
     if state.model == model:
         return state
     return structs.replace(state, model=model, window=None)

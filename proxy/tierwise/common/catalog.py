@@ -19,7 +19,15 @@ import tiktoken
 
 from tierwise_core.common.caches import BoundedCache
 from tierwise_core.common.counting import rough_tokens
-from tierwise_core.common.model_names import USUAL_TARIFF, Listed, Tariff, find_listed, in_section, plain_name
+from tierwise_core.common.model_names import (
+    LONGEST_NAME,
+    USUAL_TARIFF,
+    Listed,
+    Tariff,
+    find_listed,
+    in_section,
+    plain_name,
+)
 from tierwise_core.common.profiles import Cliff, Profile, in_region, profile_for
 from tierwise_core.common.transcript import Count
 
@@ -34,7 +42,6 @@ _TARIFFS = {
     r"\bus\.api\.openai\.com\b": Tariff(region="us"),
     r"\bbedrock-mantle\.": Tariff(section="bedrock_mantle/"),
 }
-_LONGEST_NAME = 200
 _PROFILES_KEPT = 1000
 
 # How o200k cuts text into pieces, before it merges the bytes of each.
@@ -114,11 +121,11 @@ class Catalog:
 
         Overrides apply if they match the model's name, its plain name, or `alias`, by which its clients know it.
         """
-        key = model[:_LONGEST_NAME], upstream, (alias or model)[:_LONGEST_NAME], tariff
+        key = model[:LONGEST_NAME], upstream, (alias or model)[:LONGEST_NAME], tariff
         return self._profiles.get(key) or self._profiles.put(key, self._look_up(*key))
 
     def knows(self, model: str) -> bool:
-        return find_listed(model[:_LONGEST_NAME], self._listings) is not None
+        return find_listed(model[:LONGEST_NAME], self._listings) is not None
 
     def _look_up(self, model: str, upstream: str, alias: str, tariff: Tariff) -> Profile:
         tariff = next((each for host, each in _TARIFFS.items() if re.search(host, upstream)), tariff)

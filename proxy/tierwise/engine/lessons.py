@@ -12,9 +12,9 @@ from tierwise.engine.request import Request
 from tierwise_core.apis.body import Body
 from tierwise_core.common.caches import BoundedCache
 from tierwise_core.common.lessons import Lesson, Lessons
+from tierwise_core.common.model_names import LONGEST_NAME
 
 _FRESH_SECONDS = 30  # until then, a replica may meet a refusal that another has already learned from
-_MODEL_NAME_CHARS = 200
 
 
 class _Copy(NamedTuple):
@@ -55,4 +55,4 @@ def way_of(request: Request, body: Body) -> Way:
     proxied = request.proxied
     upstream = proxied.upstream if proxied else ""
     model = proxied.model if proxied else body.model
-    return Way(request.stored_scope.tenant, upstream, body.api.name, model[:_MODEL_NAME_CHARS])
+    return Way(request.stored_scope.tenant, upstream, body.api.name, model[:LONGEST_NAME])

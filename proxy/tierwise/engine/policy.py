@@ -16,14 +16,13 @@ from tierwise_core.apis import side_requests
 from tierwise_core.apis.body import Body
 from tierwise_core.common.caches import BoundedCache
 from tierwise_core.common.exact_json import Json
-from tierwise_core.common.model_names import USUAL_TARIFF
+from tierwise_core.common.model_names import LONGEST_NAME, USUAL_TARIFF
 from tierwise_core.common.policy import Features, Policy
 from tierwise_core.common.profiles import Profile
 from tierwise_core.common.tool_roles import ToolMeaning
 from tierwise_core.common.usage import Usage, with_passes_priced
 
 _DEPLOYMENTS_KEPT = 10_000
-_MODEL_NAME_CHARS = 200
 
 
 def usual_policy(settings: Settings, rewrites: bool = True) -> Policy:
@@ -61,7 +60,7 @@ class Policies:
         if not (request.proxied and request.proxied.is_deployment and isinstance(named, str)):
             return policy
         way = way_of(request, body)
-        named = named[:_MODEL_NAME_CHARS]
+        named = named[:LONGEST_NAME]
         if named == self._deployed.get(way) or not self._catalog.knows(named):
             return policy
         if self._catalog.knows(model_behind(self._settings, way.model)):

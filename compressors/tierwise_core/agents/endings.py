@@ -38,7 +38,7 @@ _REFUSAL = re.compile(
     r"|(?:(?:exec command|patch) )?rejected by (?:the )?user|\[Operation Cancelled\]|\[Request interrupted by user"
     r"|Plan rejected\.)"
 )
-# Two of the APIs have no flag for an error, and then only the first line says that an edit did nothing.
+# Some APIs have no flag for an error, and then only the first line says that an edit did nothing.
 _EDIT_MADE = re.compile(r"\bsuccess|has been (?:updated|edited)", re.IGNORECASE)
 _SURELY_MADE = re.compile(r"^Success\.|(?<!not )\b[Ss]uccessfully\b|has been (?:updated|edited)")
 _EDIT_NOT_MADE = re.compile(

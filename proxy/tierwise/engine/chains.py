@@ -94,7 +94,8 @@ class Chains:
         loaded = None
         if earlier:
             is_near = link.position - len(earlier.chain.messages) <= _FEW_MESSAGES
-            loaded = await (database.look if is_near else database.run)(self._load, api, link, earlier)
+            read = database.look if is_near else database.run
+            loaded = await read(self._load, api, link, earlier)
         loaded = loaded or await database.run(self._load, api, link, None)
         if loaded is None:
             return None
@@ -136,7 +137,9 @@ def as_given(api: Api, message: Stored) -> tuple[bytes, int]:
         tokens = sum(map(stored.unseen_tokens, mended, labels))
     else:
         mended = stored.unlabelled(items)
-    return api.pack(mended) if was_marked or mended != items else message.raw, tokens
+    if not was_marked and mended == items:
+        return message.raw, tokens
+    return api.pack(mended), tokens
 
 
 def _within(scope: Scope, answered: _Answered) -> Found:

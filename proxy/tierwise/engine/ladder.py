@@ -224,19 +224,18 @@ def _lesson(send: Send, refusal: Refusal, remedy: Remedy) -> Lesson | None:
     if remedy == "pictures" and turn:
         fewer = len(fallback.pictures(turn.history, turn.decision.view)) - 1
         return Lesson(remedy, max(1, refusal.limit or fewer))
-    if remedy == "overflow" and not (refusal.cause == "overflow" and refusal.limit):
-        return None
     if remedy == "overflow":
-        return Lesson(remedy, refusal.limit)
+        names_window = refusal.cause == "overflow" and refusal.limit
+        return Lesson(remedy, refusal.limit) if names_window else None
     return Lesson(remedy) if remedy in _REFUSED else None
 
 
 def _may_repeat(send: Send, refusal: Refusal, remedy: Remedy) -> bool:
     """If our remedy was refused for another cause than the client's own bytes, the client is owed its own error."""
     progress = send.progress
-    if remedy != "original" or send.is_clients_own:
-        return remedy == "again"
-    return refusal.cause not in progress.retried
+    if remedy == "again":
+        return True
+    return remedy == "original" and not send.is_clients_own and refusal.cause not in progress.retried
 
 
 def _under(policy: Policy, lessons: Lessons) -> Policy:

@@ -35,11 +35,12 @@ async def exchange(shared: Shared, client: Client, envelope: Envelope) -> None:
         if body is None:
             await pass_foreign(shared, client, envelope, received)
             return
-        scope = shared.scopes.of(client.identifying, client.named, body)
+        identifying = client.identifying
+        scope = shared.scopes.of(identifying, client.named, body)
         model = body.model or envelope.model
         is_deployment = bool(model) and model == envelope.model
         has_guardrail = bool(client.headers.get(_GUARDRAIL_HEADER))
-        target = shared.router.target(envelope, model, client.identifying, client.signer)
+        target = shared.router.target(envelope, model, identifying, client.signer)
         request = Request(
             api=body.api.name,
             body=body,
@@ -75,13 +76,15 @@ class _Original(NamedTuple):
 class _Relay:
     """Carries the engine's bodies to the provider, and the answers to the client as they come."""
 
-    def __init__(self, shared: Shared, client: Client, target: Target, given: _Original, first: Send | Reply) -> None:
+    def __init__(
+        self, shared: Shared, client: Client, target: Target, original: _Original, first: Send | Reply
+    ) -> None:
         self._engine = shared.engine
         self._client = client
         self._target = target
-        self._original = given
-        self._envelope = given.envelope
-        self._outlet = Outlet(client, given.envelope.framing())
+        self._original = original
+        self._envelope = original.envelope
+        self._outlet = Outlet(client, original.envelope.framing())
         self._body = first.progress.body
         self._api = self._body.api
         self._is_count = first.progress.request.purpose == "count"
@@ -115,7 +118,10 @@ class _Relay:
             answer = await self._post(send)
             try:
                 framing = self._envelope.framing_of(answer, self._body.streams)
-                send = await (self._relay_stream(send, answer, framing) if framing else self._relay_whole(send, answer))
+                if framing:
+                    send = await self._relay_stream(send, answer, framing)
+                else:
+                    send = await self._relay_whole(send, answer)
             finally:
                 answer.close()
 
@@ -149,7 +155,8 @@ class _Relay:
                 raw = dumps(self._envelope.sealed_reply(step.body))
 
         if self._client.started:
-            await self._end_stream(answer.status, self._envelope.opened_reply(raw) or self._api.error(502, _BROKE_OFF))
+            error = self._envelope.opened_reply(raw) or self._api.error(502, _BROKE_OFF)
+            await self._end_stream(answer.status, error)
         else:
             self._report.first_byte()
             await self._client.respond(answer.status, [*answer.headers, *self._report.headers()], raw)

@@ -7,6 +7,7 @@ from tierwise.common import unsaved
 from tierwise.common.metrics import Metrics
 from tierwise.engine.messages import Progress
 from tierwise.engine.turn import Turn
+from tierwise_core.common.lessons import Remedy
 from tierwise_core.planner.accounting import Bill
 
 log = logging.getLogger("tierwise")
@@ -64,8 +65,7 @@ class Report:
     def headers(self) -> list[tuple[bytes, bytes]]:
         progress = self._progress
         fields: dict[str, object] = {"action": progress.action, "retry": ",".join(progress.retried)}
-        if self._is_accepted:
-            fields["fallback"] = ",".join(progress.fallbacks)
+        fields["fallback"] = ",".join(self._fallbacks)
         decision = progress.decision
         if decision:
             fields["conversation"] = progress.conversation
@@ -96,10 +96,15 @@ class Report:
         if progress.turn and progress.policy.mode == "on":
             self._count_view(progress.turn)
         retries = [f"retried ({cause})" for cause in progress.retried]
-        for step in progress.fallbacks if self._is_accepted else ():
+        for step in self._fallbacks:
             self._metrics.fallbacks.labels(self._model, step).inc()
             retries.append(f"fall-back ({step})")
         log.info("%s", ", ".join([" ".join(words), *retries, *self._outcome]))
+
+    @property
+    def _fallbacks(self) -> list[Remedy]:
+        """A step that ended in an error has not worked, so it is not reported."""
+        return self._progress.fallbacks if self._is_accepted else []
 
     def _count_view(self, turn: Turn) -> None:
         decision = turn.decision

@@ -106,7 +106,9 @@ class GeminiRequests(GeminiFields, RequestFormat):
                 found += self.block_parts(part, at)
             if part.get(SIGNATURE):
                 seals.append(Thinking(at, "", len(standard_base64(part[SIGNATURE])) // SEALED_CHARS_PER_TOKEN))
-        yield from _with_whole_texts(found) if self.role(items) == "assistant" else found
+        if self.role(items) == "assistant":
+            found = list(_with_whole_texts(found))
+        yield from found
         yield from seals
 
     def content_parts(self, content: Any, at: Path) -> Iterator[Part]:

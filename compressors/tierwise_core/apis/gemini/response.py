@@ -135,6 +135,7 @@ def _summed_output(rounds: Sequence[Json]) -> Json:
         return {}
     for count in _OUTPUT_COUNTS:
         earlier = sum(number_at(reply.get(USAGE), count) for reply in rounds[:-1])
-        for key in (count, "totalTokenCount") if earlier else ():
-            usage[key] = number_at(usage, key) + earlier
+        if earlier:
+            usage[count] = number_at(usage, count) + earlier
+            usage["totalTokenCount"] = number_at(usage, "totalTokenCount") + earlier
     return {USAGE: usage}

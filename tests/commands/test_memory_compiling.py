@@ -5,9 +5,13 @@ import os
 import pytest
 
 from tests.commands.memory_scenes import ANN, Operator, finds_owners
+from tierwise.commands.dreaming import api_at
+from tierwise.settings import SettingsError
 from tierwise.simulator import Answer, Raw
+from tierwise_core.apis import APIS
 
 KEY = "sk-the-operators-own-key"
+BEDROCK = "https://bedrock-runtime.eu-west-1.amazonaws.com"
 OWNS = "Priya owns the Acme renewal."
 
 
@@ -44,6 +48,34 @@ def test_dreaming_uses_the_operators_key_and_keeps_it_nowhere(memory, start_prox
     assert [KEY in str(dict(call.headers)) for call in provider.side_calls] == [True, True]
     assert KEY not in shown
     assert not any(KEY.encode() in path.read_bytes() for path in proxy.data_dir.rglob("*") if path.is_file())
+
+
+@pytest.mark.parametrize(("api", "flags"), [("gemini", []), ("converse", []), ("invoke", ["--api", "converse"])])
+def test_dreaming_of_gemini_and_bedrock(memory, start_proxy, provider, clock, monkeypatch, api, flags):
+    monkeypatch.setenv("GEMINI_API_KEY" if api == "gemini" else "AWS_BEARER_TOKEN_BEDROCK", "its-own-key")
+    clock.now = 1_700_000_000.0
+    start_proxy(single_user=True).agent(api=api).say(OWNS, Answer("Noted."))
+    assert "Priya" in memory("dream", *flags)
+    assert ["its-own-key" in str(dict(call.headers)) for call in provider.side_calls] == [True]
+
+
+def test_claude_is_asked_in_an_api_that_its_host_serves():
+    hosts = {BEDROCK: "converse", f"{BEDROCK}/anthropic": "anthropic", "http://localhost:4000/v1": "anthropic"}
+    assert {host: api_at(host, APIS["anthropic"], "us.anthropic.claude-opus-5-5").name for host in hosts} == hosts
+
+
+@pytest.mark.parametrize(
+    ("upstream", "api", "model", "told"),
+    [
+        (None, "anthropic", "us.anthropic.claude-opus-5-5", "--upstream https://bedrock-runtime"),
+        (None, "anthropic", "claude-opus-5-5@default", "--model"),
+        ("https://us-east5-aiplatform.googleapis.com/v1", "anthropic", "claude-opus-5-5", "can't call Vertex"),
+        ("https://aiplatform.eu.rep.googleapis.com", "gemini", "gemini-3.8-flash", "can't call Vertex"),
+    ],
+)
+def test_a_clouds_model_that_is_out_of_reach_is_not_asked_elsewhere(upstream, api, model, told):
+    with pytest.raises(SettingsError, match=told):
+        api_at(upstream, APIS[api], model)
 
 
 @pytest.mark.parametrize(("key_env", "sent"), [('key_env = "ROUTE_KEY"', "Bearer of-the-route"), ("", None)])

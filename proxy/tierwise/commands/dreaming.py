@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import time
 from collections.abc import AsyncIterator
 
@@ -27,6 +28,10 @@ from tierwise_core.apis import APIS, native_api
 from tierwise_core.apis.api import Api
 from tierwise_core.conversation.reader import Reader
 
+_BEDROCK = re.compile(r"(.*\.)?bedrock-runtime[.-]")
+_VERTEX = re.compile(r"aiplatform\.(\w+\.rep\.)?googleapis\.com$")
+_CLOUDS_NAME = re.compile(r"^arn:|(^|\.)anthropic\.claude-|^claude-.*@")
+
 
 class OnCommand:
     def __init__(self, settings: Settings, database: Database, http: Http) -> None:
@@ -49,14 +54,14 @@ class OnCommand:
             api = Translated.api
             target = Translated(route.litellm, model, held_key(route), self._settings.upstream_timeout)
         else:
-            target = self._direct(route, api)
+            upstream = route.upstream if route else self._settings.upstream
+            api = api_at(upstream, api, model)
+            target = self._direct(upstream or api.vendor, route, api)
         poster = SidePoster(envelopes.usual(api, model), target, "", api.version_headers)
         profile = self._catalog.profile(model_behind(self._settings, model), alias=model)
         return SideModel(api, model, profile, tenant, poster)
 
-    def _direct(self, route: Route | None, api: Api) -> Target:
-        named = route.upstream if route else self._settings.upstream
-        base = named or api.vendor
+    def _direct(self, base: str, route: Route | None, api: Api) -> Target:
         if not base:
             raise SettingsError(f"The {api.name} API has no default host: set upstream, or give the model a route.")
         is_vendor = URL(base).host == URL(api.vendor).host
@@ -76,6 +81,25 @@ async def on_command(settings: Settings, database: Database) -> AsyncIterator[On
     finally:
         await http.close()
         await litellm_library.close()
+
+
+def api_at(upstream: str | None, api: Api, model: str) -> Api:
+    """Returns the API in which to ask a model at an upstream, since the archive doesn't keep a conversation's host."""
+    if not upstream:
+        if api.vendor and _CLOUDS_NAME.search(model):
+            raise SettingsError(
+                f"{model} is a name at Bedrock or Vertex AI. For Bedrock, give"
+                " --upstream https://bedrock-runtime.REGION.amazonaws.com; or name another model with --model."
+            )
+        return api
+    url = URL(upstream)
+    if _VERTEX.search(url.host or "") and api.name in ("anthropic", "gemini"):
+        raise SettingsError(
+            "This command can't call Vertex AI. Leave the dreaming to the proxy, which goes the client's way,"
+            " or name another model and host with --model and --upstream."
+        )
+    is_invoked = api.name == "anthropic" and _BEDROCK.match(url.host or "") and "anthropic" not in url.parts
+    return APIS["converse"] if is_invoked else api  # it takes the same models and keys as InvokeModel
 
 
 def _vendor_key(api: Api, is_needed: bool) -> str:

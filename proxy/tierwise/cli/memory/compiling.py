@@ -41,7 +41,7 @@ def _asks_a_model(command: Command) -> Command:
 def dream(admin: "MemoryAdmin", model: str | None, api: str | None, dry_run: bool, as_json: bool) -> None:
     """Compile the messages that memory has not seen yet into facts.
 
-    The key comes from OPENAI_API_KEY, ANTHROPIC_API_KEY or a route's key_env.
+    The key comes from the API's usual variable, such as OPENAI_API_KEY, or from a route's key_env.
     """
     import asyncio
 
@@ -110,7 +110,7 @@ def ingest(
 ) -> None:
     """Compile text and Markdown files, or folders of them, into quoted facts.
 
-    The key comes from OPENAI_API_KEY, ANTHROPIC_API_KEY or a route's key_env.
+    The key comes from the API's usual variable, such as OPENAI_API_KEY, or from a route's key_env.
     """
     import asyncio
 

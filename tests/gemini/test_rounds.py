@@ -160,6 +160,22 @@ def test_sources_stay_tied_to_their_text_after_a_round(agent):
     assert all_of(shown, "parts")[0][segment["partIndex"]] == {"text": "He rows."}
 
 
+@pytest.mark.parametrize("name", ["citationSources", "citations"])
+def test_citations_stay_on_their_words_after_a_round(either, name):
+    def citing(text, *calls):
+        cited = {name: [{"endIndex": len(text.encode()), "uri": text}]}
+        thought = {"text": "Where is it?", "thought": True}
+        reply = chunk(thought, {"text": text}, *calls, finish="STOP", citationMetadata=cited)
+        return streamed(reply) if either.stream else whole(reply)
+
+    first = citing("Voilà, a look. ", call("context_read", id="m3") | SIGNED)
+    content = go_on(bury(either), first, citing("He rows.")).response.content
+    shown = either.wire.events(content) if either.stream else json.loads(content)
+    sources = [source for listed in all_of(shown, name) for source in listed]
+    cited = ["Voilà, a look. He rows.".encode()[each.get("startIndex") : each["endIndex"]].decode() for each in sources]
+    assert cited == [each["uri"] for each in sources] == ["Voilà, a look. ", "He rows."]
+
+
 def test_an_answer_that_was_stopped_gets_no_further_round(agent):
     stopped = whole(chunk(call("context_read", id="m3") | SIGNED, finish="SAFETY"))
     exchange = go_on(bury(agent), stopped)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from tierwise_core.apis.gemini import citations
 from tierwise_core.apis.gemini.parts import one_answer, tidy_parts
 from tierwise_core.apis.gemini.signatures import Sieve
 from tierwise_core.apis.gemini.stream import USAGE, GeminiStream, is_blocked, parts_in, with_parts
@@ -62,10 +63,13 @@ class GeminiReplies(ReplyFormat):
             return last
         candidate = _candidates(last)[0]
         parts: list[Json] = []
+        citing = []
         for each in (each for reply in rounds for each in _candidates(reply)):
+            citing.append(citations.shifted(each, citations.bytes_said(parts)))
             places = _add_shown_parts(each, screen, parts)
             if _GROUNDING in each:
                 candidate = candidate | {_GROUNDING: _regrounded(object_at(each, _GROUNDING), places)}
+        candidate = citations.with_citations_of(candidate, citing)
         if parts != parts_in(candidate):
             candidate = with_parts(candidate, parts)
         return last | {"candidates": [candidate]} | _summed_output(rounds)

@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+from tierwise_core.apis.gemini import citations
 from tierwise_core.apis.gemini.partial_calls import PartialCall
 from tierwise_core.apis.gemini.parts import CALL
 from tierwise_core.apis.gemini.signatures import Sieve
@@ -28,6 +29,8 @@ class GeminiStream(Stream):
         self._waiting: list[_Chunk] = []
         self._sieve: Sieve | None = None
         self._open_call: PartialCall | None = None
+        earlier = (candidate for reply in self.earlier for candidate in objects(reply.get("candidates")))
+        self._bytes_said = citations.bytes_said(part for candidate in earlier for part in parts_in(candidate))
 
     @property
     def is_complete(self) -> bool:
@@ -115,11 +118,11 @@ class GeminiStream(Stream):
         if self.verbatim or not candidates:
             return chunk.data if finishes else None
         self._sieve = self._sieve or Sieve(self.screen)
-        candidate = candidates[0]
+        candidate = citations.shifted(candidates[0], self._bytes_said)
         own = parts_in(candidate)
         sifted = map(self._sieve.shown, own, chunk.wholes)
         parts = [part for part in sifted if part is not None]
-        if finishes and parts == own:
+        if finishes and parts == own and candidate is candidates[0]:
             return chunk.data
         if not finishes:
             candidate = without(candidate, "finishReason", "finishMessage")

@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import pytest
 
-from tests.memory.scenes import PRIYA, Dreams, states
+from tests.memory.scenes import PRIYA, Dreams, calling, states
+from tests.memory.test_forgetting import forget, traces
 from tests.stored.scenes import TASK, Chaining, Referring
 from tests.support import tool
 from tests.support.command_line import run_command
@@ -91,6 +92,19 @@ def test_a_dream_goes_the_way_of_its_conversation_and_the_next_one_is_briefed(se
     assert "Priya" in whole_text(agent.say("Good morning.").sent)
     found = agent.say("Look it up.", Answer(calls=[tool("memory_search", query="Acme")]), Answer("Priya."))
     assert [sent.refusal for sent in found.attempts] == [None, None]
+
+
+def test_a_forgotten_fact_leaves_the_disk_and_its_conversation_goes_on(serve, way):
+    proxy = serve(memory=True, dream_tokens_per_day=0)
+    agent = connect(proxy, way, stream=True)
+    agent.say(f"Some news. {PRIYA['quote']}", *calling("memory_write", PRIYA, "Noted: Priya it is."))
+    agent.work(2, tokens=50, thinking=True)
+    proxy.restart()
+    forget(proxy)
+    assert traces(proxy) == []
+
+    [later] = agent.work(tokens=50, thinking=True)
+    assert "Some news." in whole_text(later.sent) and later.header("retry") is None
 
 
 @pytest.mark.parametrize("way", [way for way in WAYS if way != "chains"], indirect=True)  # a chain only grows

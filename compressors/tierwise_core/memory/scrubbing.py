@@ -8,7 +8,7 @@ from msgspec import structs
 
 from tierwise_core.apis.api import Api
 from tierwise_core.common.exact_json import BadJson, dumps, loads
-from tierwise_core.conversation.view import Summary, View
+from tierwise_core.conversation.view import Bucket, Summary, View
 from tierwise_core.memory.facts import Fact
 from tierwise_core.memory.wording import has_phrase, spaced
 from tierwise_core.steering.rounds import Rounds
@@ -28,19 +28,23 @@ Scrub = Callable[[str], str]
 class Scrubber:
     """Removes some facts from what is stored of one conversation.
 
-    A summary may retell a fact in any words, so all summaries go if the conversation `holds_source` of one.
+    A summary may retell a fact in any words, so all summaries go if the source of one is among its `nodes`.
     """
 
-    def __init__(self, facts: Sequence[Fact], api: Api, holds_source: bool) -> None:
+    def __init__(self, facts: Sequence[Fact], api: Api, nodes: Collection[bytes]) -> None:
         self._facts = facts
         self._api = api
-        self._holds_source = holds_source
+        self._sources = [fact.source for fact in facts if fact.source.node in nodes]
         quotes = [_pattern(fact.quote) for fact in facts if fact.quote != GONE]
         self._quotes = re.compile("|".join(quotes) or _MATCHES_NOTHING)
         # An id stands before its quoted subject in a brief, and before "no longer holds" in a correction.
         ids = [rf'(?<!\w){fact.id}(?= ["n])' for fact in facts]
         self._ids = re.compile("|".join(ids))
         self._statements = set(map(_subject_and_value, facts))
+
+    @property
+    def holds_source(self) -> bool:
+        return bool(self._sources)
 
     def original(self, raw: bytes, beside: Collection[bytes | None]) -> bytes:
         """Returns a client's message without the facts. `beside` are its node and the node before it."""
@@ -49,7 +53,7 @@ class Scrubber:
     def drops(self, summary: Summary) -> bool:
         """Tells whether a summary has to go."""
         text = "\n".join([summary.text, *summary.log])
-        return self._holds_source or self._tells_a_fact(text)
+        return self.holds_source or self._tells_a_fact(text)
 
     def view(self, view: View) -> View:
         """Returns the view without the facts, which makes the next request a rewrite; or itself, if it has none."""
@@ -63,13 +67,9 @@ class Scrubber:
                 removed_lines.add(f"- {entry.text}")
             else:
                 log.append(entry)
-        buckets = []
-        for bucket in view.buckets:
-            messages = tuple(self._rewritten(raw, removed_lines) for raw in bucket.messages)
-            buckets.append(structs.replace(bucket, messages=messages))
         scrubbed = structs.replace(
             view,
-            buckets=tuple(buckets),
+            buckets=tuple(self._bucket(bucket, removed_lines) for bucket in view.buckets),
             summary=None if view.summary in dropped else view.summary,
             chosen=tuple(summary for summary in view.chosen if summary not in dropped),
             log=tuple(log),
@@ -82,6 +82,14 @@ class Scrubber:
         """Tells whether hidden rounds hold any of the facts."""
         messages = (*rounds.earlier, rounds.answer, *rounds.results)
         return any(self._rewritten(raw, set()) is not raw for raw in messages)
+
+    def _bucket(self, bucket: Bucket, removed_lines: set[str]) -> Bucket:
+        """One that stands for a fact's source, or for the reply to it, loses the bare value as their originals do."""
+        messages = [self._rewritten(raw, removed_lines) for raw in bucket.messages]
+        near = [source.node for source in self._sources if bucket.start <= source.position <= bucket.end]
+        if near:
+            messages = [self.original(raw, near) for raw in messages]
+        return structs.replace(bucket, messages=tuple(messages))
 
     def _rewritten(self, raw: bytes, removed_lines: set[str]) -> bytes:
         """Scrubs a message of our own making, in which whole lines may go."""

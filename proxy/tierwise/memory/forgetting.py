@@ -114,8 +114,7 @@ def _scrub(
     """
     nodes = archive.nodes(conversation)
     keys = {node.key for node in nodes}
-    holds_source = any(fact.source.node in keys for fact in facts)
-    scrubber = Scrubber(facts, conversation.dialect, holds_source)
+    scrubber = Scrubber(facts, conversation.dialect, keys)
     originals = {}
     is_in_title = False
     if with_originals:
@@ -130,7 +129,7 @@ def _scrub(
             db.execute("UPDATE conversations SET title = ? WHERE id = ?", [GONE, conversation.id])
         views.replace(db, scope.key, conversation.id, scrubber.view)
         _drop_attachments(db, conversation, scrubber)
-    if is_in_title or (with_originals and holds_source):
+    if is_in_title or (with_originals and scrubber.holds_source):
         return True
     return any(node.blob in changed_blobs for node in nodes)
 

@@ -242,6 +242,10 @@ class RequestFormat(FieldFormat):
         """Tells whether the server wants thinking back, by its model and by the answers that the client sends it."""
         return profile.needs_reasoning
 
+    def must_keep_thinking(self, items: Items, profile: Profile) -> bool:
+        """Tells whether an answer's calls need their thinking, in an API where no stand-in for it is known to pass."""
+        return profile.needs_reasoning and bool(self.calls(items))
+
     def plainest(self, items: Items, our_calls: Set[str]) -> Items:
         """Returns a message of a hidden round with nothing that any server of this API refuses. May change `items`."""
         return items

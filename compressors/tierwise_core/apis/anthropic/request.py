@@ -108,7 +108,7 @@ class AnthropicRequests(RequestFormat):
         return items[0].get("clear_at") == "next_user_message"
 
     def drop_thinking(self, items: Items, profile: Profile) -> Items:
-        if profile.needs_reasoning and self.calls(items):  # no stand-in for the thinking is known to pass
+        if self.must_keep_thinking(items, profile):
             return items
         message = items[0]
         kept = [block for block in self.blocks(message) if kind_of(block) not in THINKING_TYPES]

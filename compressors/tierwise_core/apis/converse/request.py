@@ -115,7 +115,7 @@ class ConverseRequests(ConverseFields, RequestFormat):
         return super().append([result], text)
 
     def drop_thinking(self, items: Items, profile: Profile) -> Items:
-        if profile.needs_reasoning and self.calls(items):  # no stand-in for the thinking is known to pass
+        if self.must_keep_thinking(items, profile):
             return items
         return self._keeping(items, [block for block in self.blocks(items[0]) if not _is_reasoning(block)])
 

@@ -159,7 +159,7 @@ class ResponsesRequests(RequestFormat):
 
     def drop_thinking(self, items: Items, profile: Profile) -> Items:
         """An id needs its reasoning, so the ids go too. An answer with an item that needs its id stays as it is."""
-        if profile.needs_reasoning and self.calls(items):  # no stand-in for the reasoning is known to pass
+        if self.must_keep_thinking(items, profile):
             return items
         kept = _without_reasoning(items)
         if any(kind_of(item) not in _VALID_WITHOUT_ID for item in kept):

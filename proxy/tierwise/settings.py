@@ -159,6 +159,7 @@ class Settings(BaseSettings):
     admin_token: SecretStr | None = Field(None, min_length=16)
     admin_hosts: list[str] = []
     shadow: bool = False
+    holdout: float = Field(0, ge=0, le=1)  # the share of conversations that go out untouched
     single_user: bool = False
     trust_tenant_header: bool = False
     tenants: dict[str, list[str]] = {}  # a name, and the SHA-256 of each of its keys

@@ -7,7 +7,7 @@ from tierwise_core.common.lessons import Lessons
 from tierwise_core.common.profiles import Profile
 from tierwise_core.common.tool_roles import Vocabulary
 
-Mode = Literal["on", "off", "shadow"]
+Mode = Literal["on", "off", "shadow", "holdout"]
 SMALLEST_BUDGET = 1000
 
 
@@ -29,12 +29,13 @@ class Policy:
 
     mode: Mode = "on"
     budget: int = 96_000  # tokens of history
+    label: str | None = field(default=None, kw_only=True)  # a team's own grouping, for the figures
     profile: Profile = field(default_factory=Profile, kw_only=True)
     features: Features = field(default_factory=Features, kw_only=True)
     lessons: Lessons = field(default_factory=Lessons, kw_only=True)
 
     def __post_init__(self) -> None:
         if self.mode not in get_args(Mode):
-            raise ValueError(f"mode must be 'on', 'off' or 'shadow', not {self.mode!r}")
+            raise ValueError(f"mode must be 'on', 'off', 'shadow' or 'holdout', not {self.mode!r}")
         if self.budget < SMALLEST_BUDGET:
             raise ValueError(f"budget must be at least {SMALLEST_BUDGET} tokens, not {self.budget}")

@@ -7,7 +7,7 @@ from tierwise_core.conversation.markers import CacheMarkers
 from tierwise_core.conversation.state import State
 from tierwise_core.conversation.view import View
 
-Action = Literal["forwarded", "appended", "rewritten", "command", "off", "shadow", "fail-open"]
+Action = Literal["forwarded", "appended", "rewritten", "command", "off", "shadow", "holdout", "fail-open"]
 Reason = Literal["budget", "pays", "cold", "asked"]
 Stop = Literal["dearer", "shared_cache"]
 Cold = Literal["first", "client_change", "expired"]

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from tierwise.archive import conversion
 from tierwise.archive.database import Connection, insert
+from tierwise.archive.groups import Group
 from tierwise.archive.tree import Branch
 from tierwise_core.apis import side_requests
 from tierwise_core.common.exact_json import printable
@@ -27,7 +28,7 @@ def progress(db: Connection, conversation: str) -> Progress | None:
     return Progress(*row) if row else None
 
 
-def begin(db: Connection, branch: Branch, forked_from: str | None, at: float) -> str:
+def begin(db: Connection, branch: Branch, forked_from: str | None, group: Group, at: float) -> str:
     """Adds a conversation whose first request is this branch, and returns its id."""
     conversation = secrets.token_hex(6)
     history = branch.history
@@ -51,6 +52,9 @@ def begin(db: Connection, branch: Branch, forked_from: str | None, at: float) ->
         updated=at,
         dreamed=0,
         restriction=_restriction(history),
+        session=group.session,
+        holdout_share=group.holdout_share,
+        is_held_out=int(group.is_held_out),
     )
     return conversation
 

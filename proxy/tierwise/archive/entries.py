@@ -9,6 +9,7 @@ from tierwise.archive import attachments, blobs, conversion, finding, views
 from tierwise.archive.attachments import Attachment
 from tierwise.archive.database import Connection
 from tierwise.archive.finding import Match, Row
+from tierwise.archive.groups import UNDRAWN, Group
 from tierwise.archive.tree import Branch
 from tierwise_core.common.transcript import Command
 from tierwise_core.conversation import tails
@@ -31,6 +32,7 @@ class Entry:
     attached: Sequence[Attachment] = ()
     command: Command | None = None  # for the next request to carry out
     damage: str | None = None  # why its state can't be read, and is a blank one
+    group: Group = UNDRAWN  # its conversation's
 
 
 def find(db: Connection, cache: views.Cache, branch: Branch) -> Entry | None:
@@ -72,6 +74,7 @@ def _entry(db: Connection, cache: views.Cache, row: Row) -> Entry:
         is_tip=is_tip,
         attached=attached,
         command=command,
+        group=row.group,
     )
 
 
@@ -123,4 +126,5 @@ def _damaged_entry(row: Row, error: Exception) -> Entry:
         preamble_key=row.preamble_key,
         is_tip=row.tip == row.node,
         damage=f"the view of conversation {row.conversation} is damaged ({error})",
+        group=row.group,
     )

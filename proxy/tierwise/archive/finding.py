@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from tierwise.archive import tree
 from tierwise.archive.database import MOST_VALUES, Connection, slots
+from tierwise.archive.groups import Group
 from tierwise.archive.tree import Branch
 from tierwise_core.common import format1, format2
 from tierwise_core.common.exact_json import Bytes
@@ -45,6 +46,13 @@ class Row(NamedTuple):
     last_sent: float
     command: str | None
     has_attachments: bool
+    session: str | None
+    holdout_share: float | None
+    is_held_out: int
+
+    @property
+    def group(self) -> Group:
+        return Group(self.session, self.holdout_share, bool(self.is_held_out))
 
 
 class Match(NamedTuple):
@@ -195,7 +203,7 @@ def _select(db: Connection, condition_and_order: str, values: Sequence[Any]) -> 
     """Returns the first request that meets a condition, if any does."""
     rows = db.execute(
         f"SELECT conversation, number, node, position, at, preamble, view, state, answer, tip, {_LAST_SENT}, command,"
-        " EXISTS (SELECT 1 FROM attachments a WHERE a.node = requests.node)"
+        " EXISTS (SELECT 1 FROM attachments a WHERE a.node = requests.node), session, holdout_share, is_held_out"
         f" FROM requests JOIN conversations ON id = conversation WHERE {condition_and_order} LIMIT 1",
         values,
     ).fetchall()

@@ -134,6 +134,15 @@ MIGRATIONS = [
     -- The kinds of rules for data that its requests have had, as bits, so that no dream sends it under weaker ones.
     ALTER TABLE conversations ADD COLUMN restriction INTEGER NOT NULL DEFAULT 0;
 
+    -- Its side of a holdout. The conversations of a session are drawn as one, so they are to be counted as one.
+    ALTER TABLE conversations ADD COLUMN session TEXT;  -- a keyed hash of the client's own id, if it gives one
+    ALTER TABLE conversations ADD COLUMN holdout_share REAL;  -- when it was drawn; NULL if there was no holdout
+    ALTER TABLE conversations ADD COLUMN is_held_out INTEGER NOT NULL DEFAULT 0;
+    CREATE INDEX conversations_by_session ON conversations (session, created);  -- a new one joins its session's side
+
+    ALTER TABLE requests ADD COLUMN label TEXT;  -- from x-tierwise-label
+    ALTER TABLE requests ADD COLUMN planned_cost REAL;  -- of the view that a held-out or shadow request went without
+
     -- What a provider's refusals have taught, so that other conversations and other replicas need not learn it again.
     CREATE TABLE lessons (
         way BLOB NOT NULL,  -- a keyed hash of the tenant, the upstream, the API and the model

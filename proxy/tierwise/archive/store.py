@@ -11,6 +11,7 @@ from tierwise.archive import attachments, blobs, conversations, conversion, entr
 from tierwise.archive.attachments import Attachment
 from tierwise.archive.database import Connection, Database, StoreError, insert
 from tierwise.archive.entries import Entry
+from tierwise.archive.groups import UNDRAWN, Group
 from tierwise.archive.tree import Branch
 from tierwise_core.common import format1
 from tierwise_core.common.transcript import Command
@@ -19,7 +20,7 @@ from tierwise_core.conversation.state import State
 
 __all__ = ["Branch", "Entry", "Figures", "Store"]
 
-_ACTIONS_THAT_LEAVE_A_COMMAND = ("off", "shadow", "command")  # queued, for a later request to carry out
+_ACTIONS_THAT_LEAVE_A_COMMAND = ("off", "shadow", "holdout", "command")  # queued, for a later request to carry out
 
 
 class Figures(NamedTuple):
@@ -32,6 +33,7 @@ class Figures(NamedTuple):
     output: int
     cost: float
     direct_cost: float
+    planned_cost: float | None = None
 
 
 _NO_FIGURES = (None,) * len(Figures._fields)
@@ -48,7 +50,16 @@ class Store:
         with self.database.read() as db:
             return entries.find(db, self._views, branch)
 
-    def commit(self, branch: Branch, found: Entry | None, state: State, action: str, reason: str | None) -> Entry:
+    def commit(
+        self,
+        branch: Branch,
+        found: Entry | None,
+        state: State,
+        action: str,
+        reason: str | None,
+        group: Group = UNDRAWN,
+        label: str | None = None,
+    ) -> Entry:
         """Stores a request's new messages and its view. `found` is what `find` returned for it."""
         node = branch.nodes[-1]
         with self.database.write(lock=branch.key) as db:
@@ -69,7 +80,7 @@ class Store:
                     conversations.set_command(db, conversation, None)
             else:
                 forked_from = found.conversation if found else None
-                conversation = conversations.begin(db, branch, forked_from, state.at)
+                conversation = conversations.begin(db, branch, forked_from, group, state.at)
                 number = 1
 
             _add_new_messages(db, branch, found, conversation, state.at)
@@ -88,8 +99,9 @@ class Store:
                 state=conversion.pack_state(state),
                 action=action,
                 reason=reason,
+                label=label,
             )
-        return Entry(conversation, number, node, state, view_key, preamble_key)
+        return Entry(conversation, number, node, state, view_key, preamble_key, group=group)
 
     def amend(self, branch: Branch, entry: Entry, state: State, action: str, reason: str | None) -> Entry:
         """Gives a stored request another view, after the provider has refused its first."""
@@ -103,7 +115,9 @@ class Store:
             if not updated.rowcount:
                 raise StoreError("the conversation has been erased")
             _release_view(db, branch, entry)
-        return Entry(entry.conversation, entry.number, entry.node, state, view_key, entry.preamble_key)
+        return Entry(
+            entry.conversation, entry.number, entry.node, state, view_key, entry.preamble_key, group=entry.group
+        )
 
     def finish(
         self,
@@ -125,7 +139,7 @@ class Store:
         with self.database.write(lock=branch.key) as db:
             updated = db.execute(
                 "UPDATE requests SET state = ?, original = ?, sent = ?, cached = ?, written = ?, output = ?, cost = ?,"
-                " direct_cost = ?, answer = ? WHERE conversation = ? AND number = ?",
+                " direct_cost = ?, planned_cost = ?, answer = ? WHERE conversation = ? AND number = ?",
                 [packed_state, *(figures or _NO_FIGURES), answer_key, conversation, entry.number],
             )
             if not updated.rowcount:  # erased in the meantime

@@ -65,6 +65,10 @@ class Progress:
         return "fail-open" if self.failed else "passed"
 
     @property
+    def label(self) -> str | None:
+        return self.policy.label
+
+    @property
     def conversation(self) -> str | None:
         entry = self.turn and self.turn.entry
         return entry.conversation if entry else None

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from tierwise.archive.attachments import Attachment
 from tierwise.archive.conversion import unpack_rounds
@@ -56,7 +57,8 @@ class Storing:
         """Stores a request's new messages and its state. For a request that is stored already, the state is amended."""
         decision = turn.decision
         reason = None if turn.policy.mode == "off" else decision.reason
-        write = self._store.amend if turn.entry else self._store.commit
+        commit = partial(self._store.commit, group=turn.group, label=turn.policy.label)
+        write = self._store.amend if turn.entry else commit
         entry = await self._store.database.run(write, turn.branch, found, decision.state, decision.action, reason)
         self.remember(entry)
         self._tell_mirror(entry)

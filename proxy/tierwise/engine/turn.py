@@ -1,7 +1,8 @@
 """One request, with its place in its conversation and the decision for it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from tierwise.archive.groups import UNDRAWN, Group
 from tierwise.archive.store import Branch, Entry
 from tierwise.jobs.side_calls import SideModel
 from tierwise.steering.summaries import Subject
@@ -18,6 +19,7 @@ class Arrival:
     branch: Branch
     policy: Policy
     side_model: SideModel
+    group: Group = field(default=UNDRAWN, kw_only=True)
 
     @property
     def history(self) -> History:
@@ -27,7 +29,7 @@ class Arrival:
         return Subject(self.branch, view, self.policy, self.side_model)
 
     def decided(self, decision: Decision, entry: Entry | None = None) -> "Turn":
-        return Turn(self.branch, self.policy, self.side_model, decision, entry)
+        return Turn(self.branch, self.policy, self.side_model, decision, entry, group=self.group)
 
 
 @dataclass(frozen=True)

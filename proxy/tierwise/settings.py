@@ -14,6 +14,7 @@ from yarl import URL
 _SECRET_ENDINGS = ("_key", "_token", "_secret", "_password")
 _UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _LOOPBACK_FOR = {"0.0.0.0": "127.0.0.1", "::": "::1"}
+_IN_MEMORY = "memory"
 
 _Table = dict[str, Any]
 
@@ -32,8 +33,9 @@ def _http_url(text: str) -> str:
 
 
 def _store_url(url: SecretStr) -> SecretStr:
-    if not url.get_secret_value().startswith(("postgresql://", "postgres://")):
-        raise ValueError("should be a postgresql:// URL; leave it out for SQLite in data_dir")
+    text = url.get_secret_value()
+    if text != _IN_MEMORY and not text.startswith(("postgresql://", "postgres://")):
+        raise ValueError('should be a postgresql:// URL or "memory"; leave it out for SQLite in data_dir')
     return url
 
 
@@ -47,6 +49,7 @@ def _default_data_dir() -> Path:
 HttpUrl = Annotated[str, AfterValidator(_http_url)]
 StoreUrl = Annotated[SecretStr, AfterValidator(_store_url)]
 UserPath = Annotated[Path, AfterValidator(Path.expanduser)]
+VariableName = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
 
 
 class Section(BaseModel):
@@ -105,7 +108,7 @@ class Route(Section):
     model: str = Field(min_length=1)  # a pattern
     upstream: HttpUrl | None = None
     litellm: Litellm | None = None
-    key_env: str | None = Field(None, pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")
+    key_env: VariableName | None = None
 
     @property
     def holds_key(self) -> bool:
@@ -130,6 +133,9 @@ class Settings(BaseSettings):
     upstream_timeout: float = Field(900, gt=0)  # seconds of silence
     data_dir: UserPath = Field(default_factory=_default_data_dir)
     store: StoreUrl | None = None  # instead of SQLite in data_dir
+    store_megabytes: int = Field(256, ge=1, le=1_000_000)  # the size of a store in memory
+    archive_key_env: VariableName | None = None
+    keep_days: float | None = Field(None, ge=1, allow_inf_nan=False)
     workers: int = Field(1, ge=1, le=256)
     mirror_dir: UserPath | None = None
 
@@ -190,6 +196,34 @@ class Settings(BaseSettings):
         if self.sigv4_profiles and not self.sigv4:
             raise ValueError("sigv4_profiles: needs sigv4, which turns signing on")
         return self
+
+    @model_validator(mode="after")
+    def _memory_is_one_process_and_no_file(self) -> Self:
+        if not self.stores_in_memory:
+            return self
+        if self.workers > 1:
+            raise ValueError('workers: store = "memory" belongs to one process, so it needs workers = 1')
+        if self.mirror_dir:
+            raise ValueError('mirror_dir: would write to disk, where store = "memory" keeps nothing')
+        if self.archive_key_env:
+            raise ValueError('archive_key_env: store = "memory" has no file to encrypt')
+        return self
+
+    @model_validator(mode="after")
+    def _no_plain_mirror_beside_a_key(self) -> Self:
+        if self.archive_key_env and self.mirror_dir:
+            raise ValueError("mirror_dir: would keep in plain files what archive_key_env encrypts; set only one")
+        return self
+
+    @property
+    def stores_in_memory(self) -> bool:
+        return self.store is not None and self.store.get_secret_value() == _IN_MEMORY
+
+    @property
+    def postgresql_url(self) -> str | None:
+        if self.store is None or self.stores_in_memory:
+            return None
+        return self.store.get_secret_value()
 
     def origin(self, port: int) -> str:
         """Returns the address at which this machine reaches a proxy that listens on `host`."""

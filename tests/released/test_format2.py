@@ -20,6 +20,7 @@ ACCOUNT = Account(
     stake=7000,
     sent_ratio=1.5,
     direct_ratio=1.125,
+    answered=9,
 )
 STATE = State(
     view=VIEW,
@@ -42,7 +43,8 @@ STATE = State(
     hinted=1,
 )
 STORED_STATE = (
-    b'{"shadow":true,"account":[[[7,9,1750000000,300,1]],[[8,4,1749999990,3600,0]],5100,4200,4,900,2,7000,1.5,1.125],'
+    b'{"shadow":true,"account":[[[7,9,1750000000,300,1]],[[8,4,1749999990,3600,0]],5100,4200,4,900,2,7000,'
+    b"1.5,1.125,9],"
     b'"length":9,"tail":2,"at":1750000000.5,"preamble":"Af4=","left":[["Av0=",1749999980]],'
     b'"wait_for":1200,"scale":1.25,"model":"gpt-5.4","window":8000,'
     b'"window_until":1750003600.0,"unedited_until":1750000900.0,"counted":3750,'

@@ -42,17 +42,13 @@ _records: BoundedCache[object, Record] = BoundedCache(30_000)
 
 def records_of(history: History, vocabulary: Vocabulary) -> dict[Step, Record]:
     """Returns the record of each step, in order."""
-    contents = [message.content for message in history.info]
-    records = {}
-    for step in history.steps:
-        messages = contents[step.start : step.end]
-        key = history.api.name, vocabulary, *messages
-        record = _records.get(key)
-        if record is None:
-            record = _record(history, step, vocabulary)
-            _records.put(key, record)
-        records[step] = record
-    return records
+    return {step: record_of(history, step, vocabulary) for step in history.steps}
+
+
+def record_of(history: History, step: Step, vocabulary: Vocabulary) -> Record:
+    contents = [message.content for message in history.info[step.start : step.end]]
+    key = history.api.name, vocabulary, *contents
+    return _records.get(key) or _records.put(key, _record(history, step, vocabulary))
 
 
 def _record(history: History, step: Step, vocabulary: Vocabulary) -> Record:

@@ -34,6 +34,7 @@ class Account(Struct, frozen=True, array_like=True):
     stake: int = 0
     sent_ratio: float = 0.0
     direct_ratio: float = 0.0
+    answered: int = 0
 
 
 class State(Struct, frozen=True, omit_defaults=True):

@@ -27,6 +27,7 @@ class Account(Struct, frozen=True):
     stake: int = 0  # the price of the rewrite at which we stopped, or 0
     sent_ratio: float = 0.0  # the provider's tokens for each of ours, in the last prompt
     direct_ratio: float = 0.0  # the same in the client's last request, had it been sent
+    answered: int = 0  # messages in the last request that got a bill, whose signs have been counted
 
 
 def within(cache: Cache, length: int) -> Cache:

@@ -1,10 +1,11 @@
 """What a request cost, what a direct call with its own cache would have cost, and what the provider's count teaches."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from msgspec import structs
 
+from tierwise_core.agents.signs import Signs
 from tierwise_core.apis.caching import costs_more
 from tierwise_core.common.policy import Policy
 from tierwise_core.common.usage import Usage, dollars
@@ -27,6 +28,8 @@ _FADING = 0.7  # of the lead, with each request that shows none
 _LEAST_LEAD = 100  # tokens
 _SUMMARISER_READS = {"user": 600, "assistant": 600, "tool": 60}  # tokens of a message, at most
 
+Payment = Literal["metered", "subscription", "unpriced"]  # only for the first are the dollars on anyone's bill
+
 
 class Bill(NamedTuple):
     """The tokens and dollars of one request, its hidden rounds included."""
@@ -42,6 +45,9 @@ class Bill(NamedTuple):
     hidden_cost: float
     planned_cost: float | None  # of the view, if the mode kept it from being sent
     missed_cache: bool
+    summary_cost: float = 0.0  # a guess, for the summary that its view has made due
+    payment: Payment = "metered"
+    signs: Signs | None = None  # None if the request was passed on unread
 
 
 class Settled(NamedTuple):
@@ -94,6 +100,7 @@ def settled(history: History, decision: Decision, policy: Policy, rounds: Sequen
         direct_cache=direct.prompt.stored(account.direct_cache, now),
         lead=_lead(decision, sent),
         unread=_misses(sent),
+        answered=len(history),
         sent_ratio=round(sent.ratio, 5),
         direct_ratio=round(direct_size / decision.state.received, 5) if _is_measured(decision, reported) else 0.0,
     )
@@ -107,8 +114,9 @@ def settled(history: History, decision: Decision, policy: Policy, rounds: Sequen
         view_cost=account.view_cost + round(view_cost * _MICRO),
     )
     if decision.summary_is_due and account.summarised != decision.view.whole_from:
-        view_cost = account.view_cost + summary_cost(history, decision.view, decision.view.whole_from, policy)
-        account = structs.replace(account, view_cost=view_cost, summarised=decision.view.whole_from)
+        guess = summary_cost(history, decision.view, decision.view.whole_from, policy)
+        account = structs.replace(account, view_cost=account.view_cost + guess, summarised=decision.view.whole_from)
+        bill = bill._replace(summary_cost=guess / _MICRO)
     return Settled(bill, account)
 
 

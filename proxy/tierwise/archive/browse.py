@@ -29,6 +29,12 @@ class Filter(NamedTuple):
     user: str | None = None
     project: str | None = None
 
+    @property
+    def tests(self) -> dict[str, str]:
+        """The conditions on the table `conversations`, each with its value."""
+        names = {"tenant": self.tenant, "end_user": self.user, "project": self.project}
+        return {f"{column} = ?": printable(name) for column, name in names.items() if name is not None}
+
 
 EVERYONE = Filter()
 
@@ -227,12 +233,8 @@ class Archive:
         values: Sequence[Any] = (),
         limit: int | None = None,
     ) -> list[Conversation]:
-        values = list(values)
-        names = {"tenant": whose.tenant, "end_user": whose.user, "project": whose.project}
-        for column, name in names.items():
-            if name is not None:
-                condition += f" AND {column} = ?"
-                values.append(printable(name))
+        condition = " AND ".join([condition, *whose.tests])
+        values = [*values, *whose.tests.values()]
 
         # The limit is applied first, so that only the chosen conversations' requests are summed.
         chosen = f"SELECT * FROM conversations WHERE {condition} ORDER BY updated DESC, id"

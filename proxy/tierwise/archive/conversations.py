@@ -41,7 +41,7 @@ def begin(db: Connection, branch: Branch, forked_from: str | None, group: Group,
         end_user=branch.scope.user,
         project=branch.scope.project,
         api=history.api.name,
-        model=_model(history),
+        model=model_of(history),
         title=_title(history),
         forked_from=forked_from,
         tip=branch.nodes[-1],
@@ -65,7 +65,7 @@ def extend(db: Connection, conversation: str, branch: Branch, at: float) -> None
     db.execute(
         "UPDATE conversations SET requests = requests + 1, updated = ?, model = ?, tip = ?, head = ?, length = ?,"
         " restriction = restriction | ? WHERE id = ?",
-        [at, _model(branch.history), tip, tip, len(branch.nodes), _restriction(branch.history), conversation],
+        [at, model_of(branch.history), tip, tip, len(branch.nodes), _restriction(branch.history), conversation],
     )
 
 
@@ -81,7 +81,7 @@ def repeat(db: Connection, conversation: str, branch: Branch, at: float) -> None
     db.execute(
         "UPDATE conversations SET requests = requests + 1, updated = ?, model = ?, restriction = restriction | ?"
         " WHERE id = ?",
-        [at, _model(branch.history), _restriction(branch.history), conversation],
+        [at, model_of(branch.history), _restriction(branch.history), conversation],
     )
 
 
@@ -98,7 +98,7 @@ def set_command(db: Connection, conversation: str, command: Command | None) -> N
     db.execute("UPDATE conversations SET command = ? WHERE id = ?", [packed, conversation])
 
 
-def _model(history: History) -> str:
+def model_of(history: History) -> str:
     return _without_nul(history.body.model[:_MODEL_CHARS])
 
 

@@ -192,6 +192,7 @@ def _stored_account(account: Account) -> format2.Account:
         stake=account.stake,
         sent_ratio=account.sent_ratio,
         direct_ratio=account.direct_ratio,
+        answered=account.answered,
     )
 
 
@@ -208,6 +209,7 @@ def _working_account(stored: format2.Account) -> Account:
         stake=stored.stake,
         sent_ratio=stored.sent_ratio,
         direct_ratio=stored.direct_ratio,
+        answered=stored.answered,
     )
 
 

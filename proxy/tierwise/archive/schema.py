@@ -142,6 +142,12 @@ MIGRATIONS = [
 
     ALTER TABLE requests ADD COLUMN label TEXT;  -- from x-tierwise-label
     ALTER TABLE requests ADD COLUMN planned_cost REAL;  -- of the view that a held-out or shadow request went without
+    ALTER TABLE requests ADD COLUMN model TEXT;  -- a conversation may change its own
+    ALTER TABLE requests ADD COLUMN payment TEXT;  -- metered, subscription or unpriced
+    ALTER TABLE requests ADD COLUMN user_turns INTEGER;  -- these three are of the messages that it added
+    ALTER TABLE requests ADD COLUMN repeated_reads INTEGER;
+    ALTER TABLE requests ADD COLUMN failed_calls INTEGER;
+    CREATE INDEX requests_by_time ON requests (at);  -- for the totals of a period
 
     -- What a provider's refusals have taught, so that other conversations and other replicas need not learn it again.
     CREATE TABLE lessons (

@@ -34,9 +34,14 @@ class Figures(NamedTuple):
     cost: float
     direct_cost: float
     planned_cost: float | None = None
+    payment: str | None = None
+    user_turns: int | None = None
+    repeated_reads: int | None = None
+    failed_calls: int | None = None
 
 
 _NO_FIGURES = (None,) * len(Figures._fields)
+_SET_FIGURES = ", ".join(f"{name} = ?" for name in Figures._fields)
 
 
 class Store:
@@ -100,6 +105,7 @@ class Store:
                 action=action,
                 reason=reason,
                 label=label,
+                model=conversations.model_of(branch.history),
             )
         return Entry(conversation, number, node, state, view_key, preamble_key, group=group)
 
@@ -138,8 +144,7 @@ class Store:
         answer_key = finding.answer_key(branch, *answers[0][0]) if answers and answers[0] else None
         with self.database.write(lock=branch.key) as db:
             updated = db.execute(
-                "UPDATE requests SET state = ?, original = ?, sent = ?, cached = ?, written = ?, output = ?, cost = ?,"
-                " direct_cost = ?, planned_cost = ?, answer = ? WHERE conversation = ? AND number = ?",
+                f"UPDATE requests SET state = ?, {_SET_FIGURES}, answer = ? WHERE conversation = ? AND number = ?",
                 [packed_state, *(figures or _NO_FIGURES), answer_key, conversation, entry.number],
             )
             if not updated.rowcount:  # erased in the meantime

@@ -25,6 +25,7 @@ class Proxied:
     tariff: Tariff = USUAL_TARIFF
     is_deployment: bool = False  # the path names the model, so the name leads to the same one every time
     has_guardrail: bool = False  # a header names one
+    is_subscription: bool = False  # a person's plan pays for it
 
 
 @dataclass(frozen=True)

@@ -8,13 +8,15 @@ from msgspec import structs
 from tierwise.common.metrics import Metrics
 from tierwise.engine import hidden_rounds, recording
 from tierwise.engine.chains import Chains
+from tierwise.engine.failures import report_failure
 from tierwise.engine.messages import Progress
 from tierwise.engine.storing import Storing
 from tierwise.engine.turn import Turn
+from tierwise_core.agents.signs import Signs, signs_of
 from tierwise_core.common.exact_json import Json
 from tierwise_core.conversation.account import Account
 from tierwise_core.planner import accounting
-from tierwise_core.planner.accounting import Bill
+from tierwise_core.planner.accounting import Bill, Payment
 
 
 async def settle(storing: Storing, chains: Chains, metrics: Metrics, progress: Progress, reply: Json) -> Bill | None:
@@ -23,12 +25,14 @@ async def settle(storing: Storing, chains: Chains, metrics: Metrics, progress: P
     bill = None
     if turn and progress.usages:
         bill, account = accounting.settled(turn.history, turn.decision, progress.policy, progress.usages)
+        bill = bill._replace(signs=_signs(metrics, turn))
         turn = _with_account(turn, account)
     elif progress.usages:
         bill = accounting.plain_bill(progress.policy, progress.usages)
     if progress.wasted:
         bill = _with_waste(bill, accounting.plain_bill(progress.policy, progress.wasted))
     if bill:
+        bill = bill._replace(payment=_payment(progress, bill))
         _count(metrics, progress, bill)
 
     if turn:
@@ -40,6 +44,24 @@ async def settle(storing: Storing, chains: Chains, metrics: Metrics, progress: P
         if record:
             recording.remember(chains, progress, record, answers, is_stored)
     return bill
+
+
+def _signs(metrics: Metrics, turn: Turn) -> Signs | None:
+    """A message is counted with the first request that has it and gets a bill, however often it is sent."""
+    previous = turn.decision.previous
+    known = min(previous.length, previous.account.answered)
+    try:
+        return signs_of(turn.history, known, turn.policy.features.vocabulary)
+    except Exception as error:
+        report_failure(metrics, "answer", error)
+        return None
+
+
+def _payment(progress: Progress, bill: Bill) -> Payment:
+    proxied = progress.request.proxied
+    if proxied and proxied.is_subscription:
+        return "subscription"
+    return "metered" if bill.cost or progress.policy.profile.input_price else "unpriced"
 
 
 def _with_waste(bill: Bill | None, waste: Bill) -> Bill:

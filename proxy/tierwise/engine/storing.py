@@ -116,4 +116,7 @@ def _calibrated(turn: Turn, entry: Entry, usage: Usage | None) -> Entry:
 
 
 def _figures(bill: Bill) -> Figures:
-    return Figures(*(getattr(bill, name) for name in Figures._fields))
+    known = bill._asdict() | (bill.signs._asdict() if bill.signs else {})
+    if bill.planned_cost is not None:  # no summary is charged to a request whose view was not sent
+        known["planned_cost"] += bill.summary_cost
+    return Figures(**{name: known[name] for name in Figures._fields if name in known})

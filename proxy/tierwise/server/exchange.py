@@ -13,6 +13,7 @@ from tierwise.server.relay import Outlet, keep_alive, relay_events
 from tierwise.server.report import Report
 from tierwise.server.shared import Shared
 from tierwise.server.side_way import side_poster
+from tierwise.upstream import vendors
 from tierwise.upstream.envelopes.envelope import Envelope
 from tierwise.upstream.framings.framing import Framing
 from tierwise.upstream.http import UpstreamError
@@ -41,12 +42,17 @@ async def exchange(shared: Shared, client: Client, envelope: Envelope) -> None:
         is_deployment = bool(model) and model == envelope.model
         has_guardrail = bool(client.headers.get(_GUARDRAIL_HEADER))
         target = shared.router.target(envelope, model, identifying, client.signer)
+        is_subscription = not target.holds_key and vendors.is_subscription(
+            target.name, envelope.path, dict(client.header_list)
+        )
         request = Request(
             api=body.api.name,
             body=body,
             scope=scope,
             ask_model=side_poster(shared, client, scope, envelope, body, target),
-            proxied=Proxied(target.name, model, envelope.purpose, envelope.tariff, is_deployment, has_guardrail),
+            proxied=Proxied(
+                target.name, model, envelope.purpose, envelope.tariff, is_deployment, has_guardrail, is_subscription
+            ),
         )
         start = shared.engine.preview if envelope.purpose == "count" else shared.engine.prepare
         first = await start(request, policy)

@@ -278,3 +278,12 @@ def test_a_forgotten_fact_cannot_be_written_again(released, proxy):
 def test_an_erased_conversation_is_known_to_be_erased(released):
     assert "was erased" in released.run("archive", "show", released.about["erased"], status=1).output
     assert "quincunx" not in released.run("archive", "export").output
+
+
+@both_archives
+def test_erasing_one_conversation_after_another_spares_the_rest_and_leaves_nothing(released, proxy):
+    for record in released.records("archive", "list", "--json"):
+        released.run("archive", "erase", record["id"], "--yes")
+        assert "is sound" in released.run("archive", "verify").output
+
+    assert proxy.archive.sql("SELECT hash FROM blobs UNION SELECT view FROM view_buckets") == []

@@ -10,6 +10,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
+from tierwise.archive import upgrading
 from tierwise.archive.schema import MIGRATIONS
 
 TIMEOUT = 2.0  # seconds; a request would rather fail open than wait longer for a lock
@@ -91,6 +92,9 @@ class Database(ABC):
                 db.execute(translate(statement))
         if version == 0:
             db.execute("INSERT INTO meta VALUES ('secret', ?)", [secrets.token_hex(32)])
+        if version == 1:
+            rows = upgrading.view_buckets(self.stream(db, upgrading.VIEWS))
+            db.executemany("INSERT INTO view_buckets VALUES (?, ?) ON CONFLICT DO NOTHING", rows)
 
         row = db.execute("SELECT value FROM meta WHERE name = 'secret'").fetchone()
         if row is None:

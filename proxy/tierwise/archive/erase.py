@@ -1,87 +1,86 @@
-"""Erasing conversations: what only they reach goes, and what others share stays."""
+"""Erasing conversations: what only they reach goes, and what others share stays.
+
+Whether anything else needs a row is asked of an index, so the work follows the conversation and not the archive.
+"""
 
 import math
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+import time
+from collections.abc import Iterable
 
-from tierwise.archive import blobs, mirror_files, responses, views
+from tierwise.archive import mirror_files, responses, views
 from tierwise.archive.database import LONG_TIMEOUT, Connection, Database, column
 
-# Each finds nodes that a conversation of the scope reaches, with that conversation.
-_REACHED_NODES = (
-    "SELECT head, id FROM conversations WHERE scope = ?",
-    "SELECT node, id FROM requests JOIN conversations ON id = conversation WHERE scope = ?",
-    "SELECT parent, c.id FROM nodes JOIN conversations c ON c.id = conversation WHERE scope = ?",
-)
-_MESSAGES_IN_SCOPE = "SELECT message FROM nodes JOIN conversations c ON c.id = conversation WHERE scope = ?"
+_WORK_SECONDS = 0.02  # between two pauses
+_PAUSE_SECONDS = 0.005  # the write lock has no queue, so a waiting request gets it only if we stand back
+# Each node that a conversation brought, with another conversation that ends there or goes on from there.
+_NODES_AND_HEIRS = """SELECT id, parent, message, COALESCE(
+    (SELECT c.id FROM conversations c WHERE c.head = n.id LIMIT 1),
+    (SELECT r.conversation FROM requests r WHERE r.node = n.id LIMIT 1),
+    (SELECT k.conversation FROM nodes k WHERE k.parent = n.id AND k.conversation <> n.conversation LIMIT 1)
+) FROM nodes n WHERE conversation = ? ORDER BY position DESC"""
+_RELEASE_MESSAGE = "DELETE FROM blobs WHERE hash = ? AND NOT EXISTS (SELECT 1 FROM nodes WHERE message = hash)"
+_RELEASE_PREAMBLE = "DELETE FROM blobs WHERE hash = ? AND NOT EXISTS (SELECT 1 FROM requests WHERE preamble = hash)"
 
 
 def erase(database: Database, conversations: Iterable[str], at: float, idle_since: float = math.inf) -> int:
     """Erases these conversations, except those used after `idle_since`, and returns how many went.
 
-    Each scope takes one transaction, so that requests can write in between.
+    Each takes a transaction of its own, so that requests can write in between.
     """
     count = 0
-    for scope, named in _by_scope(database, conversations).items():
-        with database.write(LONG_TIMEOUT, lock=scope) as db:
-            idle = _idle_in_scope(db, scope, idle_since)
-            doomed = [conversation for conversation in named if conversation in idle]
-            _erase_in_scope(db, scope, doomed, at)
-        count += len(doomed)
+    rested = time.monotonic()
+    for conversation in conversations:
+        if _erase_if_idle(database, conversation, at, idle_since):
+            count += 1
+        if time.monotonic() - rested > _WORK_SECONDS:
+            time.sleep(_PAUSE_SECONDS)
+            rested = time.monotonic()
     database.scrub()
     mirror_files.remove(database)
     return count
 
 
-def _by_scope(database: Database, conversations: Iterable[str]) -> dict[bytes, list[str]]:
-    by_scope = defaultdict(list)
+def _erase_if_idle(database: Database, conversation: str, at: float, idle_since: float) -> bool:
     with database.read() as db:
-        for conversation in set(conversations):
-            for scope in column(db, "SELECT scope FROM conversations WHERE id = ?", [conversation]):
-                by_scope[scope].append(conversation)
-    return by_scope
-
-
-def _idle_in_scope(db: Connection, scope: bytes, since: float) -> set[str]:
-    rows = db.execute("SELECT id, updated FROM conversations WHERE scope = ?", [scope]).fetchall()
-    return {conversation for conversation, updated in rows if updated <= since}
-
-
-def _erase_in_scope(db: Connection, scope: bytes, doomed: Sequence[str], at: float) -> None:
-    parents: dict[bytes, bytes] = {}  # of each node that the doomed conversations brought
-    unused_blobs: set[bytes] = set()
-    for conversation in doomed:
-        rows = db.execute("SELECT id, parent, message FROM nodes WHERE conversation = ?", [conversation]).fetchall()
-        for node, parent, message in rows:
-            parents[node] = parent
-            unused_blobs.add(message)
-        unused_blobs |= _blobs_of_requests(db, "id = ?", conversation)
-        db.execute("DELETE FROM requests WHERE conversation = ?", [conversation])
-        db.execute("DELETE FROM conversations WHERE id = ?", [conversation])
+        scopes = column(db, "SELECT scope FROM conversations WHERE id = ?", [conversation])
+    if not scopes:
+        return False
+    with database.write(LONG_TIMEOUT, lock=scopes[0]) as db:
+        deleted = db.execute("DELETE FROM conversations WHERE id = ? AND updated <= ?", [conversation, idle_since])
+        if not deleted.rowcount:
+            return False
         db.execute("INSERT INTO tombstones VALUES (?, ?) ON CONFLICT DO NOTHING", [conversation, at])
-
-    _hand_over_or_delete_nodes(db, scope, parents)
-    for conversation in doomed:
+        _delete_requests(db, conversation)
+        messages = _hand_over_nodes(db, conversation)
+        responses.erase(db, conversation, at)
+        db.execute("DELETE FROM nodes WHERE conversation = ?", [conversation])
+        db.executemany(_RELEASE_MESSAGE, [(key,) for key in messages])
         _hand_over_or_delete_attachments(db, conversation)
-    responses.erase(db, scope, doomed, at)
-
-    for (message,) in db.execute(_MESSAGES_IN_SCOPE, [scope]):
-        unused_blobs.discard(message)
-    unused_blobs -= _blobs_of_requests(db, "scope = ?", scope)
-    blobs.delete(db, unused_blobs)
+    return True
 
 
-def _hand_over_or_delete_nodes(db: Connection, scope: bytes, parents: dict[bytes, bytes]) -> None:
-    """Gives each node that a surviving conversation reaches to that conversation, and deletes the others."""
-    unreached = dict(parents)
+def _delete_requests(db: Connection, conversation: str) -> None:
+    """Deletes a conversation's requests, with the preambles and views that no other request has."""
+    rows = db.execute("SELECT DISTINCT preamble, view FROM requests WHERE conversation = ?", [conversation]).fetchall()
+    db.execute("DELETE FROM requests WHERE conversation = ?", [conversation])
+    db.executemany(_RELEASE_PREAMBLE, {(preamble,) for preamble, _ in rows})
+    views.release(db, {view for _, view in rows if view})
+
+
+def _hand_over_nodes(db: Connection, conversation: str) -> set[bytes]:
+    """Gives each node that another conversation reaches to that one. Returns the message keys of the nodes left."""
+    heirs: dict[bytes, str] = {}  # of the nodes before those that were handed over
     handed_over = []
-    for query in _REACHED_NODES:
-        for node, heir in db.execute(query, [scope]):
-            while node in unreached:
-                handed_over.append((heir, node))
-                node = unreached.pop(node)
+    left = set()
+    for node, parent, message, own_heir in db.execute(_NODES_AND_HEIRS, [conversation]).fetchall():
+        heir = heirs.get(node, own_heir)
+        if heir:
+            handed_over.append((heir, node))
+            heirs[parent] = heir
+        else:
+            left.add(message)
     db.executemany("UPDATE nodes SET conversation = ? WHERE id = ?", handed_over)
-    db.executemany("DELETE FROM nodes WHERE id = ?", [(node,) for node in unreached])
+    return left
 
 
 def _hand_over_or_delete_attachments(db: Connection, conversation: str) -> None:
@@ -92,12 +91,3 @@ def _hand_over_or_delete_attachments(db: Connection, conversation: str) -> None:
         [conversation],
     )
     db.execute("DELETE FROM attachments WHERE conversation = ?", [conversation])
-
-
-def _blobs_of_requests(db: Connection, condition: str, value: str | bytes) -> set[bytes]:
-    """Returns the keys of the preambles and views of the conversations that meet a condition."""
-    requests = f"requests JOIN conversations ON id = conversation WHERE {condition}"
-    keys = set(column(db, f"SELECT DISTINCT preamble FROM {requests}", [value]))
-    for view in column(db, f"SELECT DISTINCT view FROM {requests} AND view IS NOT NULL", [value]):
-        keys.update(views.blob_keys(db, view))
-    return keys

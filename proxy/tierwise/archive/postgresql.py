@@ -64,6 +64,7 @@ class PostgreSql(Database):
             "BEGIN;"
             f" SET LOCAL lock_timeout = {timeout * 1000:.0f};"
             f" SET LOCAL idle_in_transaction_session_timeout = {_IDLE_TRANSACTION_MS};"
+            " SET LOCAL enable_seqscan = off;"  # where most rows share a preamble, a scan looks quicker than its index
             f" SELECT pg_advisory_xact_lock({format1.advisory_lock_key(lock)})"
         )
         with self._pool.borrowed(timeout) as link:

@@ -37,7 +37,7 @@ _PUT_ITEM = (
     " response = excluded.response, conversation = excluded.conversation, node = excluded.node,"
     " place = excluded.place, is_reasoning = excluded.is_reasoning, tokens = excluded.tokens"
 )
-_IN_SCOPE = "conversation IN (SELECT id FROM conversations WHERE scope = ?)"
+_AT_ITS_NODES = "node IN (SELECT id FROM nodes WHERE nodes.conversation = ?)"
 _HAS_NODE = "EXISTS (SELECT 1 FROM nodes WHERE nodes.id = node)"
 
 
@@ -205,27 +205,27 @@ def path(db: Connection, end: bytes, length: int, start: bytes | None = None, kn
     return _with_labels(db, [row[0] for row in rows], [blobs.unpacked(row[3]) for row in rows])
 
 
-def erase(db: Connection, scope: bytes, doomed: Sequence[str], at: float) -> None:
-    """Follows the erasing of conversations and of the nodes that only they reached.
+def erase(db: Connection, conversation: str, at: float) -> None:
+    """Goes before the deleting of a conversation's nodes, once it has handed over those that others reach.
 
     A detour stays for a while, since without it the provider would refuse the chain's next request.
     """
-    for conversation in doomed:
-        db.execute(
-            "UPDATE items SET conversation = (SELECT conversation FROM nodes WHERE nodes.id = node)"
-            f" WHERE conversation = ? AND {_HAS_NODE}",
-            [conversation],
-        )
-        db.execute("DELETE FROM items WHERE conversation = ?", [conversation])
-        db.execute("DELETE FROM responses WHERE conversation = ? AND detour IS NULL", [conversation])
-        db.execute(
-            "UPDATE responses SET conversation = NULL, node = NULL, preamble = NULL, previous = NULL"
-            " WHERE conversation = ?",
-            [conversation],
-        )
     # Another conversation may have had the same answer, and then have asked again.
-    db.execute(f"DELETE FROM items WHERE {_IN_SCOPE} AND NOT {_HAS_NODE}", [scope])
-    db.execute(f"UPDATE responses SET node = NULL WHERE {_IN_SCOPE} AND NOT {_HAS_NODE}", [scope])
+    db.execute(f"DELETE FROM items WHERE {_AT_ITS_NODES}", [conversation])
+    db.execute(f"UPDATE responses SET node = NULL WHERE {_AT_ITS_NODES}", [conversation])
+
+    db.execute(
+        "UPDATE items SET conversation = (SELECT conversation FROM nodes WHERE nodes.id = node)"
+        f" WHERE conversation = ? AND {_HAS_NODE}",
+        [conversation],
+    )
+    db.execute("DELETE FROM items WHERE conversation = ?", [conversation])
+    db.execute("DELETE FROM responses WHERE conversation = ? AND detour IS NULL", [conversation])
+    db.execute(
+        "UPDATE responses SET conversation = NULL, node = NULL, preamble = NULL, previous = NULL"
+        " WHERE conversation = ?",
+        [conversation],
+    )
     db.execute("DELETE FROM responses WHERE conversation IS NULL AND at < ?", [at - DETOUR_SECONDS])
 
 

@@ -149,6 +149,17 @@ MIGRATIONS = [
     ALTER TABLE requests ADD COLUMN failed_calls INTEGER;
     CREATE INDEX requests_by_time ON requests (at);  -- for the totals of a period
 
+    -- Erasing asks these whether anything else needs a node or a blob.
+    CREATE INDEX nodes_by_parent ON nodes (parent);
+    CREATE INDEX nodes_by_message ON nodes (message);
+    CREATE INDEX conversations_by_head ON conversations (head);
+    CREATE INDEX requests_by_preamble ON requests (preamble);
+    CREATE INDEX requests_by_view ON requests (view) WHERE view IS NOT NULL;
+
+    -- The buckets of each view that are blobs of their own. `upgrading.py` adds those of format 1.
+    CREATE TABLE view_buckets (view BLOB NOT NULL, bucket BLOB NOT NULL, PRIMARY KEY (view, bucket)) WITHOUT ROWID;
+    CREATE INDEX view_buckets_by_bucket ON view_buckets (bucket);
+
     -- What a provider's refusals have taught, so that other conversations and other replicas need not learn it again.
     CREATE TABLE lessons (
         way BLOB NOT NULL,  -- a keyed hash of the tenant, the upstream, the API and the model
@@ -172,7 +183,8 @@ MIGRATIONS = [
         detour BLOB,
         at REAL NOT NULL
     ) WITHOUT ROWID;
-    CREATE INDEX responses_by_conversation ON responses (conversation);  -- to erase them
+    CREATE INDEX responses_by_conversation ON responses (conversation, at);  -- to erase them
+    CREATE INDEX responses_by_node ON responses (node);  -- another conversation may have had the same answer
 
     -- The items of their answers, to which a request may refer by their id.
     CREATE TABLE items (

@@ -120,7 +120,8 @@ class Store:
             )
             if not updated.rowcount:
                 raise StoreError("the conversation has been erased")
-            _release_view(db, branch, entry)
+            if entry.view_key:  # erasing would never find a view that no request names
+                views.release(db, [entry.view_key])
         return Entry(
             entry.conversation, entry.number, entry.node, state, view_key, entry.preamble_key, group=entry.group
         )
@@ -211,15 +212,3 @@ def _put_preamble(db: Connection, branch: Branch, found: Entry | None) -> bytes:
         raw = preamble_json(branch.history.body)
         blobs.put(db, [(key, raw)])
     return key
-
-
-def _release_view(db: Connection, branch: Branch, entry: Entry) -> None:
-    """Deletes the view that an entry had if no request names it any more, since erasing would never find it."""
-    if entry.view_key is None:
-        return
-    still_used = db.execute(
-        "SELECT 1 FROM requests WHERE conversation = ? AND view = ?",
-        [entry.conversation, entry.view_key],
-    ).fetchone()
-    if not still_used:
-        views.release(db, branch.key, [entry.view_key])

@@ -173,6 +173,8 @@ def _check_view(db: Connection, scope: bytes, key: bytes) -> None:
     expected_keys = [format1.view_key(scope, raw) for raw in blobs.get(db, keys)]
     if keys != expected_keys:
         raise StoreError("it doesn't match its hash")
+    if set(column(db, "SELECT bucket FROM view_buckets WHERE view = ?", [key])) != set(keys[1:]):
+        raise StoreError("the list of its buckets is wrong")
 
 
 def _check_attachment(kind: str, data: bytes) -> None:

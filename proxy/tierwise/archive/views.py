@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from msgspec import msgpack
 
 from tierwise.archive import blobs, conversion
-from tierwise.archive.database import Connection, column
+from tierwise.archive.database import Connection, column, select_among
 from tierwise_core.common import format1
 from tierwise_core.common.caches import BoundedCache
 from tierwise_core.conversation.view import Bucket, View
@@ -14,7 +14,7 @@ _SHARED_FROM = 2000  # bytes; a smaller bucket is cheaper inside its view than i
 _CACHE_BYTES = 24_000_000
 _BUCKET_OVERHEAD = 300  # bytes in memory
 _VIEWS = "SELECT DISTINCT view FROM requests WHERE view IS NOT NULL"
-_IN_SCOPE = "conversation IN (SELECT id FROM conversations WHERE scope = ?)"
+_RELEASE_BUCKET = "DELETE FROM blobs WHERE hash = ? AND NOT EXISTS (SELECT 1 FROM view_buckets WHERE bucket = hash)"
 
 
 class Cache:
@@ -63,6 +63,8 @@ def put(db: Connection, scope: bytes, view: View) -> bytes:
             buckets.append(stored)
     key = add_part(format1.StoredView(buckets, conversion.stored_view(view)))
     blobs.put(db, parts.items())
+    rows = [(key, bucket) for bucket in buckets if isinstance(bucket, bytes)]
+    db.executemany("INSERT INTO view_buckets VALUES (?, ?) ON CONFLICT DO NOTHING", rows)
     return key
 
 
@@ -86,20 +88,17 @@ def replace(db: Connection, scope: bytes, conversation: str, change: Callable[[V
         if new is old:
             continue
         new_key = put(db, scope, new)
-        db.execute(f"UPDATE requests SET view = ? WHERE view = ? AND {_IN_SCOPE}", [new_key, key, scope])
+        db.execute("UPDATE requests SET view = ? WHERE view = ?", [new_key, key])
         replaced.append(key)
-    release(db, scope, replaced)
+    release(db, replaced)
 
 
-def release(db: Connection, scope: bytes, keys: Iterable[bytes]) -> None:
-    """Deletes the blobs of these views, except those that a stored request still needs."""
-    unused: set[bytes] = set()
-    for key in keys:
-        unused.update(blob_keys(db, key))
-    if not unused:
-        return
-    for key in column(db, f"{_VIEWS} AND {_IN_SCOPE}", [scope]):
-        unused.difference_update(blob_keys(db, key))
+def release(db: Connection, keys: Iterable[bytes]) -> None:
+    """Deletes those of these views that no request names, and the buckets that only they had."""
+    unused = [key for key in keys if not column(db, "SELECT 1 FROM requests WHERE view = ? LIMIT 1", [key])]
+    buckets = select_among(db, "SELECT DISTINCT bucket FROM view_buckets WHERE view", unused)
+    db.executemany("DELETE FROM view_buckets WHERE view = ?", [(key,) for key in unused])
+    db.executemany(_RELEASE_BUCKET, buckets)
     blobs.delete(db, unused)
 
 

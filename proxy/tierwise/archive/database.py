@@ -8,10 +8,13 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from tierwise.archive import upgrading
 from tierwise.archive.schema import MIGRATIONS
+
+if TYPE_CHECKING:
+    from tierwise.archive.ahead import Questions
 
 TIMEOUT = 2.0  # seconds; a request would rather fail open than wait longer for a lock
 LONG_TIMEOUT = 30.0  # for a start or an operator's command, which would rather wait
@@ -29,6 +32,21 @@ class Connection(Protocol):
     def execute(self, sql: str, parameters: Sequence[Any] = (), /) -> Any: ...
 
     def executemany(self, sql: str, rows: Iterable[Sequence[Any]], /) -> Any: ...
+
+
+class Presuming:
+    """A connection that can leave it to the server to check a row, and so needn't wait for it. See `presumed`."""
+
+    def presume(self, sql: str, parameters: Sequence[Any], row: Sequence[Any]) -> Any:
+        raise NotImplementedError
+
+
+class Foreseeing:
+    """A connection that has read some rows ahead."""
+
+    def foreseen_among(self, sql: str, values: Sequence[Any]) -> tuple[list[Any], list[Any]]:
+        """Returns the rows that it has for `select_among`, and the values that are yet to be asked for."""
+        raise NotImplementedError
 
 
 class Database(ABC):
@@ -58,6 +76,15 @@ class Database(ABC):
     @abstractmethod
     def scrub(self) -> None:
         """Removes what is left of erased rows, as far as the database allows."""
+
+    def transact(self, lock: bytes, work: Callable[[Connection], Result]) -> Result:
+        """Does a request's small transaction, in as few round trips as can be. `work` may be called a second time."""
+        with self.write(lock=lock) as db:
+            return work(db)
+
+    async def read_ahead(self, ask: "Callable[[Questions], None]") -> None:
+        """Reads in one round trip what `ask` foresees, within `ahead.answering`. Only a server is worth it."""
+        return
 
     def stream(self, db: Connection, sql: str) -> Iterator[Any]:
         """Yields the rows of a query within a transaction, without holding them all in memory."""
@@ -119,9 +146,21 @@ def insert(db: Connection, table: str, /, **row: Any) -> None:
     db.execute(f"INSERT INTO {table} ({', '.join(row)}) VALUES ({slots(values)})", values)
 
 
+def presumed(db: Connection, sql: str, parameters: Sequence[Any], row: Sequence[Any]) -> Any:
+    """Returns the one row of a query, or None. `row` is what it very likely is.
+
+    Within `transact` on a server, it returns that at once. If it was wrong, the work is undone and done again.
+    """
+    if isinstance(db, Presuming):
+        return db.presume(sql, parameters, row)
+    return db.execute(sql, parameters).fetchone()
+
+
 def select_among(db: Connection, sql: str, values: Sequence[Any]) -> list[Any]:
     """Ends a query with `IN (values)` and returns its rows. It asks in batches, since a statement's size is limited."""
-    rows = []
+    rows: list[Any] = []
+    if isinstance(db, Foreseeing):
+        rows, values = db.foreseen_among(sql, values)
     for start in range(0, len(values), MOST_VALUES):
         batch = values[start : start + MOST_VALUES]
         rows += db.execute(f"{sql} IN ({slots(batch)})", batch).fetchall()

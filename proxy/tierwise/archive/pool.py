@@ -1,12 +1,14 @@
 """Connections to PostgreSQL, lent and checked by psycopg_pool.
 
 When the server is away, that library waits out its whole timeout and doesn't say why. A request must fail open at
-once, so if no connection is at hand we ask the server ourselves before we wait.
+once, so if no connection is at hand we ask the server ourselves before we wait. The library's own check of a
+connection takes a round trip, so we only look whether the server has hung up.
 """
 
 import contextlib
 import logging
 import re
+import selectors
 from collections.abc import Iterator
 from typing import Any
 
@@ -30,6 +32,10 @@ _DEFAULTS = {
 }
 
 
+class LostConnection(StoreError):
+    """A connection broke, but the server may well be there."""
+
+
 class Pool:
     def __init__(self, url: str) -> None:
         parameters: dict[str, Any] = {**_DEFAULTS, **_parsed(url), "client_encoding": "utf8", "autocommit": True}
@@ -37,7 +43,7 @@ class Pool:
         _quieten_library()
         self._pool: ConnectionPool[Link] = ConnectionPool(
             kwargs=parameters,
-            min_size=0,
+            min_size=1,  # to open one takes several round trips
             max_size=CONNECTIONS,
             configure=self._configure,
             check=self._check,
@@ -58,6 +64,11 @@ class Pool:
                     finally:
                         with contextlib.suppress(psycopg.Error):
                             link.rollback()
+            except psycopg.Error as error:
+                if not link.broken or self._watchdog.is_silent:
+                    raise
+                self._pool.drain()  # the others are likely lost too
+                raise LostConnection(f"{self.name}: {self._cause(error)}") from None
             finally:
                 self._pool.putconn(link)
 
@@ -80,9 +91,11 @@ class Pool:
     def _configure(self, link: Link) -> None:
         link.adapters.register_loader("numeric", IntLoader)  # our only numerics are sums of integers
         with self._watchdog.watching(link):
-            link.execute(f"SET search_path = {SCHEMA}")
+            link.execute(f"SET search_path = {SCHEMA}; SET jit = off")  # compiling takes longer than any of our queries
 
     def _check(self, link: Link) -> None:
+        if not _has_news(link):
+            return
         try:
             with self._watchdog.watching(link):
                 ConnectionPool.check_connection(link)
@@ -105,6 +118,13 @@ class Pool:
             return "every connection is busy"
         first_line, _, _ = str(error).partition("\n")  # the others may quote a row
         return first_line
+
+
+def _has_news(link: Link) -> bool:
+    """Tells whether the server has sent something to an idle connection, which is nearly always its farewell."""
+    with selectors.DefaultSelector() as selector:
+        selector.register(link, selectors.EVENT_READ)
+        return bool(selector.select(timeout=0))
 
 
 def _quieten_library() -> None:

@@ -1,14 +1,19 @@
 """The archive in PostgreSQL, for replicas. Needs the extra `postgresql`."""
 
 import contextlib
+import contextvars
 import secrets
-from collections.abc import Iterable, Iterator, Sequence
-from functools import lru_cache
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from tierwise.archive.database import TIMEOUT, Connection, Database, StoreError
-from tierwise.archive.pool import CONNECTIONS, SCHEMA, Pool
+from psycopg import RawCursor
+
+from tierwise.archive import ahead
+from tierwise.archive.ahead import Questions
+from tierwise.archive.batches import Batch, Mistaken, for_psycopg
+from tierwise.archive.database import TIMEOUT, Connection, Database, Result, StoreError
+from tierwise.archive.pool import CONNECTIONS, SCHEMA, LostConnection, Pool
 from tierwise.archive.schema import MIGRATIONS
 from tierwise.archive.watchdog import Link
 from tierwise_core.common import format1
@@ -17,7 +22,14 @@ _FROM_SQLITE = {"BLOB": "BYTEA", "REAL": "DOUBLE PRECISION", "INTEGER": "BIGINT"
 _SPARE_CONNECTIONS = 2  # for work that is not a request's
 _ROWS_AT_A_TIME = 200
 _OPENING_TIMEOUT = 60.0  # seconds; another replica may be migrating
-_IDLE_TRANSACTION_MS = 60_000  # frees the lock of a replica that died without closing its connection
+# Where most rows share a value, or a table was small when a statement was prepared, a scan only looks quicker.
+_BY_INDEX = "set_config('enable_seqscan', 'off', true)"
+_SETTINGS = (  # of a transaction that writes
+    "SELECT set_config('lock_timeout', ?, true),"
+    # This frees the lock of a replica that died without closing its connection.
+    " set_config('idle_in_transaction_session_timeout', '60s', true),"
+    f" {_BY_INDEX}"
+)
 
 
 class _Session:
@@ -27,12 +39,12 @@ class _Session:
         self._link = link
 
     def execute(self, sql: str, parameters: Sequence[Any] = (), /) -> Any:
-        return self._link.execute(_translate_placeholders(sql), parameters)
+        return self._link.execute(for_psycopg(sql), parameters)
 
     def executemany(self, sql: str, rows: Iterable[Sequence[Any]], /) -> Any:
         rows = list(rows)
         if rows:
-            self._link.cursor().executemany(_translate_placeholders(sql), rows)
+            self._link.cursor().executemany(for_psycopg(sql), rows)
 
 
 class PostgreSql(Database):
@@ -49,8 +61,13 @@ class PostgreSql(Database):
 
     @contextlib.contextmanager
     def read(self) -> Iterator[Connection]:
-        with self._pool.borrowed(TIMEOUT) as link:
-            yield _Session(link)
+        with contextlib.ExitStack() as stack:
+
+            def borrow() -> Connection:
+                return _Session(stack.enter_context(self._pool.borrowed(TIMEOUT)))
+
+            answers = ahead.current.get()
+            yield ahead.Reader(answers, borrow) if answers else borrow()
 
     @contextlib.contextmanager
     def snapshot(self) -> Iterator[Connection]:
@@ -60,17 +77,39 @@ class PostgreSql(Database):
 
     @contextlib.contextmanager
     def write(self, timeout: float = TIMEOUT, lock: bytes = b"") -> Iterator[Connection]:
-        begin = (
-            "BEGIN;"
-            f" SET LOCAL lock_timeout = {timeout * 1000:.0f};"
-            f" SET LOCAL idle_in_transaction_session_timeout = {_IDLE_TRANSACTION_MS};"
-            " SET LOCAL enable_seqscan = off;"  # where most rows share a preamble, a scan looks quicker than its index
-            f" SELECT pg_advisory_xact_lock({format1.advisory_lock_key(lock)})"
-        )
         with self._pool.borrowed(timeout) as link:
-            link.execute(begin, prepare=False)
+            beginning = Batch(link, presumes=False)
+            _begin(beginning, timeout, lock)
+            beginning.send()
             yield _Session(link)
             link.commit()
+
+    def transact(self, lock: bytes, work: Callable[[Connection], Result]) -> Result:
+        with contextlib.suppress(Mistaken, LostConnection):
+            return self._in_batch(lock, work, presumes=True)
+        return self._in_batch(lock, work, presumes=False)
+
+    async def read_ahead(self, ask: Callable[[Questions], None]) -> None:
+        answers = ahead.current.get()
+        if answers is None or answers.failure:
+            return
+        questions = Questions()
+        ask(questions)
+        if not questions:
+            return
+        try:
+            answers.rows |= await self.look(self._answer, questions)
+        except StoreError as error:
+            answers.failure = str(error)
+
+    async def look(self, work: Callable[..., Result], *arguments: Any) -> Result:
+        with contextlib.suppress(LostConnection):
+            return await self.run(work, *arguments)
+        return await self.run(work, *arguments)
+
+    async def run(self, work: Callable[..., Result], *arguments: Any) -> Result:
+        """Takes along to the thread what has been read ahead."""
+        return await super().run(contextvars.copy_context().run, work, *arguments)
 
     def stream(self, db: Connection, sql: str) -> Iterator[Any]:
         cursor = f"rows_{secrets.token_hex(8)}"
@@ -94,6 +133,24 @@ class PostgreSql(Database):
     def close(self) -> None:
         self._executor.shutdown(wait=False, cancel_futures=True)
         self._pool.close()
+
+    def _in_batch(self, lock: bytes, work: Callable[[Connection], Result], presumes: bool) -> Result:
+        with self._pool.borrowed(TIMEOUT) as link:
+            batch = Batch(link, presumes)
+            _begin(batch, TIMEOUT, lock)
+            result = work(batch)
+            batch.execute("COMMIT")
+            batch.send()
+        return result
+
+    def _answer(self, questions: Questions) -> dict[ahead.Key, list[Any]]:
+        with self._pool.borrowed(TIMEOUT) as link:
+            cursor = RawCursor(link)
+            with link.pipeline():  # in which it costs no round trip to prepare a statement
+                link.execute(f"SELECT {_BY_INDEX}")
+                cursor.execute(questions.statement, questions.values, binary=True)
+            (row,) = cursor.fetchall()
+        return questions.answers(row)
 
     def _open(self, create: bool) -> None:
         with self.write(_OPENING_TIMEOUT, lock=b"schema") as db:
@@ -120,9 +177,10 @@ def stored_format(db: Connection | Link) -> int:
     return int(row[0]) if row else 0
 
 
-@lru_cache(maxsize=1000)
-def _translate_placeholders(sql: str) -> str:
-    return sql.replace("%", "%%").replace("?", "%s")
+def _begin(db: Batch, timeout: float, lock: bytes) -> None:
+    db.execute("BEGIN")
+    db.execute(_SETTINGS, [f"{timeout * 1000:.0f}"])
+    db.execute("SELECT pg_advisory_xact_lock(?)", [format1.advisory_lock_key(lock)])
 
 
 def _translate_types(statement: str) -> str:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from tierwise.archive import attachments, blobs, conversations, conversion, entries, finding, responses, tree, views
 from tierwise.archive.attachments import Attachment
-from tierwise.archive.database import Connection, Database, StoreError, insert
+from tierwise.archive.database import Connection, Database, StoreError, insert, presumed
 from tierwise.archive.entries import Entry
 from tierwise.archive.groups import UNDRAWN, Group
 from tierwise.archive.tree import Branch
@@ -42,6 +42,7 @@ class Figures(NamedTuple):
 
 _NO_FIGURES = (None,) * len(Figures._fields)
 _SET_FIGURES = ", ".join(f"{name} = ?" for name in Figures._fields)
+_HAS_REQUEST = "SELECT 1 FROM requests WHERE conversation = ? AND number = ?"
 
 
 class Store:
@@ -67,7 +68,9 @@ class Store:
     ) -> Entry:
         """Stores a request's new messages and its view. `found` is what `find` returned for it."""
         node = branch.nodes[-1]
-        with self.database.write(lock=branch.key) as db:
+
+        def write(db: Connection) -> Entry:
+            nonlocal found
             progress = conversations.progress(db, found.conversation) if found else None
             if progress is None:  # it is new, or was erased a moment ago
                 found = None
@@ -107,7 +110,9 @@ class Store:
                 label=label,
                 model=conversations.model_of(branch.history),
             )
-        return Entry(conversation, number, node, state, view_key, preamble_key, group=group)
+            return Entry(conversation, number, node, state, view_key, preamble_key, group=group)
+
+        return self.database.transact(branch.key, write)
 
     def amend(self, branch: Branch, entry: Entry, state: State, action: str, reason: str | None) -> Entry:
         """Gives a stored request another view, after the provider has refused its first."""
@@ -143,13 +148,14 @@ class Store:
         conversation = entry.conversation
         packed_state = conversion.pack_state(entry.state)
         answer_key = finding.answer_key(branch, *answers[0][0]) if answers and answers[0] else None
-        with self.database.write(lock=branch.key) as db:
-            updated = db.execute(
+
+        def write(db: Connection) -> None:
+            if not presumed(db, _HAS_REQUEST, [conversation, entry.number], (1,)):  # erased in the meantime
+                return
+            db.execute(
                 f"UPDATE requests SET state = ?, {_SET_FIGURES}, answer = ? WHERE conversation = ? AND number = ?",
                 [packed_state, *(figures or _NO_FIGURES), answer_key, conversation, entry.number],
             )
-            if not updated.rowcount:  # erased in the meantime
-                return
             if rounds:
                 attachments.put(db, conversation, rounds)
 
@@ -162,6 +168,8 @@ class Store:
                 place = responses.Place(conversation, entry.preamble_key, branch.nodes[-1], start)
                 first = responses.Answer(branch.history.api, answers[0] if answers else [])
                 self.responses.put(db, record, place, first, at)
+
+        self.database.transact(branch.key, write)
 
     def attach(self, branch: Branch, entry: Entry, attachment: Attachment) -> None:
         with self.database.write(lock=branch.key) as db:

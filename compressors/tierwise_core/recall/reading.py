@@ -1,7 +1,8 @@
 """The context_read tool. Its originals come from the request's own history, so it can't reach anyone else's."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 from tierwise_core.common.counting import tokens_of
 from tierwise_core.common.exact_json import dumps, printable
@@ -21,8 +22,8 @@ from tierwise_core.common.transcript import (
     value_at,
 )
 from tierwise_core.conversation.history import History
-from tierwise_core.recall import filters
 from tierwise_core.recall.arguments import ToolError, span
+from tierwise_core.recall.patterns import Pattern
 from tierwise_core.tiers.placeholders import Placeholder
 
 _CHARS_PER_TOKEN = 6  # generous; a page is then cut to its count
@@ -30,6 +31,11 @@ _UNDERSHOOT = 0.97  # so that cutting to a count seldom takes a second try
 _OFFSET = re.compile(r"[0-9]{1,12}")
 _MESSAGES_WITH_MEDIA = 20  # at the start of a range
 _MOST_MEDIA = 20  # of a single message, which are returned whatever they cost
+
+
+class _Section(NamedTuple):
+    heading: str
+    texts: Iterable[str]  # each begins a line, and is worked out only when the page needs it
 
 
 def read(history: History, cap: int, id: str, pattern: str = "", json_path: str = "", offset: str = "0") -> Outcome:
@@ -40,22 +46,20 @@ def read(history: History, cap: int, id: str, pattern: str = "", json_path: str 
     start = int(offset)
     name = span_id(indexes.start, indexes.stop)
 
-    originals: Iterator[str] = (original(history, index) for index in indexes)
-    if json_path:
-        originals = filters.values_at_path(history, indexes, json_path)
+    sections = _values_at(json_path, history, indexes) if json_path else _originals(history, indexes)
     if pattern:
-        originals = filters.matching_lines(originals, pattern)
-    text = _join_until(originals, start + cap * _CHARS_PER_TOKEN + 1)
-    if not text:
+        matcher = Pattern(pattern)
+        sections = (_Section(heading, matcher.matching_lines(texts)) for heading, texts in sections)
+    text, length = _window(_pieces(sections), start, cap * _CHARS_PER_TOKEN + 1)
+    if not length:
         return Outcome(f"Nothing in {name} matches.", empty=True)
-    if start >= len(text):
-        raise ToolError(f"'offset' is past the end, which is at {len(text)}.")
+    if not text:
+        raise ToolError(f"'offset' is past the end, which is at {length}.")
 
-    page = fitted(text[start:], cap, history.count)
-    end = start + len(page)
-    if end < len(text):
+    page = fitted(text, cap, history.count)
+    if len(page) < len(text):
         placeholder = Placeholder(name, readable=True)
-        page += "\n" + placeholder(f"more follows at offset {end}")
+        page += "\n" + placeholder(f"more follows at offset {start + len(page)}")
     if start or pattern or json_path:
         return Outcome(printable(page))
     return _with_media(printable(page), history, indexes, cap)
@@ -105,15 +109,49 @@ def _part_text(history: History, index: int, part: Part) -> str:
     return part.text
 
 
-def _join_until(texts: Iterator[str], chars: int) -> str:
-    """Joins texts until they have more than `chars` characters, so that a page costs no more in a long range."""
+def _originals(history: History, indexes: range) -> Iterator[_Section]:
+    for index in indexes:
+        heading, _, text = original(history, index).partition("\n")
+        yield _Section(heading, [text])
+
+
+def _values_at(json_path: str, history: History, indexes: range) -> Iterator[_Section]:
+    """Yields a section for each part of these messages, which has the values that the path picks if it is JSON."""
+    from tierwise_core.recall.json_paths import JsonPath  # slow to import, and seldom used
+
+    path = JsonPath(json_path)
+    for index in indexes:
+        for part in history.parts(index):
+            yield _Section(f"[{message_id(index)} {json_path}]", path.lines(part.text))
+    if not path.has_met_json:
+        name = span_id(indexes.start, indexes.stop)
+        raise ToolError(f"{name} holds no JSON. Use 'pattern' instead.")
+
+
+def _pieces(sections: Iterable[_Section]) -> Iterator[str]:
+    """Yields the whole answer piece by piece. A section without any text is left out."""
+    gap = ""
+    for heading, texts in sections:
+        for number, text in enumerate(texts):
+            if number == 0:
+                yield gap + heading
+                gap = "\n\n"
+            if text:
+                yield "\n"
+                yield text
+
+
+def _window(pieces: Iterable[str], start: int, chars: int) -> tuple[str, int]:
+    """Returns `chars` characters from `start` on, and how far it has read. Nothing else is kept, or asked for."""
     taken = []
-    for text in texts:
-        taken.append(text)
-        chars -= len(text)
-        if chars < 0:
+    length = 0
+    for piece in pieces:
+        if length + len(piece) > start:
+            taken.append(piece[max(0, start - length) : start + chars - length])
+        length += len(piece)
+        if length >= start + chars:
             break
-    return "\n\n".join(taken)
+    return "".join(taken), length
 
 
 def _with_media(page: str, history: History, indexes: range, cap: int) -> Outcome:

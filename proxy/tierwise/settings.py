@@ -57,9 +57,10 @@ class Section(BaseModel):
 
 
 class ModelOverride(Section):
-    """What to believe of a model instead of the price map."""
+    """What to believe of a model instead of the price map, and its own budget."""
 
     window: int | None = Field(None, ge=512)
+    budget: int | None = Field(None, ge=1000)
     cliff: int | None = Field(None, ge=0)
     input_price: float | None = Field(None, ge=0)
     output_price: float | None = Field(None, ge=0)
@@ -109,6 +110,7 @@ class Route(Section):
     upstream: HttpUrl | None = None
     litellm: Litellm | None = None
     key_env: VariableName | None = None
+    budget: int | None = Field(None, ge=1000)
 
     @property
     def holds_key(self) -> bool:

@@ -150,6 +150,19 @@ def test_a_route_that_an_earlier_one_hides(doctor, provider):
     assert "comes first" not in doctor(config=narrow + wide, status=0)
 
 
+def test_a_routes_budget_that_a_models_table_hides(doctor, provider):
+    config = f'[[routes]]\nmodel = "m-1*"\nupstream = "{provider.url}"\nbudget = 9000\n[models."%s"]\nbudget = 8000'
+    assert "gives way" in doctor(config=config % "m*", status=0)
+    assert "gives way" not in doctor(config=config % "m-1-mini", status=0)
+
+
+def test_a_holdout_that_leaves_nothing_to_compare(doctor, provider):
+    upstream = f"--upstream={provider.url}"
+    assert "no conversation is drawn" in doctor(upstream, config="holdout = 0.1\nshadow = true", status=0)
+    assert "every new conversation" in doctor(upstream, config="holdout = 1", status=0)
+    assert "holdout: should be less than or equal to 1" in doctor(upstream, config="holdout = 10", status=1)
+
+
 @pytest.mark.parametrize("base", ["/anthropic", "/v1/account/gateway/anthropic"])
 def test_a_base_that_serves_only_messages_is_sound(doctor, provider, base):
     provider.improvise = lambda request: Raw(405 if request.path == f"{base}/v1/messages" else 404, b"{}")

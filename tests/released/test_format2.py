@@ -75,3 +75,9 @@ def test_a_detour():
 def test_a_state():
     assert conversion.pack_state(STATE) == STORED_STATE
     assert conversion.unpack_state(STORED_STATE, VIEW) == STATE
+
+
+def test_a_sessions_key_and_its_lot():
+    key = format2.session_key(b"secret", b"scope", "s1")
+    assert key == "88219eaca97bea8cddefcfd7bb1fa066"
+    assert format2.lot(b"secret", key.encode()) == 0.2922540401678724

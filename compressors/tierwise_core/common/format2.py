@@ -11,6 +11,7 @@ from tierwise_core.common import format1
 from tierwise_core.common.exact_json import dumps
 
 _KEY_BYTES = 16
+_LOT_BYTES = 6  # a float holds them exactly
 
 
 class Cached(Struct, frozen=True, array_like=True):
@@ -69,6 +70,17 @@ class Detour(Struct, frozen=True, array_like=True):
 def stored_id_key(secret: bytes, tenant: str, an_id: str) -> bytes:
     """Returns the key of a provider's id for a response or an item, which names nobody without the secret."""
     return hmac.digest(secret, dumps(["stored id", tenant, an_id]), "sha256")[:_KEY_BYTES]
+
+
+def session_key(secret: bytes, scope: bytes, an_id: str) -> str:
+    """Returns the key of a client's id for its session."""
+    return hmac.digest(secret, dumps(["session", scope.hex(), an_id]), "sha256")[:_KEY_BYTES].hex()
+
+
+def lot(secret: bytes, ticket: bytes) -> float:
+    """Returns a number from 0 up to 1, on which replicas agree and which no client can foresee."""
+    drawn = hmac.digest(secret, b"holdout" + ticket, "sha256")[:_LOT_BYTES]
+    return int.from_bytes(drawn) / (1 << 8 * _LOT_BYTES)
 
 
 def answer_key(root: bytes, likeness: bytes) -> bytes:

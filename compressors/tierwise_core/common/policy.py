@@ -9,6 +9,12 @@ from tierwise_core.common.tool_roles import Vocabulary
 
 Mode = Literal["on", "off", "shadow", "holdout"]
 SMALLEST_BUDGET = 1000
+_LONGEST_LABEL = 64
+LABEL_RULE = f"1 to {_LONGEST_LABEL} printable characters"
+
+
+def is_label(text: object) -> bool:
+    return isinstance(text, str) and 0 < len(text) <= _LONGEST_LABEL and text.isprintable()
 
 
 @dataclass(frozen=True)
@@ -39,3 +45,10 @@ class Policy:
             raise ValueError(f"mode must be 'on', 'off', 'shadow' or 'holdout', not {self.mode!r}")
         if self.budget < SMALLEST_BUDGET:
             raise ValueError(f"budget must be at least {SMALLEST_BUDGET} tokens, not {self.budget}")
+        if self.label is not None and not is_label(self.label):
+            raise ValueError(f"label must be {LABEL_RULE}")
+
+    @property
+    def only_plans(self) -> bool:
+        """Whether views are planned, priced and stored, while the provider gets the client's own requests."""
+        return self.mode in ("shadow", "holdout")

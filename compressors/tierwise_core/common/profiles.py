@@ -42,6 +42,7 @@ class Profile:
     long_cache_write: float = 1.0  # with the longer lifetime that a client can ask for
     cache_seconds: float = HOUR  # idle this long, the cache has surely expired
     window: int | None = None
+    budget: int | None = None  # tokens of history, if the operator has set them for this model
     cliff: Cliff | None = None
     rates: tuple[Rate, ...] = ()
     search_price: float = 0.0  # dollars for each search of the web

@@ -43,7 +43,7 @@ def offered_tools(history: History, policy: Policy) -> tuple[Tool, ...]:
 def resumed(history: History, state: State, policy: Policy, inputs: Inputs) -> State:
     """Returns the last state, with the hidden rounds of the answers that the client has sent back since."""
     view = state.view
-    if policy.mode != "shadow" and (state.is_shadow or summarising.is_stand_in(view.summary)):
+    if not policy.only_plans and (state.is_shadow or summarising.is_stand_in(view.summary)):
         return _as_the_provider_saw_it(state)
     for position, key, stored in inputs.rounds:
         is_answer = history.info[position].role == "assistant"

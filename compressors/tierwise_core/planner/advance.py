@@ -143,7 +143,7 @@ def _state_to_store(policy: Policy, inputs: Inputs, draft: Draft, planned: int) 
         planned = 0
     account = accounting.carried(draft.previous, view, inputs.diverged)
     account = structs.replace(account, stake=draft.state.account.stake if draft.stopped else 0)
-    return structs.replace(draft.state, view=view, is_shadow=policy.mode == "shadow", account=account, planned=planned)
+    return structs.replace(draft.state, view=view, is_shadow=policy.only_plans, account=account, planned=planned)
 
 
 def _summary_is_due(history: History, policy: Policy, inputs: Inputs, draft: Draft) -> bool:

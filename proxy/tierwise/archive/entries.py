@@ -33,6 +33,7 @@ class Entry:
     command: Command | None = None  # for the next request to carry out
     damage: str | None = None  # why its state can't be read, and is a blank one
     group: Group = UNDRAWN  # its conversation's
+    is_look_alike: bool = False  # the history that found it has only opened alike, and is no true fork
 
 
 def find(db: Connection, cache: views.Cache, branch: Branch) -> Entry | None:
@@ -47,6 +48,8 @@ def find(db: Connection, cache: views.Cache, branch: Branch) -> Entry | None:
     added = len(branch.nodes) - whole.position
     if not added:
         return entry
+    if not entry.is_tip and finding.is_look_alike(branch, whole):
+        entry = replace(entry, is_look_alike=True)
     # Where another request has gone on from the same answer, all after that answer may change again.
     return _with_tail(entry, 0 if entry.is_tip else added - 1)
 
@@ -104,6 +107,7 @@ def _with_other_tail(db: Connection, cache: views.Cache, branch: Branch, match: 
         view_key=entry.view_key if view is entry.state.view else None,
         is_tip=goes_on,
         breaks_habit=not entry.state.tail,
+        is_look_alike=is_other_branch and whole is None and not entry.state.tail,
         echo=match.echo,
         attached=() if match.echo is None else entry.attached,
         command=entry.command if goes_on else None,

@@ -49,6 +49,7 @@ class Row(NamedTuple):
     session: str | None
     holdout_share: float | None
     is_held_out: int
+    later_session: str | None
 
     @property
     def group(self) -> Group:
@@ -74,6 +75,8 @@ def answer_key(branch: Branch, raw: Bytes, info: MessageInfo) -> bytes:
 def repeated(db: Connection, branch: Branch) -> Row | None:
     """Returns the latest of the longest requests that a history repeats whole."""
     row = _ending_at(db, branch.nodes)
+    if row and branch.session not in (None, row.session, row.later_session):
+        row = _of_this_session(db, branch, row)
     return _of_this_run(db, branch, row) if row else None
 
 
@@ -113,6 +116,14 @@ def goes_on(branch: Branch, match: Match, state: State) -> bool:
     is_earlier_turn = any(_is_typed(info, index) for index in range(shared + 1, match.echo))
     is_an_edit = is_earlier_turn and _is_typed(info, shared)
     return not is_an_edit
+
+
+def is_look_alike(branch: Branch, whole: Row) -> bool:
+    """Whether a fork from this request shares only a start that several have sent, such as a greeting and its reply."""
+    history = branch.history
+    answers = [index for index in range(whole.position) if history.info[index].role == "assistant"]
+    was_sent_again = whole.number > len(answers) + 1
+    return was_sent_again and not any(_is_telling(history, index) for index in answers)
 
 
 def _is_typed(info: Sequence[MessageInfo], index: int) -> bool:
@@ -171,6 +182,16 @@ def _ending_at(db: Connection, nodes: Sequence[bytes]) -> Row | None:
     return None
 
 
+def _of_this_session(db: Connection, branch: Branch, row: Row) -> Row | None:
+    """Sessions that open alike are still two. One that takes up another's history in mid-course has resumed it."""
+    nodes = branch.nodes[-_FIRST_LOOKUP:]
+    order = "ORDER BY position DESC, at DESC, number DESC"
+    for own in _select(db, f"session = ? AND node IN ({slots(nodes)}) {order}", [branch.session, *nodes]):
+        return own
+    opens_alike = row.position == len(branch.nodes) and (row.number == 1 or not branch.history.has_answers(1))
+    return None if opens_alike else row
+
+
 def _of_this_run(db: Connection, branch: Branch, row: Row) -> Row:
     """A history that is run again under other system text or tools goes on from its own last request.
 
@@ -203,7 +224,8 @@ def _select(db: Connection, condition_and_order: str, values: Sequence[Any]) -> 
     """Returns the first request that meets a condition, if any does."""
     rows = db.execute(
         f"SELECT conversation, number, node, position, at, preamble, view, state, answer, tip, {_LAST_SENT}, command,"
-        " EXISTS (SELECT 1 FROM attachments a WHERE a.node = requests.node), session, holdout_share, is_held_out"
+        " EXISTS (SELECT 1 FROM attachments a WHERE a.node = requests.node), session, holdout_share, is_held_out,"
+        " later_session"
         f" FROM requests JOIN conversations ON id = conversation WHERE {condition_and_order} LIMIT 1",
         values,
     ).fetchall()

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from tierwise.archive.database import Database
+
 
 class Group(NamedTuple):
     """Written when a conversation begins, and never changed."""
@@ -12,3 +14,15 @@ class Group(NamedTuple):
 
 
 UNDRAWN = Group()
+
+
+def of_session(database: Database, session: str) -> Group | None:
+    """Returns the group that a session began in, or that of the conversation which it has resumed."""
+    with database.read() as db:
+        row = db.execute(
+            "SELECT session, holdout_share, is_held_out FROM conversations WHERE id = COALESCE("
+            " (SELECT id FROM conversations WHERE session = ? ORDER BY created LIMIT 1),"
+            " (SELECT conversation FROM requests WHERE later_session = ? LIMIT 1))",
+            [session, session],
+        ).fetchone()
+    return Group(row[0], row[1], bool(row[2])) if row else None

@@ -108,6 +108,7 @@ class Store:
                 action=action,
                 reason=reason,
                 label=label,
+                later_session=None if branch.session == group.session else branch.session,
                 model=conversations.model_of(branch.history),
             )
             return Entry(conversation, number, node, state, view_key, preamble_key, group=group)

@@ -24,9 +24,10 @@ _PATH = """WITH RECURSIVE path AS (
 class Branch:
     """A history's place in the tree."""
 
-    def __init__(self, scope: Scope, history: History) -> None:
+    def __init__(self, scope: Scope, history: History, session: str | None = None) -> None:
         self.scope = scope
         self.history = history
+        self.session = session  # the key of the client's id for it
         self.key = scope.key
         self.root = format1.root_node(self.key, history.api.name)
         self.nodes = history.chain(self.root)

@@ -14,6 +14,7 @@ data_dir = click.option("--data-dir", type=click.Path(path_type=Path), help="Whe
 store = click.option("--store", metavar="URL", help="A postgresql:// URL, to keep the archive there instead.")
 upstream = click.option("--upstream", metavar="URL", help="The base URL that the app used. Default: each API's vendor.")
 budget = click.option("--budget", metavar="TOKENS", help="The history to stay within. Default: 96000.")
+holdout = click.option("--holdout", metavar="SHARE", help="Leave this share of conversations untouched, such as 0.1.")
 self_manage = click.option("--self-manage", is_flag=True, default=None, help="Let the model manage its own context.")
 memory = click.option("--memory", is_flag=True, default=None, help="Remember facts across conversations.")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON Lines.")

@@ -19,6 +19,7 @@ _NOT_FOUND = 127
 @click.command(context_settings={"allow_interspersed_args": False})
 @click.option("--upstream", metavar="URL", help="Default: the base URL that the command would have used.")
 @options.budget
+@options.holdout
 @options.data_dir
 @options.config
 @options.self_manage

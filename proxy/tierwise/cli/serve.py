@@ -20,6 +20,7 @@ _INTERRUPTED = 130  # the status that a shell would give
 @options.store
 @click.option("--workers", metavar="N", help="Processes to serve with. Default: 1.")
 @options.budget
+@options.holdout
 @options.config
 @click.option("--shadow", is_flag=True, default=None, help="Rewrite nothing, and report what would have been saved.")
 @options.self_manage
@@ -40,6 +41,8 @@ def serve(config: Path | None, **flags: Any) -> None:
 def _banner(settings: Settings, port: int) -> str:
     origin = settings.origin(port)
     mode = " in shadow mode" if settings.shadow else ""
+    if settings.holdout and not settings.shadow:
+        mode = f" with a holdout of {settings.holdout * 100:g}%"
     upstream = "each API's vendor"
     if settings.upstream:
         upstream, _, _ = settings.upstream.partition("?")  # the query may hold a key

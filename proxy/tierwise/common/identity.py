@@ -23,6 +23,7 @@ def describe(settings: Settings) -> dict[str, object]:
         "store": settings.store is not None,
         "budget": settings.budget,
         "shadow": settings.shadow,
+        "holdout": settings.holdout,
         "self_manage": settings.self_manage,
         "memory": settings.memory,
         "single_user": settings.single_user,

@@ -3,6 +3,7 @@
 from fnmatch import fnmatchcase
 
 from tierwise.settings import Route, Settings
+from tierwise_core.common.profiles import Profile
 
 
 def route_for(settings: Settings, model: str) -> Route | None:
@@ -18,3 +19,9 @@ def model_behind(settings: Settings, model: str) -> str:
     if route and route.litellm and route.litellm.model:
         return route.litellm.model
     return model
+
+
+def budget_for(settings: Settings, model: str, profile: Profile) -> int:
+    """Returns the most specific budget: the model's, its route's, or the general one."""
+    route = route_for(settings, model)
+    return profile.budget or (route and route.budget) or settings.budget

@@ -51,6 +51,14 @@ def credentials(headers: Mapping[str, str]) -> list[str]:
     return keys
 
 
+def header_text(value: str) -> str:
+    """Reads a header that arrived as Latin-1 again as UTF-8, if it is that. Most clients send it; Node's don't."""
+    try:
+        return value.encode("latin-1").decode()
+    except UnicodeError:
+        return value
+
+
 def with_query_key(headers: dict[str, str], query: str) -> dict[str, str]:
     """Returns the headers with the query's key among them, since it tells tenants apart just as well."""
     if not query:
@@ -78,12 +86,12 @@ class Scopes:
 
     def of(self, headers: Mapping[str, str], in_path: Mapping[str, str], body: Body) -> Scope:
         """Returns a request's scope. A name in the path outranks one in a header, which outranks one in the body."""
-        user = in_path.get("user") or headers.get("x-tierwise-user")
-        project = in_path.get("project") or headers.get("x-tierwise-project")
+        user = in_path.get("user") or header_text(headers.get("x-tierwise-user", ""))
+        project = in_path.get("project") or header_text(headers.get("x-tierwise-project", ""))
         return Scope(
             tenant=self.tenant(headers, body.api.name),
             user=format1.storable_name(user or _user_in(body)),
-            project=format1.storable_name(project or ""),
+            project=format1.storable_name(project),
         )
 
     def named(self, headers: Mapping[str, str]) -> str | None:
@@ -102,7 +110,7 @@ class Scopes:
             return SINGLE_USER
         claimed = headers.get("x-tierwise-tenant")
         if claimed and self._settings.trust_tenant_header:
-            return format1.storable_name(claimed)
+            return format1.storable_name(header_text(claimed))
         listed = self.named(headers)
         if listed:
             return listed

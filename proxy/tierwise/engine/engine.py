@@ -13,6 +13,7 @@ from typing import Self
 from tierwise.archive.database import Database
 from tierwise.archive.opening import open_database
 from tierwise.archive.store import Branch
+from tierwise.common import sessions
 from tierwise.engine import app_json, hidden_rounds, recording
 from tierwise.engine.failures import report_failure
 from tierwise.engine.fetching import Fetching
@@ -31,6 +32,7 @@ from tierwise_core.apis.body import Body
 from tierwise_core.apis.refusals import refusal
 from tierwise_core.apis.replies import with_restored
 from tierwise_core.apis.requests import BadRequest
+from tierwise_core.common import format2
 from tierwise_core.common.exact_json import BadJson, Json, object_in
 from tierwise_core.common.policy import Policy
 from tierwise_core.common.unsaved import Unsaved
@@ -175,11 +177,16 @@ class Engine:
         progress = replace(progress, rebuilt=rebuilt, unsaved="item_reference" if rebuilt.is_opaque else None)
 
         side_model = self._policies.side_model(request, body, progress.policy)
-        arrival = Arrival(Branch(request.stored_scope, history), progress.policy, side_model)
+        branch = Branch(request.stored_scope, history, self._session_key(request, body))
+        arrival = Arrival(branch, progress.policy, side_model)
         is_for_provider = request.purpose == "compact" and history.command
-        if stores and not is_for_provider:
-            return replace(progress, turn=await self._turns.begin(arrival))
-        return replace(progress, turn=await self._turns.preview(arrival))
+        place = self._turns.begin if stores and not is_for_provider else self._turns.preview
+        turn = await place(arrival)
+        return replace(progress, turn=turn, policy=turn.policy)
+
+    def _session_key(self, request: Request, body: Body) -> str | None:
+        session = request.session or sessions.in_body(body)
+        return format2.session_key(self.parts.database.secret, request.stored_scope.key, session) if session else None
 
     async def _reply_to_command(self, progress: Progress, turn: Turn) -> Reply:
         """Clients judge by the usage how full their context is, so the reply gives the new size."""

@@ -5,10 +5,10 @@ from dataclasses import replace
 from tierwise.archive.lessons import Way
 from tierwise.common.catalog import Catalog
 from tierwise.common.errors import SideError
-from tierwise.common.routes import model_behind, route_for
+from tierwise.common.routes import budget_for, model_behind, route_for
 from tierwise.engine import app_json
 from tierwise.engine.lessons import way_of
-from tierwise.engine.request import AppAskModel, Request
+from tierwise.engine.request import AppAskModel, Asked, Request
 from tierwise.jobs.side_calls import AskModel, SideModel
 from tierwise.jobs.stand_in import stand_in
 from tierwise.settings import Settings
@@ -17,7 +17,7 @@ from tierwise_core.apis.body import Body
 from tierwise_core.common.caches import BoundedCache
 from tierwise_core.common.exact_json import Json
 from tierwise_core.common.model_names import LONGEST_NAME, USUAL_TARIFF
-from tierwise_core.common.policy import Features, Policy
+from tierwise_core.common.policy import Features, Mode, Policy
 from tierwise_core.common.profiles import Profile
 from tierwise_core.common.tool_roles import ToolMeaning
 from tierwise_core.common.usage import Usage, with_passes_priced
@@ -25,11 +25,10 @@ from tierwise_core.common.usage import Usage, with_passes_priced
 _DEPLOYMENTS_KEPT = 10_000
 
 
-def usual_policy(settings: Settings, rewrites: bool = True) -> Policy:
-    """Returns the settings' mode and budget. `rewrites` is False for a request that asks to be left alone."""
-    if settings.shadow:
-        return Policy("shadow", settings.budget)
-    return Policy("on" if rewrites else "off", settings.budget)
+def with_stand_in(model: SideModel, policy: Policy) -> SideModel:
+    """Returns a side model whose calls are only priced, for a request on which nothing may be spent."""
+    budget = min(policy.budget, model.profile.window or policy.budget)
+    return SideModel(model.api, model.name, model.profile, model.tenant, stand_in(model.api, budget), is_stand_in=True)
 
 
 class Policies:
@@ -39,10 +38,11 @@ class Policies:
         self._vocabulary = tuple(ToolMeaning(name, tool.role, tool.argument) for name, tool in settings.tools.items())
         self._deployed: BoundedCache[Way, str] = BoundedCache(_DEPLOYMENTS_KEPT)  # the models behind unknown names
 
-    def complete(self, request: Request, body: Body, asked: Policy | None) -> Policy:
-        """Adds the model's profile and the features that are on."""
+    def complete(self, request: Request, body: Body, given: Policy | None) -> Policy:
+        """Adds the model's profile and the features that are on, to an app's own policy or to the usual one."""
         settings = self._settings
-        policy = asked or usual_policy(settings)
+        profile = self._apps_profile(request, body)
+        policy = given or self._usual(request, body, profile)
         can_ask = request.ask_model is not None and settings.side_tokens_per_day > 0
         features = Features(
             side_calls=can_ask,
@@ -52,7 +52,7 @@ class Policies:
             memory=settings.memory,
             vocabulary=self._vocabulary,
         )
-        return replace(policy, profile=self._apps_profile(request, body), features=features)
+        return replace(policy, profile=profile, features=features)
 
     def informed(self, request: Request, body: Body, policy: Policy, answer: Json) -> Policy:
         """Learns from an answer which model is behind a name that says nothing, such as an ARN or a deployment's."""
@@ -73,16 +73,21 @@ class Policies:
         return with_passes_priced(usage, policy.profile, self._catalog.profile)
 
     def side_model(self, request: Request, body: Body, policy: Policy) -> SideModel:
-        """Says who takes a request's side calls. In shadow mode nothing may be spent, so a stand-in does."""
+        """Says who takes a request's side calls."""
         name = self._settings.side_model or _model(request, body)
         is_apps_model = name == _model(request, body)
         profile = self._apps_profile(request, body) if is_apps_model else self._side_profile(request, name)
         tenant = request.stored_scope.tenant
-        if policy.mode == "shadow":
-            budget = min(policy.budget, profile.window or policy.budget)
-            return SideModel(body.api, name, profile, tenant, stand_in(body.api, budget), is_stand_in=True)
         manners = side_requests.manners(body, name, is_apps_model)
-        return SideModel(body.api, name, profile, tenant, _with_side_errors(request.ask_model), manners)
+        model = SideModel(body.api, name, profile, tenant, _with_side_errors(request.ask_model), manners)
+        return with_stand_in(model, policy) if policy.only_plans else model
+
+    def _usual(self, request: Request, body: Body, profile: Profile) -> Policy:
+        settings = self._settings
+        asked = request.proxied.asked if request.proxied else Asked()
+        budget = asked.budget or budget_for(settings, _model(request, body), profile)
+        mode: Mode = "on" if asked.rewrites else "off"
+        return Policy("shadow" if settings.shadow else mode, budget, label=asked.label)
 
     def _apps_profile(self, request: Request, body: Body) -> Profile:
         name = _model(request, body)

@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from tierwise.common.scope import SINGLE_USER, Scope
 from tierwise.engine import app_json
@@ -15,6 +16,14 @@ from tierwise_core.common.model_names import USUAL_TARIFF, Tariff
 AppAskModel = Callable[[bytes], Awaitable[object]]  # the response may be in any form that `app_json` takes
 
 
+class Asked(NamedTuple):
+    """What a request's headers ask for."""
+
+    rewrites: bool = True
+    budget: int | None = None
+    label: str | None = None
+
+
 @dataclass(frozen=True)
 class Proxied:
     """What only a proxy knows of a request."""
@@ -25,6 +34,7 @@ class Proxied:
     tariff: Tariff = USUAL_TARIFF
     is_deployment: bool = False  # the path names the model, so the name leads to the same one every time
     has_guardrail: bool = False  # a header names one
+    asked: Asked = Asked()  # noqa: RUF009 (a tuple)
     is_subscription: bool = False  # a person's plan pays for it
 
 
@@ -33,13 +43,15 @@ class Request:
     """A request with its whole history, as the app would send it to the provider.
 
     `api` is "chat", "anthropic", "responses", "gemini" or "converse". `ask_model` posts a body of ours to the same
-    endpoint and returns the response; without it there are no summaries and no sub-agent.
+    endpoint and returns the response; without it there are no summaries and no sub-agent. Conversations with the same
+    `session` are on the same side of a holdout.
     """
 
     api: str
     body: Json | str | bytes | Body = field(repr=False)
     scope: Scope = Scope(SINGLE_USER)  # noqa: RUF009 (a tuple)
     ask_model: AppAskModel | None = field(default=None, repr=False)
+    session: str | None = field(default=None, kw_only=True, repr=False)
     proxied: Proxied | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
@@ -48,6 +60,8 @@ class Request:
         is_scope = isinstance(self.scope, Scope) and all(isinstance(name, str) for name in self.scope)
         if not is_scope:
             raise ValueError("scope must be a Scope of strings, such as Scope('acme', user='17')")
+        if not isinstance(self.session, str | None):
+            raise ValueError("session must be a string")
 
     @property
     def purpose(self) -> Purpose:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from tierwise.archive.database import StoreError
 from tierwise.archive.store import Entry
 from tierwise.engine.failures import report_failure
+from tierwise.engine.holdout import Holdout
 from tierwise.engine.loading import Loading
 from tierwise.engine.parts import Parts
 from tierwise.engine.storing import Storing
@@ -26,6 +27,7 @@ class Turns:
         self._parts = parts
         self._storing = storing
         self._loading = Loading(parts, storing)
+        self._holdout = Holdout(parts)
         # Rewrites that run side by side only slow each other down, but a huge one must not hold up the rest.
         self._rewriter = ThreadPoolExecutor(1, "rewrite")
         self._huge_rewriter = ThreadPoolExecutor(1, "rewrite-huge")
@@ -35,6 +37,7 @@ class Turns:
         found = None
         try:
             found = await self._storing.find(arrival.branch)
+            arrival = await self._holdout.placed(arrival, found)
             if found and found.damage:  # it is stored without a view, so that the next request can make a new one
                 self._report("store", StoreError(found.damage))
                 return await self._storing.commit(self._held(arrival, found, failed=True), found)
@@ -42,15 +45,17 @@ class Turns:
         except Exception as error:
             self._report("plan", error)
             found = found or self._storing.find_in_memory(arrival.branch)
-            return self._held(arrival, found, failed=True)
+            return self._held(self._holdout.placed_from_memory(arrival, found), found, failed=True)
 
     async def preview(self, arrival: Arrival) -> Turn:
         """Returns the present view with the new messages whole, and stores nothing."""
         try:
             found = await self._storing.find(arrival.branch)
+            arrival = await self._holdout.placed(arrival, found)
         except StoreError as error:
             self._report("store", error)
             found = self._storing.find_in_memory(arrival.branch)
+            arrival = self._holdout.placed_from_memory(arrival, found)
         return self._held(arrival, found, failed=False)
 
     async def retry(self, turn: Turn, retry: Retry) -> Turn | None:

@@ -3,10 +3,11 @@
 import asyncio
 from typing import NamedTuple
 
+from tierwise.common import sessions
 from tierwise.common.errors import Rejected
 from tierwise.engine.messages import Reply, Send
-from tierwise.engine.policy import usual_policy
 from tierwise.engine.request import Proxied, Request
+from tierwise.server.asking import asked_in
 from tierwise.server.client import Client, ClientLeft
 from tierwise.server.passing import pass_foreign
 from tierwise.server.relay import Outlet, keep_alive, relay_events
@@ -21,7 +22,6 @@ from tierwise.upstream.target import Answer, Target
 from tierwise_core.apis.replies import Stream, StreamOptions
 from tierwise_core.apis.requests import BadRequest
 from tierwise_core.common.exact_json import BadJson, Json, dumps, object_in
-from tierwise_core.common.policy import Policy
 from tierwise_core.common.sse import Event
 
 _BROKE_OFF = "The upstream broke off."
@@ -29,7 +29,7 @@ _GUARDRAIL_HEADER = "x-amzn-bedrock-guardrailidentifier"  # Bedrock takes it in 
 
 
 async def exchange(shared: Shared, client: Client, envelope: Envelope) -> None:
-    policy = _policy(shared, client)
+    asked = asked_in(client.headers)
     received = await client.read()
     try:
         body = envelope.opened(await client.decoded(received))
@@ -50,25 +50,26 @@ async def exchange(shared: Shared, client: Client, envelope: Envelope) -> None:
             body=body,
             scope=scope,
             ask_model=side_poster(shared, client, scope, envelope, body, target),
+            session=sessions.in_headers(client.headers),
             proxied=Proxied(
-                target.name, model, envelope.purpose, envelope.tariff, is_deployment, has_guardrail, is_subscription
+                upstream=target.name,
+                model=model,
+                purpose=envelope.purpose,
+                tariff=envelope.tariff,
+                is_deployment=is_deployment,
+                has_guardrail=has_guardrail,
+                asked=asked,
+                is_subscription=is_subscription,
             ),
         )
         start = shared.engine.preview if envelope.purpose == "count" else shared.engine.prepare
-        first = await start(request, policy)
+        first = await start(request)
     except BadJson as error:
         raise Rejected(400, f"The request body can't be read as JSON: {error}.") from None
     except BadRequest as error:
         raise Rejected(400, f"The request is invalid: {error}.") from None
     original = _Original(envelope, body.raw, received)
     await _Relay(shared, client, target, original, first).run(first)
-
-
-def _policy(shared: Shared, client: Client) -> Policy:
-    asked = client.headers.get("x-tierwise-rewrite", "on").strip().lower()
-    if asked not in ("on", "off"):
-        raise Rejected(400, "The header x-tierwise-rewrite must be 'on' or 'off'.")
-    return usual_policy(shared.settings, rewrites=asked == "on")
 
 
 class _Original(NamedTuple):

@@ -13,6 +13,7 @@ __all__ = ["Finding", "everything", "variables"]
 def everything(settings: Settings) -> Iterator[Finding]:
     """Runs every check that needs the settings, and yields each finding as soon as it is made."""
     yield from configuration.tenants(settings)
+    yield from configuration.holdout(settings)
     if settings.store:
         yield from postgresql.check(settings.store.get_secret_value(), settings.workers)
     else:
@@ -23,6 +24,7 @@ def everything(settings: Settings) -> Iterator[Finding]:
     yield port.check(settings)
     yield from upstreams.check_defaults(settings)
     yield from configuration.hidden_routes(settings.routes)
+    yield from configuration.hidden_budgets(settings)
     for route in settings.routes:
         yield upstreams.check_route(route)
     yield from clouds.check(settings)

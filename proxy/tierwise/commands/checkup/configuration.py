@@ -43,3 +43,21 @@ def hidden_routes(routes: list[Route]) -> Iterator[Finding]:
                 text = f"the route for {earlier.model!r} comes first and takes its models"
                 yield warning(f"route {route.model}", text, "Put the narrower pattern first.")
                 break
+
+
+def holdout(settings: Settings) -> Iterator[Finding]:
+    """Finds a holdout that leaves nothing to compare."""
+    if settings.holdout and settings.shadow:
+        yield warning("holdout", "shadow mode rewrites nothing, so no conversation is drawn", "Turn shadow off.")
+    elif settings.holdout == 1:
+        yield warning("holdout", "every new conversation goes out untouched", "Lower it, such as to 0.1.")
+
+
+def hidden_budgets(settings: Settings) -> Iterator[Finding]:
+    """Finds routes whose budget never counts, since a table under `models` gives one to all their models."""
+    for route in settings.routes:
+        for pattern, override in settings.models.items():
+            if route.budget and override.budget and fnmatchcase(route.model, pattern):
+                text = f"its budget gives way to that of models.{pattern!r}"
+                yield warning(f"route {route.model}", text, "Remove one of the two.")
+                break

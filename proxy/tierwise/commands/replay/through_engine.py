@@ -15,6 +15,7 @@ from tierwise.engine.request import Request
 from tierwise.jobs.stand_in import stand_in, summary_tokens
 from tierwise_core.apis.api import Api
 from tierwise_core.apis.body import Body
+from tierwise_core.common.policy import Policy
 from tierwise_core.common.usage import Usage
 from tierwise_core.conversation.history import History
 from tierwise_core.conversation.reader import Reader
@@ -30,6 +31,7 @@ class ThroughEngine:
         self._clock = clock
         self._billing = billing
         self._reader = reader
+        self._policy = Policy(budget=budget)  # a model's own budget must not outrank the one that is tried
         self._summary_budget = min(budget, billing.side_profile.window or budget)
         self._blocks: dict[bytes, Block] = {}  # by content
         self._is_in_step = True  # with the live proxy, if the log is our own archive
@@ -44,7 +46,7 @@ class ThroughEngine:
             return await stand_in(api, self._summary_budget)(body)
 
         self._clock.now = request.now
-        send = await self._engine.prepare(Request(api.name, request.body, ask_model=ask_model))
+        send = await self._engine.prepare(Request(api.name, request.body, ask_model=ask_model), self._policy)
         assert isinstance(send, Send), "a command is never replayed"
 
         prompt = self._prompt(request, send.body)
@@ -122,5 +124,5 @@ async def through_engine(
 ) -> AsyncIterator[ThroughEngine]:
     """Runs an engine with this budget and these settings, on the recorded clock."""
     clock = SetClock()
-    async with offline_engine(clock, budget=budget, **settings) as engine:
+    async with offline_engine(clock, **settings) as engine:
         yield ThroughEngine(engine, clock, billing, reader, budget)

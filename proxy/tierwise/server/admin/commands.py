@@ -11,7 +11,9 @@ from starlette.routing import Route
 
 from tierwise.archive.browse import Archive
 from tierwise.archive.restore import restored
+from tierwise.common.catalog import Catalog
 from tierwise.common.errors import Rejected
+from tierwise.common.routes import budget_for, model_behind
 from tierwise.engine.parts import Parts
 from tierwise.server.admin.access import problem
 from tierwise_core.common.transcript import Command
@@ -65,5 +67,8 @@ def _context(parts: Parts, request: Request) -> Response:
     conversation = archive.find(request.path_params["id"])
     latest = archive.requests(conversation)[-1]
     history, view = restored(archive, parts.reader, conversation, latest)
-    text = commands.describe_context(history, view, parts.settings.budget)
+    settings = parts.settings
+    model = conversation.model
+    profile = Catalog(settings.model_overrides).profile(model_behind(settings, model), alias=model)
+    text = commands.describe_context(history, view, budget_for(settings, model, profile))
     return PlainTextResponse(f"{text}\n")

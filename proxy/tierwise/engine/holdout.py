@@ -1,0 +1,52 @@
+"""Draws the conversations that go out untouched, so that their bills can be compared with the others'.
+
+A lot is drawn once, when a conversation begins, and is stored with it. So no change of the share moves a conversation.
+"""
+
+from dataclasses import replace
+
+from tierwise.archive import groups
+from tierwise.archive.groups import Group
+from tierwise.archive.store import Entry
+from tierwise.engine.parts import Parts
+from tierwise.engine.policy import with_stand_in
+from tierwise.engine.turn import Arrival
+from tierwise_core.common import format2
+
+
+class Holdout:
+    def __init__(self, parts: Parts) -> None:
+        self._share = parts.settings.holdout
+        self._database = parts.database
+
+    async def placed(self, arrival: Arrival, found: Entry | None) -> Arrival:
+        """Puts a request in the group of its conversation, or else of its session, or else draws one."""
+        group = _inherited(found)
+        session = arrival.branch.session
+        if group is None and session:
+            group = await self._database.look(groups.of_session, self._database, session)
+        return _in_group(arrival, group or self._drawn(arrival))
+
+    def placed_from_memory(self, arrival: Arrival, found: Entry | None) -> Arrival:
+        """Does the same without the archive, for when that has failed."""
+        return _in_group(arrival, _inherited(found) or self._drawn(arrival))
+
+    def _drawn(self, arrival: Arrival) -> Group:
+        """What would go out untouched on either side tells nothing, so it is not drawn."""
+        branch = arrival.branch
+        if not self._share or arrival.policy.mode != "on":
+            return Group(branch.session)
+        ticket = branch.session.encode() if branch.session else branch.nodes[-1] + branch.history.preamble.identity
+        lot = format2.lot(self._database.secret, ticket)
+        return Group(branch.session, self._share, is_held_out=lot < self._share)
+
+
+def _inherited(found: Entry | None) -> Group | None:
+    return found.group if found and not found.is_look_alike else None
+
+
+def _in_group(arrival: Arrival, group: Group) -> Arrival:
+    if not group.is_held_out:
+        return replace(arrival, group=group)
+    policy = replace(arrival.policy, mode="holdout")
+    return replace(arrival, group=group, policy=policy, side_model=with_stand_in(arrival.side_model, policy))

@@ -35,6 +35,16 @@ def test_vertex_is_reached_at_the_location_in_the_path(location, host, version, 
     assert str(url) == f"https://{host}{version or '/v1'}{path}"
 
 
+@pytest.mark.parametrize("route", ["/responses", "/responses/compact", "/models"])
+def test_codex_goes_to_the_backend_that_its_sign_in_is_for(route):
+    def address(token):
+        headers = {"chatgpt-account-id": "account", "authorization": f"Bearer {token}"}
+        return str(urls.address(default_for(f"/v1{route}", headers), f"/v1{route}", ""))
+
+    assert address("eyJtest") == f"https://chatgpt.com/backend-api/codex{route}"
+    assert address("sk-proj-test") == f"https://api.openai.com/v1{route}"
+
+
 @pytest.mark.parametrize("location", ["a.test%23", "a.test", "us-east5.a.test", "a@us-east5", "us-east5%0A", "US"])
 def test_a_location_that_looks_like_none_never_becomes_a_host(location):
     with pytest.raises(Rejected, match="location"):

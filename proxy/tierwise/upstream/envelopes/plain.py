@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Self
 from urllib.parse import quote, unquote
 
+from tierwise.common import chatgpt
 from tierwise.common.errors import Rejected
 from tierwise.common.identity import VERTEX_PREFIX
 from tierwise.upstream import vendors
@@ -57,6 +58,8 @@ class Plain(Envelope):
         vendors.check_manner(self.api.vendor, self.path, headers)
         if self._has_prefix:
             raise vendors.doubt(self.api.vendor, "its path is another vendor's")
+        if self.api.vendor == APIS["responses"].vendor and chatgpt.is_signed_in(headers):
+            return chatgpt.BACKEND
         return self.api.vendor
 
     @property

@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import re
 import signal
 import subprocess
 import sys
@@ -10,14 +11,15 @@ from collections import defaultdict
 from pathlib import Path
 from urllib.request import urlopen
 
+import psutil
 import pytest
 
 from tests.support import TIMEOUT
 from tests.support.archive import Archive
+from tests.support.waiting import eventually
 from tierwise.commands.launch import clients, clouds, gemini, savings
-from tierwise.commands.launch.codex import CHATGPT
 from tierwise.commands.launch.invocation import Invocation
-from tierwise.common import identity
+from tierwise.common import chatgpt, identity
 from tierwise.common.identity import VERTEX_PREFIX
 from tierwise.simulator import Raw, Simulator
 
@@ -135,6 +137,39 @@ def test_ctrl_c_arrives_once_and_leaves_the_proxy_up(start):
     assert (out, status) == ("forwarded\n0\n", 0)
 
 
+def test_a_client_that_detaches_keeps_its_proxy_which_then_ends_by_itself(start):
+    # Its output goes to the test's pipe under another number, so that the run's own can close.
+    go, go_end = os.pipe()
+    said_end, said = os.pipe()
+    detaches = f"import os\nif os.fork(): exit()\nos.setsid(); os.dup2({said}, 1); os.close(2); os.read({go}, 1)\n"
+    _, err, status = ended(start(detaches + CHAT, pass_fds=(go, said)))
+    keeper = psutil.Process(int(re.search(r"stays in the background, as process (\d+)", err)[1]))
+    os.close(said)
+    os.write(go_end, b"!")
+
+    with open(said_end) as output:
+        assert (status, output.read()) == (0, "forwarded\n")
+    eventually(lambda: has_ended(keeper))
+    os.close(go)
+    os.close(go_end)
+
+
+def test_a_client_keeps_its_proxy_when_the_run_is_killed(start):
+    process = start("print('ready'); input()\n" + CHAT, stdin=subprocess.PIPE)
+    process.stdout.readline()
+    started = psutil.Process(process.pid).children()
+    process.kill()
+    assert process.communicate("\n", timeout=TIMEOUT)[0] == "forwarded\n"
+    eventually(lambda: all(map(has_ended, started)))
+
+
+def has_ended(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
 def test_errors_name_their_cause(start):
     _, err, status = ended(start(["no-such-program"]))
     assert status == 127 and "no-such-program" in err
@@ -185,7 +220,7 @@ def test_a_projects_address_is_not_trusted_on_claudes_behalf():
     [
         ("an API key", {}, None),
         ("an API key", {"OPENAI_BASE_URL": "http://own/v1"}, "http://own/v1"),
-        ("ChatGPT", {"OPENAI_BASE_URL": "http://own/v1"}, CHATGPT),
+        ("ChatGPT", {"OPENAI_BASE_URL": "http://own/v1"}, chatgpt.BACKEND),
         ("ChatGPT", {"CODEX_API_KEY": "sk-test"}, None),
     ],
 )

@@ -1,7 +1,9 @@
 """tierwise run"""
 
+import contextlib
 import os
 import shutil
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +11,9 @@ import click
 
 from tierwise import settings as configuration
 from tierwise.cli import options
+from tierwise.commands.launch import child, clients, savings
+from tierwise.commands.launch.invocation import Invocation
+from tierwise.commands.launch.proxies import Proxies
 from tierwise.settings import Settings, SettingsError
 
 # The statuses that a shell would give.
@@ -31,10 +36,6 @@ def run(command: tuple[str, ...], config: Path | None, upstream: str | None, **f
 
     Knows claude, codex, gemini, opencode, aider, and programs that use the SDKs of OpenAI, Anthropic, Google or AWS.
     """
-    from tierwise.commands.launch import child, clients, savings
-    from tierwise.commands.launch.invocation import Invocation
-    from tierwise.commands.launch.proxies import Proxies
-
     program = command[0]
 
     def settings_for(base: str | None, is_straight: bool = False) -> Settings:
@@ -50,7 +51,8 @@ def run(command: tuple[str, ...], config: Path | None, upstream: str | None, **f
         _say(f"{program!r} is not a command that can be run.")
         raise SystemExit(_NOT_FOUND)
     port_was_given = flags["port"] is not None
-    with options.plain_errors(), Proxies(settings_for, port_was_given) as proxies:
+    proxies = Proxies(settings_for, port_was_given)
+    with options.plain_errors(), _left_afterwards(proxies):
         # Loaded first, so that a later error can only be the base URL's.
         settings = configuration.load(config, upstream=upstream, **flags)
         invocation = Invocation(
@@ -66,7 +68,7 @@ def run(command: tuple[str, ...], config: Path | None, upstream: str | None, **f
             clients.point(invocation)
             for note in proxies.notes + invocation.notes:
                 _say(note)
-            status = child.run(invocation.command, invocation.env)
+            status = child.run(invocation.command, invocation.env | proxies.variables)
         except OSError as error:
             _say(f"can't run {program!r}: {error}")
             raise SystemExit(_CANNOT_RUN) from None
@@ -75,6 +77,15 @@ def run(command: tuple[str, ...], config: Path | None, upstream: str | None, **f
             summary += " This counts the proxy's other clients in that time too."
         _say(summary)
     child.exit_like(status)
+
+
+@contextlib.contextmanager
+def _left_afterwards(proxies: Proxies) -> Iterator[None]:
+    try:
+        yield
+    finally:
+        if note := proxies.leave():
+            _say(note)
 
 
 def _say(text: str) -> None:

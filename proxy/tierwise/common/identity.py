@@ -1,18 +1,22 @@
-"""What a running proxy tells of itself, so that `tierwise run` can judge whether to use it."""
+"""What a running proxy tells of itself, so that `tierwise run` can judge whether to use it.
+
+The settings and the APIs are imported late, since `tierwise status` needs only the paths, and must start fast.
+"""
 
 import hashlib
+from typing import TYPE_CHECKING
 
 from yarl import URL
 
-from tierwise.settings import Settings
-from tierwise_core.apis import APIS
+if TYPE_CHECKING:
+    from tierwise.settings import Settings
 
 PATH = "/_tierwise/identity"
 VERTEX_PREFIX = "/via.googleapis.com"
 """May end the base URL, and means nothing to us. google-genai signs in only at one that ends in Google's domain."""
 
 
-def describe(settings: Settings) -> dict[str, object]:
+def describe(settings: "Settings") -> dict[str, object]:
     """Returns the settings that matter to a client. Addresses and paths are hashed, since a query may hold a key."""
     upstream = settings.upstream or ""
     upstream = upstream.rstrip("/").removesuffix("/v1")
@@ -32,8 +36,10 @@ def describe(settings: Settings) -> dict[str, object]:
     }
 
 
-def reaches_anthropic(settings: Settings) -> bool:
+def reaches_anthropic(settings: "Settings") -> bool:
     """Says whether Anthropic itself answers all requests for the Messages API, whichever model they name."""
+    from tierwise_core.apis import APIS
+
     if settings.upstream and not is_anthropic(settings.upstream):
         return False
     # Neither litellm's routes nor the other vendors serve that API.
@@ -42,6 +48,8 @@ def reaches_anthropic(settings: Settings) -> bool:
 
 
 def is_anthropic(base: str) -> bool:
+    from tierwise_core.apis import APIS
+
     return _server(base) == _server(APIS["anthropic"].vendor)
 
 

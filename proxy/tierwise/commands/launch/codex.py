@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 from tierwise.commands.launch import config_files
 from tierwise.commands.launch.invocation import Invocation
+from tierwise.common import chatgpt
 
-CHATGPT = "https://chatgpt.com/backend-api/codex"
 BUILT_IN = "openai"
 
 
@@ -74,7 +74,7 @@ def _setting(layers: list[object], *keys: str) -> str | None:
 
 def _default_base(invocation: Invocation) -> str | None:
     if _uses_chatgpt(invocation):
-        return CHATGPT
+        return chatgpt.BACKEND
     return invocation.variable("OPENAI_BASE_URL")
 
 

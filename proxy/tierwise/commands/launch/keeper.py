@@ -1,0 +1,71 @@
+"""The process that holds a run's own proxies, so that they can outlive it for a client that has detached."""
+
+import contextlib
+import pickle
+import subprocess
+import sys
+from typing import IO
+
+import psutil
+
+from tierwise.commands.launch.users import Users
+from tierwise.settings import Settings, SettingsError
+
+_PROGRAM = "tierwise.commands.launch.keeping"
+_PARTING_SECONDS = 1.0
+
+
+class Keeper:
+    """Starts that process, and gives it orders. Without an order to stop, it ends when its last client has."""
+
+    def __init__(self) -> None:
+        self.users = Users(since=psutil.Process().create_time())
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", "-m", _PROGRAM, repr(self.users.since)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,  # whoever reads ours would wait for it to close
+            start_new_session=True,  # the terminal's signals are for the command
+        )
+        assert self._process.stdin and self._process.stdout
+        self._orders: IO[bytes] = self._process.stdin
+        self._answers: IO[bytes] = self._process.stdout
+
+    def start(self, settings: Settings, port: int) -> int:
+        """Starts a proxy on a port or, if that is taken, on a free one. Returns which."""
+        try:
+            self._order((settings, port))
+            answer: int | Exception = pickle.load(self._answers)
+        except (EOFError, BrokenPipeError):
+            raise SettingsError("the proxy did not start; `tierwise doctor` may say why") from None
+        if isinstance(answer, Exception):
+            raise answer
+        self.users.ports.append(answer)
+        return answer
+
+    def leave(self) -> str | None:
+        """Stops the proxies unless a client is left. Then they stay, and it returns what to tell the user."""
+        clients = self._clients()
+        with contextlib.suppress(BrokenPipeError), self._orders, self._answers:
+            if not clients:
+                self._order(None)
+        if not clients:
+            self._process.wait()
+            return None
+        return f"the proxy stays in the background, as process {self._process.pid}, until the end of {clients}."
+
+    def _clients(self) -> str:
+        if self._process.poll() is not None:
+            return ""
+        keeper = psutil.Process(self._process.pid)
+        names = set()
+        for process in self.users.staying(keeper, _PARTING_SECONDS):
+            with contextlib.suppress(psutil.Error):
+                names.add(repr(process.name()))
+        if not names and self.users.are_connected(keeper):
+            return "its last connection"
+        return ", ".join(sorted(names))
+
+    def _order(self, order: tuple[Settings, int] | None) -> None:
+        pickle.dump(order, self._orders)
+        self._orders.flush()

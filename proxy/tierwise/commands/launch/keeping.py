@@ -1,0 +1,84 @@
+"""The program that a `Keeper` starts. It reads orders on its input, and answers each with a port or an error."""
+
+import contextlib
+import logging
+import os
+import pickle
+import signal
+import socket
+import sys
+import time
+from pathlib import Path
+from typing import IO
+
+import psutil
+
+from tierwise.archive.database import StoreError
+from tierwise.commands.launch.loopback import HOST
+from tierwise.commands.launch.users import Users
+from tierwise.server.app import create_app
+from tierwise.server.serving import in_thread, port_of
+from tierwise.settings import Settings, SettingsError
+
+LOG_FILE = "run.log"
+_PAUSE_SECONDS = 1.0
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    users = Users(since=float(sys.argv[1]))
+    answers = os.fdopen(os.dup(sys.stdout.fileno()), "wb", buffering=0)
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # so that no library prints among the answers
+    with contextlib.ExitStack() as proxies:
+        try:
+            _obey(sys.stdin.buffer, answers, proxies, users)
+        except EOFError:  # the run has left us to its clients, or was killed
+            _outlast(users)
+
+
+def _obey(orders: IO[bytes], answers: IO[bytes], proxies: contextlib.ExitStack, users: Users) -> None:
+    while order := pickle.load(orders):
+        settings, wanted_port = order
+        try:
+            users.ports.append(_start(settings, wanted_port, proxies))
+            pickle.dump(users.ports[-1], answers)
+        except (SettingsError, StoreError, OSError) as error:
+            pickle.dump(SettingsError(str(error)), answers)
+
+
+def _start(settings: Settings, port: int, proxies: contextlib.ExitStack) -> int:
+    app = create_app(settings, private=True)
+    _log_to_file(settings.data_dir)
+    listener = proxies.enter_context(_listen(port))
+    proxies.enter_context(in_thread(app, listener))
+    return port_of(listener)
+
+
+def _listen(port: int) -> socket.socket:
+    try:
+        return socket.create_server((HOST, port))
+    except OSError:
+        return socket.create_server((HOST, 0))
+
+
+def _log_to_file(data_dir: Path) -> None:
+    if logging.getLogger().handlers:
+        return
+    data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+    logging.basicConfig(filename=data_dir / LOG_FILE, format="%(asctime)s %(message)s")
+    logging.getLogger("tierwise").setLevel(logging.INFO)
+
+
+def _outlast(users: Users) -> None:
+    """Returns when two looks in a row find no client. A single one can miss a client that is handing over."""
+    keeper = psutil.Process()
+    known: list[psutil.Process] = []
+    empty_looks = 0
+    while empty_looks < 2:
+        time.sleep(_PAUSE_SECONDS)
+        known = list(filter(users.includes, known)) or users.find(keeper)
+        empty_looks = 0 if known or users.are_connected(keeper) else empty_looks + 1
+
+
+if __name__ == "__main__":
+    main()

@@ -4,6 +4,7 @@ Once it is released, never edit this file. `tests/released/test_format2.py` pins
 """
 
 import hmac
+from collections.abc import Iterable
 
 from msgspec import Struct
 
@@ -12,6 +13,8 @@ from tierwise_core.common.exact_json import dumps
 
 _KEY_BYTES = 16
 _LOT_BYTES = 6  # a float holds them exactly
+_SHORT_BYTES = 8
+_MARK_BYTES = 4
 
 
 class Cached(Struct, frozen=True, array_like=True):
@@ -67,6 +70,16 @@ class Detour(Struct, frozen=True, array_like=True):
     results: tuple[bytes, ...] = ()  # for the calls in it that the client never saw; they quote nothing
 
 
+class Place(Struct, frozen=True, array_like=True):
+    """Where a request's messages lie in the tree, if not as format 1 would have them. In MessagePack."""
+
+    root: bytes = b""  # the parent of its first message, if that is not the root of its scope
+    pinned: int = 0  # messages before those that the client has dropped
+    skipped: int = 0  # messages that it has dropped
+    last_pinned: bytes = b""  # these two are nodes
+    last_skipped: bytes = b""
+
+
 def stored_id_key(secret: bytes, tenant: str, an_id: str) -> bytes:
     """Returns the key of a provider's id for a response or an item, which names nobody without the secret."""
     return hmac.digest(secret, dumps(["stored id", tenant, an_id]), "sha256")[:_KEY_BYTES]
@@ -86,3 +99,32 @@ def lot(secret: bytes, ticket: bytes) -> float:
 def answer_key(root: bytes, likeness: bytes) -> bytes:
     """Returns the key by which a request is found from its answer. `likeness` is a hash that an echo has too."""
     return format1.digest(root, b"answer", likeness)
+
+
+def system_text_key(text: str) -> bytes:
+    return format1.digest(dumps(text))
+
+
+def persona(root: bytes, text_key: bytes, session: str | None) -> bytes:
+    """Returns what tells two people with the same messages apart: a hash of the system text, and one of the session."""
+    of_text = format1.digest(root, b"persona", text_key)[:_SHORT_BYTES]
+    return of_text + format1.digest(root, dumps(session))[:_SHORT_BYTES] if session else of_text
+
+
+def has_same_text(persona: bytes, other: bytes) -> bool:
+    return persona[:_SHORT_BYTES] == other[:_SHORT_BYTES]
+
+
+def own_root(root: bytes, preamble_key: bytes, persona: bytes) -> bytes:
+    """Returns a root for one who opens as another has. It starts as the scope's does, so that this can be checked."""
+    return root[:_MARK_BYTES] + format1.digest(root, preamble_key, persona)[_MARK_BYTES:]
+
+
+def is_root_of(root: bytes, parent: bytes) -> bool:
+    """Whether the parent of a first message is the root of this scope, or one that `own_root` has made from it."""
+    return parent[:_MARK_BYTES] == root[:_MARK_BYTES]
+
+
+def ending(root: bytes, identities: Iterable[bytes]) -> bytes:
+    """Returns the key by which a request is found from its last few messages."""
+    return format1.digest(root, b"ending", *identities)[:_SHORT_BYTES]

@@ -36,6 +36,7 @@ class Preamble(NamedTuple):
     markers: tuple[str, ...]
     tool_names: frozenset[str]
     prefix: bytes  # the identity of the part that the provider caches, which a state records
+    text_key: bytes  # a hash of the system text alone, without its clock
 
     def continues(self, recorded: bytes) -> bool:
         """Says whether the cache of an earlier request still serves. Older releases recorded the whole identity."""

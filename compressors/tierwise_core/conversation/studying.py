@@ -11,6 +11,7 @@ from tierwise_core.common.counting import file_tokens, tokens_of
 from tierwise_core.common.exact_json import Bytes, dumps, loads
 from tierwise_core.common.media import split_files
 from tierwise_core.common.transcript import Call, Count, MessageInfo, Opaque, Text, Thinking
+from tierwise_core.conversation import personas
 from tierwise_core.conversation.history import Preamble
 
 # How an agent without tool calls ends a command, and how the output that comes back starts.
@@ -123,11 +124,12 @@ def study_preamble(api: Api, raw: bytes, count: Count) -> Preamble:
         prose.append(item.get("content"))
         if api.declares_tools(item):
             tools = tools + api.tools_in(item)
+    text_key = personas.text_key(transcript.strings([prose, *map(fields.get, api.stored_system_fields)]))
     prose, files = split_files(prose)
     tokens = count("\n".join(transcript.strings(prose))) + sum(map(file_tokens, files))
     if tools:
         tokens += count(dumps(_loaded(tools)).decode())
-    return Preamble(identity, tokens, tuple(markers), api.tool_names(tools), prefix)
+    return Preamble(identity, tokens, tuple(markers), api.tool_names(tools), prefix, text_key)
 
 
 def _is_attribution(block: object) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from operator import attrgetter
 from typing import Any, NamedTuple
 
-from tierwise.archive import blobs, plain
+from tierwise.archive import blobs, plain, tree
 from tierwise.archive.database import Database, StoreError
 from tierwise_core.apis import APIS
 from tierwise_core.apis.api import Api
@@ -178,9 +178,21 @@ class Archive:
 
     def history(self, conversation: Conversation, request: Request) -> list[Node]:
         """Returns the messages of one request, the last of which the client may have replaced since."""
-        sql = "SELECT node FROM requests WHERE conversation = ? AND number = ?"
-        ends = self._rows(sql, [conversation.id, request.number])
-        return [node for node in self._nodes(conversation, ends[0][0] if ends else None) if node.on_path]
+        sql = "SELECT node, place FROM requests WHERE conversation = ? AND number = ?"
+        end, packed_place = next(iter(self._rows(sql, [conversation.id, request.number])), (None, None))
+        path = [node for node in self._nodes(conversation, end) if node.on_path]
+        place = tree.unpack_place(packed_place)
+        return path[: place.pinned] + path[place.pinned + place.skipped :]
+
+    def dropped(self, conversation: Conversation) -> dict[int, range]:
+        """Returns the positions that a sliding window left out, by the number of each request that had one."""
+        sql = "SELECT number, place FROM requests WHERE conversation = ? AND place IS NOT NULL"
+        places = {number: tree.unpack_place(place) for number, place in self._rows(sql, [conversation.id])}
+        return {
+            number: range(place.pinned + 1, place.pinned + 1 + place.skipped)
+            for number, place in places.items()
+            if place.skipped
+        }
 
     def messages(self, conversation: Conversation, nodes: Sequence[Node] | None = None) -> Iterator[Message]:
         """Yields the originals of these nodes, or of all."""

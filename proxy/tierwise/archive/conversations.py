@@ -46,7 +46,7 @@ def begin(db: Connection, branch: Branch, forked_from: str | None, group: Group,
         forked_from=forked_from,
         tip=branch.nodes[-1],
         head=branch.nodes[-1],
-        length=len(history),
+        length=branch.position(len(history)),
         requests=1,
         created=at,
         updated=at,
@@ -62,17 +62,19 @@ def begin(db: Connection, branch: Branch, forked_from: str | None, group: Group,
 def extend(db: Connection, conversation: str, branch: Branch, at: float) -> None:
     """Counts a request that goes on from the last, and moves the tip to its end."""
     tip = branch.nodes[-1]
+    length = branch.position(len(branch.nodes))
     db.execute(
         "UPDATE conversations SET requests = requests + 1, updated = ?, model = ?, tip = ?, head = ?, length = ?,"
         " restriction = restriction | ? WHERE id = ?",
-        [at, model_of(branch.history), tip, tip, len(branch.nodes), _restriction(branch.history), conversation],
+        [at, model_of(branch.history), tip, tip, length, _restriction(branch.history), conversation],
     )
 
 
 def drop_tail(db: Connection, conversation: str, branch: Branch, shared: int) -> None:
     """Notes that other messages now follow the first `shared`. Memory has yet to go through those."""
-    db.execute("UPDATE conversations SET dreamed = ? WHERE id = ? AND dreamed > ?", [shared, conversation, shared])
-    if shared < branch.history.opening_end:
+    kept = branch.position(shared)
+    db.execute("UPDATE conversations SET dreamed = ? WHERE id = ? AND dreamed > ?", [kept, conversation, kept])
+    if kept < branch.history.opening_end:
         db.execute("UPDATE conversations SET title = ? WHERE id = ?", [_title(branch.history), conversation])
 
 

@@ -5,15 +5,19 @@ from dataclasses import dataclass, replace
 
 import msgspec
 
-from tierwise.archive import attachments, blobs, conversion, finding, views
+from tierwise.archive import attachments, blobs, conversion, echoes, finding, lookalikes, views, windows
 from tierwise.archive.attachments import Attachment
 from tierwise.archive.database import Connection
-from tierwise.archive.finding import Match, Row
+from tierwise.archive.finding import Match
 from tierwise.archive.groups import UNDRAWN, Group
+from tierwise.archive.rows import Row
 from tierwise.archive.tree import Branch
+from tierwise.archive.windows import Slide
+from tierwise_core.common.format2 import Place
 from tierwise_core.common.transcript import Command
 from tierwise_core.conversation import tails
 from tierwise_core.conversation.state import State
+from tierwise_core.conversation.tails import Overlap
 
 
 @dataclass(frozen=True)
@@ -34,21 +38,44 @@ class Entry:
     damage: str | None = None  # why its state can't be read, and is a blank one
     group: Group = UNDRAWN  # its conversation's
     is_look_alike: bool = False  # the history that found it has only opened alike, and is no true fork
+    slid_over: int = 0  # messages of a sliding window that the tree has, though the state knows nothing of them
+
+    @property
+    def stored(self) -> int:
+        """How many messages of the history that found it are in the tree."""
+        return max(self.state.length, self.slid_over)
 
 
 def find(db: Connection, cache: views.Cache, branch: Branch) -> Entry | None:
+    """Returns the entry that a branch goes on from, and moves the branch to its place in the tree."""
     whole = finding.repeated(db, branch)
-    match = finding.with_other_tail(db, branch, whole)
-    if match:
-        return _with_other_tail(db, cache, branch, match, whole)
+    is_in_doubt = whole is not None and whole.position == len(branch.trails) and not lookalikes.is_kin(branch, whole)
+    sent_back = echoes.last_few(branch, start=whole.position + 1 if whole and not is_in_doubt else 1)
+    answered = finding.answered(db, branch, sent_back)
+    if is_in_doubt:  # a look-alike who is a step ahead may have sent the very same window
+        if any(row.is_tip and lookalikes.is_own(branch, row) for row in answered):
+            whole = None
+        else:
+            sent_back = {}
+
+    if sent_back:
+        if slide := windows.find(db, branch, sent_back, answered):
+            return _after_slide(db, cache, branch, slide, whole)
+        if match := finding.with_other_tail(db, branch, whole, sent_back, answered):
+            place = match.row.place
+            branch.move(place if match.overlap.shared > place.pinned else Place(place.root))
+            return _with_other_tail(db, cache, branch, match, whole)
     if whole is None:
+        if sent_back:  # planning looks for summaries at its nodes, and must not find a look-alike's
+            lookalikes.claim_root(db, branch)
         return None
 
+    branch.move(whole.place)
     entry = _entry(db, cache, whole)
     added = len(branch.nodes) - whole.position
     if not added:
         return entry
-    if not entry.is_tip and finding.is_look_alike(branch, whole):
+    if not entry.is_tip and lookalikes.only_opens_alike(branch, whole):
         entry = replace(entry, is_look_alike=True)
     # Where another request has gone on from the same answer, all after that answer may change again.
     return _with_tail(entry, 0 if entry.is_tip else added - 1)
@@ -62,9 +89,8 @@ def _entry(db: Connection, cache: views.Cache, row: Row) -> Entry:
     except (blobs.DamagedItem, msgspec.DecodeError, UnicodeError) as error:
         return _damaged_entry(row, error)
 
-    is_tip = row.tip == row.node
     command = None
-    if row.command and is_tip:
+    if row.command and row.is_tip:
         command = conversion.unpack_command(row.command)
     return Entry(
         conversation=row.conversation,
@@ -74,7 +100,7 @@ def _entry(db: Connection, cache: views.Cache, row: Row) -> Entry:
         state=msgspec.structs.replace(state, at=row.last_sent),
         view_key=row.view_key,
         preamble_key=row.preamble_key,
-        is_tip=is_tip,
+        is_tip=row.is_tip,
         attached=attached,
         command=command,
         group=row.group,
@@ -114,6 +140,30 @@ def _with_other_tail(db: Connection, cache: views.Cache, branch: Branch, match: 
     )
 
 
+def _after_slide(db: Connection, cache: views.Cache, branch: Branch, slide: Slide, whole: Row | None) -> Entry:
+    """Returns a request's entry with the state of the pinned messages alone. The rest may tell of dropped ones."""
+    row, place, stored = slide
+    branch.move(place)
+    state = State()
+    if place.pinned:
+        is_of_pinned = whole is not None and whole.node in branch.nodes[: place.pinned]
+        match = Match(row, Overlap(place.pinned, set()), None)
+        state = _with_other_tail(db, cache, branch, match, whole if is_of_pinned else None).state
+    return Entry(
+        conversation=row.conversation,
+        number=row.number,
+        node=row.node,
+        state=state,
+        view_key=None,
+        preamble_key=row.preamble_key,
+        is_tip=row.is_tip,
+        breaks_habit=place.pinned > 0 and not row.place.skipped,
+        command=conversion.unpack_command(row.command) if row.command and row.is_tip else None,
+        group=row.group,
+        slid_over=stored,
+    )
+
+
 def _with_tail(entry: Entry, tail: int) -> Entry:
     if entry.state.tail == tail:
         return entry
@@ -128,7 +178,7 @@ def _damaged_entry(row: Row, error: Exception) -> Entry:
         state=State(length=row.position),
         view_key=None,
         preamble_key=row.preamble_key,
-        is_tip=row.tip == row.node,
+        is_tip=row.is_tip,
         damage=f"the view of conversation {row.conversation} is damaged ({error})",
         group=row.group,
     )

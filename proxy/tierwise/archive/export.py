@@ -16,8 +16,10 @@ def json_lines(archive: Archive, conversation: Conversation) -> Iterator[str]:
         yield _preamble_line(archive, conversation, preamble)
     for message in archive.messages(conversation):
         yield message_line(conversation, message)
-    for request in archive.requests(conversation):
-        yield _request_line(conversation, request)
+    requests = archive.requests(conversation)
+    dropped = archive.dropped(conversation)
+    for request in requests:
+        yield _request_line(conversation, request, dropped.get(request.number))
 
 
 def json_line(record: Json) -> str:
@@ -57,11 +59,13 @@ def _preamble_line(archive: Archive, conversation: Conversation, preamble: Pream
     return _line("preamble", conversation, fields)
 
 
-def _request_line(conversation: Conversation, request: Request) -> str:
+def _request_line(conversation: Conversation, request: Request, dropped: range | None) -> str:
     fields = request._asdict()
     del fields["view"]
     fields["at"] = plain.moment(request.at)
     fields["preamble"] = request.preamble.hex()
+    if dropped:
+        fields["dropped"] = [dropped[0], dropped[-1]]
     return _line("request", conversation, fields)
 
 

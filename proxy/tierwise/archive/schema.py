@@ -129,7 +129,16 @@ MIGRATIONS = [
     """
     -- A client that changes its last messages sends no request twice, but it does send the answer back.
     ALTER TABLE requests ADD COLUMN answer BLOB;
-    CREATE INDEX requests_by_answer ON requests (answer, at);
+    CREATE INDEX requests_by_answer ON requests (answer, at, number);
+
+    -- People whose messages are the same have roots of their own, and a sliding window goes on from a longer path.
+    ALTER TABLE requests ADD COLUMN place BLOB;  -- NULL if neither is the case
+    ALTER TABLE requests ADD COLUMN trail BLOB;  -- the node that it would have then; NULL if that is its node
+    ALTER TABLE requests ADD COLUMN persona BLOB;  -- hashes of its system text and its session
+    ALTER TABLE requests ADD COLUMN ending BLOB;  -- a hash of its last messages
+    CREATE INDEX requests_by_trail ON requests ((COALESCE(trail, node)), at, number);
+    CREATE INDEX requests_by_persona ON requests ((COALESCE(trail, node)), persona, at, number);
+    CREATE INDEX requests_by_ending ON requests (ending, at, number);
 
     -- The kinds of rules for data that its requests have had, as bits, so that no dream sends it under weaker ones.
     ALTER TABLE conversations ADD COLUMN restriction INTEGER NOT NULL DEFAULT 0;

@@ -5,15 +5,26 @@ answered. Each write is one transaction.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
-from tierwise.archive import attachments, blobs, conversations, conversion, entries, finding, responses, tree, views
+from tierwise.archive import (
+    attachments,
+    blobs,
+    conversations,
+    conversion,
+    echoes,
+    entries,
+    lookalikes,
+    responses,
+    tree,
+    views,
+)
 from tierwise.archive.attachments import Attachment
 from tierwise.archive.database import Connection, Database, StoreError, insert, presumed
 from tierwise.archive.entries import Entry
 from tierwise.archive.groups import UNDRAWN, Group
 from tierwise.archive.tree import Branch
-from tierwise_core.common import format1
 from tierwise_core.common.transcript import Command
 from tierwise_core.conversation.history import preamble_json
 from tierwise_core.conversation.state import State
@@ -67,14 +78,16 @@ class Store:
         label: str | None = None,
     ) -> Entry:
         """Stores a request's new messages and its view. `found` is what `find` returned for it."""
-        node = branch.nodes[-1]
 
         def write(db: Connection) -> Entry:
             nonlocal found
             progress = conversations.progress(db, found.conversation) if found else None
             if progress is None:  # it is new, or was erased a moment ago
                 found = None
+            if found is None or not found.stored:
+                lookalikes.claim_root(db, branch)
 
+            node = branch.nodes[-1]
             if found and progress and _continues(node, found, progress.tip):
                 conversation = found.conversation
                 number = progress.requests + 1
@@ -82,8 +95,8 @@ class Store:
                     conversations.repeat(db, conversation, branch, state.at)
                 else:
                     conversations.extend(db, conversation, branch, state.at)
-                if found.state.tail:
-                    conversations.drop_tail(db, conversation, branch, found.state.length)
+                if found.state.tail or found.slid_over:
+                    conversations.drop_tail(db, conversation, branch, found.stored)
                 if found.command and action not in _ACTIONS_THAT_LEAVE_A_COMMAND:
                     conversations.set_command(db, conversation, None)
             else:
@@ -107,11 +120,16 @@ class Store:
                 state=conversion.pack_state(state),
                 action=action,
                 reason=reason,
+                place=tree.pack_place(branch.place),
+                trail=None if node == branch.trails[-1] else branch.trails[-1],
+                persona=branch.persona,
+                ending=branch.ending(len(branch.nodes)),
                 label=label,
                 later_session=None if branch.session == group.session else branch.session,
                 model=conversations.model_of(branch.history),
             )
-            return Entry(conversation, number, node, state, view_key, preamble_key, group=group)
+            slid_over = found.slid_over if found else 0
+            return Entry(conversation, number, node, state, view_key, preamble_key, group=group, slid_over=slid_over)
 
         return self.database.transact(branch.key, write)
 
@@ -128,9 +146,7 @@ class Store:
                 raise StoreError("the conversation has been erased")
             if entry.view_key:  # erasing would never find a view that no request names
                 views.release(db, [entry.view_key])
-        return Entry(
-            entry.conversation, entry.number, entry.node, state, view_key, entry.preamble_key, group=entry.group
-        )
+        return replace(entry, state=state, view_key=view_key)
 
     def finish(
         self,
@@ -148,7 +164,9 @@ class Store:
         """
         conversation = entry.conversation
         packed_state = conversion.pack_state(entry.state)
-        answer_key = finding.answer_key(branch, *answers[0][0]) if answers and answers[0] else None
+        answer_key = echoes.answer_key(branch, *answers[0][0]) if answers and answers[0] else None
+        if record and branch.place.skipped:  # its path holds messages that the client has dropped
+            record = record._replace(is_rebuildable=False)
 
         def write(db: Connection) -> None:
             if not presumed(db, _HAS_REQUEST, [conversation, entry.number], (1,)):  # erased in the meantime
@@ -164,7 +182,7 @@ class Store:
             for choice, answer in enumerate(answers):
                 end = tree.add(db, branch, conversation, start, answer, at)
                 if choice == 0:
-                    conversations.move_head(db, conversation, entry.node, end, start + len(answer))
+                    conversations.move_head(db, conversation, entry.node, end, branch.position(start) + len(answer))
             if record:
                 place = responses.Place(conversation, entry.preamble_key, branch.nodes[-1], start)
                 first = responses.Answer(branch.history.api, answers[0] if answers else [])
@@ -207,7 +225,7 @@ def _continues(node: bytes, found: Entry, tip: bytes) -> bool:
 
 
 def _add_new_messages(db: Connection, branch: Branch, found: Entry | None, conversation: str, at: float) -> None:
-    known = found.state.length if found else 0
+    known = found.stored if found else 0
     messages = branch.history.messages[known:]
     info = branch.history.info[known:]
     added = list(zip(messages, info, strict=True))
@@ -216,7 +234,7 @@ def _add_new_messages(db: Connection, branch: Branch, found: Entry | None, conve
 
 def _put_preamble(db: Connection, branch: Branch, found: Entry | None) -> bytes:
     """Stores the request's preamble unless it is the last request's, and returns its key."""
-    key = format1.preamble_key(branch.key, branch.history.preamble.identity)
+    key = branch.preamble_key
     if found is None or found.preamble_key != key:
         raw = preamble_json(branch.history.body)
         blobs.put(db, [(key, raw)])

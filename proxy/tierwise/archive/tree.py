@@ -3,11 +3,14 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from msgspec import DecodeError, msgpack
+
 from tierwise.archive import blobs
 from tierwise.archive.database import Connection, select_among
 from tierwise.common.scope import Scope
-from tierwise_core.common import format1
+from tierwise_core.common import format1, format2
 from tierwise_core.common.exact_json import Bytes
+from tierwise_core.common.format2 import Place
 from tierwise_core.common.transcript import MessageInfo
 from tierwise_core.conversation.history import History
 from tierwise_core.conversation.tails import Overlap
@@ -15,22 +18,71 @@ from tierwise_core.conversation.tails import Overlap
 Messages = Sequence[tuple[Bytes, MessageInfo]]
 
 _NEAR = 8  # messages
+_ENDING = 2  # messages
+_COMMON_PLACE = Place()
 _PATH = """WITH RECURSIVE path AS (
     SELECT id, parent, position FROM nodes WHERE id = ?
-    UNION ALL SELECT n.id, n.parent, n.position FROM nodes n JOIN path ON n.id = path.parent WHERE n.position > ?
+    UNION ALL SELECT n.id, n.parent, n.position FROM path
+    JOIN nodes n ON n.id = CASE WHEN path.parent = ? THEN ? ELSE path.parent END WHERE n.position > ?
 ) SELECT id, parent, position FROM path ORDER BY position DESC"""
 
 
 class Branch:
-    """A history's place in the tree."""
+    """A history's place in the tree. It starts under the root of its scope, and moves once we know whose it is."""
 
-    def __init__(self, scope: Scope, history: History, session: str | None = None) -> None:
+    def __init__(
+        self, scope: Scope, history: History, session: str | None = None, named_conversation: str | None = None
+    ) -> None:
         self.scope = scope
         self.history = history
         self.session = session  # the key of the client's id for it
+        self.named_conversation = named_conversation  # that of the stored response which the client goes on from
         self.key = scope.key
         self.root = format1.root_node(self.key, history.api.name)
-        self.nodes = history.chain(self.root)
+        self.preamble_key = format1.preamble_key(self.key, history.preamble.identity)
+        self.persona = format2.persona(self.root, history.preamble.text_key, session)
+        self.trails = history.chain(self.root)  # these depend on the messages alone
+        self.place = _COMMON_PLACE
+        self.nodes = self.trails
+
+    @property
+    def own_place(self) -> Place:
+        return Place(format2.own_root(self.root, self.preamble_key, self.persona))
+
+    def move(self, place: Place) -> None:
+        """Takes another place. The gap in a window's is taken only by a history that has its pinned messages."""
+        if place == self.place:
+            return
+        root = place.root or self.root
+        if place.skipped:
+            identities = [info.identity for info in self.history.info]
+            pinned = format1.chain(root, identities[: place.pinned])
+            if len(identities) > place.pinned and (not pinned or pinned[-1] == place.last_pinned):
+                self.place = place
+                self.nodes = pinned + format1.chain(place.last_skipped, identities[place.pinned :])
+                return
+        self.place = Place(place.root)
+        self.nodes = self.history.chain(root) if place.root else self.trails
+
+    def position(self, count: int) -> int:
+        """Returns the position in the tree at which the first `count` messages end."""
+        return count + self.place.skipped if count > self.place.pinned else count
+
+    def ending(self, count: int) -> bytes:
+        """Returns a hash of the last few of the first `count` messages."""
+        last_few = self.history.info[max(0, count - _ENDING) : count]
+        return format2.ending(self.root, [info.identity for info in last_few])
+
+
+class Step(NamedTuple):
+    """A node on a stored path."""
+
+    node: bytes
+    parent: bytes
+    position: int
+
+    def holds(self, message: MessageInfo) -> bool:
+        return [self.node] == format1.chain(self.parent, [message.identity])
 
 
 class _Row(NamedTuple):
@@ -46,8 +98,8 @@ class _Row(NamedTuple):
 
 def add(db: Connection, branch: Branch, conversation: str, start: int, messages: Messages, at: float) -> bytes:
     """Adds messages after the branch's first `start`, and returns the node at which they end."""
-    parent = branch.nodes[start - 1] if start else branch.root
-    return add_after(db, branch.root, parent, conversation, start, messages, at)
+    parent = branch.nodes[start - 1] if start else branch.place.root or branch.root
+    return add_after(db, branch.root, parent, conversation, branch.position(start), messages, at)
 
 
 def add_after(
@@ -75,17 +127,40 @@ def add_after(
     return parent
 
 
-def overlap(db: Connection, branch: Branch, end: bytes, at_most: int) -> Overlap:
-    """Compares a branch with the stored history that ends at a node. They share no more than `at_most` messages."""
+def path(db: Connection, end: bytes, place: Place, floor: int = 0) -> list[Step]:
+    """Returns the nodes of a stored request above a position, the last first."""
+    rows = db.execute(_PATH, [end, place.last_skipped, place.last_pinned, floor]).fetchall()
+    return [Step(*row) for row in rows]
+
+
+def overlap(db: Connection, branch: Branch, end: bytes, place: Place, at_most: int) -> Overlap:
+    """Compares a branch with the stored request that ends at a node. They share no more than `at_most` messages."""
     info = branch.history.info
     unchanged: set[int] = set()
     floors = (at_most - _NEAR, 0) if at_most else ()  # they nearly always part close to there
     for floor in floors:
-        for node, parent, position in db.execute(_PATH, [end, floor]).fetchall():
-            if position > len(info):
+        for step in path(db, end, place, branch.position(floor)):
+            count = count_at(place, step.position)
+            if count > len(info):
                 continue
-            if node == branch.nodes[position - 1]:
-                return Overlap(position, unchanged)
-            if [node] == format1.chain(parent, [info[position - 1].identity]):
-                unchanged.add(position - 1)
+            if step.node == branch.nodes[count - 1]:
+                return Overlap(count, unchanged)
+            if step.holds(info[count - 1]):
+                unchanged.add(count - 1)
     return Overlap(0, unchanged)
+
+
+def count_at(place: Place, position: int) -> int:
+    """Returns how many of a request's messages end at a position in the tree."""
+    return position - place.skipped if position > place.pinned else position
+
+
+def pack_place(place: Place) -> bytes | None:
+    return None if place == _COMMON_PLACE else msgpack.encode(place)
+
+
+def unpack_place(data: bytes | None) -> Place:
+    try:
+        return msgpack.decode(data, type=Place) if data else _COMMON_PLACE
+    except DecodeError:
+        raise blobs.DamagedItem("the place of a stored request is damaged") from None

@@ -9,7 +9,7 @@ from tierwise.archive import blobs, conversion, responses, views
 from tierwise.archive.database import Connection, Database, StoreError, column
 from tierwise.archive.sqlite import Sqlite
 from tierwise_core.apis import APIS
-from tierwise_core.common import format1
+from tierwise_core.common import format1, format2
 from tierwise_core.common.exact_json import BadJson, loads
 from tierwise_core.conversation.reader import Reader
 from tierwise_core.memory.scrubbing import GONE
@@ -151,7 +151,7 @@ def _check_message(reader: Reader, node: _Node) -> None:
     raw = blobs.unpacked(node.data)
     info = reader.info(APIS[node.api], raw)
     root = format1.root_node(node.scope, node.api)
-    if node.position == 1 and node.parent != root:
+    if node.position == 1 and not format2.is_root_of(root, node.parent):
         raise StoreError("its chain starts in another scope")
     # Forgetting rewrites an original under its old hashes, so there only the checksum vouches for it.
     if GONE.encode() in raw:

@@ -37,6 +37,7 @@ class Found(NamedTuple):
     is_held: bool = False  # the provider has that very history under the id
     detour: Detour | None = None
     failed: bool = False  # the archive may know more
+    conversation: str | None = None
 
 
 class _Loaded(NamedTuple):
@@ -71,7 +72,8 @@ class Chains:
             if link is None:
                 return Found()
             is_whole = link.scope == scope.key and not link.is_pending
-            return Found(await self._chain(api, link) if is_whole else None, link.is_held, link.detour)
+            chain = await self._chain(api, link) if is_whole else None
+            return Found(chain, link.is_held, link.detour, conversation=link.conversation)
         except Exception as error:
             report_failure(self._parts.metrics, "store" if isinstance(error, StoreError) else "read", error)
         if answered:

@@ -177,7 +177,7 @@ class Engine:
         progress = replace(progress, rebuilt=rebuilt, unsaved="item_reference" if rebuilt.is_opaque else None)
 
         side_model = self._policies.side_model(request, body, progress.policy)
-        branch = Branch(request.stored_scope, history, self._session_key(request, body))
+        branch = Branch(request.stored_scope, history, self._session_key(request, body), rebuilt.conversation)
         arrival = Arrival(branch, progress.policy, side_model)
         is_for_provider = request.purpose == "compact" and history.command
         place = self._turns.begin if stores and not is_for_provider else self._turns.preview

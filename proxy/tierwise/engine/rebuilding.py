@@ -29,6 +29,7 @@ class Rebuilt:
     has_unknown: bool = False  # some references are left
     is_opaque: bool = False  # all are
     failed: bool = False
+    conversation: str | None = None  # of the response that the client goes on from
 
     @property
     def restored(self) -> Json:
@@ -55,9 +56,9 @@ class Rebuilder:
         head, earlier, unseen = found.chain
         whole = body.without(stored.PREVIOUS).with_messages([*earlier, *body.head, *body.messages], head)
         if stored.is_own(previous) and found.detour is None:  # the provider has nothing to go on from
-            return Rebuilt(whole, whole, previous=previous, unseen=unseen)
+            return Rebuilt(whole, whole, previous=previous, unseen=unseen, conversation=found.conversation)
         adds_one_message = len(whole.messages) == len(earlier) + 1
-        return Rebuilt(whole, given, found.is_held, previous, adds_one_message, unseen)
+        return Rebuilt(whole, given, found.is_held, previous, adds_one_message, unseen, conversation=found.conversation)
 
     async def read(self, scope: Scope, rebuilt: Rebuilt) -> tuple[Rebuilt, History]:
         """Reads a request's history, with the items that it refers to."""

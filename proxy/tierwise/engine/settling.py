@@ -50,6 +50,8 @@ def _signs(metrics: Metrics, turn: Turn) -> Signs | None:
     """A message is counted with the first request that has it and gets a bill, however often it is sent."""
     previous = turn.decision.previous
     known = min(previous.length, previous.account.answered)
+    if turn.entry:
+        known = max(known, turn.entry.slid_over)
     try:
         return signs_of(turn.history, known, turn.policy.features.vocabulary)
     except Exception as error:

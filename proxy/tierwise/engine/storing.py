@@ -10,6 +10,7 @@ from tierwise.archive.responses import Record
 from tierwise.archive.store import Branch, Entry, Figures
 from tierwise.engine.failures import report_failure
 from tierwise.engine.parts import Parts
+from tierwise.engine.recent import Recent
 from tierwise.engine.turn import Turn
 from tierwise_core.apis.requests import Items
 from tierwise_core.common.caches import BoundedCache
@@ -23,7 +24,7 @@ class Storing:
     def __init__(self, parts: Parts) -> None:
         self._parts = parts
         self._store = parts.store
-        self._recent: BoundedCache[bytes, Entry] = BoundedCache(400)
+        self._recent = Recent()
         self._unstored: BoundedCache[bytes, Attachment] = BoundedCache(200)
 
     async def find(self, branch: Branch) -> Entry | None:
@@ -31,24 +32,20 @@ class Storing:
         return await self._store.database.look(self._store.find, branch)
 
     def find_in_memory(self, branch: Branch) -> Entry | None:
-        for node in reversed(branch.nodes):
-            entry = self._recent.get(node)
-            if entry:
-                return entry
-        return None
+        return self._recent.find(branch)
 
-    def remember(self, entry: Entry) -> None:
-        self._recent.put(entry.node, entry)
+    def remember(self, branch: Branch, entry: Entry) -> None:
+        self._recent.remember(branch, entry)
 
     def rounds_since(self, branch: Branch, found: Entry) -> tuple[StoredRounds, ...]:
         """Collects the hidden rounds that may belong to the answers after a stored request."""
         known = found.state.length
-        if known == len(branch.nodes):
+        if known == len(branch.nodes) or found.slid_over:
             return ()
         echo = found.echo or known
         attached = [(echo, attachment) for attachment in found.attached if attachment.kind == "rounds"]
         for position in range(known, len(branch.nodes)):
-            unstored = self._unstored.get(branch.nodes[position - 1])
+            unstored = self._unstored.get(branch.trails[position - 1] + branch.persona)
             if unstored:
                 attached.append((position, unstored))
         return tuple(StoredRounds(at, each.key, unpack_rounds(each.data)) for at, each in attached)
@@ -60,7 +57,7 @@ class Storing:
         commit = partial(self._store.commit, group=turn.group, label=turn.policy.label)
         write = self._store.amend if turn.entry else commit
         entry = await self._store.database.run(write, turn.branch, found, decision.state, decision.action, reason)
-        self.remember(entry)
+        self.remember(turn.branch, entry)
         self._tell_mirror(entry)
         return replace(turn, entry=entry)
 
@@ -86,7 +83,7 @@ class Storing:
         except Exception as error:
             report_failure(self._parts.metrics, "answer", error)
         if hidden:
-            self._unstored.put(hidden.node, hidden)
+            self._unstored.put(turn.branch.trails[-1] + turn.branch.persona, hidden)
         return False
 
     def _write_answers(

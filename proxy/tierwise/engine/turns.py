@@ -114,7 +114,7 @@ class Turns:
         inputs = Inputs(self._parts.clock(), append_only=True, failed=failed)
         if found is None:
             return arrival.decided(_decide(arrival, State(), inputs))
-        self._storing.remember(found)
+        self._storing.remember(arrival.branch, found)
         inputs = replace(inputs, rounds=self._storing.rounds_since(arrival.branch, found))
         return arrival.decided(_decide(arrival, found.state, inputs))
 

@@ -40,7 +40,7 @@ def said_so_far(archive: Archive, conversation: Conversation, branch: Branch, no
     previous = None
     for index, node in enumerate(branch.nodes):
         info = history.info[index]
-        source = Source(conversation.id, index + 1, node)
+        source = Source(conversation.id, branch.position(index + 1), node)
         at = times.get(node, now)
         yield from _said_in(previous, info, history.parts(index), source, at)
         previous = info

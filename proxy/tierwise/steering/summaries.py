@@ -44,7 +44,13 @@ class Subject:
     @property
     def key(self) -> bytes:
         """Under what its summaries are kept at a node."""
-        return _STAND_IN_KEY if self.model.is_stand_in else b""
+        return self.real_key + _STAND_IN_KEY if self.model.is_stand_in else self.real_key
+
+    @property
+    def real_key(self) -> bytes:
+        """A sliding window shares its nodes with wider ones, whose summaries tell of what it has dropped."""
+        place = self.branch.place
+        return place.last_pinned + place.last_skipped
 
 
 class Attempt(NamedTuple):
@@ -71,7 +77,7 @@ class Summaries:
         covered = adopted.end if adopted else 0
         with self._store.database.read() as db:
             stored = attachments.at(db, subject.branch.nodes[covered : view.whole_from], "summary")
-        usable = [each.data for each in stored if takes_stand_ins or each.key != _STAND_IN_KEY]
+        usable = [each.data for each in stored if each.key in (subject.key, subject.real_key)]
         return max(map(unpack_summary, usable), key=lambda summary: summary.end, default=adopted)
 
     def start(self, subject: Subject, decision: Decision, entry: Entry) -> None:

@@ -14,6 +14,7 @@ _CALLING = "functionCallingConfig"
 class GeminiFields(FieldFormat):
     prefix_fields = spellings("model", "tools", "systemInstruction", "cachedContent")
     system_fields = spellings("systemInstruction")
+    stored_system_fields = spellings("cachedContent")
 
     def max_output(self, field: Field) -> int | None:
         tokens = options(field, "generationConfig").get("maxOutputTokens")

@@ -43,6 +43,7 @@ class _Request(Struct):
     original: int | None = None  # tokens in the client's prompt; an estimate, unless it was sent as it came
     sent: int | None = None
     output: int | None = None
+    dropped: tuple[int, int] | None = None  # by a sliding window
 
 
 def recognises(record: Record) -> bool:
@@ -70,12 +71,17 @@ def _recording(records: Sequence[Record]) -> Recording:
 
 
 def _trace(about: _Conversation, records: Sequence[Record]) -> Trace:
-    """Returns the branch that the conversation ended on, under its last preamble."""
+    """Returns the branch that the conversation ended on, under its last preamble.
+
+    It stops where a window begins to slide, since the client never sent the longer histories.
+    """
     preambles = _read_all(records, "preamble", _Preamble)
     messages = _read_all(records, "message", _Message)
     first_requests: dict[int, _Request] = {}
-    for each in _read_all(records, "request", _Request):
-        first_requests.setdefault(each.position, each)
+    requests = _read_all(records, "request", _Request)
+    for each in requests:
+        if not each.dropped:
+            first_requests.setdefault(each.position, each)
 
     body = dict(preambles[-1].fields) if preambles else {}
     head = body.pop("head", None)
@@ -86,6 +92,8 @@ def _trace(about: _Conversation, records: Sequence[Record]) -> Trace:
     outputs: dict[int, int] = {}
     shortened: dict[int, Shortened] = {}
     on_path = [message for message in messages if message.on_path]
+    if first_requests and requests[-1].dropped:
+        on_path = on_path[: max(first_requests) + 1]
     for position, message in enumerate(on_path, 1):
         request = first_requests.get(position)
         sent_at = request.at if request else message.at

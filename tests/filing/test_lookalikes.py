@@ -1,0 +1,161 @@
+"""People with the same messages under different system text are filed apart. A client that varies its own is not."""
+
+import json
+
+import pytest
+
+from tests.filing.checks import archive, conversations, stored_text
+from tests.support import assert_append_only, prose, text_of, tool
+from tests.support.habits import in_template, sending
+from tierwise.simulator import Answer, Raw
+
+APIS = ["chat", "anthropic", "responses", "gemini", "converse"]
+ANN = "You serve a library's readers. This is Ann, who has lost a book."
+BEN = "You serve a library's readers. This is Ben, who wants a card."
+GREETING = "Good morning, and welcome to the library. I can find books, renew loans and answer what you wish to know."
+BUSY = Raw(429, b'{"error":{"message":"Slow down."}}')
+
+
+def take_turns(people, turns, before=lambda person, turn: None):
+    """All say the same and hear the same, in an order that changes."""
+    for turn in range(turns):
+        for person in people[:: -1 if turn % 2 else 1]:
+            before(person, turn)
+            person.say("Hi" if turn == 0 else "Go on.", Answer(f"{GREETING} ({turn})"))
+
+
+def assert_apart(*people):
+    each = [conversations(person.exchanges) for person in people]
+    assert [len(ids) for ids in each] == [1] * len(people)
+    assert len(set.union(*each)) == len(people)
+
+
+@pytest.mark.parametrize("api", APIS)
+@pytest.mark.parametrize("erased", [0, 1], ids=["the first", "the second"])
+def test_two_with_the_same_turns_are_two_and_one_is_erased_alone(proxy, api, erased):
+    people = [proxy.agent(api=api, system=system, stream=bool(erased)) for system in (ANN, BEN)]
+    take_turns(people, 3)
+    for person, name in zip(people, ("Ann", "Ben"), strict=True):
+        person.say("Thanks.", Answer(f"Bye, {name}."))
+    assert_apart(*people)
+
+    archive(proxy, "erase", people.pop(erased).exchanges[0].conversation, "--yes")
+    kept, gone = ("Ben", "Ann") if erased == 0 else ("Ann", "Ben")
+    assert gone not in stored_text(proxy)
+    assert f"This is {kept}" in archive(proxy, "export")
+    assert f"Bye, {kept}." in archive(proxy, "export")
+    people[0].say("One more thing.")
+    assert_apart(*people)
+    archive(proxy, "verify")
+
+
+@pytest.mark.parametrize("note", ["It is 9:0{} am.", "This is turn {}."], ids=["a clock", "a counter"])
+def test_two_whose_system_text_changes_at_every_request_stay_two(proxy, note):
+    ann, ben = proxy.agent(), proxy.agent()
+
+    def renew(person, turn):
+        person.system = f"{ANN if person is ann else BEN} {note.format(turn)}"
+
+    take_turns([ann, ben], 4, renew)
+    assert_apart(ann, ben)
+
+
+def test_one_in_a_crowd_is_found_by_the_system_text_the_answer_or_the_session(proxy):
+    steady, greeted = proxy.agent(system=ANN), proxy.agent(system=BEN)
+    named = proxy.agent(system="Be brief.", headers={"x-session-id": "first"})
+    steady.say("Hi", Answer("Hello."))
+    greeted.say("Hi", Answer("Hello, Ben."))
+    named.say("Hi", Answer("Hello."))
+    crowd = [proxy.agent(system=f"This is reader {number}.") for number in range(10)]
+    for person in crowd:
+        person.say("Hi", Answer("Hello."))
+    greeted.system = named.system = "Plan, and change nothing."
+    for person in (steady, greeted, named):
+        person.say("Go on.")
+    assert_apart(steady, greeted, named, *crowd)
+
+
+def test_one_who_might_be_either_of_two_takes_over_neither(proxy):
+    ann, ben = proxy.agent(system=ANN), proxy.agent(system=BEN)
+    take_turns([ann, ben], 1)
+    ann.system = "Plan."
+    assert ann.say("Go on.").conversation not in conversations([ann.exchanges[0], *ben.exchanges])
+
+
+def test_two_sessions_under_one_system_text_are_two(proxy):
+    people = [proxy.agent(headers={"x-session-id": name}) for name in ("first", "second")]
+    take_turns(people, 3)
+    assert_apart(*people)
+
+
+def test_two_who_open_with_the_same_examples_are_two(proxy):
+    people = [proxy.agent(system=system) for system in (ANN, BEN)]
+    for person in people:
+        person.history = [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": GREETING}]
+    take_turns(people, 2)
+    assert_apart(*people)
+
+
+def test_two_whose_questions_are_wrapped_are_two(proxy):
+    people = [sending(proxy.agent(system=system), in_template) for system in (ANN, BEN)]
+    take_turns(people, 4)
+    assert_apart(*people)
+    archive(proxy, "verify")
+
+
+def test_two_chains_are_told_apart_by_their_ids_alone(proxy):
+    def ask(**fields):
+        body = json.dumps({"model": "gpt-5.4", **fields}).encode()
+        return proxy.agent(api="responses").post(body, Answer("Hello."))
+
+    openings = [ask(instructions=system, input="Hi") for system in (ANN, BEN)]
+    later = [ask(previous_response_id=each.response.json()["id"], input="Go on.") for each in openings]
+    assert [each.conversation for each in later] == [each.conversation for each in openings]
+    assert len(conversations(later)) == 2
+
+
+def test_the_thinking_behind_an_equal_answer_is_each_ones_own(proxy):
+    ann, ben = (proxy.agent(api="anthropic", system=system) for system in (ANN, BEN))
+    ann.say("Hi", Answer("Hello.", "Ann may owe a fine."))
+    conversation = ben.say("Hi", Answer("Hello.", "Ben is new.")).conversation
+    assert "Ann" not in archive(proxy, "export", conversation)
+    assert "Ben is new." in archive(proxy, "export", conversation)
+
+
+@pytest.mark.parametrize("fails", [False, True], ids=["stored", "while the archive fails"])
+def test_hidden_rounds_come_back_to_their_owner_alone(proxy, fails):
+    ann, ben = (proxy.agent(system=f"{system} {prose('rules', 30_000)}") for system in (ANN, BEN))
+    ben.say("Hi", Answer("Hello."))
+    first = ann.say("Hi", Answer(calls=[tool("context_search", query="the lost atlas")]), Answer("Hello."))
+    assert len(first.attempts) == 2
+    ann.may_fail_open = ben.may_fail_open = fails
+    assert "the lost atlas" in text_of(ann.say("Go on.").messages)
+    if fails:
+        with proxy.archive.broken():
+            later = ben.say("Go on.")
+    else:
+        later = ben.say("Go on.")
+    assert "the lost atlas" not in text_of(later.messages)
+
+
+def test_a_look_alike_that_changes_its_mode_and_retries_keeps_its_view(proxy):
+    proxy.agent(system=ANN).work()
+    ben = proxy.agent(system=BEN)
+    ben.work_until_rewritten()
+    ben.system, ben.tools = "Plan, and change nothing.", ("read",)
+    ben.report("ok", then=BUSY, status=429)
+    ben.system = BEN
+    ben.send()
+    proxy.restart()
+    ben.say("Go on.")
+    assert_apart(ben)
+    assert all("start of file 1\n" not in text_of(exchange.messages) for exchange in ben.exchanges[-3:])
+    assert_append_only(ben.exchanges[-2:])
+
+
+def test_an_opening_that_is_tried_again_a_minute_later_is_one(agent):
+    agent.system = "It is 2031-05-04T10:00:07Z."
+    agent.say("Hi", BUSY, status=429)
+    agent.system = "It is 2031-05-04T10:01:09Z."
+    agent.send()
+    assert_apart(agent)

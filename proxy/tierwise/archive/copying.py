@@ -13,6 +13,7 @@ from msgspec import msgpack
 from tierwise.archive import verify
 from tierwise.archive.database import LONG_TIMEOUT, Connection, Database, StoreError, slots
 from tierwise.archive.file_check import log_size
+from tierwise.archive.keys import Key
 from tierwise.archive.schema import TABLES
 from tierwise.archive.sqlite import FILE_NAME, Sqlite
 
@@ -21,12 +22,12 @@ _COPIED_TABLES = [table for table in TABLES if table != "claims"]  # jobs in han
 _COPIED_META = "meta WHERE name <> 'format'"  # each store keeps its own format number
 
 
-def back_up(source: Database, directory: Path) -> int:
+def back_up(source: Database, directory: Path, key: Key | None) -> int:
     """Makes a new data directory, whose archive appears whole or not at all. Returns how many conversations it has."""
     _make_new(directory)
     partial = directory / "partial"
     try:
-        with contextlib.closing(Sqlite(partial)) as target, target.write(LONG_TIMEOUT) as db:
+        with contextlib.closing(Sqlite(partial, key=key)) as target, target.write(LONG_TIMEOUT) as db:
             count = _copy(source, target, db)
         if log_size(target.path):  # closing empties the log, and is silent if it can't
             raise StoreError(f"can't finish {directory}; is its disk full?")

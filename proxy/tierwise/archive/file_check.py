@@ -8,15 +8,17 @@ import os
 import sqlite3
 from pathlib import Path
 
+from tierwise.archive.connecting import Connector, error_code
+
 
 class DamagedFile(Exception):
     """The message says what is wrong with the file."""
 
 
 class FileCheck:
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        self._uri = path.absolute().as_uri()
+    def __init__(self, connector: Connector) -> None:
+        self._connector = connector
+        self._path = connector.path
         self._last: os.stat_result | None = None  # the file at the last check
 
     def check_presence(self) -> os.stat_result:
@@ -50,8 +52,8 @@ class FileCheck:
         with self._opened("immutable=1") as file_without_log:
             try:
                 return 0 < _size_in_header(file_without_log) <= size
-            except sqlite3.DatabaseError as error:
-                if error.sqlite_errorcode != sqlite3.SQLITE_CORRUPT:
+            except self._connector.error as error:
+                if error_code(error) != sqlite3.SQLITE_CORRUPT:
                     raise
                 return False
 
@@ -64,8 +66,7 @@ class FileCheck:
             raise DamagedFile("the file has been cut short")
 
     def _opened(self, option: str) -> contextlib.AbstractContextManager[sqlite3.Connection]:
-        db = sqlite3.connect(f"{self._uri}?{option}", uri=True)
-        return contextlib.closing(db)
+        return contextlib.closing(self._connector.connect(option))
 
 
 def log_size(path: Path) -> int:
@@ -74,13 +75,7 @@ def log_size(path: Path) -> int:
     return log.stat().st_size if log.exists() else 0
 
 
-def error_code(error: Exception) -> int:
-    """Returns SQLite's primary code for an error, or 0 if the error is not SQLite's."""
-    extended: int = getattr(error, "sqlite_errorcode", 0)
-    return extended & 0xFF
-
-
 def _size_in_header(db: sqlite3.Connection) -> int:
     (pages,) = db.execute("PRAGMA page_count").fetchone()
     (page_size,) = db.execute("PRAGMA page_size").fetchone()
-    return int(pages * page_size)
+    return int(pages) * int(page_size)  # SQLCipher gives the size as text

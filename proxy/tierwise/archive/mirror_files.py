@@ -49,14 +49,18 @@ def remove(database: Database, changed: Set[str] = frozenset()) -> None:
 
     A server writes a changed one anew at its next request, or when it starts.
     """
-    with database.read() as db:
-        names = column(db, "SELECT name FROM meta WHERE name LIKE ?", [f"{_META_PREFIX}%"])
     try:
-        for name in names:
-            root = Path(name.removeprefix(_META_PREFIX))
+        for root in roots(database):
             _remove_folders(database, root, also=changed)
     except OSError as error:
         raise StoreError(f"erased from the archive, but not from its mirror: {error}") from None
+
+
+def roots(database: Database) -> list[Path]:
+    """Returns the folder of every mirror that this archive has had."""
+    with database.read() as db:
+        names = column(db, "SELECT name FROM meta WHERE name LIKE ?", [f"{_META_PREFIX}%"])
+    return [Path(name.removeprefix(_META_PREFIX)) for name in names]
 
 
 def open_owner_only(path: str, flags: int) -> int:

@@ -1,7 +1,5 @@
 """Gives an archive's free space back to the file system. Requests that have to wait for it fail open."""
 
-import sqlite3
-
 from tierwise.archive.database import Database, StoreError
 from tierwise.archive.schema import TABLES
 from tierwise.archive.sqlite import Sqlite
@@ -14,7 +12,7 @@ def shrink(database: Database) -> None:
             database.vacuum()
         else:
             _vacuum_postgresql(database)
-    except (StoreError, sqlite3.Error, OSError) as error:
+    except (StoreError, OSError) as error:
         raise StoreError(f"can't give the free space back: {error}") from None
 
 

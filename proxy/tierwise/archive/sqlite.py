@@ -2,18 +2,22 @@
 
 import contextlib
 import os
+import shutil
 import sqlite3
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+from tierwise.archive.connecting import connector_for, error_code
 from tierwise.archive.database import LONG_TIMEOUT, TIMEOUT, Connection, Database, Result, StoreError
-from tierwise.archive.file_check import DamagedFile, FileCheck, error_code, log_size
+from tierwise.archive.file_check import DamagedFile, FileCheck, log_size
+from tierwise.archive.keys import Key
 from tierwise.archive.locks import Busy, Lock, retry_until
 from tierwise.archive.schema import MIGRATIONS
 
 FILE_NAME = "archive.db"
+NEXT_FOLDER = "rekeying"  # where a file with another key is made
 _LOCK_NAME = "write.lock"
 _CHECKPOINT_ROWS = 1500  # about 10 MB of log
 _SCRUB_TIMEOUT = 5.0  # seconds
@@ -35,12 +39,14 @@ class Sqlite(Database):
     two connections write and checkpoint at once. Once damage has been seen, nothing more is written.
     """
 
-    def __init__(self, directory: Path, create: bool = True) -> None:
+    def __init__(self, directory: Path, create: bool = True, key: Key | None = None) -> None:
         super().__init__(threads=1)
         self.directory = directory
         self.path = directory / FILE_NAME
         self.name = str(self.path)
-        self._file_check = FileCheck(self.path)
+        self.key = key
+        self._connector = connector_for(self.path, key)
+        self._file_check = FileCheck(self._connector)
         self._idle_readers: list[sqlite3.Connection] = []
         self._no_waiting_until = 0.0  # a write has just waited in vain, so those behind it don't wait too
         self._damage: str | None = None
@@ -109,9 +115,7 @@ class Sqlite(Database):
 
     def scrub(self) -> None:
         """Empties the write-ahead log, which holds old pages. In the file, deleting has overwritten them."""
-        with self._as_store_errors(), self._lock.held(LONG_TIMEOUT):
-            self._refuse_if_damaged()
-            self._file_check.check()
+        with self._as_store_errors():
             try:
                 retry_until(self._try_to_empty_log, _SCRUB_TIMEOUT)
             except Busy:
@@ -122,17 +126,39 @@ class Sqlite(Database):
 
     def vacuum(self) -> None:
         """Writes the file anew, without its free pages."""
-        with self._lock.held(LONG_TIMEOUT), contextlib.closing(self._connect("rw", LONG_TIMEOUT)) as db:
-            db.execute("VACUUM")
+        try:
+            with self._lock.held(LONG_TIMEOUT), contextlib.closing(self._connect("rw", LONG_TIMEOUT)) as db:
+                db.execute("PRAGMA temp_store = FILE")  # the copy may not fit in memory, and has the archive's key
+                db.execute("VACUUM")
+        except self._connector.error as error:
+            raise StoreError(str(error)) from error
         self.scrub()  # the new pages are in the log until then
+
+    @contextlib.contextmanager
+    def alone(self) -> Iterator[None]:
+        """Keeps others from opening the archive, and raises StoreError if any has it open. Close it afterwards.
+
+        Only a lone connection can leave WAL mode, and then the file holds all, with no log beside it.
+        """
+        with self._as_store_errors(), self._lock.held(LONG_TIMEOUT):
+            self._close_readers()
+            self._guard.close()
+            if not self._try("PRAGMA journal_mode = DELETE"):
+                raise StoreError(f"{self.path} is in use; stop every server and command that has it open")
+            yield
+
+    def replace_with(self, other: Path) -> None:
+        """Puts another file in this one's place, in one step. Call it while `alone`."""
+        self._close_readers()
+        self._writer.close()
+        other.replace(self.path)
 
     def close(self) -> None:
         super().close()
         with contextlib.suppress(Busy), self._lock.held(TIMEOUT):
             with contextlib.suppress(StoreError), self._as_store_errors():
                 self._file_check.check()
-            for reader in self._idle_readers:
-                reader.close()
+            self._close_readers()
             if self._damage:
                 self._writer.close()
                 self._guard.close()
@@ -146,8 +172,10 @@ class Sqlite(Database):
         The last connection to close copies the log into the file, unless it can only read. The guard can only read,
         so it is closed last if anything is wrong. It counts as open once it has read something.
         """
+        self._connector.check_key()
         self._create_if_missing()
         self._file_check.check()
+        shutil.rmtree(self.directory / NEXT_FOLDER, ignore_errors=True)  # a kill may have left a plain copy there
 
         self._guard = self._connect("ro")
         on_failure.callback(self._guard.close)
@@ -178,25 +206,31 @@ class Sqlite(Database):
                 db.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
 
     def _connect(self, mode: str, timeout: float = TIMEOUT) -> sqlite3.Connection:
-        uri = self.path.absolute().as_uri()
-        return sqlite3.connect(
-            f"{uri}?mode={mode}",
-            uri=True,
-            timeout=timeout,
-            isolation_level=None,
-            check_same_thread=False,
-        )
+        return self._connector.connect(f"mode={mode}", timeout)
+
+    def _close_readers(self) -> None:
+        while self._idle_readers:
+            self._idle_readers.pop().close()
 
     def _try_to_begin(self) -> bool:
+        return self._try("BEGIN IMMEDIATE")
+
+    def _try(self, statement: str) -> bool:
+        """Runs a statement, unless another connection is in its way."""
         try:
-            self._writer.execute("BEGIN IMMEDIATE")
-        except sqlite3.OperationalError as error:
+            self._writer.execute(statement).fetchall()
+        except self._connector.error as error:
             if error_code(error) != sqlite3.SQLITE_BUSY:
                 raise
-        return self._writer.in_transaction
+            return False
+        return True
 
     def _try_to_empty_log(self) -> bool:
-        is_blocked, _, _ = self._writer.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+        """Takes the lock for each try, so that requests can write while a reader is in the way."""
+        with self._lock.held(LONG_TIMEOUT):
+            self._refuse_if_damaged()
+            self._file_check.check()
+            is_blocked, _, _ = self._writer.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
         return not is_blocked
 
     def _checkpoint_if_due(self) -> None:
@@ -218,7 +252,7 @@ class Sqlite(Database):
         """Raises each failure as a StoreError, and remembers those that later writes must heed."""
         try:
             yield
-        except (sqlite3.Error, OSError, DamagedFile) as error:
+        except (self._connector.error, OSError, DamagedFile) as error:
             message = f"{self.path}: {error}"
             if isinstance(error, Busy):
                 self._no_waiting_until = time.monotonic() + TIMEOUT

@@ -11,7 +11,7 @@ from tierwise.settings import SettingsError
 
 config = click.option("--config", type=click.Path(path_type=Path), help="A TOML file of settings.")
 data_dir = click.option("--data-dir", type=click.Path(path_type=Path), help="Where the archive is kept.")
-store = click.option("--store", metavar="URL", help="A postgresql:// URL, to keep the archive there instead.")
+store = click.option("--store", metavar="URL", help="A postgresql:// URL or memory, to keep the archive there instead.")
 upstream = click.option("--upstream", metavar="URL", help="The base URL that the app used. Default: each API's vendor.")
 budget = click.option("--budget", metavar="TOKENS", help="The history to stay within. Default: 96000.")
 holdout = click.option("--holdout", metavar="SHARE", help="Leave this share of conversations untouched, such as 0.1.")

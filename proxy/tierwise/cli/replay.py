@@ -85,7 +85,7 @@ def _replayed(paths: Sequence[Path], asked: "Options") -> "Findings":
     console = Console(stderr=True)
     columns = *Progress.get_default_columns(), TimeElapsedColumn()
     try:
-        found, passed_over = sources.found(paths)
+        found, passed_over = sources.found(paths, asked.settings.archive_key_env)
         with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
             task = progress.add_task("Replaying", total=sum(source.size for source in found))
             replayed, skipped = running.replay_all(found, asked, lambda size: progress.advance(task, size))

@@ -11,7 +11,7 @@ from dataclasses import replace
 from typing import Self
 
 from tierwise.archive.database import Database
-from tierwise.archive.opening import open_database
+from tierwise.archive.opening import open_for_engine
 from tierwise.archive.store import Branch
 from tierwise.common import sessions
 from tierwise.engine import app_json, hidden_rounds, recording
@@ -51,7 +51,7 @@ class Engine:
         clock: Callable[[], float] = time.time,
         database: Database | None = None,
     ) -> None:
-        self.parts = Parts(settings, database or open_database(settings), clock)
+        self.parts = Parts(settings, database or open_for_engine(settings), clock)
         self._policies = Policies(settings)
         self._rebuilder = Rebuilder(self.parts)
         self.fetching = Fetching(self.parts, self._rebuilder)

@@ -9,6 +9,7 @@ import logging
 
 from tierwise.archive.database import Database
 from tierwise.archive.in_memory import InMemory
+from tierwise.archive.sqlite import Sqlite
 from tierwise.common.catalog import token_counter
 from tierwise.engine.token_counts import TokenCounts
 from tierwise_core.apis.api import Api
@@ -33,7 +34,7 @@ class Reading:
         self.reader = Reader(token_counter(), takes_commands=takes_commands)
         self._counts: TokenCounts | None = None
         is_guessing = self.reader.count is rough_tokens  # guesses must not pass for counts later
-        if not is_guessing and not isinstance(database, InMemory):
+        if not is_guessing and not _allows_no_plain_file(database):
             self._counts = TokenCounts(database.directory, database.secret)
 
     async def history(self, body: Body) -> History:
@@ -82,3 +83,8 @@ class Reading:
                 counted[key] = self.reader.info(api, raw).tokens
         if counted:
             counts.store(counted)
+
+
+def _allows_no_plain_file(database: Database) -> bool:
+    is_encrypted = isinstance(database, Sqlite) and database.key is not None
+    return is_encrypted or isinstance(database, InMemory)

@@ -20,6 +20,7 @@ class Keywords:
         self.size = 0
         self.chars = 0
         self._db = sqlite3.connect(":memory:", check_same_thread=False)
+        self._db.execute("PRAGMA temp_store = MEMORY")
         self._db.execute("CREATE VIRTUAL TABLE words USING fts5(text, content='', tokenize='porter unicode61')")
 
     def __del__(self) -> None:

@@ -9,5 +9,5 @@ from tierwise.cli.archive import conversations, upkeep
 def archive() -> None:
     """Read, search, export and erase archived conversations, and look after the archive.
 
-    An ID may be cut to any start that is unique. All of these but move work while a server runs.
+    An ID may be cut to any start that is unique. All but move, encrypt and decrypt work while a server runs.
     """

@@ -1,8 +1,9 @@
-"""tierwise archive verify, backup, move and prune: the commands that work on an archive as a whole."""
+"""The commands that work on an archive as a whole: verify, backup, move, prune, encrypt and decrypt."""
 
 import contextlib
 import math
 import re
+import shutil
 import time
 from collections.abc import Mapping
 from pathlib import Path
@@ -17,6 +18,7 @@ from tierwise.cli.archive.common import table, with_database
 from tierwise.cli.printing import counted
 
 if TYPE_CHECKING:
+    from tierwise.archive.keys import Key
     from tierwise.archive.retention import Limits
 
 _AMOUNT = re.compile(r"(?P<number>[0-9]{1,15}(?:\.[0-9]+)?) ?(?P<unit>[A-Za-z]+)")
@@ -64,10 +66,12 @@ def verify(database: Database) -> None:
 @click.argument("directory", type=click.Path(path_type=Path))
 @with_database
 def backup(database: Database, directory: Path) -> None:
-    """Copy the archive, as it is at one moment, into a new data directory."""
+    """Copy the archive, as it is at one moment, into a new data directory. The copy has the archive's key."""
     from tierwise.archive.copying import back_up
+    from tierwise.archive.sqlite import Sqlite
 
-    count = back_up(database, directory)
+    key = database.key if isinstance(database, Sqlite) else None
+    count = back_up(database, directory, key)
     click.echo(f"Copied {counted(count, 'conversation')} to {directory}.")
 
 
@@ -79,19 +83,22 @@ def move(config: Path | None, **flags: Any) -> None:
     """Copy the archive in the data directory into an empty PostgreSQL store. Stop the servers first."""
     from tierwise.archive import copying
     from tierwise.archive.opening import open_database
-    from tierwise.archive.sqlite import Sqlite
 
     with options.plain_errors():
         settings = configuration.load(config, **flags)
-        if settings.store is None:
+        if settings.postgresql_url is None:
             raise click.UsageError("name the PostgreSQL database to move to, with --store or TIERWISE_STORE")
+        of_source = settings.model_copy(update={"store": None})
+        of_target = settings.model_copy(update={"archive_key_env": None})
         with (
-            contextlib.closing(Sqlite(settings.data_dir, create=False)) as source,
-            contextlib.closing(open_database(settings)) as target,
+            contextlib.closing(open_database(of_source, create=False)) as source,
+            contextlib.closing(open_database(of_target)) as target,
         ):
             count = copying.move(source, target)
     copied = counted(count, "conversation")
     click.echo(f"Copied {copied} to {target.name}, and verified the copy. {source.name} is left as it was.")
+    if settings.archive_key_env:
+        click.echo("The copy is not encrypted. Remove archive_key_env before you serve from it.")
 
 
 @click.command()
@@ -125,6 +132,50 @@ def prune(database: Database, older_than: int | None, max_size: int | None, dry_
         raise click.ClickException("still over --max-size: what is left is memory, or was used in the last 24 hours")
 
 
+@click.command()
+@options.data_dir
+@options.config
+@click.option("--old-key-env", metavar="NAME", help="To change the key: the variable that holds the present one.")
+def encrypt(config: Path | None, data_dir: Path | None, old_key_env: str | None) -> None:
+    """Encrypt the archive with the key that archive_key_env names. Stop the servers first."""
+    from tierwise.archive.keys import key_in
+    from tierwise.archive.rekeying import rekey
+    from tierwise.engine import token_counts
+
+    with options.plain_errors():
+        directory, key = _directory_and_key(config, data_dir)
+        old_key = None if old_key_env is None else key_in(old_key_env, named_by="--old-key-env")
+        count = rekey(directory, old_key, key)
+    shutil.rmtree(directory / token_counts.FOLDER, ignore_errors=True)
+    click.echo(f"Encrypted {counted(count, 'conversation')} with the key in {key.variable}, and verified the file.")
+    click.echo("Without that key they are lost. Earlier backups and exports are as they were.")
+
+
+@click.command()
+@options.data_dir
+@options.config
+def decrypt(config: Path | None, data_dir: Path | None) -> None:
+    """Make an encrypted archive plain again. Stop the servers first."""
+    from tierwise.archive.rekeying import rekey
+
+    with options.plain_errors():
+        directory, key = _directory_and_key(config, data_dir)
+        count = rekey(directory, key, None)
+    click.echo(f"Decrypted {counted(count, 'conversation')}, and verified the file. Now remove archive_key_env.")
+
+
+def _directory_and_key(config: Path | None, data_dir: Path | None) -> "tuple[Path, Key]":
+    from tierwise.archive.keys import archive_key
+    from tierwise.archive.opening import refuse_memory
+
+    settings = configuration.load(config, data_dir=data_dir)
+    refuse_memory(settings)
+    key = archive_key(settings)
+    if key is None:
+        raise click.UsageError("set archive_key_env, or TIERWISE_ARCHIVE_KEY_ENV, to the variable that holds the key")
+    return settings.data_dir, key
+
+
 def _list_what_is_due(database: Database, limits: "Limits") -> None:
     from tierwise.archive import retention
     from tierwise.archive.browse import Archive
@@ -148,4 +199,4 @@ def _megabytes(size: int) -> str:
     return f"{size / 1e6:,.1f} MB"
 
 
-COMMANDS = [verify, backup, move, prune]
+COMMANDS = [verify, backup, move, prune, encrypt, decrypt]

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from tierwise.archive.database import StoreError
+from tierwise.archive.keys import archive_key
 from tierwise.commands.checkup import clients, clouds, configuration, installation, port, postgresql, sqlite, upstreams
 from tierwise.commands.checkup.configuration import variables
 from tierwise.commands.checkup.findings import Finding
@@ -14,10 +16,10 @@ def everything(settings: Settings) -> Iterator[Finding]:
     """Runs every check that needs the settings, and yields each finding as soon as it is made."""
     yield from configuration.tenants(settings)
     yield from configuration.holdout(settings)
-    if settings.store:
-        yield from postgresql.check(settings.store.get_secret_value(), settings.workers)
-    else:
-        yield from sqlite.check(settings.data_dir)
+    try:
+        yield from _store(settings)
+    except StoreError as error:
+        yield Finding("fault", "store", str(error))
     yield installation.search()
     yield installation.prices()
     yield installation.vocabulary()
@@ -29,3 +31,13 @@ def everything(settings: Settings) -> Iterator[Finding]:
         yield upstreams.check_route(route)
     yield from clouds.check(settings)
     yield from clients.check(settings)
+
+
+def _store(settings: Settings) -> Iterator[Finding]:
+    key = archive_key(settings)
+    if settings.stores_in_memory:
+        yield Finding("ok", "store", f"in memory, within {settings.store_megabytes:,} MB; nothing is kept on disk")
+    elif settings.postgresql_url:
+        yield from postgresql.check(settings.postgresql_url, settings.workers)
+    else:
+        yield from sqlite.check(settings.data_dir, key)

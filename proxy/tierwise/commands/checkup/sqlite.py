@@ -3,10 +3,11 @@
 import contextlib
 import os
 import shutil
-import sqlite3
 from collections.abc import Iterator
 from pathlib import Path
 
+from tierwise.archive.connecting import Connector, connector_for
+from tierwise.archive.keys import Key
 from tierwise.archive.sqlite import FILE_NAME
 from tierwise.commands.checkup.findings import Finding, fault, ok, warning
 from tierwise.commands.checkup.stored_format import check_format
@@ -19,18 +20,19 @@ _GROUP_AND_OTHERS = 0o077  # their bits in a file's mode
 _RESTORE = "Restore it from a backup, or move it away to start afresh."
 
 
-def check(directory: Path) -> Iterator[Finding]:
-    """Checks the archive in a data directory, or that one can be made there."""
+def check(directory: Path, key: Key | None) -> Iterator[Finding]:
+    """Checks the archive in a data directory, or that one can be made there. Raises StoreError about its key."""
+    archive = directory / FILE_NAME
+    connector = connector_for(archive, key)
     try:
         nearest = _nearest_existing(directory)
         if not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK):
             remedy = "Give this user the directory, or choose another data_dir."
             yield fault("store", f"{nearest} is not a directory that can be written", remedy)
             return
-        archive = directory / FILE_NAME
         if archive.exists():
             yield from _permissions(archive)
-            yield _contents(archive)
+            yield _contents(connector, "is encrypted and sound" if key else "is sound")
         else:
             yield ok("store", f"no archive yet; it will be made in {directory}")
         yield _space(nearest)
@@ -54,18 +56,19 @@ def _permissions(archive: Path) -> Iterator[Finding]:
             yield warning("store", f"{path} is open to other users", f"Run chmod {mode} on it.")
 
 
-def _contents(archive: Path) -> Finding:
-    read_only = f"{archive.absolute().as_uri()}?mode=ro"
+def _contents(connector: Connector, if_sound: str) -> Finding:
+    archive = connector.path
     try:
-        with contextlib.closing(sqlite3.connect(read_only, uri=True)) as db:
+        connector.check_key()
+        with contextlib.closing(connector.connect("mode=ro")) as db:
             (version,) = db.execute("PRAGMA user_version").fetchone()
             (verdict,) = db.execute("PRAGMA quick_check(1)").fetchone()
-    except sqlite3.Error as error:
+    except connector.error as error:
         return fault("store", f"{archive} can't be read: {error}", _RESTORE)
     if verdict != "ok":
         damage = " ".join(verdict.split())
         return fault("store", f"{archive} is damaged: {damage}", _RESTORE)
-    return check_format(str(archive), "is sound", version)
+    return check_format(str(archive), if_sound, version)
 
 
 def _space(directory: Path) -> Finding:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from tierwise.archive import export
 from tierwise.archive.browse import Archive
+from tierwise.archive.keys import key_in
 from tierwise.archive.sqlite import FILE_NAME, Sqlite
 from tierwise.commands.replay import traces
 from tierwise.commands.replay.formats import bodies, claude_code, codex, exported
@@ -30,16 +31,17 @@ class Source(NamedTuple):
     size: int  # roughly, in bytes
     is_named: bool = True  # by the user, and not just found in a folder
     conversation: str | None = None
+    key_env: str | None = None  # of an encrypted archive
 
 
-def found(paths: Sequence[Path]) -> tuple[list[Source], list[str]]:
+def found(paths: Sequence[Path], key_env: str | None = None) -> tuple[list[Source], list[str]]:
     """Returns each source once, however many paths lead to it, and notes on what was passed over."""
     sources = {}
     notes: list[str] = []
     for path in paths:
         files = _logs_in(path, notes) if path.is_dir() else [path]
         for file in files:
-            for source in _sources_in(file, is_named=file == path):
+            for source in _sources_in(file, key_env, is_named=file == path):
                 key = source.path.resolve(), source.conversation
                 sources[key] = source
     return list(sources.values()), notes
@@ -59,7 +61,7 @@ def read(source: Source) -> list[Recording]:
 
 def _records_of(source: Source) -> list[Record]:
     if source.conversation:
-        return _exported(source.path, source.conversation)
+        return _exported(source.path, source.key_env, source.conversation)
     try:
         return records(source.path)
     except Damaged as error:
@@ -105,9 +107,9 @@ def _may_be_log(path: Path) -> bool:
     return name.endswith(_SUFFIXES) and path.is_file()
 
 
-def _sources_in(file: Path, is_named: bool) -> list[Source]:
+def _sources_in(file: Path, key_env: str | None, is_named: bool) -> list[Source]:
     if file.name == FILE_NAME:
-        return _archived(file)
+        return _archived(file, key_env)
     return [Source(file, _size(file), is_named)]
 
 
@@ -121,20 +123,20 @@ def _size(path: Path) -> int:
     return size
 
 
-def _archived(path: Path) -> list[Source]:
+def _archived(path: Path, key_env: str | None) -> list[Source]:
     """Returns a source for each conversation in an archive, the oldest first."""
-    with _opened(path) as archive:
+    with _opened(path, key_env) as archive:
         conversations = archive.conversations()
     sources = []
     for conversation in reversed(conversations):
         size = conversation.length * _BYTES_PER_MESSAGE
-        sources.append(Source(path, size, is_named=False, conversation=conversation.id))
+        sources.append(Source(path, size, is_named=False, conversation=conversation.id, key_env=key_env))
     return sources
 
 
-def _exported(path: Path, conversation: str) -> list[Record]:
+def _exported(path: Path, key_env: str | None, conversation: str) -> list[Record]:
     """Returns the lines that `tierwise archive export` would write for one conversation."""
-    with _opened(path) as archive:
+    with _opened(path, key_env) as archive:
         stored = archive.get(conversation)
         if stored is None:
             raise NoLog(f"{path}: conversation {conversation} has just been erased")
@@ -143,7 +145,7 @@ def _exported(path: Path, conversation: str) -> list[Record]:
 
 
 @contextlib.contextmanager
-def _opened(path: Path) -> Iterator[Archive]:
-    database = Sqlite(path.parent, create=False)
+def _opened(path: Path, key_env: str | None) -> Iterator[Archive]:
+    database = Sqlite(path.parent, create=False, key=key_in(key_env) if key_env else None)
     with contextlib.closing(database):
         yield Archive(database)

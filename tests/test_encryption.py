@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 import json
 import os
+import shutil
 import sys
 import tarfile
 
@@ -12,6 +13,7 @@ import sqlcipher3
 
 from tests.faults.test_damage import DAMAGE
 from tests.memory.scenes import PRIYA, tell
+from tests.recall.scenes import go_on
 from tests.released.scenes import HERE
 from tests.support import assert_append_only, prose
 from tests.support.command_line import run_command
@@ -75,7 +77,7 @@ def legible(folder):
 
 def carry_on(agent):
     before = agent.exchanges[-1]
-    after = agent.say("Go on.")
+    after = go_on(agent)
     assert after.conversation == before.conversation
     assert_append_only([before, after])
 
@@ -99,7 +101,7 @@ def test_every_command_takes_the_key(start_proxy, command, data, provider):
 
     assert "ottoline" in command("archive", "list")
     assert conversation in command("archive", "search", "quillfeather")
-    assert "Priya" in command("memory", "list")
+    assert "Priya" in command("memory", "list", "--all")
     assert "is encrypted and sound" in command("doctor", "--port=0", "--upstream", provider.url)
     assert json.loads(command("replay", data, "--json", at=()))
     command("memory", "forget", "f1", "--yes")
@@ -161,10 +163,11 @@ def test_an_archive_of_format_1_goes_in_and_out_whole(command, tmp_path):
         released.extractall(tmp_path / "old", filter="data")
     [file] = (tmp_path / "old").rglob("archive.db")
     at = ("--data-dir", file.parent)
+    copy = shutil.copytree(file.parent, tmp_path / "copy")
+    exported = command("archive", "export", key=None, at=("--data-dir", copy))
 
     command("archive", "encrypt", at=at)
     assert "is sound" in command("archive", "verify", at=at)
-    exported = command("archive", "export", at=at)
     command("archive", "decrypt", at=at)
 
     assert exported and command("archive", "export", key=None, at=at) == exported

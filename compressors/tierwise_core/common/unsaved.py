@@ -6,6 +6,7 @@ Unsaved = Literal[
     # The provider keeps the history.
     "conversation",
     "unknown_chain",
+    "chain_in_memory",
     "item_reference",
     "thread",
     "managed_prompt",

@@ -42,6 +42,11 @@ class Jobs:
                 [tenant, today, purpose, tokens],
             )
 
+    def forget_spending(self, before: float) -> None:
+        """Deletes the days before that time's, which would keep the name of a tenant that never comes back."""
+        with self.database.write(lock=_LOCK) as db:
+            db.execute("DELETE FROM spending WHERE day < ?", [_day(max(0, before))])
+
 
 def _day(at: float) -> int:
     return int(at // _SECONDS_A_DAY)

@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from tierwise.archive.database import Database, StoreError
+from tierwise.archive.database import Database, StoreError, column
 from tierwise.archive.erase import erase
 from tierwise.archive.shrinking import shrink
 
@@ -59,6 +59,12 @@ def prune(database: Database, limits: Limits, now: float) -> int:
         else:
             erased_in_vain += size_before - limits.total_bytes
     return count
+
+
+def longest_idle(database: Database, since: float, most: int) -> list[str]:
+    """Returns conversations that have had no request after that time, oldest first."""
+    with database.read() as db:
+        return column(db, "SELECT id FROM conversations WHERE updated <= ? ORDER BY updated LIMIT ?", [since, most])
 
 
 def _oldest_first(database: Database) -> list[_Candidate]:

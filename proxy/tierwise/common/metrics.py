@@ -63,6 +63,7 @@ class Metrics:
         for stage in _FAIL_OPEN_STAGES:
             self.fail_opens.labels(stage)  # a series that starts at zero shows its first rise
 
+        self.expired = self._counter("expired", "Conversations erased for their age or the store's size", "cause")
         self.archive_bytes = Gauge(
             "tierwise_archive_bytes",
             "The archive's size on disk",

@@ -12,6 +12,7 @@ _SEND_IT_WHOLE = "To save, have the client send the whole history."
 EXPLANATIONS: dict[Unsaved, str] = {
     "conversation": f"Requests with 'conversation' keep their history at the provider. {_SEND_IT_WHOLE}",
     "unknown_chain": "Requests with 'previous_response_id' can be shortened only if we have their chain's start.",
+    "chain_in_memory": f"A store in memory could lose the only originals of a stored chain. {_SEND_IT_WHOLE}",
     "item_reference": "Requests with 'item_reference' can be shortened only from the first item that we have seen.",
     "thread": f"Requests with 'thread' keep their history at the provider. {_SEND_IT_WHOLE}",
     "managed_prompt": "Bedrock holds the opening and the tools of a managed prompt. To save, send them in the request.",

@@ -175,6 +175,9 @@ class Engine:
             return replace(progress, unsaved=unsaved, failed=progress.rebuilt.failed)
         rebuilt, history = await self._rebuilder.read(request.stored_scope, progress.rebuilt)
         progress = replace(progress, rebuilt=rebuilt, unsaved="item_reference" if rebuilt.is_opaque else None)
+        if rebuilt.previous and self.parts.settings.stores_in_memory and progress.policy.mode == "on":
+            # The provider would go on from our view, even after an eviction or a restart had taken its originals.
+            progress = replace(progress, policy=replace(progress.policy, mode="off"), unsaved="chain_in_memory")
 
         side_model = self._policies.side_model(request, body, progress.policy)
         branch = Branch(request.stored_scope, history, self._session_key(request, body), rebuilt.conversation)

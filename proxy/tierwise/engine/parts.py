@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable
 
 from tierwise.archive.database import Database
+from tierwise.archive.in_memory import InMemory
 from tierwise.archive.jobs import Jobs
 from tierwise.archive.mirror import Mirror
 from tierwise.archive.store import Store
@@ -11,6 +12,8 @@ from tierwise.common.metrics import Metrics
 from tierwise.common.unsaved import Announcer
 from tierwise.engine.reading import Reading
 from tierwise.jobs.background import Background
+from tierwise.jobs.eviction import Eviction
+from tierwise.jobs.expiry import Expiry
 from tierwise.jobs.side_calls import SideCalls
 from tierwise.memory.dreamer import Dreamer
 from tierwise.memory.service import Memory
@@ -40,8 +43,14 @@ class Parts:
         self.summaries = Summaries(self.store, self.side_calls, self.background, self.metrics)
         self.dreamer = Dreamer(settings, jobs, self.reader, self.side_calls, self.background, self.metrics, clock)
         self.memory = Memory(settings, database, self.reader, self.metrics, clock) if settings.memory else None
+        days = settings.keep_days
+        self.expiry = Expiry(days, jobs, self.background, self.metrics, clock) if days else None
 
     def start(self) -> None:
+        if self.expiry:
+            self.background.keep(self.expiry.watch())
+        if self.settings.stores_in_memory and isinstance(self.database, InMemory):
+            self.background.keep(Eviction(self.database, self.metrics, self.clock).watch())
         if self.memory:
             self.background.keep(self.dreamer.watch())
         if self.mirror:

@@ -358,6 +358,11 @@ def test_gemini_clis_own_dotenv_file_is_not_hidden(tmp_path):
     assert clouds.GEMINI_ON_VERTEX not in launch.env and ".gemini/.env" in launch.notes[0]
 
 
+def test_a_run_that_was_held_out_says_so():
+    totals = defaultdict(float, requests=3, holdout=3, actual=0.10, direct=0.10, planned=0.07)
+    assert savings.summary(totals).startswith("3 requests, 0 rewrites, 3 held out.")
+
+
 def test_a_loss_is_called_a_loss():
     totals = defaultdict(float, requests=3, rewrites=1, actual=0.15, direct=0.10)
     assert savings.summary(totals).endswith("lost $0.0500 (50%).")

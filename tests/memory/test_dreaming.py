@@ -38,6 +38,19 @@ def test_each_message_is_read_once_and_without_system_text_or_secrets(proxy, dre
     assert "glaze" in second and "kiln" not in second
 
 
+def test_a_held_out_conversation_is_not_dreamed_of_with_its_users_others(proxy, dreams):
+    proxy.restart(holdout=1)
+    chat(proxy).say("The kiln is hot.")
+    proxy.restart(holdout=0)
+    chat(proxy).say("The glaze is blue.")
+    dreams.pass_time()
+    eventually(lambda: proxy.archive.sql("SELECT id FROM conversations WHERE dreamed = length AND is_held_out = 0"))
+    proxy.settle()
+
+    [dream] = proxy.provider.side_calls
+    assert "kiln" not in text_of(dream.body)
+
+
 def test_newer_evidence_ends_a_fact_and_older_or_unrelated_words_do_not(proxy, dreams):
     chat(proxy).say(older := "Nobody owns the Acme renewal yet.")
     proxy.clock.advance(minutes=1)

@@ -59,7 +59,7 @@ def test_it_goes_out_as_it_came_and_is_archived_with_both_bills(start_proxy, pro
     assert_untouched(agent)
     assert provider.side_calls == []
     assert last.tokens("planned") < last.tokens("sent") == last.tokens("received")
-    assert group(proxy, last) == (None, 1, 1)
+    assert group(proxy, last)[1:] == (1, 1)
     bills = proxy.archive.sql("SELECT cost, direct_cost, planned_cost FROM requests")
     assert len(bills) == 10
     assert all(cost == direct > 0 and planned > 0 for cost, direct, planned in bills)
@@ -113,7 +113,8 @@ def test_a_new_share_moves_no_conversation_nor_its_forks(start_proxy, share):
     later = [agent.say("Go on."), early_edit.say("Another task."), late_edit.say("No, the ledger.")]
     assert len({exchange.conversation for exchange in later}) == 3
     assert held(*later) == {bool(share)}
-    assert {group(proxy, exchange) for exchange in later} == {(None, share or None, share)}
+    [(_, *side)] = {group(proxy, exchange) for exchange in later}
+    assert side == [share or None, share]
     assert held(proxy.agent().say("A new one.")) == {not share}
 
 
@@ -173,6 +174,7 @@ def test_conversations_that_greet_alike_are_drawn_apart_once_they_differ(start_p
 
     assert held(*(agent.exchanges[1] for agent in agents)) == {True, False}
     assert all(len(held(*agent.exchanges[1:])) == 1 for agent in agents)
+    assert len({group(proxy, agent.exchanges[-1]) for agent in agents}) == MANY
 
 
 def test_prompts_with_the_same_examples_are_drawn_apart(start_proxy):

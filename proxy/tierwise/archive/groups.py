@@ -8,7 +8,7 @@ from tierwise.archive.database import Database
 class Group(NamedTuple):
     """Written when a conversation begins, and never changed."""
 
-    session: str | None = None  # a keyed hash of the client's own id for its session
+    session: str | None = None  # a keyed hash of the client's id for it or, if drawn without, of its first request
     holdout_share: float | None = None  # in force when it was drawn; None if there was no holdout
     is_held_out: bool = False
 

@@ -144,7 +144,7 @@ MIGRATIONS = [
     ALTER TABLE conversations ADD COLUMN restriction INTEGER NOT NULL DEFAULT 0;
 
     -- Its side of a holdout. The conversations of a session are drawn as one, so they are to be counted as one.
-    ALTER TABLE conversations ADD COLUMN session TEXT;  -- a keyed hash of the client's own id, if it gives one
+    ALTER TABLE conversations ADD COLUMN session TEXT;  -- a keyed hash; NULL only if unnamed and not drawn
     ALTER TABLE conversations ADD COLUMN holdout_share REAL;  -- when it was drawn; NULL if there was no holdout
     ALTER TABLE conversations ADD COLUMN is_held_out INTEGER NOT NULL DEFAULT 0;
     CREATE INDEX conversations_by_session ON conversations (session, created);  -- a new one joins its session's side

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from tierwise.archive import groups
 from tierwise.archive.groups import Group
-from tierwise.archive.store import Entry
+from tierwise.archive.store import Branch, Entry
 from tierwise.engine.parts import Parts
 from tierwise.engine.policy import with_stand_in
 from tierwise.engine.turn import Arrival
@@ -36,9 +36,14 @@ class Holdout:
         branch = arrival.branch
         if not self._share or arrival.policy.mode != "on":
             return Group(branch.session)
-        ticket = branch.session.encode() if branch.session else branch.nodes[-1] + branch.history.preamble.identity
-        lot = format2.lot(self._database.secret, ticket)
-        return Group(branch.session, self._share, is_held_out=lot < self._share)
+        session = branch.session or self._own_session(branch)
+        lot = format2.lot(self._database.secret, session.encode())
+        return Group(session, self._share, is_held_out=lot < self._share)
+
+    def _own_session(self, branch: Branch) -> str:
+        """Names a session after its first request, so that all that share a lot can be counted as one."""
+        first_request = branch.nodes[-1] + branch.history.preamble.identity
+        return format2.session_key(self._database.secret, branch.key, first_request.hex())
 
 
 def _inherited(found: Entry | None) -> Group | None:

@@ -109,8 +109,8 @@ class Dreamer:
                     del self._waiting[scope]
 
     def unseen(self, scope: Scope | None = None, idle: float = 0) -> list[Conversation]:
-        """Lists the conversations with messages that memory has not seen, oldest first."""
-        sql = "SELECT id FROM conversations WHERE length > dreamed AND updated <= ?"
+        """Lists the conversations with messages that memory has not seen, oldest first. None is held out."""
+        sql = "SELECT id FROM conversations WHERE length > dreamed AND is_held_out = 0 AND updated <= ?"
         values: list[object] = [self._clock() - idle]
         if scope:
             sql += " AND scope = ?"

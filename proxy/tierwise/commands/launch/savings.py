@@ -43,10 +43,9 @@ def _counts_towards(sample: Sample) -> list[str]:
 def _requests(totals: Totals) -> str:
     requests = _counted(totals["requests"], "request")
     rewrites = _counted(totals["rewrites"], "rewrite")
-    failed = totals["fail-open"]
-    if failed:
-        return f"{requests}, {rewrites}, {failed:,.0f} failed open."
-    return f"{requests}, {rewrites}."
+    exceptions = {"held out": totals["holdout"], "failed open": totals["fail-open"]}
+    counted = [f"{count:,.0f} {what}" for what, count in exceptions.items() if count]
+    return ", ".join([requests, rewrites, *counted]) + "."
 
 
 def _tokens(totals: Totals) -> str:

@@ -114,6 +114,13 @@ def test_two_chains_are_told_apart_by_their_ids_alone(proxy):
     assert len(conversations(later)) == 2
 
 
+def test_a_stored_prompt_counts_as_system_text(proxy):
+    prompts = [{"id": "pmpt_1", "variables": {"reader": name}} for name in ("Ann", "Ben")]
+    people = [proxy.agent(api="responses", prompt=prompt) for prompt in prompts]
+    take_turns(people, 2)
+    assert_apart(*people)
+
+
 def test_the_thinking_behind_an_equal_answer_is_each_ones_own(proxy):
     ann, ben = (proxy.agent(api="anthropic", system=system) for system in (ANN, BEN))
     ann.say("Hi", Answer("Hello.", "Ann may owe a fine."))

@@ -4,9 +4,11 @@ import json
 from contextlib import closing
 
 import pytest
+from bs4 import BeautifulSoup
 
 from tests.filing.checks import archive, conversations, stored_text
 from tests.filing.test_lookalikes import ANN, APIS, BEN, assert_apart, take_turns
+from tests.steering.scenes import work_until_summarising
 from tests.support import prose, text_of
 from tests.support.habits import chat, in_template, sending, window, with_status
 from tierwise.archive.browse import Archive
@@ -96,20 +98,36 @@ def test_an_edit_within_a_window_is_a_fork_that_outlives_the_erasing(proxy):
 
 
 @pytest.mark.parametrize("pinned", [0, 2])
-def test_no_view_or_summary_brings_back_what_was_dropped(proxy, provider, pinned):
-    agent = proxy.agent(tools=())
-    chat(agent, 1, answered=20)
-    agent.say("The password is marzipan.")
-    provider.improvise = lambda request: Answer("It was marzipan." if b"marzipan" in request.raw else "They talked.")
-    chat(agent, 24, answered=800)
+def test_no_view_or_summary_brings_back_what_was_dropped(start_proxy, provider, pinned):
+    proxy = start_proxy(budget=4000)
+    agent = proxy.agent()
+    agent.say("Hi")
+    agent.say("The password is marzipan.", Answer("Noted."))
+
+    def summarise(request):
+        password = "It was marzipan." if b"marzipan" in request.raw else ""
+        return Answer(f"{prose('summary', 40)} {password}")
+
+    provider.improvise = summarise
+    work_until_summarising(proxy, agent)
     proxy.settle()
     assert "It was marzipan." in stored_text(proxy)
 
     sending(agent, lambda history: history[:pinned] + history[4:])
-    later = chat(agent, 8, answered=800)
+    later = agent.work(8)
     assert len(conversations(agent.exchanges)) == 1
     assert any(exchange.action == "rewritten" for exchange in later)
     assert not any("marzipan" in text_of(exchange.messages) for exchange in later)
+
+
+def test_the_inspector_shows_a_window_as_it_was_sent(proxy, http):
+    agent = sending(proxy.agent(tools=()), window(3, 2))
+    [conversation] = conversations(chat(agent, 5, answered=20))
+    page = BeautifulSoup(http.get(f"{proxy.url}/_tierwise/conversations/{conversation}/requests/5").text, "html.parser")
+    headings = [heading.text for heading in page.select("details[id] summary b")]
+    assert headings == ["m1 user", "m2 assistant", "m7 user", "m8 assistant", "m9 user"]
+    assert "left out m3 to m6" in page.text
+    assert page.find("a", string="the answer")["href"].endswith("/messages/10")
 
 
 def test_two_windows_with_the_same_turns_are_two(proxy):

@@ -19,7 +19,7 @@ class FieldFormat(ABC):
     prefix_fields: ClassVar[tuple[str, ...]]  # a change in any of these voids the provider's cache
     model_field: ClassVar[str] = "model"  # as the vendor's SDK names it, even if that then puts it in the path
     system_fields: ClassVar[tuple[str, ...]] = ("system",)  # those of them that hold system text
-    stored_system_fields: ClassVar[tuple[str, ...]] = ()  # and those that name some that the provider keeps
+    stored_system_fields: ClassVar[tuple[str, ...]] = ()  # these name system text that the provider keeps
     output_limit_fields: ClassVar[tuple[str, ...]] = ()  # the first that is set counts
     answer_format_fields: ClassVar[tuple[tuple[str, str | None], ...]] = ()  # each with the key inside it, if any
     any_tool_choices: ClassVar[tuple[str, ...]] = ()  # the kinds of `tool_choice` that demand a call, to any tool

@@ -105,9 +105,9 @@ class History:
             return [_as_result(part) for part in parts]
         return list(parts)
 
-    def chain(self, root: bytes) -> list[bytes]:
-        """Returns, for each message, a hash of it and all before it."""
-        identities = [message.identity for message in self.info]
+    def chain(self, root: bytes, first: int = 0, end: int | None = None) -> list[bytes]:
+        """Returns, for each message from `first` up to `end`, a hash of it and of those before it."""
+        identities = [message.identity for message in self.info[first:end]]
         nodes = [root]
         for start in range(0, len(identities), _RUN):
             run = tuple(identities[start : start + _RUN])

@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from tierwise_core.common import format2, transcript
-from tierwise_core.common.exact_json import loads
+from tierwise_core.common.exact_json import dumps, loads
+from tierwise_core.conversation.history import History
 
 _CLOCK = re.compile(r"\d(?:\d{3}-\d\d-\d\d[T ]\d)?\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[AaPp][Mm]\b)?")
 _NAME = re.compile(r"[^\W\d]+")
@@ -20,6 +21,12 @@ class Words(NamedTuple):
 def text_key(texts: Iterable[str]) -> bytes:
     """Returns a hash of system text that stays the same as the time of day in it changes."""
     return format2.system_text_key(_without_clock(texts))
+
+
+def key_of(history: History) -> bytes:
+    """Returns what stands for a request's system text, with any that the provider keeps for it."""
+    named = [history.body.value(name) for name in history.api.stored_system_fields]
+    return history.preamble.text_key + dumps(named, sort=True) if any(named) else history.preamble.text_key
 
 
 def words(preamble: bytes) -> Words:

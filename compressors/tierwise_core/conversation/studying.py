@@ -120,11 +120,11 @@ def study_preamble(api: Api, raw: bytes, count: Count) -> Preamble:
         prefix = format1.preamble_identity(fields | {"tools": _loaded(tools)})
 
     prose = [fields.get(name) for name in api.system_fields]
+    text_key = personas.text_key(transcript.strings([prose, fields["head"]]))
     for item in head:
         prose.append(item.get("content"))
         if api.declares_tools(item):
             tools = tools + api.tools_in(item)
-    text_key = personas.text_key(transcript.strings([prose, *map(fields.get, api.stored_system_fields)]))
     prose, files = split_files(prose)
     tokens = count("\n".join(transcript.strings(prose))) + sum(map(file_tokens, files))
     if tools:

@@ -226,6 +226,8 @@ def _continues(node: bytes, found: Entry, tip: bytes) -> bool:
 
 def _add_new_messages(db: Connection, branch: Branch, found: Entry | None, conversation: str, at: float) -> None:
     known = found.stored if found else 0
+    if branch.place.skipped:  # a gap is always between two stored messages
+        known = max(known, branch.place.pinned + 1)
     messages = branch.history.messages[known:]
     info = branch.history.info[known:]
     added = list(zip(messages, info, strict=True))

@@ -12,6 +12,7 @@ from tierwise_core.common import format1, format2
 from tierwise_core.common.exact_json import Bytes
 from tierwise_core.common.format2 import Place
 from tierwise_core.common.transcript import MessageInfo
+from tierwise_core.conversation import personas
 from tierwise_core.conversation.history import History
 from tierwise_core.conversation.tails import Overlap
 
@@ -40,7 +41,7 @@ class Branch:
         self.key = scope.key
         self.root = format1.root_node(self.key, history.api.name)
         self.preamble_key = format1.preamble_key(self.key, history.preamble.identity)
-        self.persona = format2.persona(self.root, history.preamble.text_key, session)
+        self.persona = format2.persona(self.root, personas.key_of(history), session)
         self.trails = history.chain(self.root)  # these depend on the messages alone
         self.place = _COMMON_PLACE
         self.nodes = self.trails
@@ -55,11 +56,10 @@ class Branch:
             return
         root = place.root or self.root
         if place.skipped:
-            identities = [info.identity for info in self.history.info]
-            pinned = format1.chain(root, identities[: place.pinned])
-            if len(identities) > place.pinned and (not pinned or pinned[-1] == place.last_pinned):
+            pinned = self.history.chain(root, end=place.pinned)
+            if len(self.history) > place.pinned and (not pinned or pinned[-1] == place.last_pinned):
                 self.place = place
-                self.nodes = pinned + format1.chain(place.last_skipped, identities[place.pinned :])
+                self.nodes = pinned + self.history.chain(place.last_skipped, first=place.pinned)
                 return
         self.place = Place(place.root)
         self.nodes = self.history.chain(root) if place.root else self.trails

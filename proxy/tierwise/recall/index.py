@@ -31,7 +31,7 @@ class _Index:
         self.lock = threading.Lock()
         self._keywords = Keywords()
         self._passages: list[Passage] = []  # by their numbers in the keywords
-        self._nodes: set[bytes] = set()
+        self._nodes: set[tuple[int, bytes]] = set()  # with their positions, which a sliding window changes
 
     @property
     def weight(self) -> int:
@@ -39,7 +39,7 @@ class _Index:
 
     def catch_up(self, branch: Branch) -> None:
         """Adds the messages of a branch that the index lacks."""
-        missing = [position for position, node in enumerate(branch.nodes) if node not in self._nodes]
+        missing = [position for position, node in enumerate(branch.nodes) if (position, node) not in self._nodes]
         for first in range(0, len(missing), _BATCH):
             self._add(branch, missing[first : first + _BATCH])
 
@@ -73,7 +73,7 @@ class _Index:
                 texts.append(text[start:end])
         self._keywords.add(texts)
         self._passages += passages
-        self._nodes.update(passage.node for passage in passages)
+        self._nodes.update((passage.position, passage.node) for passage in passages)
 
 
 def _is_on_branch(passage: Passage, branch: Branch) -> bool:

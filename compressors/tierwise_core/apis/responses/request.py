@@ -50,6 +50,7 @@ class ResponsesRequests(RequestFormat):
     history_field = "input"
     prefix_fields = ("model", "tools", "instructions", "text", "reasoning", "parallel_tool_calls", "prompt_cache_key")
     system_fields = ("instructions",)
+    stored_system_fields = ("prompt",)
     output_limit_fields = ("max_output_tokens",)
     answer_format_fields = (("text", "format"),)
     text_type = "input_text"

@@ -79,6 +79,7 @@ class Conversations:
             "request.html",
             conversation=conversation,
             sized=sized,
+            dropped=self._archive.dropped(conversation).get(stored.number, range(0)),
             page=page,
             starts=comparison.starts(spans),
             preamble=plain.preamble(conversation.dialect, preamble),

@@ -63,7 +63,7 @@ def store_url(request, clean_environment, monkeypatch):
 def clean_environment(monkeypatch):
     """Neither the developer's own settings nor their HTTP proxy take part."""
     for name in list(os.environ):
-        if name.startswith("TIERWISE_") or name.lower() in ("http_proxy", "https_proxy", "all_proxy"):
+        if name.startswith(("TIERWISE_", "OTEL_")) or name.lower() in ("http_proxy", "https_proxy", "all_proxy"):
             monkeypatch.delenv(name)
 
 

@@ -46,6 +46,7 @@ def _default_data_dir() -> Path:
     return Path.home() / ".local/share/tierwise"
 
 
+LogFormat = Literal["text", "json"]
 HttpUrl = Annotated[str, AfterValidator(_http_url)]
 StoreUrl = Annotated[SecretStr, AfterValidator(_store_url)]
 UserPath = Annotated[Path, AfterValidator(Path.expanduser)]
@@ -166,6 +167,7 @@ class Settings(BaseSettings):
     # Operating
     admin_token: SecretStr | None = Field(None, min_length=16)
     admin_hosts: list[str] = []
+    log_format: LogFormat = "text"
     shadow: bool = False
     holdout: float = Field(0, ge=0, le=1)  # the share of conversations that go out untouched
     single_user: bool = False

@@ -1,5 +1,6 @@
 """tierwise serve"""
 
+import logging
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,8 @@ import click
 from tierwise import settings as configuration
 from tierwise.cli import options
 from tierwise.settings import Settings
+
+log = logging.getLogger("tierwise")
 
 _INTERRUPTED = 130  # the status that a shell would give
 
@@ -26,6 +29,7 @@ _INTERRUPTED = 130  # the status that a shell would give
 @options.self_manage
 @options.memory
 @click.option("--single-user", is_flag=True, default=None, help="Treat every key as one tenant.")
+@click.option("--log-format", metavar="text|json", help="json writes one line for each request. Default: text.")
 def serve(config: Path | None, **flags: Any) -> None:
     """Run the proxy."""
     from tierwise.server import serving as server
@@ -33,9 +37,24 @@ def serve(config: Path | None, **flags: Any) -> None:
     try:
         with options.plain_errors():
             settings = configuration.load(config, **flags)
-            server.serve(settings, lambda port: click.echo(_banner(settings, port)))
+            if settings.log_format == "json":
+                _serve_in_json(settings)
+            else:
+                server.serve(settings, lambda port: click.echo(_banner(settings, port)))
     except KeyboardInterrupt:
         raise SystemExit(_INTERRUPTED) from None
+
+
+def _serve_in_json(settings: Settings) -> None:
+    """Logs the banner, and an error at the start, so that the output has nothing but JSON."""
+    from tierwise.server import serving as server
+
+    try:
+        with options.plain_errors():
+            server.serve(settings, lambda port: log.info("%s", _banner(settings, port), extra={"port": port}))
+    except click.ClickException as error:
+        log.error("%s", error.message)
+        raise SystemExit(error.exit_code) from None
 
 
 def _banner(settings: Settings, port: int) -> str:

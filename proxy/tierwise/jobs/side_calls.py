@@ -5,6 +5,7 @@ They go the way of the conversation that they serve. Each is counted in the cost
 
 import contextlib
 import re
+import time
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
@@ -16,7 +17,7 @@ from tierwise.common.metrics import Metrics
 from tierwise_core.apis.api import Api
 from tierwise_core.apis.requests import Items
 from tierwise_core.apis.side_requests import Manners
-from tierwise_core.common.exact_json import dumps, object_in
+from tierwise_core.common.exact_json import Json, dumps, object_in
 from tierwise_core.common.profiles import Profile
 from tierwise_core.common.transcript import Count, Text
 from tierwise_core.common.usage import Usage, dollars
@@ -39,6 +40,7 @@ class SideModel:
     ask_model: AskModel
     manners: Manners = field(default_factory=Manners)
     is_stand_in: bool = False  # no model is asked, and the call is only priced
+    upstream: str = ""  # a name for where its calls go, if that is known
 
     def say(self, text: str) -> bytes:
         """Writes a user's message in the model's API."""
@@ -50,6 +52,16 @@ class SideReply(NamedTuple):
     text: str
     is_cut_short: bool
     cost: float  # in dollars that were really spent
+
+
+class SideCall(NamedTuple):
+    """A call that has just ended, for whoever traces them."""
+
+    model: SideModel
+    purpose: Purpose
+    began: int  # in nanoseconds since 1970
+    reply: Json
+    error: str | None = None  # the type of what was raised
 
 
 class SideCalls:
@@ -66,6 +78,7 @@ class SideCalls:
         self._metrics = metrics
         self._count = count
         self._clock = clock
+        self.observer: Callable[[SideCall], None] | None = None
 
     async def ask(
         self,
@@ -80,7 +93,7 @@ class SideCalls:
         api = model.api
         asked = api.request(system, messages, tokens + _REASONING_TOKENS)
         request = dumps(model.manners.applied({api.model_field: model.name} | asked | fields))
-        reply = object_in(await self._post(model, purpose, request))
+        reply = await self._post(model, purpose, request)
 
         answers = api.answers(reply)
         answer = answers[0] if answers else []
@@ -91,14 +104,26 @@ class SideCalls:
             return SideReply([], "", is_cut_short=True, cost=cost)
         return SideReply(answer, _OPEN_THINKING.sub("", text).strip(), api.is_cut_short(reply), cost)
 
-    async def _post(self, model: SideModel, purpose: Purpose, request: bytes) -> bytes:
+    async def _post(self, model: SideModel, purpose: Purpose, request: bytes) -> Json:
         try:
             await self._check_cap(model.tenant)
-            return await model.ask_model(request)
+            return await self._observed(model, purpose, request)
         except SideError:
             if not model.is_stand_in:
                 self._metrics.side_calls.labels(self._label(model), purpose, "failed").inc()
             raise
+
+    async def _observed(self, model: SideModel, purpose: Purpose, request: bytes) -> Json:
+        call = SideCall(model, purpose, time.time_ns(), {})
+        try:
+            call = call._replace(reply=object_in(await model.ask_model(request)))
+        except BaseException as error:
+            call = call._replace(error=type(error).__name__)
+            raise
+        finally:
+            if self.observer and not model.is_stand_in:
+                self.observer(call)
+        return call.reply
 
     async def _check_cap(self, tenant: str) -> None:
         try:

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import logging
 import time
 from collections.abc import Callable
 
@@ -19,13 +18,12 @@ from tierwise.server.admin import site
 from tierwise.server.client import Client, ClientLeft
 from tierwise.server.exchange import exchange
 from tierwise.server.passing import pass_signed, pass_through, refuse_websocket
+from tierwise.server.report.record import Record
 from tierwise.server.shared import Shared
 from tierwise.server.stored_responses import named_response, serve_stored
 from tierwise.settings import Settings
 from tierwise.upstream import envelopes
 from tierwise.upstream.http import UpstreamError
-
-log = logging.getLogger("tierwise")
 
 _OWN_PATHS = ("/metrics", "/healthz", "/readyz")
 
@@ -40,19 +38,26 @@ class App:
         if scope["type"] != "http" or _is_own(scope["path"]):
             await self._own(scope, receive, send)
         else:
-            await _proxy(self._shared, Client(scope, receive, send))
+            client = Client(scope, receive, send)
+            with self._shared.reporter.recording(client) as record:
+                await _proxy(self._shared, client, record)
 
 
-def create_app(settings: Settings, clock: Callable[[], float] = time.time, *, private: bool = False) -> App:
+def create_app(
+    settings: Settings, clock: Callable[[], float] = time.time, *, private: bool = False, may_trace: bool = True
+) -> App:
     """Builds the app. A private one ends with the command that it was started for, so no other may rely on it."""
-    return App(Shared(settings, clock), private)
+    shared = Shared(settings, clock)
+    if may_trace:
+        shared.reporter.start_tracing()
+    return App(shared, private)
 
 
 def _is_own(path: str) -> bool:
     return path in _OWN_PATHS or path.startswith(site.PREFIX)
 
 
-async def _proxy(shared: Shared, client: Client) -> None:
+async def _proxy(shared: Shared, client: Client, record: Record) -> None:
     found = envelopes.at(client.path, client.query) if client.method == "POST" else None
     envelope = found or envelopes.likely(client.path, client.headers)
     try:
@@ -65,17 +70,17 @@ async def _proxy(shared: Shared, client: Client) -> None:
             return
         client.signer = await shared.signatures.check(client)
         if found:
-            await exchange(shared, client, envelope)
+            await exchange(shared, client, envelope, record)
         elif response_id := named_response(client):
             await serve_stored(shared, client, envelope, response_id)
         else:
             await pass_through(shared, client, envelope)
     except (Rejected, UpstreamError) as error:
-        log.warning("%d: %r", error.status, str(error))
+        record.error = error
         if not client.started:
             await client.respond_json(error.status, *envelope.error(error.status, str(error)))
     except ClientLeft:
-        pass
+        record.client_left = True
 
 
 def _own_routes(shared: Shared, private: bool) -> Starlette:

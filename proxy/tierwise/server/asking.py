@@ -11,7 +11,7 @@ from tierwise_core.common.policy import LABEL_RULE, SMALLEST_BUDGET, is_label
 
 _LARGEST_BUDGET = 99_999_999
 _DIGITS = re.compile(r"[0-9]{1,8}")
-_LONGEST_QUOTE = 24  # characters; a longer value may be a key in the wrong header, and errors are logged
+_LONGEST_QUOTE = 24  # characters; a longer value may be a key in the wrong header
 
 
 def asked_in(headers: Mapping[str, str]) -> Asked:

@@ -46,8 +46,12 @@ class Client:
         self._body: bytes | None = None
         self.arrived = time.perf_counter()
         self.last_write = self.arrived
-        self.started = False
+        self.status: int | None = None  # set once the response has started
         self.finished = False
+
+    @property
+    def started(self) -> bool:
+        return self.status is not None
 
     @property
     def identifying(self) -> dict[str, str]:
@@ -109,7 +113,7 @@ class Client:
             watcher.cancel()
 
     async def start(self, status: int, headers: Headers) -> None:
-        self.started = True
+        self.status = status
         message = {
             "type": "http.response.start",
             "status": status,

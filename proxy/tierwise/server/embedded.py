@@ -37,6 +37,6 @@ def serving(
         raise SettingsError(f"can't listen on port {port}: {error.strerror}") from None
     with listener:
         own_settings = OwnSettings(upstream=upstream, single_user=True, **settings)
-        app = create_app(own_settings, clock, private=True)
+        app = create_app(own_settings, clock, private=True, may_trace=False)
         with in_thread(app, listener):
             yield f"http://{_LOOPBACK}:{port_of(listener)}"

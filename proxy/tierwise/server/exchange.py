@@ -11,7 +11,8 @@ from tierwise.server.asking import asked_in
 from tierwise.server.client import Client, ClientLeft
 from tierwise.server.passing import pass_foreign
 from tierwise.server.relay import Outlet, keep_alive, relay_events
-from tierwise.server.report import Report
+from tierwise.server.report.headers import own_headers
+from tierwise.server.report.record import Record, Round
 from tierwise.server.shared import Shared
 from tierwise.server.side_way import side_poster
 from tierwise.upstream import vendors
@@ -28,7 +29,7 @@ _BROKE_OFF = "The upstream broke off."
 _GUARDRAIL_HEADER = "x-amzn-bedrock-guardrailidentifier"  # Bedrock takes it in every API but Converse
 
 
-async def exchange(shared: Shared, client: Client, envelope: Envelope) -> None:
+async def exchange(shared: Shared, client: Client, envelope: Envelope, record: Record) -> None:
     asked = asked_in(client.headers)
     received = await client.read()
     try:
@@ -69,7 +70,7 @@ async def exchange(shared: Shared, client: Client, envelope: Envelope) -> None:
     except BadRequest as error:
         raise Rejected(400, f"The request is invalid: {error}.") from None
     original = _Original(envelope, body.raw, received)
-    await _Relay(shared, client, target, original, first).run(first)
+    await _Relay(shared, record, target, original, first).run(first)
 
 
 class _Original(NamedTuple):
@@ -84,23 +85,24 @@ class _Relay:
     """Carries the engine's bodies to the provider, and the answers to the client as they come."""
 
     def __init__(
-        self, shared: Shared, client: Client, target: Target, original: _Original, first: Send | Reply
+        self, shared: Shared, record: Record, target: Target, original: _Original, first: Send | Reply
     ) -> None:
         self._engine = shared.engine
-        self._client = client
+        self._record = record
+        self._client = record.client
         self._target = target
         self._original = original
         self._envelope = original.envelope
-        self._outlet = Outlet(client, original.envelope.framing())
+        self._outlet = Outlet(record.client, original.envelope.framing())
         self._body = first.progress.body
         self._api = self._body.api
         self._is_count = first.progress.request.purpose == "count"
-        self._report = Report(shared.engine.parts.metrics, first.progress, client.arrived)
         self._unanswered: Send | None = None  # it may carry rounds that were paid for
         self._stream: Stream | None = None
         self._keep_alive: asyncio.Task[None] | None = None
 
     async def run(self, first: Send | Reply) -> None:
+        self._record.progress = first.progress
         try:
             with self._client.watched():
                 if isinstance(first, Reply):
@@ -108,21 +110,26 @@ class _Relay:
                 else:
                     await self._converse(first)
         except UpstreamError as error:
-            self._report.upstream_error(error.status)
+            self._record.error = error
+            self._record.upstream_error = error.status
+            self._round.end({}, error.status)
             await self._fail(error.status, str(error))
         except ClientLeft:
-            self._report.note("client left")
+            self._record.client_left = True
         finally:
             if self._keep_alive:
                 self._keep_alive.cancel()
             if self._unanswered:
                 await self._abandon(self._unanswered)
-            if not self._is_count:
-                self._report.close()
+
+    @property
+    def _round(self) -> Round:
+        return self._record.rounds[-1]
 
     async def _converse(self, send: Send | None) -> None:
         while send:
             answer = await self._post(send)
+            self._round.status = answer.status
             try:
                 framing = self._envelope.framing_of(answer, self._body.streams)
                 if framing:
@@ -134,7 +141,7 @@ class _Relay:
 
     async def _post(self, send: Send) -> Answer:
         self._unanswered = send
-        self._report.leaving(send.progress)
+        self._record.leaving(send.progress)
         client = self._client
         if send.body is self._original.raw and not self._target.translates:
             return await self._target.post(client.path, client.query, client.header_list, self._original.received)
@@ -145,15 +152,18 @@ class _Relay:
         """Passes on a whole response, or returns what to send next."""
         raw = await answer.read()
         if answer.status >= 400:
+            error = object_in(raw)
+            self._round.end(error, answer.status)
             asks_to_wait = any(name.lower() == b"retry-after" for name, _ in answer.headers)
             retry = await self._engine.refused(send, answer.status, raw, asks_to_wait=asks_to_wait)
             if retry:
                 return retry
-            self._report.upstream_error(answer.status)
-            error = object_in(raw)
+            self._record.upstream_error = answer.status
             if self._api.usage(error):
                 await self._abandon(send, error)
-        elif not self._is_count:
+        elif self._is_count:
+            self._round.end({})
+        else:
             parsed = self._envelope.opened_reply(raw)
             step = await self._answered(send, parsed)
             if isinstance(step, Send):
@@ -165,23 +175,25 @@ class _Relay:
             error = self._envelope.opened_reply(raw) or self._api.error(502, _BROKE_OFF)
             await self._end_stream(answer.status, error)
         else:
-            self._report.first_byte()
-            await self._client.respond(answer.status, [*answer.headers, *self._report.headers()], raw)
+            self._record.answering()
+            await self._client.respond(answer.status, [*answer.headers, *own_headers(self._record)], raw)
         return None
 
     async def _relay_stream(self, send: Send, answer: Answer, framing: Framing) -> Send | None:
         """Relays one round of a stream, and then ends the client's stream or returns what to send next."""
         stream = await self._stream_for(send, answer, framing)
-        unfinished = await relay_events(answer, framing.reader(), stream, self._outlet, self._report.first_byte)
+        unfinished = await relay_events(answer, framing.reader(), stream, self._outlet, self._record.answering)
         if stream.error:
+            self._round.end(stream.reply, "stream")
             if not stream.has_output:
                 retry = await self._engine.refused(send, answer.status, stream.error, partial=stream.reply)
                 if retry:
                     return retry
-            self._report.upstream_error("stream")
+            self._record.upstream_error = "stream"
             reply = await self._abandon(send, stream.reply)
         elif not stream.is_complete and not stream.verbatim:  # held calls may be half written
-            self._report.upstream_error("stream")
+            self._round.end(stream.reply, "stream")
+            self._record.upstream_error = "stream"
             await self._abandon(send, stream.reply)
             await self._fail(502, _BROKE_OFF)
             return None
@@ -207,7 +219,7 @@ class _Relay:
             options = StreamOptions(hide_usage=send.asks_for_usage, restored=send.progress.rebuilt.restored)
             self._stream = self._api.stream(options)
             self._outlet.framing = framing
-            await self._client.start(answer.status, [*answer.headers, *self._report.headers()])
+            await self._client.start(answer.status, [*answer.headers, *own_headers(self._record)])
         self._stream.screen = send.progress.screen
         if self._stream.screen:
             self._keep_alive = self._keep_alive or asyncio.create_task(keep_alive(self._stream, self._outlet))
@@ -215,19 +227,20 @@ class _Relay:
 
     async def _answered(self, send: Send, answer: Json) -> Send | Reply:
         self._unanswered = None
+        self._round.end(answer)
         step = await self._engine.answered(send, answer)
         if isinstance(step, Reply):
-            self._report.settled(step.bill)
+            self._record.bill = step.bill
         return step
 
     async def _abandon(self, send: Send, partial: Json | None = None) -> Reply:
         self._unanswered = None
         reply = await self._engine.abandon(send, partial)
-        self._report.settled(reply.bill)
+        self._record.bill = reply.bill
         return reply
 
     async def _reply_to_command(self, reply: Reply) -> None:
-        headers = self._report.headers()
+        headers = own_headers(self._record)
         if not self._body.streams:
             await self._client.respond_json(200, self._envelope.sealed_reply(reply.body), headers)
             return
@@ -246,7 +259,7 @@ class _Relay:
             await self._end_stream(status, self._api.error(status, message))
         else:
             error = self._envelope.error(status, message)
-            await self._client.respond_json(status, error.body, [*error.headers, *self._report.headers()])
+            await self._client.respond_json(status, error.body, [*error.headers, *own_headers(self._record)])
 
     async def _end_stream(self, status: int, error: Json) -> None:
         assert self._stream

@@ -21,6 +21,7 @@ from starlette.types import ASGIApp
 from uvicorn.supervisors import Multiprocess
 
 from tierwise.archive.database import StoreError
+from tierwise.common import logs
 from tierwise.server.app import create_app
 from tierwise.server.shared import Shared
 from tierwise.server.upgrades import DecliningUpgrades
@@ -39,6 +40,7 @@ _METRICS_VARIABLE = "PROMETHEUS_MULTIPROC_DIR"
 
 def serve(settings: Settings, on_ready: Callable[[int], None]) -> None:
     """Serves until a signal comes and the open streams have ended. `on_ready` is given the port."""
+    logs.set_up(settings.log_format)
     listener = _bind(settings)
     _allow_many_sockets()
 
@@ -62,7 +64,7 @@ def serve(settings: Settings, on_ready: Callable[[int], None]) -> None:
 @contextlib.contextmanager
 def in_thread(app: ASGIApp, listener: socket.socket) -> Iterator[None]:
     """Serves in a thread while the block runs. It is for a command's one client, whose connection may stay idle."""
-    config = _config(app, log_config=None, timeout_keep_alive=3600, timeout_graceful_shutdown=5)
+    config = _config(app, timeout_keep_alive=3600, timeout_graceful_shutdown=5)
     server = uvicorn.Server(config)
     thread = threading.Thread(target=partial(server.run, [listener]), daemon=True)
     thread.start()
@@ -89,6 +91,7 @@ def _config(app: Any, **options: Any) -> uvicorn.Config:
     options.setdefault("timeout_graceful_shutdown", DRAIN_SECONDS)
     return uvicorn.Config(
         app,
+        log_config=None,
         log_level="error",
         access_log=False,
         server_header=False,
@@ -112,8 +115,7 @@ def _config_for_workers(settings: Settings) -> uvicorn.Config:
 
 def _app_for_this_process(settings: Settings) -> ASGIApp:
     """Builds the app, and tunes the log and the interpreter, which only a process that does nothing else may do."""
-    logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%H:%M:%S")
-    log.setLevel(logging.INFO)
+    logs.set_up(settings.log_format)
     app = create_app(settings)
     # These keep a rewrite, which runs in a thread and makes many objects, from stalling the streams.
     gc.freeze()

@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Callable
 
 from tierwise.common.scope import Scopes
 from tierwise.engine.engine import Engine
+from tierwise.server.report.reporter import Reporter
 from tierwise.server.signatures import Signatures
 from tierwise.settings import Settings
 from tierwise.upstream import litellm_library
@@ -20,6 +21,7 @@ class Shared:
         self.scopes = Scopes(settings, self.engine.parts.database.secret)
         self.router = Router(settings, self.scopes)
         self.signatures = Signatures(settings, clock)
+        self.reporter = Reporter(self.engine.parts)
         self.renewals = Renewals()
         self.explained: set[str] = set()  # notices that the log gives only once
 
@@ -32,3 +34,4 @@ class Shared:
         finally:
             await self.router.http.close()
             await litellm_library.close()
+            await self.reporter.close()

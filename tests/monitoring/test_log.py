@@ -98,7 +98,9 @@ def test_every_request_has_one_line_whatever_becomes_of_it(spawn_proxy, provider
     proxy.process.wait(TIMEOUT)
     others = [line for line in lines(proxy.output) if line["message"] != "request"]
     assert len(lines(proxy.output)) - len(others) == seen
-    assert [line["port"] for line in others] == [proxy.port]
+    banner, notice = others
+    assert banner["port"] == proxy.port
+    assert "WebSockets" in notice["message"]
     assert SECRET not in proxy.output
 
 

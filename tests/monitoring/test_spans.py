@@ -73,7 +73,8 @@ def test_each_round_and_side_call_is_a_child(collector, start_proxy, provider):
     request, calls = collector.trace(trace_id)
     assert [call.attributes.get("tierwise.purpose") for call in calls] == [None, "ask", None]
     assert {call.parent for call in calls} == {request.id}
-    reported = [each.usage.prompt for each in provider.requests[earlier:]]
+    first, second = provider.requests[earlier:]
+    reported = [each.usage.prompt for each in (first, *provider.side_calls, second)]
     assert [call.attributes["gen_ai.usage.input_tokens"] for call in calls] == reported
 
 

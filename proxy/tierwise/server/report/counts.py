@@ -5,15 +5,12 @@ from tierwise.engine.turn import Turn
 from tierwise.server.report.record import Record
 
 
-def count(metrics: Metrics, record: Record) -> None:
+def count(record: Record) -> None:
+    metrics = record.metrics
     progress = record.progress
     if progress is None:
         return
-    model = metrics.model(progress.policy.profile.name)
-    if record.overhead is not None:
-        metrics.overhead.labels(model).observe(record.overhead)
-    if record.first_byte is not None:
-        metrics.first_byte.labels(model).observe(record.first_byte)
+    model = record.model_label
     if record.upstream_error:
         metrics.upstream_errors.labels(model, record.upstream_error).inc()
     for cause in progress.retried:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from tierwise.common.errors import Rejected
+from tierwise.common.metrics import Metrics
 from tierwise.engine.messages import Progress
 from tierwise.server.client import Client
 from tierwise.upstream.http import UpstreamError
@@ -35,6 +36,7 @@ class Round:
 @dataclass
 class Record:
     client: Client
+    metrics: Metrics  # its two latencies go there at once, since a stream may stay open for minutes
     began: float = field(default_factory=time.perf_counter)
     progress: Progress | None = None  # None if the request never reached the engine
     rounds: list[Round] = field(default_factory=list)
@@ -50,12 +52,19 @@ class Record:
         """Notes that a body is about to go to the provider, for the first time or again."""
         if self.overhead is None:
             self.overhead = time.perf_counter() - self.client.arrived
+            self.metrics.overhead.labels(self.model_label).observe(self.overhead)
         self.progress = progress
         self.rounds.append(Round())
 
     def answering(self) -> None:
         if self.first_byte is None:
             self.first_byte = time.perf_counter() - self.client.arrived
+            self.metrics.first_byte.labels(self.model_label).observe(self.first_byte)
+
+    @property
+    def model_label(self) -> str:
+        assert self.progress
+        return self.metrics.model(self.progress.policy.profile.name)
 
     @property
     def outcome(self) -> Outcome:

@@ -29,7 +29,7 @@ class Reporter:
 
     @contextlib.contextmanager
     def recording(self, client: Client) -> Iterator[Record]:
-        record = Record(client)
+        record = Record(client, self._parts.metrics)
         span = self._spans.around(record) if self._spans else contextlib.nullcontext()
         with span as trace_id:
             try:
@@ -41,8 +41,8 @@ class Reporter:
                 self._tell(record, trace_id)
 
     def _tell(self, record: Record, trace_id: str | None) -> None:
-        counts.count(self._parts.metrics, record)
+        counts.count(record)
         if self._parts.settings.log_format == "json":
             json_line.write(record, trace_id)
         else:
-            text_line.write(self._parts.metrics, record)
+            text_line.write(record)

@@ -2,7 +2,6 @@
 
 import logging
 
-from tierwise.common.metrics import Metrics
 from tierwise.engine.messages import Progress
 from tierwise.server.report.record import Record
 from tierwise_core.planner.accounting import Bill
@@ -15,13 +14,12 @@ _STOPS = {
 }
 
 
-def write(metrics: Metrics, record: Record) -> None:
+def write(record: Record) -> None:
     progress = record.progress
     if record.error and not record.upstream_error:
         log.warning("%d: %r", record.error.status, record.cause)
     if progress and progress.request.purpose != "count":
-        model = metrics.model(progress.policy.profile.name)
-        log.info("%s", ", ".join([_plan(model, progress), *_events(record, progress)]))
+        log.info("%s", ", ".join([_plan(record.model_label, progress), *_events(record, progress)]))
 
 
 def _plan(model: str, progress: Progress) -> str:

@@ -22,6 +22,9 @@ PAGE_OF_COMMAND = {
     "memory": "memory-commands",
     "replay": "replay",
     "run": "clients",
+    "install": "clients",
+    "uninstall": "clients",
+    "status": "clients",
     "serve": "settings",
 }
 

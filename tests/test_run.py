@@ -145,6 +145,7 @@ def test_a_client_that_detaches_keeps_its_proxy_which_then_ends_by_itself(start)
     _, err, status = ended(start(detaches + CHAT, pass_fds=(go, said)))
     keeper = psutil.Process(int(re.search(r"stays in the background, as process (\d+)", err)[1]))
     os.close(said)
+    assert "using the proxy on port" in ended(start(CHAT))[1]
     os.write(go_end, b"!")
 
     with open(said_end) as output:

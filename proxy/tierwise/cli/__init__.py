@@ -11,10 +11,13 @@ _COMMANDS = {
     "demo": "demo:demo",
     "doctor": "doctor:doctor",
     "eval": "eval:evaluate",
+    "install": "install:install",
     "memory": "memory:memory",
     "replay": "replay:replay",
     "run": "run:run",
     "serve": "serve:serve",
+    "status": "status:status",
+    "uninstall": "uninstall:uninstall",
 }
 
 

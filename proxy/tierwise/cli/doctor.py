@@ -8,6 +8,7 @@ import click
 
 from tierwise import settings as configuration
 from tierwise.cli import options
+from tierwise.cli.printing import inert
 
 if TYPE_CHECKING:
     from tierwise.commands.checkup import Finding
@@ -53,17 +54,6 @@ def _findings(config: Path | None, flags: dict[str, Any]) -> Iterator["Finding"]
 def _print(finding: "Finding") -> None:
     level, subject, text, remedy = finding
     label = click.style(level.ljust(_LEVEL_WIDTH), _COLOURS[level])
-    click.echo(label + _inert(f"{subject}: {text}"))
+    click.echo(label + inert(f"{subject}: {text}"))
     if remedy:
-        click.echo(" " * _LEVEL_WIDTH + _inert(remedy))
-
-
-def _inert(text: str) -> str:
-    """Spells out each character that can't be printed, so that none can steer the terminal."""
-    shown = []
-    for character in text:
-        if character.isprintable():
-            shown.append(character)
-        else:
-            shown.append(ascii(character).strip("'"))
-    return "".join(shown)
+        click.echo(" " * _LEVEL_WIDTH + inert(remedy))

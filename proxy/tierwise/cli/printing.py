@@ -25,3 +25,14 @@ def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
 def _width(column: Sequence[str]) -> int:
     longest = max(len(cell) for cell in column)
     return min(longest, _MOST_PADDING)
+
+
+def inert(text: str) -> str:
+    """Spells out each character that can't be printed, so that none can steer the terminal."""
+    shown = []
+    for character in text:
+        if character.isprintable():
+            shown.append(character)
+        else:
+            shown.append(ascii(character).strip("'"))
+    return "".join(shown)

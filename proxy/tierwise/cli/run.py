@@ -14,6 +14,7 @@ from tierwise.cli import options
 from tierwise.commands.launch import child, clients, savings
 from tierwise.commands.launch.invocation import Invocation
 from tierwise.commands.launch.proxies import Proxies
+from tierwise.commands.service.beside import Installed
 from tierwise.settings import Settings, SettingsError
 
 # The statuses that a shell would give.
@@ -55,14 +56,16 @@ def run(command: tuple[str, ...], config: Path | None, upstream: str | None, **f
     with options.plain_errors(), _left_afterwards(proxies):
         # Loaded first, so that a later error can only be the base URL's.
         settings = configuration.load(config, upstream=upstream, **flags)
+        installed = Installed(upstream)
         invocation = Invocation(
             list(command),
             dict(os.environ),
-            proxies.via,
-            proxies.straight_to,
+            installed.guarded(proxies.via),
+            installed.guarded(proxies.straight_to),
             upstream=upstream,
             signs_for_aws=settings.sigv4,
             reaches_anthropic=proxies.reaches_anthropic,
+            originals=installed.originals(),
         )
         try:
             clients.point(invocation)

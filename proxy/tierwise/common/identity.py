@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from tierwise.settings import Settings
 
 PATH = "/_tierwise/identity"
+TODAY_PATH = "/_tierwise/today"
 VERTEX_PREFIX = "/via.googleapis.com"
 """May end the base URL, and means nothing to us. google-genai signs in only at one that ends in Google's domain."""
 

@@ -1,14 +1,15 @@
 """Checks for features that this machine's agents give up behind a proxy. No agent is started."""
 
-import os
 import shutil
 from collections.abc import Iterator
 
 from yarl import URL
 
-from tierwise.commands.checkup.findings import Finding, ok, warning
+from tierwise.commands.checkup.findings import Finding, fault, ok, warning
 from tierwise.commands.launch import claude, codex
-from tierwise.commands.launch.invocation import Invocation
+from tierwise.commands.launch.invocation import by_hand
+from tierwise.commands.service import condition, record
+from tierwise.commands.service.record import ServiceError
 from tierwise.common import identity
 from tierwise.settings import Settings
 
@@ -21,12 +22,30 @@ _CLAUDE_LOSES_ANYWAY = {
 
 
 def check(settings: Settings) -> Iterator[Finding]:
+    yield from _service()
     yield from _claude(settings)
     yield from _codex(settings)
 
 
+def _service() -> Iterator[Finding]:
+    try:
+        installed = record.load()
+    except ServiceError as error:
+        yield fault("service", str(error))
+        return
+    if installed is None:
+        return
+    found = condition.of(installed)
+    if found.is_running:
+        yield ok("service", f"it is running, for {' and '.join(found.through) or 'no client'}")
+    else:
+        yield fault("service", f"it is down. {found.failure}".strip(), condition.REMEDY)
+    for text, remedy in found.warnings:
+        yield warning("service", text, remedy)
+
+
 def _claude(settings: Settings) -> Iterator[Finding]:
-    invocation = _as_started_by_hand("claude")
+    invocation = by_hand("claude")
     # An editor's extension has no command, and Anthropic's SDKs read the same variable from the environment.
     is_in_files = is_ours(claude.configured_variable(invocation, claude.BASE_VARIABLE), settings)
     if not is_in_files and not shutil.which("claude"):
@@ -47,7 +66,7 @@ def _claude(settings: Settings) -> Iterator[Finding]:
 
 
 def _codex(settings: Settings) -> Iterator[Finding]:
-    provider = codex.provider(_as_started_by_hand("codex"))
+    provider = codex.provider(by_hand("codex"))
     is_pointed = is_ours(provider.base, settings)
     if provider.name != codex.BUILT_IN:
         if is_pointed:
@@ -55,10 +74,6 @@ def _codex(settings: Settings) -> Iterator[Finding]:
             yield warning("Codex", text, "If the upstream is OpenAI, set openai_base_url instead.")
     elif is_pointed or shutil.which("codex"):
         yield ok("Codex", "behind this proxy it uses HTTP instead of a WebSocket, and still defers its tools")
-
-
-def _as_started_by_hand(program: str) -> Invocation:
-    return Invocation([program], dict(os.environ), via=lambda base: base or "", straight_to=lambda base: base or "")
 
 
 def is_ours(base: str | None, settings: Settings) -> bool:

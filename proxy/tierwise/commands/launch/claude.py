@@ -2,12 +2,14 @@
 
 import json
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from tierwise.commands.launch import clouds, config_files
 from tierwise.commands.launch.invocation import Invocation
 
+NAME = "Claude Code"
 BASE_VARIABLE = "ANTHROPIC_BASE_URL"
 
 _PROJECT_FILES = (Path(".claude/settings.local.json"), Path(".claude/settings.json"))
@@ -28,6 +30,7 @@ _PROXIED_CLOUDS = (
     Cloud("MANTLE", clouds.CLAUDE_ON_MANTLE, "https://bedrock-mantle.{region}.api.aws/anthropic"),
     Cloud("VERTEX", clouds.CLAUDE_ON_VERTEX),
 )
+BASE_VARIABLES = (BASE_VARIABLE, *(cloud.variable for cloud in _PROXIED_CLOUDS))
 
 
 class Switch(NamedTuple):
@@ -46,26 +49,38 @@ SWITCHES = (
 
 def point(invocation: Invocation) -> None:
     """Points Claude Code, whose settings files outrank the environment, while --settings outranks them."""
-    used = [cloud for cloud in _PROXIED_CLOUDS if _is_on(invocation, f"CLAUDE_CODE_USE_{cloud.name}")]
-    names = [cloud.variable for cloud in used] or [BASE_VARIABLE]
-    if any(_is_left_to_project(invocation, name) for name in names):
+    if any(_is_left_to_project(invocation, name) for name in base_variables(invocation)):
         return
 
+    used = _used_clouds(invocation)
     bases = {cloud.variable: _in_front_of(cloud, invocation) for cloud in used}
     if not used:
         bases[BASE_VARIABLE] = _in_front_of_anthropic(invocation)
     proxied = {name: base for name, base in bases.items() if base}
     invocation.env.update(proxied)
-    outranked = {name: base for name, base in proxied.items() if _in_file(_users_file(invocation), name)}
+    on_disk = replace(invocation, originals={})
+    outranked = {name: base for name, base in proxied.items() if _in_file(on_disk, users_file(invocation), name)}
+    for name in (switch.variable for switch in SWITCHES):  # `tierwise install` set them for another upstream
+        if configured_variable(on_disk, name) and not variable(invocation, name):
+            outranked[name] = ""
     if outranked:
         invocation.command[1:1] = ["--settings", json.dumps({"env": outranked})]
 
 
+def base_variables(invocation: Invocation) -> list[str]:
+    """Names the variables from which Claude Code takes its base URL."""
+    return [cloud.variable for cloud in _used_clouds(invocation)] or [BASE_VARIABLE]
+
+
+def _used_clouds(invocation: Invocation) -> list[Cloud]:
+    return [cloud for cloud in _PROXIED_CLOUDS if _is_on(invocation, f"CLAUDE_CODE_USE_{cloud.name}")]
+
+
 def _is_left_to_project(invocation: Invocation, name: str) -> bool:
     """Whether to trust a project's address with the key is for Claude Code to ask."""
-    for path in _PROJECT_FILES:
-        is_in_home = path.resolve().parent == _users_file(invocation).parent
-        if not is_in_home and _in_file(path, name):
+    for path in _project_files(invocation):
+        is_in_home = path.parent.resolve() == users_file(invocation).parent
+        if not is_in_home and _in_file(invocation, path, name):
             invocation.notes.append(f"{path} sets {name}, so Claude Code is left alone. Export it instead.")
             return True
     return False
@@ -123,18 +138,22 @@ def variable(invocation: Invocation, name: str) -> str | None:
 
 def configured_variable(invocation: Invocation, name: str) -> str | None:
     """Returns a variable from the strongest of the settings files that sets it."""
-    for path in (*_PROJECT_FILES, _users_file(invocation)):
-        value = _in_file(path, name)
+    for path in (*_project_files(invocation), users_file(invocation)):
+        value = _in_file(invocation, path, name)
         if value:
             return value
     return None
 
 
-def _users_file(invocation: Invocation) -> Path:
+def users_file(invocation: Invocation) -> Path:
     home = Path(invocation.variable("CLAUDE_CONFIG_DIR") or Path.home() / ".claude")
     return home.resolve() / "settings.json"
 
 
-def _in_file(path: Path, name: str) -> str | None:
-    settings = config_files.parsed(path, json.loads)
+def _project_files(invocation: Invocation) -> tuple[Path, ...]:
+    return _PROJECT_FILES if invocation.in_project else ()
+
+
+def _in_file(invocation: Invocation, path: Path, name: str) -> str | None:
+    settings = invocation.settings_in(path, json.loads)
     return config_files.lookup(settings, "env", name)

@@ -14,13 +14,23 @@ from tierwise.commands.launch import config_files
 from tierwise.commands.launch.invocation import Invocation
 from tierwise.common import chatgpt
 
+NAME = "Codex"
 BUILT_IN = "openai"
+BASE_VARIABLE = "OPENAI_BASE_URL"
+
+_PROFILE_ENDING = ".config.toml"
 
 
 class Provider(NamedTuple):
     name: str
-    setting: str  # that holds its base URL
+    keys: tuple[str, ...]  # of the setting that holds its base URL
     base: str | None
+    file: Path | None  # that sets it
+
+
+class _Layer(NamedTuple):
+    settings: object
+    file: Path | None = None
 
 
 class _Option(NamedTuple):
@@ -30,52 +40,65 @@ class _Option(NamedTuple):
 
 def point(invocation: Invocation) -> None:
     """Adds a `-c` option that puts a proxy in front of the provider's base URL."""
-    name, setting, base = provider(invocation)
+    name, keys, base, _ = provider(invocation)
     if name != BUILT_IN and not base:
         invocation.notes.append(f"Codex's provider {name!r} has no base_url, so Codex is left alone.")
         return
-    proxied = invocation.via(base or _default_base(invocation)) + "/v1"
-    _add_override(invocation.command, setting, proxied)
+    proxied = invocation.via(base or default_base(invocation)) + "/v1"
+    _add_override(invocation.command, ".".join(keys), proxied)
 
 
 def provider(invocation: Invocation) -> Provider:
     """Returns the provider that Codex's settings choose."""
     layers = _layers(invocation)
-    name = _setting(layers, "model_provider") or BUILT_IN
-    keys = ["openai_base_url"] if name == BUILT_IN else ["model_providers", name, "base_url"]
-    return Provider(name, ".".join(keys), _setting(layers, *keys))
+    chosen, _ = _setting(layers, "model_provider")
+    name = chosen or BUILT_IN
+    keys = ("openai_base_url",) if name == BUILT_IN else ("model_providers", name, "base_url")
+    return Provider(name, keys, *_setting(layers, *keys))
 
 
-def _layers(invocation: Invocation) -> list[object]:
+def users_file(invocation: Invocation) -> Path:
+    return Path(invocation.variable("CODEX_HOME") or Path.home() / ".codex") / "config.toml"
+
+
+def profiles(main: Path) -> list[Path]:
+    """Returns the files of the profiles beside the main one."""
+    return sorted(main.parent.glob(f"?*{_PROFILE_ENDING}"))
+
+
+def option_for(profile: Path) -> str:
+    return f"--profile={profile.name.removesuffix(_PROFILE_ENDING)}"
+
+
+def _layers(invocation: Invocation) -> list[_Layer]:
     """Returns the sources of Codex's settings, the strongest first."""
     command = invocation.command
     layers = []
     for override in reversed(_overrides(command)):
-        layers.append(_parsed_override(override.value))
+        layers.append(_Layer(_parsed_override(override.value)))
     if "--ignore-user-config" in command:
         return layers
 
-    home = Path(invocation.variable("CODEX_HOME") or Path.home() / ".codex")
-    profiles = _options(command, "-p", "--profile")
-    names = [f"{profile.value}.config.toml" for profile in profiles]
-    names.append("config.toml")
-    for name in names:
-        layers.append(config_files.parsed(home / name, tomllib.loads))
+    main = users_file(invocation)
+    chosen = [main.parent / (profile.value + _PROFILE_ENDING) for profile in _options(command, "-p", "--profile")]
+    for path in (*chosen, main):
+        layers.append(_Layer(invocation.settings_in(path, tomllib.loads), path))
     return layers
 
 
-def _setting(layers: list[object], *keys: str) -> str | None:
+def _setting(layers: list[_Layer], *keys: str) -> tuple[str | None, Path | None]:
+    """Returns a value, and the file that it is in."""
     for layer in layers:
-        value = config_files.lookup(layer, *keys)
+        value = config_files.lookup(layer.settings, *keys)
         if value:
-            return value
-    return None
+            return value, layer.file
+    return None, None
 
 
-def _default_base(invocation: Invocation) -> str | None:
+def default_base(invocation: Invocation) -> str | None:
     if _uses_chatgpt(invocation):
         return chatgpt.BACKEND
-    return invocation.variable("OPENAI_BASE_URL")
+    return invocation.variable(BASE_VARIABLE)
 
 
 def _uses_chatgpt(invocation: Invocation) -> bool:

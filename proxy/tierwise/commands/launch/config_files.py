@@ -12,9 +12,9 @@ def text(path: Path) -> str:
         return ""
 
 
-def parsed(path: Path, parse: Callable[[str], object]) -> object:
+def parsed(content: str, parse: Callable[[str], object]) -> object:
     try:
-        return parse(text(path))
+        return parse(content)
     except ValueError:
         return None
 

@@ -1,6 +1,7 @@
 """The command that `tierwise run` is about to start."""
 
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -22,12 +23,22 @@ class Invocation:
     signs_for_aws: bool = False
     reaches_anthropic: Callable[[str], bool] = lambda proxied: False
     """Whether the proxy at such a URL sends requests for the Messages API to Anthropic alone."""
+    in_project: bool = True
+    """Whether the settings of the current folder's project count."""
+    originals: Mapping[Path, bytes | None] = field(default_factory=dict)
+    """Files to read as they were before `tierwise install`."""
     notes: list[str] = field(default_factory=list)
     """What the user should be told before the command starts."""
 
     def variable(self, name: str) -> str | None:
         """Returns a variable of the command's environment. An empty one counts as unset."""
         return self.env.get(name) or None
+
+    def settings_in(self, path: Path, parse: Callable[[str], object]) -> object:
+        if path.resolve() in self.originals:
+            raw = self.originals[path.resolve()] or b""
+            return config_files.parsed(raw.decode("utf-8-sig", errors="replace"), parse)
+        return config_files.parsed(config_files.text(path), parse)
 
     def is_left_to(self, names: tuple[str, ...], *dotenv_files: Path) -> bool:
         """Says, and notes, whether a file sets one of these variables.
@@ -40,3 +51,8 @@ class Invocation:
                 self.notes.append(f"{path} sets {name}, so that API is left alone. Export it to use the proxy.")
                 return True
         return False
+
+
+def by_hand(program: str) -> Invocation:
+    """Returns a client as this shell would start it, for reading its settings."""
+    return Invocation([program], dict(os.environ), via=lambda base: base or "", straight_to=lambda base: base or "")

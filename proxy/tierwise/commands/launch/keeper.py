@@ -4,6 +4,7 @@ import contextlib
 import pickle
 import subprocess
 import sys
+from pathlib import Path
 from typing import IO
 
 import psutil
@@ -11,6 +12,7 @@ import psutil
 from tierwise.commands.launch.users import Users
 from tierwise.settings import Settings, SettingsError
 
+LOG_FILE = "run.log"
 _PROGRAM = "tierwise.commands.launch.keeping"
 _PARTING_SECONDS = 1.0
 
@@ -69,3 +71,24 @@ class Keeper:
     def _order(self, order: tuple[Settings, int] | None) -> None:
         pickle.dump(order, self._orders)
         self._orders.flush()
+
+
+def ports_left_open(data_dir: Path) -> list[int]:
+    """Returns the ports of the proxies that earlier runs with this data directory have left to their clients."""
+    log = str((data_dir / LOG_FILE).resolve())
+    ports = []
+    for process in psutil.process_iter():
+        with contextlib.suppress(psutil.Error):
+            if _is_left(process) and any(file.path == log for file in process.open_files()):
+                sockets = process.net_connections("tcp4")
+                ports += [each.laddr.port for each in sockets if each.status == psutil.CONN_LISTEN]
+    return ports
+
+
+def _is_left(process: psutil.Process) -> bool:
+    """A keeper's last argument is the time at which its run began."""
+    words = process.cmdline()
+    if words[-2:-1] != [_PROGRAM]:
+        return False
+    parent = process.parent()
+    return parent is None or repr(parent.create_time()) != words[-1]

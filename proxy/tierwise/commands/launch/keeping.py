@@ -14,13 +14,13 @@ from typing import IO
 import psutil
 
 from tierwise.archive.database import StoreError
+from tierwise.commands.launch.keeper import LOG_FILE
 from tierwise.commands.launch.loopback import HOST
 from tierwise.commands.launch.users import Users
 from tierwise.server.app import create_app
 from tierwise.server.serving import in_thread, port_of
 from tierwise.settings import Settings, SettingsError
 
-LOG_FILE = "run.log"
 _PAUSE_SECONDS = 1.0
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from yarl import URL
 
 from tierwise.commands.launch import loopback, savings, users
-from tierwise.commands.launch.keeper import Keeper
+from tierwise.commands.launch.keeper import Keeper, ports_left_open
 from tierwise.commands.launch.loopback import Identity
 from tierwise.common import identity
 from tierwise.settings import Settings
@@ -38,7 +38,8 @@ class Proxies:
         upstream = wanted["upstream"]
         way = (upstream, wanted["routes"] if "routes" in settings.model_fields_set else "any")
         if way not in self._bases:
-            base = self._at_upstream(settings) or self._at_port(settings) or self._start(settings)
+            running = self._at_upstream(settings) or self._at_port(settings) or self._left_open(settings)
+            base = running or self._start(settings)
             has_routes = self._identities[URL(base).port].get("routes")
             self._bases[way] = self._bases[upstream, has_routes] = base
         return self._bases[way]
@@ -95,6 +96,16 @@ class Proxies:
         if found.get("private"):
             return None
         return self._share(port, found)
+
+    def _left_open(self, settings: Settings) -> str | None:
+        """Uses one that stayed for a detached client. Claude Code's background sessions must all have one address."""
+        if settings.routes:  # a proxy doesn't tell which it has
+            return None
+        for port in ports_left_open(settings.data_dir):
+            found = loopback.identity(port)
+            if found and identity.describe(settings).items() <= found.items():
+                return self._share(port, found)
+        return None
 
     def _share(self, port: int, found: Identity) -> str:
         self.shared = True

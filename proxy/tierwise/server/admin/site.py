@@ -1,5 +1,7 @@
 """Everything under /_tierwise/, behind one guard."""
 
+from functools import partial
+
 from starlette.applications import Starlette
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
@@ -10,7 +12,7 @@ from tierwise.archive.browse import NotFound
 from tierwise.archive.database import StoreError
 from tierwise.common import identity
 from tierwise.engine.parts import Parts
-from tierwise.server.admin import commands
+from tierwise.server.admin import commands, today
 from tierwise.server.admin.access import guarded, problem
 from tierwise.server.inspector import routes as inspector
 
@@ -25,5 +27,6 @@ def site(parts: Parts, private: bool) -> ASGIApp:
         return problem(404 if isinstance(error, NotFound) else 503, str(error))
 
     routes = [Route(identity.PATH.removeprefix(PREFIX), identify), *commands.routes(parts)]
+    routes.append(Route(identity.TODAY_PATH.removeprefix(PREFIX), partial(today.figures, parts)))
     routes += inspector.routes(parts, PREFIX)
     return guarded(Starlette(routes=routes, exception_handlers={StoreError: explain}), parts.settings)

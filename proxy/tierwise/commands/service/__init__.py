@@ -1,0 +1,1 @@
+"""The parts of `tierwise install`, `uninstall` and `status`."""

@@ -1,0 +1,25 @@
+"""What was saved since midnight, for `tierwise status`, which has neither the time nor the key to open the archive."""
+
+from datetime import date
+
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+
+from tierwise.archive import totals
+from tierwise.archive.totals import Period, Sums
+from tierwise.engine.parts import Parts
+
+
+def figures(parts: Parts, _: Request) -> Response:
+    [today] = totals.totals(parts.database, Period(since=totals.start_of(date.today())))
+    kinds = {payment: _of(sums, payment == "metered") for payment, sums in today.by_payment.items() if sums.requests}
+    return JSONResponse({"requests": today.requests, "failed_open": today.failed_open, **kinds})
+
+
+def _of(sums: Sums, is_billed: bool) -> dict[str, float | None]:
+    return {
+        "saved_dollars": sums.saved if is_billed else None,
+        "saved_tokens": sums.original - sums.sent,
+        "share": sums.token_share if sums.share is None else sums.share,
+        "shadow_share": sums.shadow.share,
+    }

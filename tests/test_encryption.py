@@ -251,6 +251,15 @@ def test_a_conversion_that_is_not_needed_says_so(command, data):
     assert "encrypted already" in command("archive", "encrypt", status=1)
 
 
+def test_encrypting_without_the_extra_changes_nothing(command, data, monkeypatch):
+    make(data, key=None)
+    before = contents(data)
+    monkeypatch.setitem(sys.modules, "sqlcipher3", None)
+
+    assert "extra [encryption]" in command("archive", "encrypt", status=1)
+    assert contents(data) == before
+
+
 def test_a_copy_that_reads_back_badly_replaces_nothing(proxy, command, data, monkeypatch):
     proxy.agent(user="ottoline").say("Hello.")
     proxy.stop()

@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 from tierwise.archive import mirror_files
-from tierwise.archive.connecting import NeedsKey, NeedsNoKey
+from tierwise.archive.connecting import NeedsKey, NeedsNoKey, connector_for
 from tierwise.archive.copying import back_up
 from tierwise.archive.database import StoreError, column
 from tierwise.archive.keys import Key
@@ -15,6 +15,7 @@ from tierwise.archive.sqlite import FILE_NAME, NEXT_FOLDER, Sqlite
 def rekey(directory: Path, old: Key | None, new: Key | None) -> int:
     """Returns how many conversations the archive has. A key of None stands for a plain file."""
     staging = directory / NEXT_FOLDER
+    connector_for(staging / FILE_NAME, new)  # so that a missing extra is found before anything is touched
     with contextlib.closing(_opened(directory, old)) as source, source.alone():
         if new:
             _refuse_beside_a_mirror(source)

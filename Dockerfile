@@ -4,7 +4,7 @@ COPY pyproject.toml constraints.txt README.md LICENSE ./
 COPY compressors compressors
 COPY proxy proxy
 RUN python -m venv /opt/tierwise \
-    && /opt/tierwise/bin/pip install --no-cache-dir --disable-pip-version-check --constraint constraints.txt '.[aws,otel,postgresql]'
+    && /opt/tierwise/bin/pip install --no-cache-dir --disable-pip-version-check --constraint constraints.txt '.[aws,encryption,otel,postgresql]'
 
 FROM python:3.11-slim-bookworm
 RUN useradd --uid 10001 --user-group --no-create-home --shell /usr/sbin/nologin tierwise \

@@ -17,9 +17,12 @@ from tests.recall.scenes import go_on
 from tests.released.scenes import HERE
 from tests.support import assert_append_only, prose
 from tests.support.command_line import run_command
+from tierwise import Engine, Request, Settings
 from tierwise.archive import connecting, rekeying
+from tierwise.archive.browse import Archive
 from tierwise.archive.database import StoreError
 from tierwise.archive.keys import key_in
+from tierwise.archive.opening import open_database
 from tierwise.archive.sqlite import Sqlite
 from tierwise.simulator import Raw
 
@@ -108,6 +111,18 @@ def test_every_command_takes_the_key(start_proxy, command, data, provider):
     command("archive", "erase", conversation, "--yes")
     assert "still over" in command("archive", "prune", "--max-size", "1KB", status=1)
     assert "is sound: 1 conversation" in command("archive", "verify")
+
+
+async def test_the_library_takes_the_key(data):
+    settings = Settings(data_dir=data, archive_key_env="THE_KEY")
+    body = {"model": "gpt-5.4", "messages": [{"role": "user", "content": "Quillfeather"}]}
+
+    async with Engine(settings) as engine:
+        await engine.prepare(Request("chat", body))
+
+    with contextlib.closing(open_database(settings, create=False)) as database:
+        assert [each.title for each in Archive(database).conversations()] == ["Quillfeather"]
+    assert legible(data) == []
 
 
 def test_moving_to_postgresql_says_that_the_copy_is_plain(start_proxy, command, postgres):

@@ -65,9 +65,18 @@ def _banner(settings: Settings, port: int) -> str:
     upstream = "each API's vendor"
     if settings.upstream:
         upstream, _, _ = settings.upstream.partition("?")  # the query may hold a key
-    archive = "PostgreSQL" if settings.store else settings.data_dir
     return (
         f"Tierwise is serving{mode}. Use this base URL: {origin}/v1\n"
         f"  Anthropic's clients take it without /v1.\n"
-        f"  Upstream: {upstream}   Budget: {settings.budget:,} tokens   Archive: {archive}"
+        f"  Upstream: {upstream}   Budget: {settings.budget:,} tokens   Archive: {_archive(settings)}"
     )
+
+
+def _archive(settings: Settings) -> str:
+    if settings.stores_in_memory:
+        return f"in memory only, up to {settings.store_megabytes:,} MB"
+    if settings.postgresql_url:
+        return "PostgreSQL"
+    if settings.archive_key_env:
+        return f"{settings.data_dir}, encrypted"
+    return str(settings.data_dir)

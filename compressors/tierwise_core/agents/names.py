@@ -3,10 +3,10 @@
 import re
 from typing import NamedTuple
 
-from tierwise_core.common.caches import BoundedCache
 from tierwise_core.common.exact_json import object_in
 from tierwise_core.common.media import without_encoded
 from tierwise_core.common.transcript import Call, Result, Text, strings
+from tierwise_core.common.working_set import WorkingSet
 from tierwise_core.conversation.history import History, preamble_json
 
 _SCANNED_CHARS = 30_000  # of one part; a longer one has more names than any glossary has room for
@@ -31,7 +31,7 @@ class Names(NamedTuple):
     seen: str
 
 
-_names: BoundedCache[bytes, Names] = BoundedCache(8_000_000)
+_names: WorkingSet[bytes, Names] = WorkingSet(8_000_000, 32_000_000)  # bytes
 
 
 def names_of(history: History, index: int) -> Names:

@@ -7,10 +7,10 @@ from typing import NamedTuple
 from tierwise_core.agents import words
 from tierwise_core.agents.actions import Action, action_of
 from tierwise_core.agents.calls import exchanges
-from tierwise_core.common.caches import BoundedCache
 from tierwise_core.common.counting import rough_tokens, tokens_beside_text
 from tierwise_core.common.tool_roles import Vocabulary
 from tierwise_core.common.transcript import Media, Opaque, Part, Role, Step, Text, Thinking, strings
+from tierwise_core.common.working_set import WorkingSet
 from tierwise_core.conversation.history import History
 
 _SCANNED_CHARS = 40_000
@@ -37,7 +37,7 @@ class Record(NamedTuple):
         return self.said_tokens > 0 and not self.actions
 
 
-_records: BoundedCache[object, Record] = BoundedCache(30_000)
+_records: WorkingSet[object, Record] = WorkingSet(8000, 64_000)
 
 
 def records_of(history: History, vocabulary: Vocabulary) -> dict[Step, Record]:

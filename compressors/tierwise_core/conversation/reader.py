@@ -1,7 +1,6 @@
 """Reads a body into a History. Work beyond hashing follows the new messages, not the history."""
 
 import re
-from hashlib import sha256
 from itertools import takewhile
 from operator import eq
 from typing import NamedTuple
@@ -12,14 +11,16 @@ from tierwise_core.common.caches import BoundedCache
 from tierwise_core.common.exact_json import Bytes
 from tierwise_core.common.media import PDF_START
 from tierwise_core.common.transcript import Count, MessageInfo
+from tierwise_core.common.working_set import WorkingSet
 from tierwise_core.conversation.history import History, Preamble, preamble_json
+from tierwise_core.conversation.studied import Studied, key_of
 from tierwise_core.conversation.studying import study_message, study_preamble
 
 _OPENING_MESSAGES = 4  # that tell most conversations apart
 _SAMPLE_BYTES = 512  # from each end of those
-_LATEST_BYTES = 24_000_000  # of the bodies that are kept for comparing
-_INFO_BYTES = 200  # that a MessageInfo takes, roughly
+_INFO_BYTES = 350  # that a MessageInfo and its key take, roughly
 _MOST_PREAMBLES = 2000
+_QUICK_TO_HASH = 2_000_000  # bytes
 _PDF = re.compile(PDF_START.encode())
 
 _ConversationKey = tuple[str | int | bytes, ...]
@@ -29,29 +30,48 @@ class _LastRead(NamedTuple):
     """The latest body of a conversation, which its next body nearly always starts with."""
 
     messages: list[Bytes]
+    keys: list[bytes]
     info: list[MessageInfo]
+
+    def start(self, length: int) -> "_LastRead":
+        return _LastRead(self.messages[:length], self.keys[:length], self.info[:length])
+
+
+class _Known(NamedTuple):
+    """What is known of a body's messages before any is studied."""
+
+    keys: list[bytes]
+    shared: list[MessageInfo]  # of those at its start that its conversation's latest body has too
+    rest: list[MessageInfo | None]
+
+    def missing(self, body: Body) -> list[Bytes]:
+        rest = zip(body.messages[len(self.shared) :], self.rest, strict=True)
+        return [raw for raw, info in rest if info is None]
 
 
 class Reader:
     """Reads bodies, and remembers what it has worked out about each message. Threads may share it."""
 
-    def __init__(self, count: Count, capacity: int = 40_000, takes_commands: bool = True) -> None:
+    def __init__(self, count: Count, takes_commands: bool = True) -> None:
         self.count = count
         self._takes_commands = takes_commands
-        self._capacity = capacity  # messages, for each API
-        self._seen_by_api: dict[str, BoundedCache[bytes, MessageInfo]] = {}
+        self._studied = Studied()
         self._preambles: BoundedCache[bytes, Preamble] = BoundedCache(_MOST_PREAMBLES)
-        self._latest: BoundedCache[_ConversationKey, _LastRead] = BoundedCache(_LATEST_BYTES)
+        self._latest: WorkingSet[_ConversationKey, _LastRead] = WorkingSet(24_000_000, 64_000_000)  # bytes
 
     def read(self, body: Body) -> History:
-        return self._history(body, preamble_json(body), self._shared_start(body))
+        known = self._known(body, self._shared_start(body))
+        return self._history(body, preamble_json(body), known)
 
     def read_if_quick(self, body: Body, most_bytes: int) -> History | None:
-        """Reads a body, unless it adds a PDF or more than `most_bytes` to its conversation's latest body."""
-        known = self._shared_start(body)
-        new = body.messages[len(known) :]
+        """Reads a body, unless it would have to study a PDF or more than `most_bytes`."""
+        start = self._shared_start(body)
+        if sum(map(len, body.messages[len(start.info) :])) > _QUICK_TO_HASH:
+            return None
+        known = self._known(body, start)
+        new = known.missing(body)
         packed = preamble_json(body)
-        if self._preambles.get(_key(packed)) is None:
+        if self._preambles.get(key_of(packed)) is None:
             new.append(packed)
         if sum(map(len, new)) > most_bytes or any(map(_PDF.search, new)):
             return None
@@ -59,59 +79,52 @@ class Reader:
 
     def unseen(self, body: Body, longer_than: int) -> list[Bytes]:
         """Returns the long messages of a body that reading it would have to study."""
-        seen = self._seen(body.api)
-        shared = len(self._shared_start(body))
-        long = [raw for raw in body.messages[shared:] if len(raw) > longer_than]
-        return [raw for raw in long if seen.get(_key(raw)) is None]
+        known = self._known(body, self._shared_start(body))
+        return [raw for raw in known.missing(body) if len(raw) > longer_than]
 
     def info(self, api: Api, raw: Bytes, tokens: int | None = None) -> MessageInfo:
         """Returns what is known about one message, which is worked out only the first time.
 
         A caller who knows the message's `tokens` saves counting them.
         """
-        seen = self._seen(api)
-        key = _key(raw)
-        message = seen.get(key)
-        if message is None:
-            message = seen.put(key, study_message(api, raw, self.count, tokens))
-        return message
+        return self._info(api, raw, key_of(raw), tokens)
 
-    def _seen(self, api: Api) -> BoundedCache[bytes, MessageInfo]:
-        if api.name not in self._seen_by_api:
-            self._seen_by_api[api.name] = BoundedCache(self._capacity)
-        return self._seen_by_api[api.name]
+    def _info(self, api: Api, raw: Bytes, key: bytes, tokens: int | None = None) -> MessageInfo:
+        return self._studied.get(api, key) or self._studied.put(api, key, study_message(api, raw, self.count, tokens))
 
-    def _shared_start(self, body: Body) -> list[MessageInfo]:
-        """Returns what is known of the messages that a body shares with its conversation's latest one.
+    def _shared_start(self, body: Body) -> _LastRead:
+        """Returns the messages that a body shares with its conversation's latest one.
 
         Comparing their bytes is far quicker than hashing them.
         """
         latest = self._latest.get(_conversation_key(body))
         if latest is None:
-            return []
+            return _LastRead([], [], [])
         are_equal = map(eq, latest.messages, body.messages)
-        shared = sum(takewhile(bool, are_equal))
-        return latest.info[:shared]
+        return latest.start(sum(takewhile(bool, are_equal)))
 
-    def _history(self, body: Body, packed_preamble: bytes, known: list[MessageInfo]) -> History:
-        """Reads the messages after the known ones, and remembers the body as its conversation's latest."""
-        added = [self.info(body.api, raw) for raw in body.messages[len(known) :]]
-        info = known + added
+    def _known(self, body: Body, start: _LastRead) -> _Known:
+        shared = len(start.info)
+        keys = start.keys + list(map(key_of, body.messages[shared:]))
+        return _Known(keys, start.info, self._studied.in_history(body.api, keys, shared))
+
+    def _history(self, body: Body, packed_preamble: bytes, known: _Known) -> History:
+        """Studies the messages that are not known, and remembers the body as its conversation's latest."""
+        info = list(known.shared)
+        for index, found in enumerate(known.rest, len(info)):
+            info.append(found or self._info(body.api, body.messages[index], known.keys[index]))
+        self._studied.put_history(body.api, known.keys, info, len(known.shared))
         preamble = self._preamble(body.api, packed_preamble)
         size = len(body.raw) + _INFO_BYTES * len(info)
-        self._latest.put(_conversation_key(body), _LastRead(body.messages, info), size)
+        self._latest.put(_conversation_key(body), _LastRead(body.messages, known.keys, info), size)
         return History(body, preamble, info, self.count, self._takes_commands)
 
     def _preamble(self, api: Api, packed: bytes) -> Preamble:
-        key = _key(packed)
+        key = key_of(packed)
         preamble = self._preambles.get(key)
         if preamble is None:
             preamble = self._preambles.put(key, study_preamble(api, packed, self.count))
         return preamble
-
-
-def _key(raw: Bytes) -> bytes:
-    return sha256(raw).digest()
 
 
 def _conversation_key(body: Body) -> _ConversationKey:

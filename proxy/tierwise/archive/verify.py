@@ -100,7 +100,7 @@ def _in_the_file(db: Connection) -> Iterator[str]:
 
 
 def _in_the_contents(database: Database, db: Connection) -> Iterator[str]:
-    reader = Reader(len, capacity=100)  # we want only its hashes, so it may count characters for tokens
+    reader = Reader(len)  # we want only its hashes, so it may count characters for tokens
     for row in database.stream(db, _NODES):
         node = _Node(*row)
         place = f"conversation {node.conversation}, m{node.position}"

@@ -30,7 +30,7 @@ class Studied:
 
     def __init__(self) -> None:
         self._messages: WorkingSet[_Key, MessageInfo] = WorkingSet(10_000, 60_000)
-        self._runs: WorkingSet[_Key, bytes] = WorkingSet(8_000_000, 64_000_000)
+        self._runs: WorkingSet[_Key, bytes] = WorkingSet(6_000_000, 64_000_000)  # bytes
 
     def get(self, api: Api, key: bytes) -> MessageInfo | None:
         return self._messages.get((api.name, key))

@@ -6,9 +6,12 @@ from typing import Any, Literal, NamedTuple
 
 from tierwise.archive.browse import EVERYONE, Filter
 from tierwise.archive.database import Connection, Database
+from tierwise_core.agents.signs import Signs
 from tierwise_core.planner.accounting import Payment
 
 By = Literal["day", "model", "project", "user", "label", "conversation"]
+
+LOSS = 0.03  # of a direct bill; no conversation is meant to cost more than this over it
 
 REQUESTS = "requests r JOIN conversations c ON c.id = r.conversation"
 COST = "COALESCE(r.cost, 0) + r.side_cost"
@@ -95,6 +98,8 @@ class Totals(NamedTuple):
     without_usage: int = 0  # refused, cut off, still running, or a command that we answered
     rewrites: int = 0
     failed_open: int = 0
+    with_signs: int = 0  # requests whose signs were read, which format 1 never did
+    signs: Signs = Signs()
     metered: Sums = Sums()
     subscription: Sums = Sums()
     unpriced: Sums = Sums()
@@ -115,6 +120,22 @@ def totals(database: Database, period: Period = ALWAYS, whose: Filter = EVERYONE
             ]
         rows = _select(db, period, whose, by)
     return rows if rows or by else [Totals()]
+
+
+def losers(database: Database, period: Period = ALWAYS, whose: Filter = EVERYONE) -> int:
+    """Counts the conversations that cost clearly more than their direct calls, in all their requests so far.
+
+    A rewrite is paid for at once and earns later, so a part of a conversation would mislead.
+    """
+    where, values = conditions(period, whose)
+    with database.read() as db:
+        (count,) = db.execute(
+            "SELECT COUNT(*) FROM (SELECT 1 FROM requests r"
+            f" WHERE conversation IN (SELECT c.id FROM {REQUESTS} WHERE {where}) GROUP BY conversation"
+            f" HAVING SUM(direct_cost) > 0 AND SUM({COST}) > {1 + LOSS} * SUM(direct_cost)) dearer",
+            values,
+        ).fetchone()
+    return int(count)
 
 
 def start_of(day: date) -> float:
@@ -143,10 +164,8 @@ def _days(db: Connection, period: Period, whose: Filter) -> Iterator[tuple[date,
         period = period._replace(since=midnight)
 
 
-_COUNTS = tuple(
-    f"CASE WHEN {test} THEN 1 END"
-    for test in ("1 = 1", "r.cost IS NULL", "r.reason IS NOT NULL", "r.action = 'fail-open'")
-)
+_COUNTED = ("1 = 1", "r.cost IS NULL", "r.reason IS NOT NULL", "r.action = 'fail-open'", "r.user_turns IS NOT NULL")
+_COUNTS = (*(f"CASE WHEN {test} THEN 1 END" for test in _COUNTED), *(f"r.{sign}" for sign in Signs._fields))
 _TOKENS = ("CASE WHEN r.cost IS NOT NULL THEN 1 END", "r.original", "r.sent", "r.cached", "r.written", "r.output")
 _DOLLARS = (COST, "r.side_cost", "r.direct_cost")
 _ESTIMATES = tuple(
@@ -177,19 +196,11 @@ def _select(db: Connection, period: Period, whose: Filter, by: By | None) -> lis
 
 
 def _totals(key: str, figures: Sequence[Any]) -> Totals:
-    conversations, requests, without_usage, rewrites, failed_open, *rest = figures
-    metered, subscription, unpriced = (_sums(rest[at:]) for at in range(0, len(rest), len(_FIGURES)))
-    return Totals(
-        key,
-        int(conversations),
-        int(requests),
-        int(without_usage),
-        int(rewrites),
-        int(failed_open),
-        metered,
-        subscription,
-        unpriced,
-    )
+    counts = map(int, figures[: 1 + len(_COUNTS)])
+    conversations, requests, without_usage, rewrites, failed_open, with_signs, *signs = counts
+    starts = range(1 + len(_COUNTS), len(figures), len(_FIGURES))
+    sums = [_sums(figures[start:]) for start in starts]
+    return Totals(key, conversations, requests, without_usage, rewrites, failed_open, with_signs, Signs(*signs), *sums)
 
 
 def _sums(figures: Sequence[Any]) -> Sums:

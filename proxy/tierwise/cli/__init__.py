@@ -16,6 +16,7 @@ _COMMANDS = {
     "replay": "replay:replay",
     "run": "run:run",
     "serve": "serve:serve",
+    "stats": "stats:stats",
     "status": "status:status",
     "uninstall": "uninstall:uninstall",
 }

@@ -9,7 +9,10 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import click
+
 from tierwise import settings as configuration
+from tierwise.archive.database import Database
 from tierwise.cli import options
 from tierwise.cli.printing import aligned
 
@@ -33,6 +36,23 @@ def with_database(command: Callable[..., None]) -> Callable[..., None]:
             settings = configuration.load(config, data_dir=data_dir, store=store)
             with contextlib.closing(open_database(settings, create=False)) as database:
                 command(database, **flags)
+
+    return run
+
+
+def with_archive(command: Callable[..., None]) -> Callable[..., None]:
+    """Adds the flags that name an archive and filter it, and passes the archive and the filter in their place."""
+
+    @with_database
+    @click.option("--tenant", help="Only this tenant's conversations.")
+    @click.option("--user", help="Only this end user's.")
+    @click.option("--project", help="Only this project's.")
+    @functools.wraps(command)
+    def run(database: Database, tenant: str | None, user: str | None, project: str | None, **flags: Any) -> None:
+        from tierwise.archive.browse import Archive, Filter
+
+        whose = Filter(tenant, user, project)
+        command(Archive(database), whose, **flags)
 
     return run
 

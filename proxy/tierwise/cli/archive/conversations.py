@@ -1,17 +1,15 @@
 """tierwise archive list, show, search, export and erase: the commands that work on chosen conversations."""
 
-import functools
 import itertools
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
-from tierwise.archive.database import Database
 from tierwise.cli import options
-from tierwise.cli.archive.common import table, with_database
+from tierwise.cli.archive.common import table, with_archive
 from tierwise.cli.printing import counted
 
 if TYPE_CHECKING:
@@ -29,25 +27,8 @@ _limit = click.option(
 )
 
 
-def _with_archive(command: Callable[..., None]) -> Callable[..., None]:
-    """Adds the flags that name an archive and filter it, and passes the archive and the filter in their place."""
-
-    @with_database
-    @click.option("--tenant", help="Only this tenant's conversations.")
-    @click.option("--user", help="Only this end user's.")
-    @click.option("--project", help="Only this project's.")
-    @functools.wraps(command)
-    def run(database: Database, tenant: str | None, user: str | None, project: str | None, **flags: Any) -> None:
-        from tierwise.archive.browse import Archive, Filter
-
-        whose = Filter(tenant, user, project)
-        command(Archive(database), whose, **flags)
-
-    return run
-
-
 @click.command("list")
-@_with_archive
+@with_archive
 @_limit
 @options.as_json
 def list_(archive: "Archive", whose: "Filter", limit: int, as_json: bool) -> None:
@@ -74,7 +55,7 @@ def list_(archive: "Archive", whose: "Filter", limit: int, as_json: bool) -> Non
 @click.command()
 @click.argument("prefix", metavar="ID")
 @click.argument("messages", nargs=-1, metavar="[MESSAGE]...")
-@_with_archive
+@with_archive
 @options.as_json
 def show(archive: "Archive", whose: "Filter", prefix: str, messages: Sequence[str], as_json: bool) -> None:
     """Print a conversation, or only some of its messages, such as m12."""
@@ -97,7 +78,7 @@ def show(archive: "Archive", whose: "Filter", prefix: str, messages: Sequence[st
 
 @click.command()
 @click.argument("words", nargs=-1, required=True, metavar="WORD...")
-@_with_archive
+@with_archive
 @_limit
 @options.as_json
 def search(archive: "Archive", whose: "Filter", words: Sequence[str], limit: int, as_json: bool) -> None:
@@ -120,7 +101,7 @@ def search(archive: "Archive", whose: "Filter", words: Sequence[str], limit: int
 
 @click.command("export")
 @_ids
-@_with_archive
+@with_archive
 @click.option("--format", "form", type=click.Choice(["jsonl", "markdown"]), default="jsonl", help="Default: jsonl.")
 @click.option("--output", "-o", type=click.Path(path_type=Path), help="A new file. Default: standard output.")
 def export_(archive: "Archive", whose: "Filter", ids: Sequence[str], form: str, output: Path | None) -> None:
@@ -139,7 +120,7 @@ def export_(archive: "Archive", whose: "Filter", ids: Sequence[str], form: str, 
 
 @click.command("erase")
 @_ids
-@_with_archive
+@with_archive
 @click.option("--yes", is_flag=True, help="Don't ask first.")
 def erase_(archive: "Archive", whose: "Filter", ids: Sequence[str], yes: bool) -> None:
     """Erase these conversations, or all of a tenant, user or project, for good."""

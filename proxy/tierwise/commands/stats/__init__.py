@@ -1,0 +1,1 @@
+"""`tierwise stats`: what a period saved, and whether anything got worse."""

@@ -1,0 +1,103 @@
+"""Whether anything got worse, in words and a table."""
+
+from collections.abc import Callable, Iterator
+
+from tierwise.archive.comparison import Comparison, Costs
+from tierwise.archive.totals import LOSS, Totals
+from tierwise.commands.stats.layout import NOTHING, counted, dollars, paragraph, table, tokens
+from tierwise.commands.stats.report import Report
+from tierwise.common.intervals import FEWEST, Difference
+
+_VERDICTS = {"lower": "better", "higher": "WORSE"}
+_Write = Callable[[float], str]
+
+
+def blocks(report: Report) -> Iterator[str]:
+    total = report.total
+    is_priced = total.metered.direct_cost or total.subscription.direct_cost
+    yield paragraph(
+        "Did anything get worse?",
+        f"{counted(report.losers, 'conversation')} cost over {LOSS:.0%} more than direct calls." if is_priced else "",
+        f"{counted(total.failed_open, 'request')} met a fault in Tierwise, and still went out.",
+    )
+    found = report.holdout
+    if found is None:
+        yield _without_holdout(total)
+        return
+    yield paragraph(
+        f"The holdout compares {counted(found.rewritten_units, 'session')} through Tierwise",
+        f"with {found.held_out_units:,} left untouched:",
+    )
+    yield table([["", "TIERWISE", "UNTOUCHED", "CHANGE (95% INTERVAL)", ""], *_rows(found)])
+    notes = paragraph(_needed(found), _check(found.metered, "cost"), _check(found.subscription, "plan usage"))
+    if notes:
+        yield notes
+
+
+def _without_holdout(total: Totals) -> str:
+    signs = total.signs
+    seen = (
+        f"The agents made {counted(total.with_signs, 'request')} for {counted(signs.user_turns, 'user turn')},"
+        f" with {counted(signs.repeated_reads, 'repeated read')} and {counted(signs.failed_calls, 'failed tool call')}."
+    )
+    return paragraph(
+        seen if total.with_signs else "",
+        "To compare with untouched traffic, and measure the saving, serve with --holdout 0.1.",
+    )
+
+
+def _rows(found: Comparison) -> Iterator[list[str]]:
+    if found.metered:
+        yield _row("Cost/session", found.metered.measured, dollars, _as_share)
+    if found.subscription:
+        yield _row("Plan usage", found.subscription.measured, lambda _: NOTHING, _as_share)
+    if not found.metered:
+        yield _row("Tokens/session", found.prompt_tokens, tokens, _as_share)
+    yield _row("Requests/turn", found.requests_per_turn, "{:.1f}".format, "{:+z.1f}".format)
+    yield _row("Repeated reads", found.repeated_reads, _in_a_hundred, _points)
+    yield _row("Failed calls", found.failed_calls, _in_a_hundred, _points)
+
+
+def _row(name: str, found: Difference, value: _Write, change: _Write) -> list[str]:
+    sides = [NOTHING if side is None else value(side) for side in (found.rewritten, found.held_out)]
+    if found.change is None or found.low is None or found.high is None:
+        return [name, *sides, found.verdict, ""]
+    interval = f"{change(found.change)} ({change(found.low)} to {change(found.high)})"
+    return [name, *sides, interval, _VERDICTS.get(found.verdict, "unclear")]
+
+
+def _as_share(change: float) -> str:
+    return f"{change:+z.0%}"
+
+
+def _in_a_hundred(rate: float) -> str:
+    return f"{100 * rate:.1f}"
+
+
+def _points(change: float) -> str:
+    return f"{100 * change:+z.1f}"
+
+
+def _needed(found: Comparison) -> str:
+    key = "Reads and calls are for each 100 requests."
+    needed = found.units_needed
+    if needed is None:
+        return key
+    roughly = f"{float(f'{needed:.2g}'):,.0f}"
+    costs = found.metered or found.subscription
+    if costs and costs.measured.low is not None:
+        return f"{key} A change in cost of the estimated size would take roughly {roughly} more sessions to show."
+    return f"{key} A first interval takes {FEWEST} sessions on each side: roughly {roughly} more in all."
+
+
+def _check(costs: Costs | None, name: str) -> str:
+    if costs is None or costs.estimated is None:
+        return ""
+    said = f"The estimate for {name} is {_as_share(costs.estimated)}"
+    if costs.planned is not None:
+        said += f", and {_as_share(costs.planned)} when worked out from the holdout's real bills"
+    if costs.estimate_holds is None:
+        return f"{said}."
+    if costs.estimate_holds:
+        return f"{said}. The measured interval agrees with it."
+    return f"{said}. It lies outside the measured interval, so trust the measurement."

@@ -26,6 +26,7 @@ PAGE_OF_COMMAND = {
     "uninstall": "clients",
     "status": "clients",
     "serve": "settings",
+    "stats": "stats",
 }
 
 

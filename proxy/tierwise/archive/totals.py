@@ -5,7 +5,7 @@ from datetime import date, datetime, time, timedelta
 from typing import Any, Literal, NamedTuple
 
 from tierwise.archive.browse import EVERYONE, Filter
-from tierwise.archive.database import Connection, Database
+from tierwise.archive.database import MOST_VALUES, Connection, Database, slots
 from tierwise_core.agents.signs import Signs
 from tierwise_core.planner.accounting import Payment
 
@@ -116,10 +116,20 @@ def totals(database: Database, period: Period = ALWAYS, whose: Filter = EVERYONE
             return [
                 row._replace(key=day.isoformat())
                 for day, hours in _days(db, period, whose)
-                for row in _select(db, hours, whose, None)
+                for row in _select(db, *conditions(hours, whose), None)
             ]
-        rows = _select(db, period, whose, by)
+        rows = _select(db, *conditions(period, whose), by)
     return rows if rows or by else [Totals()]
+
+
+def of_conversations(database: Database, ids: Sequence[str]) -> dict[str, Totals]:
+    """Adds up all the requests of each of these conversations."""
+    rows = []
+    with database.read() as db:
+        for start in range(0, len(ids), MOST_VALUES):
+            batch = ids[start : start + MOST_VALUES]
+            rows += _select(db, f"c.id IN ({slots(batch)})", batch, "conversation")
+    return {row.key: row for row in rows}
 
 
 def losers(database: Database, period: Period = ALWAYS, whose: Filter = EVERYONE) -> int:
@@ -176,7 +186,7 @@ _ESTIMATES = tuple(
 _FIGURES = (*_TOKENS, *_DOLLARS, *_ESTIMATES)
 
 
-def _select(db: Connection, period: Period, whose: Filter, by: By | None) -> list[Totals]:
+def _select(db: Connection, where: str, values: Sequence[Any], by: By | None) -> list[Totals]:
     """Sums by conversation first, so that one which is paid for in two ways is still counted once."""
     inner = [f"SUM({count}) AS n{index}" for index, count in enumerate(_COUNTS)]
     inner += [f"SUM({figure}) AS f{index}" for index, figure in enumerate(_FIGURES)]
@@ -184,7 +194,6 @@ def _select(db: Connection, period: Period, whose: Filter, by: By | None) -> lis
     for payment in Totals().by_payment:
         outer += [f"SUM(CASE WHEN paid = '{payment}' THEN f{index} END)" for index in range(len(_FIGURES))]
 
-    where, values = conditions(period, whose)
     rows = db.execute(
         f"SELECT name, COUNT(DISTINCT id), {', '.join(outer)} FROM ("
         f"SELECT {_KEYS[by]} AS name, c.id, {PAYMENT} AS paid, {', '.join(inner)}"

@@ -18,6 +18,7 @@ from tierwise.cli.printing import aligned
 
 if TYPE_CHECKING:
     from tierwise.archive.browse import Conversation
+    from tierwise.archive.totals import Totals
 
 _HEADINGS = ["ID", "UPDATED", "TENANT", "USER", "PROJECT", "MODEL", "MESSAGES", "REQUESTS", "SAVED", "TITLE"]
 
@@ -57,12 +58,15 @@ def with_archive(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
-def table(conversations: "Sequence[Conversation]") -> str:
-    rows = [_HEADINGS, *map(_row, conversations)]
+def table(database: Database, conversations: "Sequence[Conversation]") -> str:
+    from tierwise.archive.totals import of_conversations
+
+    totals = of_conversations(database, [each.id for each in conversations])
+    rows = [_HEADINGS, *(_row(each, totals.get(each.id)) for each in conversations)]
     return "\n".join(aligned(rows))
 
 
-def _row(conversation: "Conversation") -> list[str]:
+def _row(conversation: "Conversation", totals: "Totals | None") -> list[str]:
     from tierwise.archive import plain
 
     return [
@@ -74,13 +78,15 @@ def _row(conversation: "Conversation") -> list[str]:
         plain.one_line(conversation.model) or "-",
         str(conversation.length),
         str(conversation.requests),
-        _saving(conversation),
+        _saving(totals),
         plain.one_line(conversation.title),
     ]
 
 
-def _saving(conversation: "Conversation") -> str:
-    if not conversation.direct_cost:
-        return "-"
-    share = conversation.saved / conversation.direct_cost
-    return f"${conversation.saved:z.2f} ({share:z.0%})"
+def _saving(totals: "Totals | None") -> str:
+    """Nobody pays a subscription's dollars, so it gets only a share."""
+    if totals and totals.metered.share is not None:
+        return f"${totals.metered.saved:z.2f} ({totals.metered.share:z.0%})"
+    if totals and totals.subscription.share is not None:
+        return f"{totals.subscription.share:z.0%}"
+    return "-"

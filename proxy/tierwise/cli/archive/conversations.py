@@ -45,7 +45,7 @@ def list_(archive: "Archive", whose: "Filter", limit: int, as_json: bool) -> Non
         for conversation in shown:
             _print(export.json_line(export.overview(conversation)))
     elif shown:
-        click.echo(table(shown))
+        click.echo(table(archive.database, shown))
     else:
         click.echo("No conversations.")
     if len(found) > len(shown):
@@ -131,7 +131,7 @@ def erase_(archive: "Archive", whose: "Filter", ids: Sequence[str], yes: bool) -
         raise click.UsageError("name what to erase: an ID, --tenant, --user or --project")
     chosen = _chosen(archive, whose, ids)
     if chosen and not yes:
-        click.echo(table(chosen[:_SHOWN_BEFORE_ERASING]))
+        click.echo(table(archive.database, chosen[:_SHOWN_BEFORE_ERASING]))
         click.confirm(f"Erase {counted(len(chosen), 'conversation')} for good?", abort=True)
 
     doomed = {conversation.id for conversation in chosen}

@@ -187,7 +187,7 @@ def _list_what_is_due(database: Database, limits: "Limits") -> None:
         if conversation:
             chosen.append(conversation)
     if chosen:
-        click.echo(table(chosen))
+        click.echo(table(database, chosen))
 
     amount = counted(len(chosen), "conversation")
     if limits.total_bytes < math.inf:  # what each would free is an estimate

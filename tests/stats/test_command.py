@@ -40,7 +40,7 @@ def test_a_loss_is_called_one(database, tmp_path):
 
     assert "Lost about $2.00 (20%)" in text
     assert "$10.00 $12.00 lost $2.00 (20%)" in text
-    assert "1 conversation cost over 3% more" in text
+    assert "over 3% dearer than direct calls: 1" in text
 
 
 def test_a_shadow_saves_nothing_and_says_what_it_would(database, tmp_path):
@@ -132,7 +132,7 @@ def test_a_holdout_shows_what_got_better_and_what_got_worse(database, tmp_path):
     assert "-30% (" in rows["Cost/session"]
     assert rows["Cost/session"].endswith("better")
     assert rows["Repeated reads"].endswith("WORSE")
-    assert "interval agrees" in unwrapped(text)
+    assert "within the measured interval" in unwrapped(text)
     assert fits(text)
 
 

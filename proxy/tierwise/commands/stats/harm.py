@@ -15,11 +15,12 @@ _Write = Callable[[float], str]
 def blocks(report: Report) -> Iterator[str]:
     total = report.total
     is_priced = total.metered.direct_cost or total.subscription.direct_cost
-    yield paragraph(
-        "Did anything get worse?",
-        f"{counted(report.losers, 'conversation')} cost over {LOSS:.0%} more than direct calls." if is_priced else "",
-        f"{counted(total.failed_open, 'request')} met a fault in Tierwise, and still went out.",
-    )
+    lines = ["Did anything get worse?"]
+    if is_priced:
+        lines.append(f"  Conversations over {LOSS:.0%} dearer than direct calls: {report.losers:,}")
+    lines.append(f"  Requests that went out despite a fault in Tierwise: {total.failed_open:,}")
+    yield "\n".join(lines)
+
     found = report.holdout
     if found is None:
         yield _without_holdout(total)
@@ -29,9 +30,12 @@ def blocks(report: Report) -> Iterator[str]:
         f"with {found.held_out_units:,} left untouched:",
     )
     yield table([["", "TIERWISE", "UNTOUCHED", "CHANGE (95% INTERVAL)", ""], *_rows(found)])
-    notes = paragraph(_needed(found), _check(found.metered, "cost"), _check(found.subscription, "plan usage"))
-    if notes:
-        yield notes
+    yield paragraph(
+        "Reads and calls are for each 100 requests.",
+        _needed(found),
+        _check(found.metered, "cost"),
+        _check(found.subscription, "plan usage"),
+    )
 
 
 def _without_holdout(total: Totals) -> str:
@@ -48,14 +52,19 @@ def _without_holdout(total: Totals) -> str:
 
 def _rows(found: Comparison) -> Iterator[list[str]]:
     if found.metered:
-        yield _row("Cost/session", found.metered.measured, dollars, _as_share)
+        yield _of_mean("Cost/session", found.metered.measured, dollars)
     if found.subscription:
-        yield _row("Plan usage", found.subscription.measured, lambda _: NOTHING, _as_share)
+        yield _of_mean("Plan usage", found.subscription.measured, lambda _: NOTHING)
     if not found.metered:
-        yield _row("Tokens/session", found.prompt_tokens, tokens, _as_share)
+        yield _of_mean("Tokens/session", found.prompt_tokens, tokens)
     yield _row("Requests/turn", found.requests_per_turn, "{:.1f}".format, "{:+z.1f}".format)
     yield _row("Repeated reads", found.repeated_reads, _in_a_hundred, _points)
     yield _row("Failed calls", found.failed_calls, _in_a_hundred, _points)
+
+
+def _of_mean(name: str, found: Difference, value: _Write) -> list[str]:
+    """A few sessions' means can be ten times apart by chance, so they are shown only with an interval."""
+    return _row(name, Difference() if found.change is None else found, value, _as_share)
 
 
 def _row(name: str, found: Difference, value: _Write, change: _Write) -> list[str]:
@@ -79,15 +88,14 @@ def _points(change: float) -> str:
 
 
 def _needed(found: Comparison) -> str:
-    key = "Reads and calls are for each 100 requests."
     needed = found.units_needed
     if needed is None:
-        return key
+        return ""
     roughly = f"{float(f'{needed:.2g}'):,.0f}"
     costs = found.metered or found.subscription
     if costs and costs.measured.low is not None:
-        return f"{key} A change in cost of the estimated size would take roughly {roughly} more sessions to show."
-    return f"{key} A first interval takes {FEWEST} sessions on each side: roughly {roughly} more in all."
+        return f"A change in cost of the estimated size would take roughly {roughly} more sessions to show."
+    return f"A first interval takes {FEWEST} sessions on each side: roughly {roughly} more in all."
 
 
 def _check(costs: Costs | None, name: str) -> str:
@@ -99,5 +107,5 @@ def _check(costs: Costs | None, name: str) -> str:
     if costs.estimate_holds is None:
         return f"{said}."
     if costs.estimate_holds:
-        return f"{said}. The measured interval agrees with it."
+        return f"{said}. It lies within the measured interval."
     return f"{said}. It lies outside the measured interval, so trust the measurement."

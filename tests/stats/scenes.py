@@ -27,7 +27,8 @@ def add_conversation(db, *requests, **columns):
 
 
 def add_drawn(db, is_held_out, *requests, share=0.5, **columns):
-    return add_conversation(db, *requests, holdout_share=share, is_held_out=int(is_held_out), **columns)
+    group = {"session": next(_ids), "holdout_share": share, "is_held_out": int(is_held_out)}
+    return add_conversation(db, *requests, **group | columns)
 
 
 def stats(data_dir, *flags, status=0):

@@ -10,6 +10,7 @@ from tests.stats.scenes import add_conversation, add_drawn
 from tierwise.archive.comparison import compare
 from tierwise.archive.totals import Period
 from tierwise.common.intervals import FEWEST, Sample, difference
+from tierwise.simulator import Answer
 
 
 @pytest.mark.parametrize(
@@ -88,20 +89,33 @@ def test_only_what_was_drawn_is_compared(database):
     assert compare(database) is None
 
 
-def test_a_session_is_one_unit_and_so_is_a_conversation_with_its_forks(database):
+def test_a_session_is_one_unit(database):
     with database.write() as db:
         add_drawn(db, True, {"cost": 1}, {"cost": 1}, session="a")
         add_drawn(db, True, {"cost": 1, "side_cost": 1}, session="a")
-        first = add_drawn(db, False, {"cost": 1})
-        fork = add_drawn(db, False, {"cost": 2}, forked_from=first)
-        add_drawn(db, False, {"cost": 3}, forked_from=fork)
-        add_drawn(db, False, {"cost": 5}, forked_from="erased")
-        add_drawn(db, False, {"cost": 5}, forked_from="erased")
+        add_drawn(db, False, {"cost": 6})
+        add_drawn(db, False, {"cost": 10})
 
     found = compare(database)
 
     assert found.metered.measured[:4] == (2, 1, pytest.approx(8), pytest.approx(4))
     assert found.units_needed == 3 * (FEWEST - 1)
+
+
+def test_a_conversation_and_its_forks_are_one_unit(start_proxy):
+    proxy = start_proxy(holdout=1)
+    agent = proxy.agent()
+    agent.work(4)
+    fork = agent.fork()
+    agent.work(2)
+    fork.finish()
+    proxy.agent().say("Something else.", Answer("Yes."))
+
+    found = compare(proxy.app.engine.parts.database)
+
+    assert fork.exchanges[-1].conversation != agent.exchanges[-1].conversation
+    assert (found.rewritten_units, found.held_out_units) == (0, 2)
+    assert found.metered.planned == pytest.approx(0, abs=0.1)
 
 
 def test_a_unit_that_began_before_the_period_is_left_out_whole(database):
@@ -111,13 +125,10 @@ def test_a_unit_that_began_before_the_period_is_left_out_whole(database):
         add_drawn(db, True, old, {"cost": 1}, created=since - 1)
         add_drawn(db, True, old, created=since - 1, session="a")
         add_drawn(db, True, {"cost": 1}, session="a")
-        parent = add_drawn(db, True, old, created=since - 1)
-        fork = add_drawn(db, True, {"cost": 1}, forked_from=parent)
-        add_drawn(db, True, {"cost": 1}, forked_from=fork)
         add_drawn(db, True, {"cost": 1}, session="b")
 
     assert compare(database, Period(since)).held_out_units == 1
-    assert compare(database).held_out_units == 4
+    assert compare(database).held_out_units == 3
 
 
 @pytest.mark.parametrize(("direct_cost", "holds"), [(1.0, True), (2.0, False)])

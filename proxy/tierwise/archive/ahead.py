@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
-from tierwise.archive.database import Connection, Foreseeing, StoreError
+from tierwise.archive.database import Connection, Foreseeing, StoreError, slots
 
 Key = tuple[str, tuple[Any, ...]]  # a query and its values
 
@@ -39,7 +39,7 @@ class Questions:
 
     def ask(self, sql: str, values: Sequence[Any] = ()) -> str:
         """Foresees a query whose values are known."""
-        name = self.table(sql, values)
+        name = self.table(*_with_arrays(sql, values))
         self._questions.append(_Question(sql, name, [tuple(values)]))
         return name
 
@@ -57,6 +57,10 @@ class Questions:
         name = self.table(f"SELECT * FROM {given}, LATERAL ({query} OFFSET 0) q")  # the offset keeps it a loop
         self._questions.append(_Question(sql, name, source=given))
         return name
+
+    def ask_if(self, condition: str, its_values: Sequence[Any], sql: str, values: Sequence[Any]) -> str:
+        """Foresees a query that is likely only under some condition."""
+        return self.ask_each(sql, f"SELECT {slots(values)} WHERE {condition}", [*values, *its_values])
 
     def ask_among_each(self, sql: str, source: str, values: Sequence[Any] = ()) -> str:
         """Foresees `select_among` for any of the values that the query `source` selects."""
@@ -102,6 +106,7 @@ class Answers:
 
     def __init__(self) -> None:
         self.rows: dict[Key, list[Any]] = {}
+        self.topics: set[bytes] = set()  # that have been asked about, by any name that the caller gives them
         self.failure: str | None = None  # so that a request waits only once for a store that is away
 
 
@@ -164,6 +169,19 @@ class _Rows(list[Any]):
 
 def _for_one(sql: str) -> str:
     return f"{sql} = ?"
+
+
+def _with_arrays(sql: str, values: Sequence[Any]) -> tuple[str, list[Any]]:
+    """Makes one value of each IN list, so that the statement stays short, and the same from one request to the next."""
+    rest = iter(values)
+    joined: list[Any] = []
+
+    def join(match: re.Match[str]) -> str:
+        taken = list(itertools.islice(rest, match[0].count("?")))
+        joined.append(taken if match[1] else taken[0])
+        return "= ANY(?)" if match[1] else "?"
+
+    return re.sub(r"(IN \([?,]+\))|\?", join, sql), joined
 
 
 def _filled(sql: str, words: Iterator[str]) -> str:

@@ -4,9 +4,12 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from tierwise.archive import blobs
+from tierwise.archive.ahead import Questions
 from tierwise.archive.database import Connection, column, select_among
 
 Kind = Literal["rounds", "summary"]
+
+_AT = "SELECT node, kind, key, data FROM attachments WHERE node"
 
 
 class Attachment(NamedTuple):
@@ -28,12 +31,20 @@ def put(db: Connection, conversation: str, attachment: Attachment) -> None:
 
 def at(db: Connection, nodes: Sequence[bytes], kind: Kind | None = None) -> list[Attachment]:
     """Returns what is attached to these nodes: all of it, or only one kind."""
-    rows = select_among(db, "SELECT node, kind, key, data FROM attachments WHERE node", nodes)
+    rows = select_among(db, _AT, nodes)
     found = []
     for node, its_kind, key, data in rows:
         if kind is None or kind == its_kind:
             found.append(Attachment(node, its_kind, key, blobs.unpacked(data)))
     return found
+
+
+def foresee(questions: Questions, nodes: Sequence[bytes] | str) -> None:
+    """Foresees `at` for these nodes, or for those that a query selects."""
+    if isinstance(nodes, str):
+        questions.ask_among_each(_AT, nodes)
+    else:
+        questions.ask_among(_AT, nodes)
 
 
 def of(db: Connection, conversation: str) -> list[Attachment]:

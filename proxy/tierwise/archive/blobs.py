@@ -2,11 +2,15 @@
 
 import threading
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import zstandard
 
-from tierwise.archive.database import Connection, StoreError, select_among
+from tierwise.archive.ahead import Questions
+from tierwise.archive.database import Connection, StoreError, presumed, select_among
 from tierwise_core.common.exact_json import Bytes
+
+_SELECT = "SELECT hash, data FROM blobs WHERE hash"
 
 
 class DamagedItem(StoreError):
@@ -42,13 +46,18 @@ def put(db: Connection, blobs: Iterable[tuple[bytes, Bytes]]) -> None:
 
 
 def has(db: Connection, key: bytes) -> bool:
-    row = db.execute("SELECT 1 FROM blobs WHERE hash = ?", [key]).fetchone()
-    return row is not None
+    """Tells whether a blob that was there a moment ago still is."""
+    return presumed(db, "SELECT 1 FROM blobs WHERE hash = ?", [key], (1,)) is not None
+
+
+def foresee(questions: Questions, keys: str, values: Sequence[Any] = ()) -> None:
+    """Foresees `get` for the keys that a query selects."""
+    questions.ask_among_each(_SELECT, keys, values)
 
 
 def get(db: Connection, keys: Sequence[bytes]) -> list[bytes]:
     """Returns the bytes of each key, in their order. Raises DamagedItem if any is missing."""
-    found = dict(select_among(db, "SELECT hash, data FROM blobs WHERE hash", keys))
+    found = dict(select_among(db, _SELECT, keys))
     missing = set(keys) - found.keys()
     if missing:
         raise DamagedItem(f"{len(missing)} stored items are missing")

@@ -6,6 +6,7 @@ from operator import attrgetter
 from typing import Any, NamedTuple
 
 from tierwise.archive import blobs, plain, tree
+from tierwise.archive.ahead import Questions
 from tierwise.archive.database import Database, StoreError
 from tierwise_core.apis import APIS
 from tierwise_core.apis.api import Api
@@ -133,6 +134,9 @@ class Hit(NamedTuple):
 
 
 _NODES = "SELECT id, parent, position, message, at FROM nodes"
+_OWN_NODES = f"{_NODES} WHERE conversation = ?"
+_ONE_NODE = f"{_NODES} WHERE id = ?"
+_HEAD = "SELECT head FROM conversations WHERE id = ?"
 _SUMS = ", ".join(
     f"(SELECT COALESCE(SUM({figure}), 0) FROM requests r WHERE r.conversation = c.id)"
     for figure in ("original", "sent", "COALESCE(cost, 0) + side_cost", "direct_cost")
@@ -173,7 +177,7 @@ class Archive:
 
     def nodes(self, conversation: Conversation) -> list[Node]:
         """Returns its path from the first message to the latest, and the messages that left the path, by position."""
-        heads = self._rows("SELECT head FROM conversations WHERE id = ?", [conversation.id])
+        heads = self._rows(_HEAD, [conversation.id])
         return self._nodes(conversation, heads[0][0] if heads else None)
 
     def history(self, conversation: Conversation, request: Request) -> list[Node]:
@@ -248,21 +252,13 @@ class Archive:
         condition = " AND ".join([condition, *whose.tests])
         values = [*values, *whose.tests.values()]
 
-        # The limit is applied first, so that only the chosen conversations' requests are summed.
-        chosen = f"SELECT * FROM conversations WHERE {condition} ORDER BY updated DESC, id"
-        if limit is not None:
-            chosen += f" LIMIT {limit:d}"
-        rows = self._rows(
-            "SELECT id, tenant, end_user, project, api, model, title, forked_from, length, requests, created, updated,"
-            f" {_SUMS} FROM ({chosen}) c ORDER BY updated DESC, id",
-            values,
-        )
+        rows = self._rows(_conversations_where(condition, limit), values)
         return [Conversation(*row) for row in rows]
 
     def _nodes(self, conversation: Conversation, end: bytes | None) -> list[Node]:
         """Returns the nodes on the path to `end`, and all others that a conversation brought."""
         nodes = {}
-        for row in self._rows(f"{_NODES} WHERE conversation = ?", [conversation.id]):
+        for row in self._rows(_OWN_NODES, [conversation.id]):
             node = Node(*row)
             nodes[node.key] = node
 
@@ -274,7 +270,7 @@ class Archive:
         return sorted(nodes.values(), key=attrgetter("position", "on_path", "at"))
 
     def _node(self, key: bytes) -> Node:
-        rows = self._rows(f"{_NODES} WHERE id = ?", [key])
+        rows = self._rows(_ONE_NODE, [key])
         if not rows:
             raise StoreError("a stored message is missing")
         return Node(*rows[0])
@@ -282,6 +278,30 @@ class Archive:
     def _rows(self, sql: str, values: Sequence[Any]) -> list[Any]:
         with self.database.read() as db:
             return list(db.execute(sql, values).fetchall())
+
+
+def foresee_nodes(questions: Questions, ids: str) -> tuple[str, str]:
+    """Foresees `get` and `nodes` for the conversations that a query selects.
+
+    Returns the names of the nodes that they brought, and of those that they share with others.
+    """
+    questions.ask_each(_conversations_where("id = ?", limit=None), ids)
+    heads = questions.ask_each(_HEAD, ids)
+    own = questions.ask_each(_OWN_NODES, ids)
+    ends = f"SELECT head FROM {heads} UNION SELECT parent FROM {own} EXCEPT SELECT id FROM {own}"
+    above = f"WITH RECURSIVE up (id) AS ({ends} UNION SELECT parent FROM nodes JOIN up USING (id)) SELECT id FROM up"
+    return own, questions.ask_each(_ONE_NODE, above)
+
+
+def _conversations_where(condition: str, limit: int | None) -> str:
+    """The limit is applied first, so that only the chosen conversations' requests are summed."""
+    chosen = f"SELECT * FROM conversations WHERE {condition} ORDER BY updated DESC, id"
+    if limit is not None:
+        chosen += f" LIMIT {limit:d}"
+    return (
+        "SELECT id, tenant, end_user, project, api, model, title, forked_from, length, requests, created, updated,"
+        f" {_SUMS} FROM ({chosen}) c ORDER BY updated DESC, id"
+    )
 
 
 def _snippet(text: str, words: Sequence[str]) -> str:

@@ -3,11 +3,13 @@
 import hmac
 from typing import NamedTuple
 
+from tierwise.archive.ahead import Questions
 from tierwise.archive.database import Database
 from tierwise_core.common.exact_json import dumps
 from tierwise_core.common.lessons import Lesson, Lessons
 
 _LOCK = b"lessons"
+_SELECT = "SELECT remedy, amount, expires FROM lessons WHERE way = ? ORDER BY remedy"
 
 
 class Way(NamedTuple):
@@ -21,11 +23,12 @@ class Way(NamedTuple):
 
 def read(database: Database, way: Way, now: float) -> Lessons:
     with database.read() as db:
-        rows = db.execute(
-            "SELECT remedy, amount FROM lessons WHERE way = ? AND expires > ? ORDER BY remedy",
-            [_key(database, way), now],
-        ).fetchall()
-    return Lessons(tuple(Lesson(*row) for row in rows))
+        rows = db.execute(_SELECT, [_key(database, way)]).fetchall()
+    return Lessons(tuple(Lesson(remedy, amount) for remedy, amount, expires in rows if expires > now))
+
+
+def foresee(questions: Questions, database: Database, way: Way) -> None:
+    questions.ask(_SELECT, [_key(database, way)])
 
 
 def write(database: Database, way: Way, lesson: Lesson, now: float, seconds: float) -> None:

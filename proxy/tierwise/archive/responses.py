@@ -6,14 +6,16 @@ unknown.
 
 import contextlib
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from msgspec import msgpack
 
 from tierwise.archive import blobs, conversations, tree
+from tierwise.archive.ahead import Questions
 from tierwise.archive.database import Connection, Database, select_among
 from tierwise.archive.tree import Messages
+from tierwise.common.scope import Scope
 from tierwise_core.apis.api import Api
 from tierwise_core.apis.responses.stored import Label, is_own, labels
 from tierwise_core.common import format1, format2
@@ -26,6 +28,15 @@ _PATH = """WITH RECURSIVE path AS (
     UNION ALL SELECT n.id, n.parent, n.position, n.message FROM nodes n JOIN path ON n.id = path.parent
     WHERE n.position > ?
 ) SELECT id, parent, position, data FROM path JOIN blobs ON hash = message ORDER BY position"""
+_LINK = (
+    "SELECT conversation, scope, node, start, position, preamble, previous, is_held, is_pending, detour"
+    " FROM responses LEFT JOIN conversations ON id = conversation WHERE key = ?"
+)
+_ITEMS = (
+    "SELECT key, node, message, scope FROM items JOIN nodes ON nodes.id = node"
+    " JOIN conversations c ON c.id = items.conversation WHERE key"
+)
+_LABELS = "SELECT node, response, place, id, is_reasoning, tokens FROM items WHERE node"
 _PUT_RESPONSE = (
     "INSERT INTO responses VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (key) DO UPDATE SET"
     " conversation = excluded.conversation, node = excluded.node, start = excluded.start, position = excluded.position,"
@@ -84,6 +95,14 @@ class Place(NamedTuple):
     preamble_key: bytes
     parent: bytes
     start: int
+
+
+class Held(NamedTuple):
+    """How much of a conversation's chain a process has in memory."""
+
+    conversation: str
+    length: int
+    preamble_key: bytes
 
 
 class Answer(NamedTuple):
@@ -146,14 +165,29 @@ class Responses:
 
     def answers_with(self, db: Connection, tenant: str, scope: bytes, item_ids: Sequence[str]) -> list[Stored]:
         """Returns the messages of a scope that hold any of these items."""
-        rows = select_among(
-            db,
-            "SELECT DISTINCT node, message, scope FROM items JOIN nodes ON nodes.id = node"
-            " JOIN conversations c ON c.id = items.conversation WHERE key",
-            [self.key(tenant, each) for each in item_ids],
-        )
-        keys = {node: message for node, message, its_scope in rows if its_scope == scope}
+        rows = select_among(db, _ITEMS, [self.key(tenant, each) for each in item_ids])
+        keys = {node: message for _, node, message, its_scope in rows if its_scope == scope}
         return _with_labels(db, list(keys), blobs.get(db, list(keys.values())))
+
+    def foresee_chain(self, questions: Questions, scope: Scope, response_id: str, held: Iterable[Held]) -> None:
+        """Foresees `find`, and then the `path` and the preamble, as far as they are not held."""
+        link = questions.ask(_LINK, [self.key(scope.tenant, response_id)])
+        columns = [list(column) for column in zip(Held("", 0, b""), *held, strict=True)]
+        wanted = questions.table(
+            f"SELECT node, preamble, held_preamble, COALESCE(length, 0) AS known FROM {link}"
+            " LEFT JOIN unnest(?::text[], ?::bigint[], ?::bytea[]) held (conversation, length, held_preamble)"
+            " USING (conversation) WHERE scope = ?",
+            [*columns, scope.key],
+        )
+        messages = questions.ask_each(_PATH, f"SELECT node, known, known FROM {wanted}")
+        questions.ask_among_each(_LABELS, f"SELECT id FROM {messages}")
+        blobs.foresee(questions, f"SELECT preamble FROM {wanted} WHERE preamble IS DISTINCT FROM held_preamble")
+
+    def foresee_items(self, questions: Questions, tenant: str, item_ids: Sequence[str]) -> None:
+        """Foresees `answers_with`."""
+        items = questions.ask_among(_ITEMS, [self.key(tenant, each) for each in item_ids])
+        blobs.foresee(questions, f"SELECT message FROM {items}")
+        questions.ask_among_each(_LABELS, f"SELECT node FROM {items}")
 
     def delete(self, tenant: str, response_id: str) -> None:
         """Forgets a response's id and those of its items. Its messages stay in the archive."""
@@ -177,11 +211,7 @@ class Responses:
             yield db, self._link(db, tenant, response_id)
 
     def _link(self, db: Connection, tenant: str, response_id: str) -> Link | None:
-        row = db.execute(
-            "SELECT conversation, scope, node, start, position, preamble, previous, is_held, is_pending, detour"
-            " FROM responses LEFT JOIN conversations ON id = conversation WHERE key = ?",
-            [self.key(tenant, response_id)],
-        ).fetchone()
+        row = db.execute(_LINK, [self.key(tenant, response_id)]).fetchone()
         if row is None:
             return None
         link = Link(*row)
@@ -230,7 +260,7 @@ def erase(db: Connection, conversation: str, at: float) -> None:
 
 
 def _with_labels(db: Connection, nodes: Sequence[bytes], messages: Sequence[bytes]) -> list[Stored]:
-    rows = select_among(db, "SELECT node, response, place, id, is_reasoning, tokens FROM items WHERE node", nodes)
+    rows = select_among(db, _LABELS, nodes)
     by_node: defaultdict[bytes, dict[bytes, list[Label]]] = defaultdict(dict)
     for node, response, _, item_id, is_reasoning, tokens in sorted(rows):
         by_node[node].setdefault(response, []).append(Label(item_id, bool(is_reasoning), tokens))

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from msgspec import msgpack
 
 from tierwise.archive import blobs, conversion
+from tierwise.archive.ahead import Questions
 from tierwise.archive.database import Connection, column, select_among
 from tierwise_core.common import format1
 from tierwise_core.common.caches import BoundedCache
@@ -31,6 +32,13 @@ class Cache:
             view = get(db, key)
             self._remember(key, view)
         return view
+
+    def foresee(self, questions: Questions, rows: str, likely: bytes | None) -> None:
+        """Foresees `get` for the views that some rows name. The likely one needn't travel if it is in memory."""
+        at_hand = likely if likely and self._views.get(likely) else b""
+        keys = questions.table(f"SELECT view FROM {rows} WHERE view != ?", [at_hand])
+        buckets = f"SELECT bucket FROM view_buckets JOIN {keys} USING (view)"
+        blobs.foresee(questions, f"SELECT view FROM {keys} UNION {buckets}")
 
     def put(self, db: Connection, scope: bytes, view: View) -> bytes | None:
         if view == conversion.NO_VIEW:

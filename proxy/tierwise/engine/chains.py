@@ -4,8 +4,9 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from tierwise.archive import blobs, responses
+from tierwise.archive.ahead import Questions
 from tierwise.archive.database import StoreError
-from tierwise.archive.responses import Link, Stored
+from tierwise.archive.responses import Held, Link, Stored
 from tierwise.common.scope import Scope
 from tierwise.engine.failures import report_failure
 from tierwise.engine.parts import Parts
@@ -20,6 +21,7 @@ _LOADED_BYTES = 48_000_000
 _ANSWERED_BYTES = 16_000_000
 _ENTRY_BYTES = 500  # about what one takes, beside its messages
 _FEW_MESSAGES = 32  # more are read in a thread
+_MOST_HELD = 500  # chains whose lengths go with each look-up, so that their messages needn't come back
 
 
 class Chain(NamedTuple):
@@ -60,6 +62,7 @@ class Chains:
         self._parts = parts
         self._loaded: BoundedCache[str, _Loaded] = BoundedCache(_LOADED_BYTES)  # by conversation
         self._answered: BoundedCache[tuple[str, str], _Answered] = BoundedCache(_ANSWERED_BYTES)  # by tenant and id
+        self._held: dict[str, Held] = {}  # of the chains that were loaded last, the newest at the end
 
     async def find(self, api: Api, scope: Scope, response_id: str) -> Found:
         """Looks an id up. Another user's or project's has no chain, since its messages must stay in their scope."""
@@ -79,6 +82,14 @@ class Chains:
         if answered:
             return _within(scope, answered)
         return Found(detour=link.detour if link else None, failed=True)
+
+    def foresee(self, scope: Scope, response_id: str, questions: Questions) -> None:
+        self._parts.store.responses.foresee_chain(questions, scope, response_id, self._held.values())
+
+    def likely(self, scope: Scope, response_id: str) -> Chain | None:
+        """Returns what `find` is likely to, if this process gave the response. It is good only for guessing."""
+        answered = self._answered.get((scope.tenant, response_id))
+        return _within(scope, answered).chain if answered else None
 
     def remember(self, scope: Scope, ids: Sequence[str], found: Found, size: int, is_stored: bool) -> None:
         """Keeps a response for a while, so that its chain outlasts a failure of the archive."""
@@ -101,7 +112,14 @@ class Chains:
         loaded = loaded or await database.run(self._load, api, link, None)
         if loaded is None:
             return None
+        self._note_held(Held(link.conversation, len(loaded.chain.messages), loaded.preamble_key))
         return self._loaded.put(link.conversation, loaded, loaded.size).chain
+
+    def _note_held(self, held: Held) -> None:
+        self._held.pop(held.conversation, None)
+        self._held[held.conversation] = held
+        if len(self._held) > _MOST_HELD:
+            del self._held[next(iter(self._held))]
 
     def _load(self, api: Api, link: Link, earlier: _Loaded | None) -> _Loaded | None:
         """Reads what a link adds to an earlier history. Returns None if it doesn't go on from that."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from msgspec import Raw
 
 from tierwise.common.scope import Scope
-from tierwise.engine.chains import Chains, Found
+from tierwise.engine.chains import Chain, Chains, Found
 from tierwise.engine.parts import Parts
 from tierwise.engine.references import References
 from tierwise_core.apis.body import Body
@@ -53,8 +53,8 @@ class Rebuilder:
         if found.chain is None or stored.has_template(body):
             return Rebuilt(given, given, previous=previous, failed=found.failed)
 
-        head, earlier, unseen = found.chain
-        whole = body.without(stored.PREVIOUS).with_messages([*earlier, *body.head, *body.messages], head)
+        _, earlier, unseen = found.chain
+        whole = after_chain(found.chain, body)
         if stored.is_own(previous) and found.detour is None:  # the provider has nothing to go on from
             return Rebuilt(whole, whole, previous=previous, unseen=unseen, conversation=found.conversation)
         adds_one_message = len(whole.messages) == len(earlier) + 1
@@ -91,6 +91,10 @@ class Rebuilder:
             has_unknown=bool(resolved.unknown),
             is_opaque=bool(resolved.unknown) and resolved.newest is None,
         )
+
+
+def after_chain(chain: Chain, body: Body) -> Body:
+    return body.without(stored.PREVIOUS).with_messages([*chain.messages, *body.head, *body.messages], chain.head)
 
 
 def _by_detour(body: Body, detour: Detour) -> Body:

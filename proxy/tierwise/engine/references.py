@@ -3,10 +3,12 @@
 from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import takewhile
 from operator import is_
 from typing import NamedTuple
 
+from tierwise.archive.ahead import Questions
 from tierwise.archive.responses import Stored
 from tierwise.common.scope import Scope
 from tierwise.engine.failures import report_failure
@@ -136,8 +138,14 @@ class References:
         if resolved.newest:
             references.append(resolved.newest)
         database = self._parts.database
+        await database.read_ahead(partial(self._foresee, scope, references))
         read = database.look if len(references) <= _FEW_ITEMS else database.run
         return await read(self._read, history.api, scope, references)
+
+    def _foresee(self, scope: Scope, references: Sequence[bytes], questions: Questions) -> None:
+        ids = [an_id for an_id in map(stored.id_in, references) if an_id]
+        if ids:
+            self._parts.store.responses.foresee_items(questions, scope.tenant, ids)
 
     def _read(self, api: Api, scope: Scope, references: Sequence[bytes]) -> _Items:
         ids = {reference: an_id for reference in references if (an_id := stored.id_in(reference))}

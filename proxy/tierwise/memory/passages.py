@@ -6,7 +6,9 @@ from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
-from tierwise.archive.browse import Archive, Node
+from tierwise.archive import blobs
+from tierwise.archive.ahead import Questions
+from tierwise.archive.browse import Archive, Node, foresee_nodes
 from tierwise.common.scope import Scope
 from tierwise.memory import record
 from tierwise.memory.embeddings import Embedder
@@ -27,6 +29,10 @@ _MEANING_WEIGHT = 0.6  # beside 1 for keywords
 _MOST_CLOSE = 100  # passages that are found by meaning
 _CHANCE_COSINE = 0.25
 _ON_SUBJECT_COSINE = 0.5
+_FORESEEN_CONVERSATIONS = 20
+_FORESEEN_MESSAGES = 500
+_FORESEEN_BYTES = 50_000  # of each, compressed
+_REPLACED_MESSAGES = 4  # a client may have changed its last few since they were indexed
 _COUNT_DELETIONS = "SELECT (SELECT count(*) FROM tombstones), (SELECT count(*) FROM forgotten)"
 _SELECT_HEADS = "SELECT id, head FROM conversations WHERE scope = ? ORDER BY updated DESC"
 
@@ -80,6 +86,26 @@ class Passages:
                 on_subject |= {each.number for each in close if each.cosine >= _ON_SUBJECT_COSINE}
             scores = with_neighbours(scores, self._are_neighbours)
             return self._ranked(self._wanted(scores, is_wanted), on_subject)
+
+    def foresee(self, questions: Questions) -> None:
+        """Foresees what a search reads to catch up, as far as that is little."""
+        questions.ask(_COUNT_DELETIONS)
+        heads = questions.ask(_SELECT_HEADS, [self._scope.key])
+        known = self._heads.copy()  # without the lock, which may be held for long
+        changed = questions.table(
+            f"SELECT id, (SELECT position FROM nodes WHERE nodes.id = old) AS indexed FROM {heads}"
+            " LEFT JOIN unnest(?::text[], ?::bytea[]) known (id, old) USING (id)"
+            f" WHERE head IS DISTINCT FROM old LIMIT {_FORESEEN_CONVERSATIONS}",
+            [list(known), list(known.values())],
+        )
+        own, shared = foresee_nodes(questions, f"SELECT id FROM {changed}")
+        new = (
+            f"SELECT message FROM {own} JOIN {changed} c ON c.id = given_0"
+            f" WHERE position >= COALESCE(indexed, 0) - {_REPLACED_MESSAGES}"
+            f" UNION ALL (SELECT message FROM {shared} ORDER BY position DESC LIMIT {_REPLACED_MESSAGES})"
+        )
+        size = "(SELECT length(data) FROM blobs WHERE hash = message)"
+        blobs.foresee(questions, f"SELECT * FROM ({new}) n WHERE {size} < {_FORESEEN_BYTES} LIMIT {_FORESEEN_MESSAGES}")
 
     def _wanted(self, scores: dict[int, float], is_wanted: Callable[[Said], bool]) -> dict[int, float]:
         kept = {}

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
+from tierwise.archive.ahead import Questions
 from tierwise.archive.browse import Archive
 from tierwise.archive.database import Database, StoreError
 from tierwise.archive.store import Branch, Entry
@@ -77,6 +78,13 @@ class Memory:
         from_elsewhere = [fact for fact in current if fact.source.node not in own]
         facts = search.matching(from_elsewhere, query, on_subject=True)
         return MemoryMatches(facts, self._passages(branch.scope, query, is_wanted, 0).on_subject)
+
+    def foresee(self, questions: Questions, scope: Scope, searches: bool) -> None:
+        """Foresees `remembered`, and `matches` if the request searches."""
+        known = self._snapshots.get(scope)
+        self.store.foresee(questions, owners(scope, self._settings.single_user), known.revision if known else None)
+        if searches and self._personal(scope):
+            self._index(scope).foresee(questions)
 
     def prepare(self, scope: Scope) -> None:
         """Indexes the scope's conversations in the background, so that its first search needn't."""

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from tierwise.archive import conversion
+from tierwise.archive.ahead import Questions
 from tierwise.archive.database import Connection, Database
 from tierwise.common.scope import SINGLE_USER, Scope
 from tierwise_core.memory.facts import Fact, Owner, Refused, Source
@@ -38,6 +39,9 @@ _PLACES = ", ".join("?" * len(_COLUMNS))
 _INSERT = (
     f"INSERT INTO facts ({_NAMES}) VALUES ({_PLACES}) ON CONFLICT (version) DO UPDATE SET retired = excluded.retired"
 )
+_SELECT_FACTS = f"SELECT {_NAMES} FROM facts WHERE {{}} ORDER BY version"
+_SELECT_FORGOTTEN = "SELECT prints FROM forgotten WHERE {}"
+_GET_META = "SELECT value FROM meta WHERE name = ?"
 _IS_OWNER = "(tenant = ? AND audience = ? AND end_user = ? AND project = ?)"
 _SERIAL = "facts"  # the name under which the last version's number is kept
 _WRITE_TIMEOUT = 10  # seconds
@@ -78,6 +82,14 @@ class FactStore:
     def forgotten(self, whose: Sequence[Owner]) -> Forgotten:
         with self.database.read() as db:
             return self._forgotten(db, whose)
+
+    def foresee(self, questions: Questions, whose: Sequence[Owner], known: str | None) -> None:
+        """Foresees `revision`, and unless that is the known one, `versions` and `forgotten`."""
+        revision = questions.ask(_GET_META, [_revision_name(whose[0].tenant)])
+        is_new = f"COALESCE((SELECT value FROM {revision}), '') IS DISTINCT FROM ?"
+        condition, values = _among(whose)
+        for sql in (_SELECT_FACTS, _SELECT_FORGOTTEN):
+            questions.ask_if(is_new, [known], sql.format(condition), values)
 
     def all_owners(self) -> list[Owner]:
         """Returns everyone who has facts. It is for the operator alone."""
@@ -139,7 +151,7 @@ class FactStore:
 
     def _forgotten(self, db: Connection, whose: Sequence[Owner]) -> Forgotten:
         condition, values = _among(whose)
-        rows = db.execute(f"SELECT prints FROM forgotten WHERE {condition}", values).fetchall()
+        rows = db.execute(_SELECT_FORGOTTEN.format(condition), values).fetchall()
         tombstones = [conversion.unpack_tombstone(row[0]) for row in rows]
         return Forgotten(self.database.secret, tombstones)
 
@@ -162,8 +174,7 @@ def _versions(db: Connection, whose: Sequence[Owner]) -> list[Fact]:
 
 
 def _select(db: Connection, condition: str, values: Sequence[Any]) -> list[Fact]:
-    sql = f"SELECT {_NAMES} FROM facts WHERE {condition} ORDER BY version"
-    rows = db.execute(sql, values).fetchall()
+    rows = db.execute(_SELECT_FACTS.format(condition), values).fetchall()
     return [_fact(row) for row in rows]
 
 
@@ -189,7 +200,7 @@ def _new_revision(db: Connection, tenant: str) -> None:
 
 
 def _get_meta(db: Connection, name: str) -> str:
-    row = db.execute("SELECT value FROM meta WHERE name = ?", [name]).fetchone()
+    row = db.execute(_GET_META, [name]).fetchone()
     return row[0] if row else ""
 
 

@@ -8,105 +8,115 @@ other goes to the server as usual. So a poor guess costs time, and never changes
 import contextlib
 import itertools
 import re
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
-from tierwise.archive.database import Connection, Foreseeing, StoreError, slots
+from tierwise.archive.database import Connection, Foreseeing, StoreError, for_one
 
-Key = tuple[str, tuple[Any, ...]]  # a query and its values
+Rows = dict[tuple[str, tuple[Any, ...]], list[Any]]  # by a query and its values
+
+_PLACEHOLDERS = re.compile(r"(?P<among>IN \([?,]+\))|(?P<listed>VALUES [(?),]+\)(?=\)))|\?")
 
 
 class _Question(NamedTuple):
     sql: str
     name: str  # of its rows
-    values: Sequence[tuple[Any, ...]] = ()  # for each time that it is asked
-    source: str | None = None  # the name of the rows that give it its values, if they are not known
-    is_among: bool = False  # each row begins with the value that it was found by
+    given: str  # the name of the rows for each of which it is asked
+    values: Sequence[Sequence[Any]] | None = None  # for each time that it is asked, unless those rows are its values
+    is_among: bool = False  # each of its rows begins with the value that it was found by
 
 
 class Questions:
-    """Builds one statement for PostgreSQL. Each method returns a name, by which a later source can select its rows."""
+    """Builds one statement for PostgreSQL. Each method returns a name, by which later queries can select its rows.
+
+    A question with `when` is asked only if that table has a row.
+    """
 
     def __init__(self) -> None:
         self.values: list[Any] = []
         self._tables: list[str] = []
         self._questions: list[_Question] = []
+        self._always = self.table("SELECT 1")
 
     def __bool__(self) -> bool:
         return bool(self._questions)
 
-    def ask(self, sql: str, values: Sequence[Any] = ()) -> str:
+    def ask(self, sql: str, values: Sequence[Any] = (), when: str | None = None) -> str:
         """Foresees a query whose values are known."""
-        name = self.table(*_with_arrays(sql, values))
-        self._questions.append(_Question(sql, name, [tuple(values)]))
+        when = when or self._always
+        name = self._table_if(when, *_with_arrays(sql, values))
+        self._questions.append(_Question(sql, name, when, [values]))
         return name
 
-    def ask_among(self, sql: str, values: Sequence[Any]) -> str:
+    def ask_among(self, sql: str, values: Sequence[Any], when: str | None = None) -> str:
         """Foresees `select_among` for any of these values. It must select first the column that it compares."""
-        name = self.table(f"{sql} = ANY(?)", [list(values)])
-        self._questions.append(_Question(_for_one(sql), name, [(value,) for value in values], is_among=True))
+        when = when or self._always
+        name = self._table_if(when, f"{sql} = ANY(?)", [list(values)])
+        self._questions.append(_Question(for_one(sql), name, when, [(value,) for value in values], is_among=True))
         return name
 
     def ask_each(self, sql: str, source: str, values: Sequence[Any] = ()) -> str:
-        """Foresees a query once for each row of the query `source`, with that row as its values."""
+        """Foresees a query once for each row of the query `source`, with that row as its values.
+
+        Its rows begin with those values, as `given_0` and so on.
+        """
         columns = [f"given_{number}" for number in range(sql.count("?"))]
         given = self.table(f"SELECT DISTINCT * FROM ({source}) s ({', '.join(columns)})", values)
-        query = _filled(sql, iter(columns))
+        query = _filled(sql, columns)
         name = self.table(f"SELECT * FROM {given}, LATERAL ({query} OFFSET 0) q")  # the offset keeps it a loop
-        self._questions.append(_Question(sql, name, source=given))
+        self._questions.append(_Question(sql, name, given))
         return name
-
-    def ask_if(self, condition: str, its_values: Sequence[Any], sql: str, values: Sequence[Any]) -> str:
-        """Foresees a query that is likely only under some condition."""
-        return self.ask_each(sql, f"SELECT {slots(values)} WHERE {condition}", [*values, *its_values])
 
     def ask_among_each(self, sql: str, source: str, values: Sequence[Any] = ()) -> str:
         """Foresees `select_among` for any of the values that the query `source` selects."""
-        return self.ask_each(_for_one(sql), source, values)
+        return self.ask_each(for_one(sql), source, values)
 
     def table(self, sql: str, values: Sequence[Any] = ()) -> str:
-        """Names rows that only later sources need."""
+        """Names rows that only later queries need."""
         name = f"t{len(self._tables)}"
-        numbers = itertools.count(len(self.values) + 1)
-        self._tables.append(f"{name} AS MATERIALIZED ({_filled(sql, (f'${number}' for number in numbers))})")
+        first = len(self.values) + 1
+        query = _filled(sql, [f"${first + offset}" for offset in range(len(values))])
+        self._tables.append(f"{name} AS MATERIALIZED ({query})")
         self.values += values
         return name
 
     @property
     def statement(self) -> str:
         """Selects one row, with an array of rows in each column. Its placeholders are PostgreSQL's own."""
-        names = [name for question in self._questions for name in (question.source, question.name) if name]
-        arrays = ", ".join(f"ARRAY(SELECT {name} FROM {name})" for name in names)
+        arrays = ", ".join(f"ARRAY(SELECT {name} FROM {name})" for name in self._selected())
         return f"WITH {', '.join(self._tables)} SELECT {arrays}"
 
-    def answers(self, row: Sequence[list[Any]]) -> dict[Key, list[Any]]:
+    def answers(self, row: Sequence[list[Any]]) -> Rows:
         """Sorts the statement's result by query and values."""
-        answers: dict[Key, list[Any]] = {}
-        arrays = iter(row)
-        for sql, _, values, source, is_among in self._questions:
-            rows_of = defaultdict(list)
-            if source:
-                values = next(arrays)
+        tables = dict(zip(self._selected(), row, strict=True))
+        answers: Rows = {}
+        for sql, name, given, values, is_among in self._questions:
+            if not tables[given]:
+                continue
+            if values is None:
                 width = sql.count("?")
-                for each in next(arrays):
-                    rows_of[each[:width]].append(each[width:])
-            elif is_among:
-                for each in next(arrays):
-                    rows_of[each[:1]].append(each)
+                values = tables[given]
+                found = [(each[:width], each[width:]) for each in tables[name]]
             else:
-                rows_of[values[0]] = next(arrays)
-            answers |= {(sql, each): rows_of[each] for each in values}
+                found = [(each[:1] if is_among else tuple(values[0]), each) for each in tables[name]]
+            answers |= {(sql, tuple(each)): [] for each in values}
+            for its_values, each in found:
+                answers[sql, its_values].append(each)
         return answers
+
+    def _table_if(self, when: str, sql: str, values: Sequence[Any]) -> str:
+        return self.table(f"SELECT * FROM ({sql}) q WHERE EXISTS (SELECT FROM {when})", values)
+
+    def _selected(self) -> list[str]:
+        return list(dict.fromkeys(name for each in self._questions for name in (each.given, each.name)))
 
 
 class Answers:
     """What has been read ahead for one request."""
 
     def __init__(self) -> None:
-        self.rows: dict[Key, list[Any]] = {}
-        self.topics: set[bytes] = set()  # that have been asked about, by any name that the caller gives them
+        self.rows: Rows = {}
         self.failure: str | None = None  # so that a request waits only once for a store that is away
 
 
@@ -135,22 +145,14 @@ class Reader(Foreseeing):
         self._db: Connection | None = None
 
     def execute(self, sql: str, parameters: Sequence[Any] = (), /) -> Any:
-        rows = self._answers.rows.get((sql, tuple(parameters)))
-        return self._connection().execute(sql, parameters) if rows is None else _Rows(rows)
+        rows = self.foreseen(sql, parameters)
+        return self._connection().execute(sql, parameters) if rows is None else _Result(rows)
 
     def executemany(self, sql: str, rows: Iterable[Sequence[Any]], /) -> Any:
         return self._connection().executemany(sql, rows)
 
-    def foreseen_among(self, sql: str, values: Sequence[Any]) -> tuple[list[Any], list[Any]]:
-        sql = _for_one(sql)
-        found, rest = [], []
-        for value in dict.fromkeys(values):
-            rows = self._answers.rows.get((sql, (value,)))
-            if rows is None:
-                rest.append(value)
-            else:
-                found += rows
-        return found, rest
+    def foreseen(self, sql: str, parameters: Sequence[Any]) -> list[Any] | None:
+        return self._answers.rows.get((sql, tuple(parameters)))
 
     def _connection(self) -> Connection:
         if self._answers.failure:
@@ -159,7 +161,7 @@ class Reader(Foreseeing):
         return self._db
 
 
-class _Rows(list[Any]):
+class _Result(list[Any]):
     def fetchone(self) -> Any:
         return self[0] if self else None
 
@@ -167,22 +169,19 @@ class _Rows(list[Any]):
         return self
 
 
-def _for_one(sql: str) -> str:
-    return f"{sql} = ?"
-
-
 def _with_arrays(sql: str, values: Sequence[Any]) -> tuple[str, list[Any]]:
-    """Makes one value of each IN list, so that the statement stays short, and the same from one request to the next."""
+    """Makes one value of each list, so that the statement stays short, and the same from one request to the next."""
     rest = iter(values)
     joined: list[Any] = []
 
     def join(match: re.Match[str]) -> str:
         taken = list(itertools.islice(rest, match[0].count("?")))
-        joined.append(taken if match[1] else taken[0])
-        return "= ANY(?)" if match[1] else "?"
+        joined.append(taken if match.lastgroup else taken[0])
+        return {"among": "= ANY(?)", "listed": "SELECT unnest(?)", None: "?"}[match.lastgroup]
 
-    return re.sub(r"(IN \([?,]+\))|\?", join, sql), joined
+    return _PLACEHOLDERS.sub(join, sql), joined
 
 
-def _filled(sql: str, words: Iterator[str]) -> str:
-    return re.sub(r"\?", lambda _: next(words), sql)
+def _filled(sql: str, words: Sequence[str]) -> str:
+    """Puts a word in the place of each placeholder."""
+    return "".join(text + word for text, word in zip(sql.split("?"), [*words, ""], strict=True))

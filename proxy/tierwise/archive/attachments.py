@@ -39,12 +39,14 @@ def at(db: Connection, nodes: Sequence[bytes], kind: Kind | None = None) -> list
     return found
 
 
-def foresee(questions: Questions, nodes: Sequence[bytes] | str) -> None:
-    """Foresees `at` for these nodes, or for those that a query selects."""
-    if isinstance(nodes, str):
-        questions.ask_among_each(_AT, nodes)
-    else:
-        questions.ask_among(_AT, nodes)
+def foresee(questions: Questions, nodes: Sequence[bytes], when: str) -> None:
+    """Foresees `at` for any of these nodes."""
+    questions.ask_among(_AT, nodes, when)
+
+
+def foresee_each(questions: Questions, nodes: str) -> None:
+    """Foresees `at` for the nodes that a query selects."""
+    questions.ask_among_each(_AT, nodes)
 
 
 def of(db: Connection, conversation: str) -> list[Attachment]:

@@ -7,6 +7,7 @@ from typing import Any
 import psycopg
 from psycopg.errors import InvalidTextRepresentation
 
+from tierwise.archive import ahead
 from tierwise.archive.database import Presuming, slots
 from tierwise.archive.watchdog import Link
 
@@ -39,8 +40,11 @@ class Batch(Presuming):
         if rows:
             self._waiting.append((self._link.cursor(), sql, rows))
 
-    def presume(self, sql: str, parameters: Sequence[Any], row: Sequence[Any]) -> Any:
-        if not self._presumes:
+    def presume(self, sql: str, parameters: Sequence[Any], row: Sequence[Any] | None) -> Any:
+        answers = ahead.current.get()
+        if answers and (foreseen := answers.rows.get((sql, tuple(parameters)))):
+            row = foreseen[0]
+        if row is None or not self._presumes:
             return self.execute(sql, parameters).fetchone()
         self.execute(_CHECK.format(sql=sql, slots=slots(row)), [*parameters, *row])
         return row

@@ -4,7 +4,8 @@ import secrets
 from typing import NamedTuple
 
 from tierwise.archive import conversion
-from tierwise.archive.database import Connection, insert
+from tierwise.archive.ahead import Questions
+from tierwise.archive.database import Connection, insert, presumed
 from tierwise.archive.groups import Group
 from tierwise.archive.tree import Branch
 from tierwise_core.apis import side_requests
@@ -15,6 +16,7 @@ from tierwise_core.tiers.excerpts import start_of
 
 _MODEL_CHARS = 200
 _TITLE_CHARS = 80
+_PROGRESS = "SELECT tip, requests FROM conversations WHERE id = ?"
 
 
 class Progress(NamedTuple):
@@ -24,8 +26,12 @@ class Progress(NamedTuple):
 
 def progress(db: Connection, conversation: str) -> Progress | None:
     """Returns how far a conversation has come, or None if it has been erased."""
-    row = db.execute("SELECT tip, requests FROM conversations WHERE id = ?", [conversation]).fetchone()
+    row = presumed(db, _PROGRESS, [conversation])
     return Progress(*row) if row else None
+
+
+def foresee_progress(questions: Questions, rows: str) -> None:
+    questions.ask_each(_PROGRESS, f"SELECT conversation FROM {rows}")
 
 
 def begin(db: Connection, branch: Branch, forked_from: str | None, group: Group, at: float) -> str:

@@ -37,15 +37,15 @@ class Connection(Protocol):
 class Presuming:
     """A connection that can leave it to the server to check a row, and so needn't wait for it. See `presumed`."""
 
-    def presume(self, sql: str, parameters: Sequence[Any], row: Sequence[Any]) -> Any:
+    def presume(self, sql: str, parameters: Sequence[Any], row: Sequence[Any] | None) -> Any:
         raise NotImplementedError
 
 
 class Foreseeing:
     """A connection that has read some rows ahead."""
 
-    def foreseen_among(self, sql: str, values: Sequence[Any]) -> tuple[list[Any], list[Any]]:
-        """Returns the rows that it has for `select_among`, and the values that are yet to be asked for."""
+    def foreseen(self, sql: str, parameters: Sequence[Any]) -> list[Any] | None:
+        """Returns the rows of a query, or None if it would have to ask for them."""
         raise NotImplementedError
 
 
@@ -53,6 +53,7 @@ class Database(ABC):
     name: str  # safe to show
     directory: Path  # for this machine's locks; an archive in memory has none
     secret: bytes  # the key of the archive's keyed hashes
+    is_remote = False  # each statement takes a round trip
 
     def __init__(self, threads: int) -> None:
         self._executor = ThreadPoolExecutor(threads, "archive")
@@ -146,8 +147,8 @@ def insert(db: Connection, table: str, /, **row: Any) -> None:
     db.execute(f"INSERT INTO {table} ({', '.join(row)}) VALUES ({slots(values)})", values)
 
 
-def presumed(db: Connection, sql: str, parameters: Sequence[Any], row: Sequence[Any]) -> Any:
-    """Returns the one row of a query, or None. `row` is what it very likely is.
+def presumed(db: Connection, sql: str, parameters: Sequence[Any], row: Sequence[Any] | None = None) -> Any:
+    """Returns the one row of a query, or None. It is very likely what has been read ahead, or else `row`.
 
     Within `transact` on a server, it returns that at once. If it was wrong, the work is undone and done again.
     """
@@ -160,11 +161,19 @@ def select_among(db: Connection, sql: str, values: Sequence[Any]) -> list[Any]:
     """Ends a query with `IN (values)` and returns its rows. It asks in batches, since a statement's size is limited."""
     rows: list[Any] = []
     if isinstance(db, Foreseeing):
-        rows, values = db.foreseen_among(sql, values)
+        query = for_one(sql)
+        known = {value: db.foreseen(query, [value]) for value in values}
+        rows = [row for found in known.values() for row in found or ()]
+        values = [value for value, found in known.items() if found is None]
     for start in range(0, len(values), MOST_VALUES):
         batch = values[start : start + MOST_VALUES]
         rows += db.execute(f"{sql} IN ({slots(batch)})", batch).fetchall()
     return rows
+
+
+def for_one(sql: str) -> str:
+    """Ends a query of `select_among` for a single value."""
+    return f"{sql} = ?"
 
 
 def _statements(script: str) -> list[str]:

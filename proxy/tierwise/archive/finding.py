@@ -17,7 +17,7 @@ from tierwise_core.common.transcript import MessageInfo
 from tierwise_core.conversation.state import State
 from tierwise_core.conversation.tails import Overlap
 
-_FIRST_LOOKUP = 8  # nodes; nearly every request extends one of the last few messages
+FIRST_LOOKUP = 8  # nodes; nearly every request extends one of the last few messages
 
 
 class Match(NamedTuple):
@@ -31,8 +31,8 @@ class Match(NamedTuple):
 def repeated(db: Connection, branch: Branch) -> Row | None:
     """Returns the latest of the longest requests that a history repeats whole, among those of the same person."""
     length = len(branch.trails)
-    asked = echoes.newest(branch.history) or 1  # messages in the request that got the last answer
-    near = branch.trails[asked - 1 :] if length - asked < _FIRST_LOOKUP else []
+    asked = last_asked(branch)
+    near = near_trails(branch)
     found = _ending_at(db, branch, near)
     family = _family(db, branch, found)
     if not family and all(row.position == length for row in found):
@@ -40,6 +40,16 @@ def repeated(db: Connection, branch: Branch) -> Row | None:
         longest = max((row.position for row in found), default=0)
         family = _family(db, branch, [row for row in found if row.position >= min(longest, asked)])
     return _of_this_run(branch, family) if family else None
+
+
+def last_asked(branch: Branch) -> int:
+    """Returns how many messages the request had that got a history's last answer."""
+    return echoes.newest(branch.history) or 1
+
+
+def near_trails(branch: Branch) -> list[bytes]:
+    asked = last_asked(branch)
+    return branch.trails[asked - 1 :] if len(branch.trails) - asked < FIRST_LOOKUP else []
 
 
 def answered(db: Connection, branch: Branch, sent_back: Echoes) -> list[Row]:
@@ -108,9 +118,9 @@ def _ending_at(db: Connection, branch: Branch, trails: Sequence[bytes]) -> list[
 
 
 def _last_known_trails(db: Connection, trails: Sequence[bytes]) -> list[bytes]:
-    for batch in _from_the_end(trails, MOST_VALUES):
+    for batch in from_the_end(trails, MOST_VALUES):
         if known := rows.known_trails(db, batch):
-            return known[-_FIRST_LOOKUP:]
+            return known[-FIRST_LOOKUP:]
     return []
 
 
@@ -170,14 +180,17 @@ def _last_known(db: Connection, branch: Branch, places: Sequence[Place]) -> tupl
     """
     for place in dict.fromkeys(places):
         branch.move(place)
-        for batch in _from_the_end(branch.nodes, _FIRST_LOOKUP):
-            sql = f"SELECT position, conversation FROM nodes WHERE id IN ({slots(batch)}) ORDER BY position DESC"
-            for position, conversation in db.execute(f"{sql} LIMIT 1", batch).fetchall():
+        for batch in from_the_end(branch.nodes, FIRST_LOOKUP):
+            for position, conversation in db.execute(last_among(batch), batch).fetchall():
                 return tree.count_at(branch.place, position), conversation
     return 0, None
 
 
-def _from_the_end(nodes: Sequence[bytes], size: int) -> Iterator[Sequence[bytes]]:
+def last_among(nodes: Sequence[bytes]) -> str:
+    return f"SELECT position, conversation FROM nodes WHERE id IN ({slots(nodes)}) ORDER BY position DESC LIMIT 1"
+
+
+def from_the_end(nodes: Sequence[bytes], size: int) -> Iterator[Sequence[bytes]]:
     """Yields batches, of which the first has this size."""
     end = len(nodes)
     while end > 0:

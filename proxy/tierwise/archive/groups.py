@@ -2,7 +2,13 @@
 
 from typing import NamedTuple
 
+from tierwise.archive.ahead import Questions
 from tierwise.archive.database import Database
+
+_OF_SESSION = """SELECT session, holdout_share, is_held_out FROM conversations WHERE id = COALESCE(
+    (SELECT id FROM conversations WHERE session = ? ORDER BY created LIMIT 1),
+    (SELECT conversation FROM requests WHERE later_session = ? LIMIT 1)
+)"""
 
 
 class Group(NamedTuple):
@@ -19,10 +25,9 @@ UNDRAWN = Group()
 def of_session(database: Database, session: str) -> Group | None:
     """Returns the group that a session began in, or that of the conversation which it has resumed."""
     with database.read() as db:
-        row = db.execute(
-            "SELECT session, holdout_share, is_held_out FROM conversations WHERE id = COALESCE("
-            " (SELECT id FROM conversations WHERE session = ? ORDER BY created LIMIT 1),"
-            " (SELECT conversation FROM requests WHERE later_session = ? LIMIT 1))",
-            [session, session],
-        ).fetchone()
+        row = db.execute(_OF_SESSION, [session, session]).fetchone()
     return Group(row[0], row[1], bool(row[2])) if row else None
+
+
+def foresee(questions: Questions, session: str) -> None:
+    questions.ask(_OF_SESSION, [session, session])

@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from tierwise.archive import blobs, echoes, rows
+from tierwise.archive.ahead import Questions
 from tierwise.archive.database import Connection, presumed
 from tierwise.archive.rows import Row
 from tierwise.archive.tree import Branch
@@ -25,6 +26,14 @@ def claim_root(db: Connection, branch: Branch) -> None:
     """Places a branch that goes on from nothing. The scope's root is for the first who opens with its message."""
     (is_taken,) = presumed(db, _OPENED_BY_ANOTHER, [branch.trails[0], branch.preamble_key, branch.persona], (0,))
     branch.move(branch.own_place if is_taken else Place())
+
+
+def foresee(questions: Questions, branch: Branch, rows: str) -> None:
+    """Foresees `claim_root`, and `whose` if these rows are under several roots, of which none is the branch's own."""
+    questions.ask(_OPENED_BY_ANOTHER, [branch.trails[0], branch.preamble_key, branch.persona])
+    are_many = f"(SELECT COUNT(DISTINCT place) FROM {rows}) > 1"
+    are_others = f"NOT EXISTS (SELECT FROM {rows} WHERE persona = ?)"
+    blobs.foresee(questions, f"SELECT preamble FROM {rows} WHERE {are_many} AND {are_others}", [branch.persona])
 
 
 def is_own(branch: Branch, row: Row) -> bool:

@@ -24,6 +24,7 @@ _ROWS_AT_A_TIME = 200
 _OPENING_TIMEOUT = 60.0  # seconds; another replica may be migrating
 # Where most rows share a value, or a table was small when a statement was prepared, a scan only looks quicker.
 _BY_INDEX = "set_config('enable_seqscan', 'off', true)"
+_PLAN_ONCE = "set_config('plan_cache_mode', 'force_generic_plan', true)"  # to plan a read-ahead takes longer than it
 _SETTINGS = (  # of a transaction that writes
     "SELECT set_config('lock_timeout', ?, true),"
     # This frees the lock of a replica that died without closing its connection.
@@ -48,6 +49,8 @@ class _Session:
 
 
 class PostgreSql(Database):
+    is_remote = True
+
     def __init__(self, url: str, directory: Path, create: bool = True) -> None:
         super().__init__(threads=CONNECTIONS - _SPARE_CONNECTIONS)
         self.directory = directory
@@ -143,12 +146,12 @@ class PostgreSql(Database):
             batch.send()
         return result
 
-    def _answer(self, questions: Questions) -> dict[ahead.Key, list[Any]]:
+    def _answer(self, questions: Questions) -> ahead.Rows:
         with self._pool.borrowed(TIMEOUT) as link:
             cursor = RawCursor(link)
             with link.pipeline():  # in which it costs no round trip to prepare a statement
-                link.execute(f"SELECT {_BY_INDEX}")
-                cursor.execute(questions.statement, questions.values, binary=True)
+                link.execute(f"SELECT {_BY_INDEX}, {_PLAN_ONCE}")
+                cursor.execute(questions.statement, questions.values, prepare=True, binary=True)
             (row,) = cursor.fetchall()
         return questions.answers(row)
 

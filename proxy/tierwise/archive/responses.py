@@ -169,8 +169,8 @@ class Responses:
         keys = {node: message for _, node, message, its_scope in rows if its_scope == scope}
         return _with_labels(db, list(keys), blobs.get(db, list(keys.values())))
 
-    def foresee_chain(self, questions: Questions, scope: Scope, response_id: str, held: Iterable[Held]) -> None:
-        """Foresees `find`, and then the `path` and the preamble, as far as they are not held."""
+    def foresee_chain(self, questions: Questions, scope: Scope, response_id: str, held: Iterable[Held]) -> str:
+        """Foresees `find`, and the `path` and preamble that are not held. Returns a query for the conversation."""
         link = questions.ask(_LINK, [self.key(scope.tenant, response_id)])
         columns = [list(column) for column in zip(Held("", 0, b""), *held, strict=True)]
         wanted = questions.table(
@@ -182,6 +182,7 @@ class Responses:
         messages = questions.ask_each(_PATH, f"SELECT node, known, known FROM {wanted}")
         questions.ask_among_each(_LABELS, f"SELECT id FROM {messages}")
         blobs.foresee(questions, f"SELECT preamble FROM {wanted} WHERE preamble IS DISTINCT FROM held_preamble")
+        return f"SELECT conversation FROM {link}"
 
     def foresee_items(self, questions: Questions, tenant: str, item_ids: Sequence[str]) -> None:
         """Foresees `answers_with`."""

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from tierwise.archive import tree
-from tierwise.archive.database import Connection, column
+from tierwise.archive.database import Connection, Foreseeing, column
 from tierwise.archive.groups import Group
 from tierwise.archive.tree import Branch
 from tierwise_core.common.format2 import Place
@@ -12,6 +12,7 @@ from tierwise_core.common.format2 import Place
 CROWD = 8  # the most requests that one lookup takes
 _TRAIL = "COALESCE(trail, node)"  # as the indexes spell it
 _NEWEST_FIRST = "ORDER BY at DESC, number DESC"
+POSITION_AT_HASH = f"SELECT position FROM requests WHERE {_TRAIL} = hash {_NEWEST_FIRST} LIMIT 1"
 # When the provider last saw a conversation. We answer a typed command ourselves, which keeps no cache alive.
 _LAST_SENT = """COALESCE((
     SELECT s.at FROM requests s WHERE s.conversation = c.id AND s.action != 'command' ORDER BY s.number DESC LIMIT 1
@@ -73,22 +74,37 @@ def select(db: Connection, lookups: Sequence[Lookup]) -> list[Row]:
     """Returns what any of the lookups finds, the latest first. It takes one statement."""
     if not lookups:
         return []
-    wanted = " UNION ".join(f"SELECT * FROM ({lookup.sql}) AS part" for lookup in lookups)
-    rows = db.execute(
+    rows = _foreseen(db, lookups)
+    if rows is None:
+        values = [value for lookup in lookups for value in lookup.values]
+        rows = db.execute(statement(*(lookup.sql for lookup in lookups)), values).fetchall()
+    return sorted((Row(*row) for row in rows), key=lambda row: (row.at, row.number), reverse=True)
+
+
+def statement(*lookups: str) -> str:
+    """Returns the query for the rows that any of these lookups' queries finds."""
+    wanted = " UNION ".join(f"SELECT * FROM ({sql}) AS part" for sql in lookups)
+    return (
         f"WITH wanted (conversation, number) AS ({wanted}) SELECT {_COLUMNS} FROM wanted"
         " JOIN requests r ON r.conversation = wanted.conversation AND r.number = wanted.number"
-        " JOIN conversations c ON c.id = r.conversation",
-        [value for lookup in lookups for value in lookup.values],
-    ).fetchall()
-    return sorted((Row(*row) for row in rows), key=lambda row: (row.at, row.number), reverse=True)
+        " JOIN conversations c ON c.id = r.conversation"
+    )
 
 
 def ending_at(branch: Branch, trails: Sequence[bytes]) -> list[Lookup]:
     """Those of the branch's own persona are asked for apart, since a crowd of others may have come since."""
-    anyones = [_latest(f"{_TRAIL} = ?", trail) for trail in trails]
-    its_own = [_latest(f"{_TRAIL} = ? AND persona = ?", trail, branch.persona) for trail in trails]
+    anyones = [anyones_at(trail) for trail in trails]
+    its_own = [own_at(trail, branch.persona) for trail in trails]
     named = [last_of(branch.named_conversation)] if branch.named_conversation and trails else []
     return anyones + its_own + named
+
+
+def anyones_at(trail: bytes) -> Lookup:
+    return _latest(f"{_TRAIL} = ?", trail)
+
+
+def own_at(trail: bytes, persona: bytes) -> Lookup:
+    return _latest(f"{_TRAIL} = ? AND persona = ?", trail, persona)
 
 
 def answered_with(answer_key: bytes) -> Lookup:
@@ -110,11 +126,27 @@ def last_in_session(session: str) -> Lookup:
 
 def known_trails(db: Connection, trails: Sequence[bytes]) -> list[bytes]:
     """Returns those of the trails at which a request has ended, in their order."""
-    values = ",".join(["(?)"] * len(trails))
-    latest = f"SELECT at FROM requests WHERE {_TRAIL} = wanted.hash {_NEWEST_FIRST} LIMIT 1"
-    sql = f"WITH wanted (hash) AS (VALUES {values}) SELECT hash FROM wanted WHERE ({latest}) IS NOT NULL"
-    known = set(column(db, sql, trails))
+    known = set(column(db, known_among(trails), trails))
     return [trail for trail in trails if trail in known]
+
+
+def known_among(trails: Sequence[bytes]) -> str:
+    """Returns the query of `known_trails`."""
+    values = ",".join(["(?)"] * len(trails))
+    return f"WITH wanted (hash) AS (VALUES {values}) SELECT hash FROM wanted WHERE ({POSITION_AT_HASH}) IS NOT NULL"
+
+
+def _foreseen(db: Connection, lookups: Sequence[Lookup]) -> list[Any] | None:
+    """Returns the rows of the lookups, if each has been read ahead."""
+    if not isinstance(db, Foreseeing):
+        return None
+    found: list[Any] = []
+    for sql, values in lookups:
+        rows = db.foreseen(statement(sql), values)
+        if rows is None:
+            return None
+        found += rows
+    return list(dict.fromkeys(found))
 
 
 def _latest(condition: str, *values: Any) -> Lookup:

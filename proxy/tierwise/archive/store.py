@@ -15,11 +15,13 @@ from tierwise.archive import (
     conversion,
     echoes,
     entries,
+    foreseeing,
     lookalikes,
     responses,
     tree,
     views,
 )
+from tierwise.archive.ahead import Questions
 from tierwise.archive.attachments import Attachment
 from tierwise.archive.database import Connection, Database, StoreError, insert, presumed
 from tierwise.archive.entries import Entry
@@ -66,6 +68,10 @@ class Store:
         """Returns the latest request that shares most with this branch, with its state as far as it is shared."""
         with self.database.read() as db:
             return entries.find(db, self._views, branch)
+
+    def foresee(self, questions: Questions, branch: Branch, guess: foreseeing.Guess, named: str | None) -> None:
+        """Foresees what `find` and `commit` read."""
+        foreseeing.foresee(questions, self._views, branch, guess, named)
 
     def commit(
         self,

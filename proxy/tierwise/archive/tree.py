@@ -1,12 +1,13 @@
 """The tree of histories. Each message is a node, named by a hash of that message and all before it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from msgspec import DecodeError, msgpack
 
 from tierwise.archive import blobs
-from tierwise.archive.database import Connection, select_among
+from tierwise.archive.ahead import Questions
+from tierwise.archive.database import Connection
 from tierwise.common.scope import Scope
 from tierwise_core.common import format1, format2
 from tierwise_core.common.exact_json import Bytes
@@ -21,6 +22,10 @@ Messages = Sequence[tuple[Bytes, MessageInfo]]
 _NEAR = 8  # messages
 _ENDING = 2  # messages
 _COMMON_PLACE = Place()
+# An answer is known before its echo arrives, and is kept as the model gave it.
+_ADD_ORIGINAL = (
+    "INSERT INTO blobs SELECT ?, ? WHERE NOT EXISTS (SELECT 1 FROM nodes WHERE id = ?) ON CONFLICT DO NOTHING"
+)
 _PATH = """WITH RECURSIVE path AS (
     SELECT id, parent, position FROM nodes WHERE id = ?
     UNION ALL SELECT n.id, n.parent, n.position FROM path
@@ -107,24 +112,34 @@ def add_after(
 ) -> bytes:
     """Adds messages after the node that ends a history of `start`, and returns the node at which they end."""
     nodes = format1.chain(parent, [info.identity for _, info in messages])
-    # An answer is known before its echo arrives, and is kept as the model gave it.
-    known = {node for (node,) in select_among(db, "SELECT id FROM nodes WHERE id", nodes)}
-
     rows = []
     originals = []
     for offset, (raw, info) in enumerate(messages):
         node = nodes[offset]
-        if node not in known:
-            key = format1.message_key(root, info.content)
-            position = start + offset + 1
-            rows.append(_Row(node, parent, position, key, conversation, at))
-            originals.append((key, raw))
+        key = format1.message_key(root, info.content)
+        rows.append(_Row(node, parent, start + offset + 1, key, conversation, at))
+        originals.append((key, blobs.packed(raw), node))
         parent = node
 
-    if rows:
-        blobs.put(db, originals)
-        db.executemany("INSERT INTO nodes VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING", rows)
+    db.executemany(_ADD_ORIGINAL, originals)
+    db.executemany("INSERT INTO nodes VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING", rows)
     return parent
+
+
+def foresee_paths(questions: Questions, rows: str, places: Iterable[Place], known: str) -> None:
+    """Foresees `path` and `overlap` for those of some requests that are at one of these places.
+
+    `known` is a query for the position up to which the tree has the history that they are compared with.
+    """
+    columns = zip(*((pack_place(place) or b"", place.last_skipped, place.last_pinned) for place in places), strict=True)
+    questions.ask_each(
+        _PATH,
+        f"SELECT node, last_skipped, last_pinned, floor FROM {rows}"
+        " JOIN unnest(?::bytea[], ?::bytea[], ?::bytea[]) p (packed, last_skipped, last_pinned)"
+        " ON packed = COALESCE(place, '')"
+        f" CROSS JOIN (SELECT 0 UNION SELECT position - {_NEAR} FROM ({known}) k) f (floor)",
+        [list(column) for column in columns],
+    )
 
 
 def path(db: Connection, end: bytes, place: Place, floor: int = 0) -> list[Step]:

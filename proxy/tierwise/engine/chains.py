@@ -83,8 +83,8 @@ class Chains:
             return _within(scope, answered)
         return Found(detour=link.detour if link else None, failed=True)
 
-    def foresee(self, scope: Scope, response_id: str, questions: Questions) -> None:
-        self._parts.store.responses.foresee_chain(questions, scope, response_id, self._held.values())
+    def foresee(self, scope: Scope, response_id: str, questions: Questions) -> str:
+        return self._parts.store.responses.foresee_chain(questions, scope, response_id, self._held.values())
 
     def likely(self, scope: Scope, response_id: str) -> Chain | None:
         """Returns what `find` is likely to, if this process gave the response. It is good only for guessing."""

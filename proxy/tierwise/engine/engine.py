@@ -10,6 +10,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Self
 
+from tierwise.archive import ahead
 from tierwise.archive.database import Database
 from tierwise.archive.opening import open_for_engine
 from tierwise.archive.store import Branch
@@ -17,6 +18,7 @@ from tierwise.common import sessions
 from tierwise.engine import app_json, hidden_rounds, recording
 from tierwise.engine.failures import report_failure
 from tierwise.engine.fetching import Fetching
+from tierwise.engine.foresight import Foresight
 from tierwise.engine.ladder import Ladder, failed_open, with_plain_rounds
 from tierwise.engine.messages import Progress, Reply, Send
 from tierwise.engine.parts import Parts
@@ -55,7 +57,8 @@ class Engine:
         self._policies = Policies(settings)
         self._rebuilder = Rebuilder(self.parts)
         self.fetching = Fetching(self.parts, self._rebuilder)
-        self._storing = Storing(self.parts)
+        self._foresight = Foresight(self.parts, self._rebuilder.chains)
+        self._storing = Storing(self.parts, self._foresight)
         self._turns = Turns(self.parts, self._storing)
         self._ladder = Ladder(self.parts, self._turns, self._send)
 
@@ -155,18 +158,23 @@ class Engine:
     async def _plan(self, request: Request, asked: Policy | None, stores: bool) -> Progress:
         body = request.parsed()
         progress = Progress(request, Rebuilt(body, body), self._policies.complete(request, body, asked))
-        try:
-            progress = replace(progress, rebuilt=await self._rebuilder.with_chain(request.stored_scope, body))
-            progress = replace(progress, policy=await self._ladder.taught(request, body, progress.policy))
-            with self.parts.indexes.idle_gate:
-                return await self._with_turn(progress, stores)
-        except (BadJson, BadRequest):
-            raise
-        except Exception as error:
-            report_failure(self.parts.metrics, "read", error)
-            return replace(progress, failed=True)
+        with ahead.answering():
+            try:
+                session = self._session_key(request, body)
+                guessed = await self._foresight.of_chain(progress, session)
+                progress = replace(progress, rebuilt=await self._rebuilder.with_chain(request.stored_scope, body))
+                with self.parts.indexes.idle_gate:
+                    progress = await self._with_turn(progress, session, guessed, stores)
+            except (BadJson, BadRequest):
+                raise
+            except Exception as error:
+                report_failure(self.parts.metrics, "read", error)
+                progress = replace(progress, failed=True)
+            return progress if progress.turn else await self._taught(progress)
 
-    async def _with_turn(self, progress: Progress, stores: bool) -> Progress:
+    async def _with_turn(
+        self, progress: Progress, session: str | None, guessed: bytes | None, stores: bool
+    ) -> Progress:
         """A request that gets no turn goes out as it came, with nothing stored."""
         request = progress.request
         body = progress.body
@@ -179,13 +187,18 @@ class Engine:
             # The provider would go on from our view, even after an eviction or a restart had taken its originals.
             progress = replace(progress, policy=replace(progress.policy, mode="off"), unsaved="chain_in_memory")
 
+        branch = Branch(request.stored_scope, history, session, rebuilt.conversation)
+        await self._foresight.of_turn(progress, branch, guessed)
+        progress = await self._taught(progress)
         side_model = self._policies.side_model(request, body, progress.policy)
-        branch = Branch(request.stored_scope, history, self._session_key(request, body), rebuilt.conversation)
         arrival = Arrival(branch, progress.policy, side_model)
         is_for_provider = request.purpose == "compact" and history.command
         place = self._turns.begin if stores and not is_for_provider else self._turns.preview
         turn = await place(arrival)
         return replace(progress, turn=turn, policy=turn.policy)
+
+    async def _taught(self, progress: Progress) -> Progress:
+        return replace(progress, policy=await self._ladder.taught(progress.request, progress.body, progress.policy))
 
     def _session_key(self, request: Request, body: Body) -> str | None:
         session = request.session or sessions.in_body(body)

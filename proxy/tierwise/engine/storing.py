@@ -9,6 +9,7 @@ from tierwise.archive.conversion import unpack_rounds
 from tierwise.archive.responses import Record
 from tierwise.archive.store import Branch, Entry, Figures
 from tierwise.engine.failures import report_failure
+from tierwise.engine.foresight import Foresight
 from tierwise.engine.parts import Parts
 from tierwise.engine.recent import Recent
 from tierwise.engine.turn import Turn
@@ -21,8 +22,9 @@ from tierwise_core.planner.inputs import StoredRounds
 
 
 class Storing:
-    def __init__(self, parts: Parts) -> None:
+    def __init__(self, parts: Parts, foresight: Foresight) -> None:
         self._parts = parts
+        self._foresight = foresight
         self._store = parts.store
         self._recent = Recent()
         self._unstored: BoundedCache[bytes, Attachment] = BoundedCache(200)
@@ -58,6 +60,7 @@ class Storing:
         write = self._store.amend if turn.entry else commit
         entry = await self._store.database.run(write, turn.branch, found, decision.state, decision.action, reason)
         self.remember(turn.branch, entry)
+        self._foresight.note(turn.branch, entry)
         self._tell_mirror(entry)
         return replace(turn, entry=entry)
 
@@ -74,6 +77,7 @@ class Storing:
         try:
             if turn.entry:
                 entry = _calibrated(turn, turn.entry, usage)
+                self._foresight.note(turn.branch, entry)
                 figures = _figures(bill) if bill else None
                 await self._store.database.run(
                     self._write_answers, turn.branch, entry, answers, figures, hidden, record

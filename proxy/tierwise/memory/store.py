@@ -86,10 +86,11 @@ class FactStore:
     def foresee(self, questions: Questions, whose: Sequence[Owner], known: str | None) -> None:
         """Foresees `revision`, and unless that is the known one, `versions` and `forgotten`."""
         revision = questions.ask(_GET_META, [_revision_name(whose[0].tenant)])
-        is_new = f"COALESCE((SELECT value FROM {revision}), '') IS DISTINCT FROM ?"
+        stored = f"COALESCE((SELECT value FROM {revision}), '')"
+        is_new = questions.table(f"SELECT 1 WHERE {stored} IS DISTINCT FROM ?", [known])
         condition, values = _among(whose)
         for sql in (_SELECT_FACTS, _SELECT_FORGOTTEN):
-            questions.ask_if(is_new, [known], sql.format(condition), values)
+            questions.ask(sql.format(condition), values, when=is_new)
 
     def all_owners(self) -> list[Owner]:
         """Returns everyone who has facts. It is for the operator alone."""

@@ -81,3 +81,16 @@ def test_a_sessions_key_and_its_lot():
     key = format2.session_key(b"secret", b"scope", "s1")
     assert key == "88219eaca97bea8cddefcfd7bb1fa066"
     assert format2.lot(b"secret", key.encode()) == 0.2922540401678724
+
+
+def test_the_keys_that_tell_look_alikes_apart():
+    assert format2.system_text_key("Be brief.").hex() == "fecef222d7732bb717f79edfbfe00570"
+    assert format2.persona(b"root", b"text", None).hex() == "46c3160c008cabba"
+    assert format2.persona(b"root", b"text", "session").hex() == "46c3160c008cabba293378c1c187f015"
+    assert format2.own_root(b"root", b"preamble", b"persona").hex() == "726f6f744926ed6ddeb7234f3e5fdd66"
+
+
+def test_the_place_and_the_ending_of_a_window():
+    place = format2.Place(root=b"r", pinned=2, skipped=6, last_pinned=b"p", last_skipped=b"s")
+    assert msgspec.msgpack.encode(place) == b"\x95\xc4\x01r\x02\x06\xc4\x01p\xc4\x01s"
+    assert format2.ending(b"root", [b"one", b"two"]).hex() == "3471878d7f2a3111"

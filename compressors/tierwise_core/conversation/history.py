@@ -1,7 +1,7 @@
 """The messages of one request, and what planning asks about them."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from functools import cached_property, lru_cache
+from functools import cached_property
 from itertools import accumulate, islice
 from typing import NamedTuple
 
@@ -20,12 +20,14 @@ from tierwise_core.common.transcript import (
     Step,
     Text,
 )
+from tierwise_core.common.working_set import WorkingSet
 from tierwise_core.conversation import typed_commands
 
 _LOOK_BACK = 8  # messages, among which the newest answer nearly always is
 _FEWEST_TOOLS = 2  # of ours that are of use: one searches and one reads
 _RUN = 32  # messages, whose hashes are remembered together
-_MOST_RUNS = 1024
+
+_chains: WorkingSet[tuple[bytes, tuple[bytes, ...]], list[bytes]] = WorkingSet(1024, 4096)  # runs, of 4 KB each
 
 
 class Preamble(NamedTuple):
@@ -245,10 +247,10 @@ class History:
         return answer.end < len(self)
 
 
-@lru_cache(maxsize=_MOST_RUNS)
 def _chain_of_run(parent: bytes, identities: tuple[bytes, ...]) -> list[bytes]:
     """Hashes a run of messages once, since each request of a conversation repeats all but the last run."""
-    return format1.chain(parent, identities)
+    key = parent, identities
+    return _chains.get(key) or _chains.put(key, format1.chain(parent, identities))
 
 
 def _as_result(part: Part) -> Part:

@@ -35,6 +35,13 @@ def test_vertex_is_reached_at_the_location_in_the_path(location, host, version, 
     assert str(url) == f"https://{host}{version or '/v1'}{path}"
 
 
+def test_claude_code_with_a_gateways_key_is_not_sent_to_anthropic():
+    claude = {"user-agent": "claude-cli/2.1.358 (external, cli)"}
+    assert "anthropic.com" in default_for("/v1/messages", claude | {"authorization": "Bearer sk-ant-oat01-test"})
+    with pytest.raises(Rejected, match="tierwise run"):
+        default_for("/v1/messages", claude | {"authorization": "Bearer of-a-gateway"})
+
+
 @pytest.mark.parametrize("route", ["/responses", "/responses/compact", "/models"])
 def test_codex_goes_to_the_backend_that_its_sign_in_is_for(route):
     def address(token):

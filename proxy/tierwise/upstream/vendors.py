@@ -10,6 +10,9 @@ from tierwise.common.scope import credentials
 
 REMEDY = "Start Tierwise with --upstream, set to the base URL that the app used before."
 
+_FOR_GATEWAY = "For a gateway, export ANTHROPIC_BASE_URL and start Claude Code with `tierwise run -- claude`."
+
+_CLAUDE_CODE = "claude-cli/"
 _KEYS = {  # how each vendor's keys begin, by its domain
     "anthropic.com": r"sk-ant-",
     "openai.com": r"sk-(proj|svcacct|admin|None)-|sk-\w+T3BlbkFJ",
@@ -58,6 +61,9 @@ def check_manner(base: str, path: str, headers: Mapping[str, str]) -> None:
         raise doubt(base, "its key is sent as other vendors take theirs")
     if _OTHERS_PATH.search(path):
         raise doubt(base, "its path is another vendor's")
+    # Once Claude Code's settings name us, they outrank the gateway that a shell exports along with such a key.
+    if headers.get("user-agent", "").startswith(_CLAUDE_CODE) and has_unknown_key(headers):
+        raise Rejected(400, f"The request was not sent to {base}, since its key is not Anthropic's. {_FOR_GATEWAY}")
 
 
 def doubt(place: str, sign: str) -> Rejected:

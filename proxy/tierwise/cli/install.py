@@ -68,6 +68,9 @@ def _described(plan: Plan) -> Iterator[str]:
         yield from map(_change, edit.changes)
     edited = {edit.path for edit in new.edits}
     yield from (f"Restore {each.path}." for each in plan.replacements if str(each.path) not in edited)
+    for name, base in new.exported.items():
+        if any(way.upstream == base for way in new.ways):
+            yield f"{name} is from the environment. It will hold in every shell, whichever key the client has there."
     yield from plan.notes
 
 

@@ -41,7 +41,7 @@ _METRICS_VARIABLE = "PROMETHEUS_MULTIPROC_DIR"
 def serve(settings: Settings, on_ready: Callable[[int], None]) -> None:
     """Serves until a signal comes and the open streams have ended. `on_ready` is given the port."""
     logs.set_up(settings.log_format)
-    listener = _bind(settings)
+    listener = bind(settings)
     _allow_many_sockets()
 
     def listen() -> None:
@@ -62,9 +62,9 @@ def serve(settings: Settings, on_ready: Callable[[int], None]) -> None:
 
 
 @contextlib.contextmanager
-def in_thread(app: ASGIApp, listener: socket.socket) -> Iterator[None]:
+def in_thread(app: ASGIApp, listener: socket.socket, drain_seconds: int = 5) -> Iterator[None]:
     """Serves in a thread while the block runs. It is for a command's one client, whose connection may stay idle."""
-    config = _config(app, timeout_keep_alive=3600, timeout_graceful_shutdown=5)
+    config = _config(app, timeout_keep_alive=3600, timeout_graceful_shutdown=drain_seconds)
     server = uvicorn.Server(config)
     thread = threading.Thread(target=partial(server.run, [listener]), daemon=True)
     thread.start()
@@ -172,7 +172,7 @@ def _allow_many_sockets() -> None:
             resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
-def _bind(settings: Settings) -> socket.socket:
+def bind(settings: Settings) -> socket.socket:
     """Takes the port without listening yet, so that no client connects before we can serve it."""
     host = settings.host
     port = settings.port

@@ -1,14 +1,12 @@
 """The program that a `Keeper` starts. It reads orders on its input, and answers each with a port or an error."""
 
 import contextlib
-import logging
 import os
 import pickle
 import signal
 import socket
 import sys
 import time
-from pathlib import Path
 from typing import IO
 
 import psutil
@@ -17,6 +15,7 @@ from tierwise.archive.database import StoreError
 from tierwise.commands.launch.keeper import LOG_FILE
 from tierwise.commands.launch.loopback import HOST
 from tierwise.commands.launch.users import Users
+from tierwise.common import logs
 from tierwise.server.app import create_app
 from tierwise.server.serving import in_thread, port_of
 from tierwise.settings import Settings, SettingsError
@@ -47,8 +46,9 @@ def _obey(orders: IO[bytes], answers: IO[bytes], proxies: contextlib.ExitStack, 
 
 
 def _start(settings: Settings, port: int, proxies: contextlib.ExitStack) -> int:
+    settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+    logs.set_up(settings.log_format, settings.data_dir / LOG_FILE)
     app = create_app(settings, private=True)
-    _log_to_file(settings.data_dir)
     listener = proxies.enter_context(_listen(port))
     proxies.enter_context(in_thread(app, listener))
     return port_of(listener)
@@ -59,14 +59,6 @@ def _listen(port: int) -> socket.socket:
         return socket.create_server((HOST, port))
     except OSError:
         return socket.create_server((HOST, 0))
-
-
-def _log_to_file(data_dir: Path) -> None:
-    if logging.getLogger().handlers:
-        return
-    data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-    logging.basicConfig(filename=data_dir / LOG_FILE, format="%(asctime)s %(message)s")
-    logging.getLogger("tierwise").setLevel(logging.INFO)
 
 
 def _outlast(users: Users) -> None:

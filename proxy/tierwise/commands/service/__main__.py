@@ -8,6 +8,7 @@ from pathlib import Path
 from tierwise.archive.database import StoreError
 from tierwise.commands.service import environment, record
 from tierwise.commands.service.record import Record, ServiceError
+from tierwise.common import logs
 from tierwise.server import serving
 from tierwise.server.app import create_app
 from tierwise.settings import SettingsError
@@ -29,10 +30,11 @@ def main(path: Path) -> None:
 def _serve(installed: Record, failure: Path) -> None:
     common = environment.settings(installed).model_copy(update={"data_dir": Path(installed.data_dir)})
     first, *others = (environment.of_way(way, common) for way in installed.ways)
+    logs.set_up(common.log_format)
     with environment.of_service(installed), contextlib.ExitStack() as proxies:
         for settings in others:
-            listener = proxies.enter_context(serving._bind(settings))
-            proxies.enter_context(serving.in_thread(create_app(settings), listener))
+            listener = proxies.enter_context(serving.bind(settings))
+            proxies.enter_context(serving.in_thread(create_app(settings), listener, serving.DRAIN_SECONDS))
         serving.serve(first, lambda _: failure.unlink(missing_ok=True))
 
 

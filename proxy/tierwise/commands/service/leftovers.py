@@ -3,12 +3,13 @@
 import shutil
 from pathlib import Path
 
-from tierwise.archive.sqlite import FILE_NAME
+from tierwise.archive.sqlite import FILE_NAME, NEXT_FOLDER
 from tierwise.commands.launch.keeper import LOG_FILE
 from tierwise.commands.service import record
 from tierwise.engine.token_counts import FOLDER
 
-_OF_ARCHIVE = (FILE_NAME, f"{FILE_NAME}-wal", f"{FILE_NAME}-shm", FOLDER, "write.lock", "mirror.lock", LOG_FILE)
+_DATABASE = (FILE_NAME, f"{FILE_NAME}-wal", f"{FILE_NAME}-shm")
+_OF_ARCHIVE = (*_DATABASE, NEXT_FOLDER, FOLDER, "write.lock", "mirror.lock", LOG_FILE)
 
 
 def of_archive(data_dir: Path) -> list[Path]:

@@ -85,4 +85,5 @@ def load(path: Path | None = None) -> Record | None:
     except (FileNotFoundError, NotADirectoryError):
         return None
     except (OSError, ValueError) as error:
-        raise ServiceError(f"the record of what was installed, {path}, can't be read: {error}") from None
+        remedy = "Without it, remove the service and its address in the clients' settings by hand, and then this file"
+        raise ServiceError(f"the record of what was installed, {path}, can't be read: {error}. {remedy}") from None

@@ -8,11 +8,10 @@ from tierwise.archive import blobs, conversion
 from tierwise.archive.ahead import Questions
 from tierwise.archive.database import Connection, column, select_among
 from tierwise_core.common import format1
-from tierwise_core.common.caches import BoundedCache
+from tierwise_core.common.working_set import WorkingSet
 from tierwise_core.conversation.view import Bucket, View
 
 _SHARED_FROM = 2000  # bytes; a smaller bucket is cheaper inside its view than in a row of its own
-_CACHE_BYTES = 24_000_000
 _BUCKET_OVERHEAD = 300  # bytes in memory
 _VIEWS = "SELECT DISTINCT view FROM requests WHERE view IS NOT NULL"
 _RELEASE_BUCKET = "DELETE FROM blobs WHERE hash = ? AND NOT EXISTS (SELECT 1 FROM view_buckets WHERE bucket = hash)"
@@ -22,7 +21,7 @@ class Cache:
     """Reads and stores views, and keeps the recent ones in memory. The empty view is not stored, and has no key."""
 
     def __init__(self) -> None:
-        self._views: BoundedCache[bytes, View] = BoundedCache(_CACHE_BYTES)
+        self._views: WorkingSet[bytes, View] = WorkingSet(8_000_000, 64_000_000)  # bytes
 
     def get(self, db: Connection, key: bytes | None) -> View:
         if key is None:

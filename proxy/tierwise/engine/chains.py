@@ -16,8 +16,8 @@ from tierwise_core.common import exact_json
 from tierwise_core.common.caches import BoundedCache
 from tierwise_core.common.exact_json import Bytes
 from tierwise_core.common.format2 import Detour
+from tierwise_core.common.working_set import WorkingSet
 
-_LOADED_BYTES = 48_000_000
 _ANSWERED_BYTES = 16_000_000
 _ENTRY_BYTES = 500  # about what one takes, beside its messages
 _FEW_MESSAGES = 32  # more are read in a thread
@@ -60,7 +60,7 @@ class Chains:
 
     def __init__(self, parts: Parts) -> None:
         self._parts = parts
-        self._loaded: BoundedCache[str, _Loaded] = BoundedCache(_LOADED_BYTES)  # by conversation
+        self._loaded: WorkingSet[str, _Loaded] = WorkingSet(24_000_000, 96_000_000)  # bytes, by conversation
         self._answered: BoundedCache[tuple[str, str], _Answered] = BoundedCache(_ANSWERED_BYTES)  # by tenant and id
         self._held: dict[str, Held] = {}  # of the chains that were loaded last, the newest at the end
 

@@ -15,12 +15,11 @@ from tierwise.engine.failures import report_failure
 from tierwise.engine.parts import Parts
 from tierwise_core.apis.api import Api
 from tierwise_core.apis.responses import stored
-from tierwise_core.common.caches import BoundedCache
 from tierwise_core.common.exact_json import Bytes
 from tierwise_core.common.transcript import MessageInfo
+from tierwise_core.common.working_set import WorkingSet
 from tierwise_core.conversation.history import History
 
-_LATEST_BYTES = 48_000_000
 _MESSAGE_BYTES = 300  # about what one takes, beside its text
 _FEW_ITEMS = 32  # more are read in a thread
 
@@ -107,7 +106,8 @@ class Resolved:
 class References:
     def __init__(self, parts: Parts) -> None:
         self._parts = parts
-        self._latest: BoundedCache[tuple[Scope, bytes], Resolved] = BoundedCache(_LATEST_BYTES)  # by first reference
+        # By each conversation's first reference.
+        self._latest: WorkingSet[tuple[Scope, bytes], Resolved] = WorkingSet(48_000_000, 96_000_000)  # bytes
 
     async def resolved(self, scope: Scope, history: History) -> Resolved:
         """Returns a history's messages with each item that we have. An unknown reference stays as it is."""

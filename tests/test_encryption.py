@@ -106,6 +106,7 @@ def test_every_command_takes_the_key(start_proxy, command, data, provider):
     assert conversation in command("archive", "search", "quillfeather")
     assert "Priya" in command("memory", "list", "--all")
     assert "is encrypted and sound" in command("doctor", "--port=0", "--upstream", provider.url)
+    assert json.loads(command("stats", "--json"))
     assert json.loads(command("replay", data, "--json", at=()))
     command("memory", "forget", "f1", "--yes")
     command("archive", "erase", conversation, "--yes")

@@ -89,6 +89,25 @@ def test_a_running_proxy_that_fits_is_used_and_its_past_is_not_counted(start, pr
     assert "1 request," in err and "without --single-user" in err
 
 
+@pytest.mark.sqlite
+def test_the_archives_key_reaches_neither_the_command_nor_a_file(start, proxy, tmp_path):
+    env = {"TIERWISE_ARCHIVE_KEY_ENV": "THE_KEY", "THE_KEY": "sesame"}
+    own = tmp_path / "encrypted"
+
+    out, err, status = ended(start(CHAT + "print(os.environ)", f"--data-dir={own}", port=proxy.port, env=env))
+
+    assert status == 0 and "forwarded" in out and "sesame" not in out + err
+    assert "differs in archive_key_env" in err
+    assert not any(word in file.read_bytes() for file in own.iterdir() for word in (b"sesame", b"Hello"))
+
+
+def test_a_run_with_its_store_in_memory_writes_no_file(start, tmp_path):
+    _, err, status = ended(start(CHAT, env={"TIERWISE_STORE": "memory"}))
+
+    assert status == 0 and "1 request," in err
+    assert [path.name for path in tmp_path.rglob("*")] == ["project"]
+
+
 def test_a_running_proxy_with_another_upstream_gets_nothing(start, proxy):
     with Simulator() as other:
         _, err, _ = ended(start(CHAT, f"--upstream={other.url}", port=proxy.port))

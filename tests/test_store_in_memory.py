@@ -141,7 +141,7 @@ def test_commands_say_why_there_is_nothing_to_read(provider, tmp_path, monkeypat
     monkeypatch.setenv("TIERWISE_DATA_DIR", str(tmp_path / "data"))
     provider.improvise = lambda request: Raw(200, b'{"data": []}')
 
-    for words in ("archive list", "archive verify", "archive encrypt", "memory list", "memory add Acme owner Ann"):
+    for words in ("archive list", "archive encrypt", "stats", "memory list", "memory add Acme owner Ann"):
         assert "only inside the running proxy" in run_command(*words.split(), status=1).output
     assert "in memory, within 256 MB" in run_command("doctor", "--port=0", "--upstream", provider.url).output
     assert list(tmp_path.iterdir()) == []

@@ -59,7 +59,7 @@ def run(command: tuple[str, ...], config: Path | None, upstream: str | None, **f
         installed = Installed(upstream)
         invocation = Invocation(
             list(command),
-            dict(os.environ),
+            _without_archive_key(settings),
             installed.guarded(proxies.via),
             installed.guarded(proxies.straight_to),
             upstream=upstream,
@@ -89,6 +89,11 @@ def _left_afterwards(proxies: Proxies) -> Iterator[None]:
     finally:
         if note := proxies.leave():
             _say(note)
+
+
+def _without_archive_key(settings: Settings) -> dict[str, str]:
+    """Returns the command's environment. An agent that printed the key would send it to its provider."""
+    return {name: value for name, value in os.environ.items() if name != settings.archive_key_env}
 
 
 def _say(text: str) -> None:

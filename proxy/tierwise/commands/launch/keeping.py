@@ -46,8 +46,9 @@ def _obey(orders: IO[bytes], answers: IO[bytes], proxies: contextlib.ExitStack, 
 
 
 def _start(settings: Settings, port: int, proxies: contextlib.ExitStack) -> int:
-    settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-    logs.set_up(settings.log_format, settings.data_dir / LOG_FILE)
+    if not settings.stores_in_memory:
+        settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+        logs.set_up(settings.log_format, settings.data_dir / LOG_FILE)
     app = create_app(settings, private=True)
     listener = proxies.enter_context(_listen(port))
     proxies.enter_context(in_thread(app, listener))

@@ -82,6 +82,16 @@ def test_one_who_might_be_either_of_two_takes_over_neither(proxy):
     assert ann.say("Go on.").conversation not in conversations([ann.exchanges[0], *ben.exchanges])
 
 
+def test_one_with_a_timestamp_goes_on_from_the_last_of_its_greetings(proxy, clock):
+    for second in (1000, 2000, 3000):
+        clock.advance(seconds=1000)
+        agent = proxy.agent(system=f"{ANN} The time is {second}.")
+        agent.say("Hi", Answer("Hello."))
+    agent.system = f"{ANN} The time is 3007."
+    agent.say("Go on.")
+    assert_apart(agent)
+
+
 def test_two_sessions_under_one_system_text_are_two(proxy):
     people = [proxy.agent(headers={"x-session-id": name}) for name in ("first", "second")]
     take_turns(people, 3)

@@ -66,8 +66,7 @@ def find(db: Connection, cache: views.Cache, branch: Branch) -> Entry | None:
             branch.move(place if match.overlap.shared > place.pinned else Place(place.root))
             return _with_other_tail(db, cache, branch, match, whole)
     if whole is None:
-        if sent_back:  # planning looks for summaries at its nodes, and must not find a look-alike's
-            lookalikes.claim_root(db, branch)
+        lookalikes.claim_root(db, branch)  # planning looks for summaries at its nodes, and must not find a look-alike's
         return None
 
     branch.move(whole.place)

@@ -24,7 +24,9 @@ _OPENED_BY_ANOTHER = """SELECT COUNT(*) FROM nodes n JOIN requests r ON r.conver
 
 def claim_root(db: Connection, branch: Branch) -> None:
     """Places a branch that goes on from nothing. The scope's root is for the first who opens with its message."""
-    (is_taken,) = presumed(db, _OPENED_BY_ANOTHER, [branch.trails[0], branch.preamble_key, branch.persona], (0,))
+    was_taken = int(bool(branch.place.root))
+    values = [branch.trails[0], branch.preamble_key, branch.persona]
+    (is_taken,) = presumed(db, _OPENED_BY_ANOTHER, values, (was_taken,))
     branch.move(branch.own_place if is_taken else Place())
 
 
@@ -136,10 +138,10 @@ def _most_alike(db: Connection, branch: Branch, families: Sequence[list[Row]]) -
     for family, words in zip(families, theirs, strict=True):
         is_waiting = any(row.is_tip and not _is_repeated(branch, row) for row in family)
         scores.append((len(words.names & ours.names), len(words.numbers & ours.numbers), is_waiting))
-    if scores.count(max(scores)) > 1:
-        return []
-
     best = scores.index(max(scores))
+    # Where only a number that nobody repeats sets them apart, it is a time or a count, and the latest is the likeliest.
+    if scores.count(scores[best]) > 1 and theirs[best].names != ours.names:
+        return []
     if len(families) >= rows.CROWD:  # the right one may not be among them, so the best must match throughout
         common = frozenset.intersection(*(words.names for words in theirs))
         if not theirs[best].names - common <= ours.names:

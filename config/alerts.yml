@@ -17,17 +17,28 @@ groups:
           description: See the causes of cache misses, and the reasons for rewrites.
 
       # Over all models, since a side model has a cost and saves nothing itself. A rewrite is paid for before it
-      # saves, hence the hour and the margin.
+      # saves, hence the hour and the margin. Requests that go out untouched would hide a loss, and are left out.
       - alert: TierwiseLosingMoney
         expr: |
-          sum(increase(tierwise_cost_dollars_total{kind="actual"}[1h]))
-            / (sum(increase(tierwise_cost_dollars_total{kind="direct"}[1h])) > 0.5) - 1 > 0.05
+          sum(increase(tierwise_group_cost_dollars_total{group="on", kind="actual"}[1h]))
+            / (sum(increase(tierwise_group_cost_dollars_total{group="on", kind="direct"}[1h])) > 0.5) - 1 > 0.05
         for: 30m
         labels:
           severity: warning
         annotations:
           summary: "Tierwise costs {{ $value | humanizePercentage }} more than direct calls would."
           description: See the cost of recall and side calls. A larger budget means fewer rewrites and recalls.
+
+      # The real bills, and not our estimate. Replicas report the same archive, so they are never summed. An interval
+      # that is looked at all day will stray now and then, hence the wait.
+      - alert: TierwiseMeasuredWorse
+        expr: min by (measure) (tierwise_holdout_change{bound="low"}) > 0
+        for: 6h
+        labels:
+          severity: warning
+        annotations:
+          summary: "Rewritten conversations are worse than held-out ones in {{ $labels.measure }}."
+          description: The whole 95% interval is above zero. See `tierwise stats --since 30d`.
 
       - alert: TierwiseFailingOpen
         expr: sum by (stage) (increase(tierwise_fail_open_total[10m])) > 0

@@ -16,6 +16,7 @@ OUTPUT = Path(__file__).parent / "dashboards" / "tierwise.json"
 SOURCE = kinds.DataSourceRef("prometheus", "${datasource}")
 MODEL = 'model=~"$model"'
 DOLLARS, SHARE, COUNT = "currencyUSD", "percentunit", "short"
+ONLY_ON = "Held-out, shadow and opted-out requests are left out."
 
 
 def series(metric: str, **labels: str) -> str:
@@ -39,9 +40,18 @@ def saved(over) -> str:
     return f"{over('cost_dollars', kind='direct')} or -{over('cost_dollars', kind='actual')}"
 
 
+def total(over, metric: str, by: str = "", **labels: str) -> str:
+    return f"sum by ({by}) ({over(metric, **labels)})" if by else f"sum({over(metric, **labels)})"
+
+
+def saved_share(over, metric: str, by: str = "") -> str:
+    """Only where rewriting is on, since what goes out untouched would water the share down."""
+    actual, direct = (total(over, metric, by, group="on", kind=kind) for kind in ("actual", "direct"))
+    return f"1 - {actual} / ({direct} > 0)"
+
+
 def token_share(over, part: str, whole: str, by: str = "") -> str:
-    total = f"sum by ({by}) " if by else "sum"
-    return f"{total}({over('prompt_tokens', kind=part)}) / ({total}({over('prompt_tokens', kind=whole)}) > 0)"
+    return f"{total(over, 'prompt_tokens', by, kind=part)} / ({total(over, 'prompt_tokens', by, kind=whole)} > 0)"
 
 
 def quantiles(histogram: str) -> dict[str, str]:
@@ -49,9 +59,9 @@ def quantiles(histogram: str) -> dict[str, str]:
     return {f"{{{{model}}}} p{q}": f"histogram_quantile({q / 100}, {buckets})" for q in (50, 95)}
 
 
-def figure(title: str, about: str, unit: str, query: str, colour: str, *steps: tuple[float, str]) -> stat.Panel:
+def figure(title: str, about: str, unit: str, query: str | None, colour: str, *steps: tuple[float, str]) -> stat.Panel:
     levels = [models.Threshold(None, colour), *(models.Threshold(*step) for step in steps)]
-    return (
+    panel = (
         stat.Panel()
         .title(title)
         .description(about)
@@ -64,8 +74,8 @@ def figure(title: str, about: str, unit: str, query: str, colour: str, *steps: t
         .reduce_options(common.ReduceDataOptions().calcs(["lastNotNull"]))
         .color_scheme(dashboard.FieldColor().mode(models.FieldColorModeId.THRESHOLDS))
         .thresholds(dashboard.ThresholdsConfig().mode(models.ThresholdsMode.ABSOLUTE).steps(levels))
-        .with_target(prometheus.Dataquery().ref_id("A").expr(query).instant())
     )
+    return panel.with_target(prometheus.Dataquery().ref_id("A").expr(query).instant()) if query else panel
 
 
 def chart(title: str, about: str, unit: str, queries: dict[str, str], span: int = 8, stacked: bool = False):
@@ -98,18 +108,23 @@ def events(title: str, about: str, metric: str, *labels: str, unit: str = COUNT,
 
 
 def headline() -> list:
-    direct, actual = (f"sum({rise('cost_dollars', kind=kind)})" for kind in ("direct", "actual"))
-    in_shadow = (
-        f"({rate('cost_dollars', kind='actual')} - ignoring (kind) {rate('cost_dollars', kind='planned')})"
-        f" and on (job, instance, model) {rate('requests', action='shadow')} > 0"
-    )
+    actual = total(rise, "cost_dollars", kind="actual")
+    untouched = 'rate(tierwise_group_cost_dollars_total{%s, group=~"shadow|holdout", kind="%s"}[$__rate_interval])'
+    would_save = f"{untouched % (MODEL, 'actual')} or -{untouched % (MODEL, 'planned')}"
     net = "Against a direct call with its own cache, net of rewrites, recall and side calls."
     hits = "Cached prompt tokens over those sent, as the provider reported them."
     fail_opens = "sum(increase(tierwise_fail_open_total[$__range]))"
     return [
         figure("Saved", net, DOLLARS, f"sum({saved(rise)})", "red", (0, "green")),
-        figure("Saved, of the direct cost", net, SHARE, f"1 - {actual} / ({direct} > 0)", "red", (0, "green")),
-        figure("Spent", "Reported usage at list prices.", DOLLARS, actual, "text"),
+        figure(
+            "Saved, of the direct cost",
+            f"{net} {ONLY_ON}",
+            SHARE,
+            saved_share(rise, "group_cost_dollars"),
+            "red",
+            (0, "green"),
+        ),
+        figure("Spent", "Reported usage at list prices. Subscriptions are left out.", DOLLARS, actual, "text"),
         figure(
             "Cache hit rate", hits, SHARE, token_share(rise, "cached", "sent"), "red", (0.3, "yellow"), (0.7, "green")
         ),
@@ -119,12 +134,78 @@ def headline() -> list:
         figure("Fail-opens", "Failures of ours, for all models.", COUNT, fail_opens, "green", (0.5, "red")),
         chart(
             "Saved per hour",
-            f"{net} For a proxy in shadow mode, what it would have saved.",
+            f"{net} Apart, what shadow and held-out requests would have saved.",
             DOLLARS,
-            {"{{model}}": hourly(saved(rate), "model"), "{{model}} would save": hourly(in_shadow, "model")},
+            {"{{model}}": hourly(saved(rate), "model"), "{{model}} would save": hourly(would_save, "model")},
         ),
         chart("Cache hit rate by model", hits, SHARE, {"{{model}}": token_share(rate, "cached", "sent", "model")}),
         events("Cache misses", "Requests that only appended, and still missed.", "cache_misses", "cause"),
+    ]
+
+
+def measured(title: str, about: str, measure: str, unit: str) -> stat.Panel:
+    """Every replica reports the same archive, so these are never summed."""
+    about = f"{about} Rewritten against held out, with a 95% interval, over 30 days and all models. Lower is better."
+    change = 'max(tierwise_holdout_change{measure="%s", bound="%s"})'
+    too_few = models.ValueMappingResult(text="too few to tell")
+    when_nan = models.DashboardSpecialValueMapOptions(models.SpecialValueMatch.NA_N, too_few)
+    panel = (
+        figure(title, about, unit, None, "text")
+        .decimals(1 if unit == SHARE else 3)
+        .reduce_options(common.ReduceDataOptions().calcs(["last"]))
+        .text_mode(kinds.BigValueTextMode.VALUE_AND_NAME)
+        .orientation(kinds.VizOrientation.HORIZONTAL)
+        .mappings([models.SpecialValueMap(options=when_nan)])
+        .no_value("no holdout")
+    )
+    for letter, (name, bound) in zip("ABC", {"change": "value", "from": "low", "to": "high"}.items(), strict=True):
+        panel.with_target(
+            prometheus.Dataquery().ref_id(letter).expr(change % (measure, bound)).legend_format(name).instant()
+        )
+    return panel
+
+
+def holdout() -> list:
+    def sign(title: str, part: str, whole: str):
+        ratio = f"{total(rate, 'signs', 'group', kind=part)} / ({total(rate, 'signs', 'group', kind=whole)} > 0)"
+        return chart(
+            title, "By group. Only the intervals above tell a change from chance.", COUNT, {"{{group}}": ratio}, 6
+        )
+
+    units = {"{{group}}": "max by (group) (tierwise_holdout_units)"}
+    return [
+        measured("Measured cost", "The bill for each session.", "cost", SHARE),
+        measured("Measured subscription use", "Tokens for each session, weighed by price.", "subscription", SHARE),
+        measured("Measured prompt tokens", "For each session.", "prompt_tokens", SHARE),
+        measured("Measured requests per turn", "Requests for each user turn.", "requests_per_turn", COUNT),
+        measured("Measured repeated reads", "For each request.", "repeated_reads", COUNT),
+        measured("Measured failed calls", "For each request.", "failed_calls", COUNT),
+        chart("Sessions compared", "Each side needs 200 for an interval.", COUNT, units, 6),
+        sign("Requests per user turn", "requests", "user_turns"),
+        sign("Repeated reads per request", "repeated_reads", "requests"),
+        sign("Failed calls per request", "failed_calls", "requests"),
+    ]
+
+
+def groups() -> list:
+    weighed = f"{ONLY_ON} A subscription's tokens are weighed by the API's prices."
+    shares = {
+        "metered": saved_share(rate, "group_cost_dollars"),
+        "subscription": saved_share(rate, "subscription_weight"),
+    }
+    by_label = {
+        "{{label}}": saved_share(rate, "group_cost_dollars", "label"),
+        "{{label}} on a subscription": saved_share(rate, "subscription_weight", "label"),
+    }
+    spent = {"{{group}} {{label}}": hourly(rate("group_cost_dollars", kind="actual"), "group, label")}
+    sent = {"{{group}} {{label}}": hourly(rate("group_tokens", kind="sent"), "group, label")}
+    on_plans = {"{{kind}}": hourly(rate("group_tokens", payment="subscription"), "kind")}
+    return [
+        chart("Share saved", weighed, SHARE, shares, 12),
+        chart("Share saved by label", weighed, SHARE, by_label, 12),
+        chart("Spent per hour by group and label", "Side calls included.", DOLLARS, spent, stacked=True),
+        chart("Prompt tokens sent per hour by group and label", "However paid for.", COUNT, sent, stacked=True),
+        chart("Subscription tokens per hour", "They are in none of the dollars.", COUNT, on_plans),
     ]
 
 
@@ -199,7 +280,9 @@ def rendered() -> str:
             .current(models.VariableOption(True, "All", "$__all"))
         )
     )
-    rows = {"Is it saving money, and is the cache healthy?": headline(), "Tiers": tiers(), "Rewrites": rewrites()}
+    rows = {"Is it saving money, and is the cache healthy?": headline()}
+    rows |= {"What has the holdout measured?": holdout(), "Groups, labels and subscriptions": groups()}
+    rows |= {"Tiers": tiers(), "Rewrites": rewrites()}
     rows |= {"Recall": recall(), "Overhead": overhead(), "Errors": errors()}
     for number, (title, panels) in enumerate(rows.items(), 1):
         board.with_row(dashboard.Row(title).id(100 * number))

@@ -5,6 +5,7 @@ import os
 import sys
 
 import httpx
+import numpy  # noqa: F401 (pytest.approx trips over it while a proxy's thread is still importing it)
 import pytest
 
 pytest.register_assert_rewrite("tests.support")

@@ -30,12 +30,14 @@ tests:
     alert_rule_test:
       - {eval_time: 95m, alertname: TierwiseHitRateCollapsed, exp_alerts: []}
 
-  - name: a side model that costs more than is saved
+  - name: a side model that costs more than is saved, beside a large holdout
     interval: 1m
     input_series:
-      - {series: 'tierwise_cost_dollars_total{model="m", kind="direct"}', values: 0+1x120}
-      - {series: 'tierwise_cost_dollars_total{model="m", kind="actual"}', values: 0+0.75x120}
-      - {series: 'tierwise_cost_dollars_total{model="side", kind="actual"}', values: 0+0.5x120}
+      - {series: 'tierwise_group_cost_dollars_total{group="on", model="m", kind="direct"}', values: 0+1x120}
+      - {series: 'tierwise_group_cost_dollars_total{group="on", model="m", kind="actual"}', values: 0+0.75x120}
+      - {series: 'tierwise_group_cost_dollars_total{group="on", model="side", kind="actual"}', values: 0+0.5x120}
+      - {series: 'tierwise_group_cost_dollars_total{group="holdout", model="m", kind="direct"}', values: 0+9x120}
+      - {series: 'tierwise_group_cost_dollars_total{group="holdout", model="m", kind="actual"}', values: 0+9x120}
     alert_rule_test:
       - {eval_time: 20m, alertname: TierwiseLosingMoney, exp_alerts: []}
       - eval_time: 90m
@@ -49,12 +51,31 @@ tests:
   - name: one replica that loses less than the other saves, and restarts
     interval: 1m
     input_series:
-      - {series: 'tierwise_cost_dollars_total{instance="a", model="m", kind="direct"}', values: 0+1x120}
-      - {series: 'tierwise_cost_dollars_total{instance="a", model="m", kind="actual"}', values: 0+0.5x120}
-      - {series: 'tierwise_cost_dollars_total{instance="b", model="m", kind="direct"}', values: 0+1x50 0+1x69}
-      - {series: 'tierwise_cost_dollars_total{instance="b", model="m", kind="actual"}', values: 0+1.25x50 0+1.25x69}
+      - {series: 'tierwise_group_cost_dollars_total{group="on", instance="a", model="m", kind="direct"}', values: 0+1x120}
+      - {series: 'tierwise_group_cost_dollars_total{group="on", instance="a", model="m", kind="actual"}', values: 0+0.5x120}
+      - {series: 'tierwise_group_cost_dollars_total{group="on", instance="b", model="m", kind="direct"}', values: 0+1x50 0+1x69}
+      - {series: 'tierwise_group_cost_dollars_total{group="on", instance="b", model="m", kind="actual"}', values: 0+1.25x50 0+1.25x69}
     alert_rule_test:
       - {eval_time: 90m, alertname: TierwiseLosingMoney, exp_alerts: []}
+
+  - name: a cost that is measured higher on two replicas, beside an unclear sign, a passing one and too few to tell
+    interval: 5m
+    input_series:
+      - {series: 'tierwise_holdout_change{instance="a", measure="cost", bound="low"}', values: 0.02x90}
+      - {series: 'tierwise_holdout_change{instance="b", measure="cost", bound="low"}', values: 0.02x90}
+      - {series: 'tierwise_holdout_change{instance="a", measure="failed_calls", bound="low"}', values: -0.01x90}
+      - {series: 'tierwise_holdout_change{instance="a", measure="failed_calls", bound="value"}', values: 0.3x90}
+      - {series: 'tierwise_holdout_change{instance="a", measure="repeated_reads", bound="low"}', values: -0.1x40 0.1x50}
+      - {series: 'tierwise_holdout_change{instance="a", measure="subscription", bound="low"}', values: NaN+0x90}
+    alert_rule_test:
+      - {eval_time: 5h, alertname: TierwiseMeasuredWorse, exp_alerts: []}
+      - eval_time: 7h
+        alertname: TierwiseMeasuredWorse
+        exp_alerts:
+          - exp_labels: {severity: warning, measure: cost}
+            exp_annotations:
+              summary: Rewritten conversations are worse than held-out ones in cost.
+              description: The whole 95% interval is above zero. See `tierwise stats --since 30d`.
 
   - name: a single fail-open fires at once, and clears
     interval: 1m

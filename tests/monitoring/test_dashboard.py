@@ -11,10 +11,12 @@ from types import SimpleNamespace
 
 import httpx
 import pytest
+from tierwise.common.intervals import FEWEST
 
 from tests.monitoring.programs import ROOT, program, run
 from tests.monitoring.prometheus import scraping
-from tests.support import eventually
+from tests.monitoring.scenes import SUBSCRIPTION, add_sessions, stumble
+from tests.support import Agent, eventually
 from tests.support.archive import Archive
 from tierwise.commands.caller import CallError, Conversation
 from tierwise.commands.demo import project
@@ -58,23 +60,37 @@ def mishaps(stage, name):
     httpx.post(f"{stage.origin}/v1/batches", json={}, trust_env=False)
 
 
+def teams(stage, name):
+    """A labelled team that pays by the token, and one on a subscription."""
+    with httpx.Client(trust_env=False) as http:
+        for key in ("sk-test-key", SUBSCRIPTION):
+            headers = {"x-tierwise-label": "search", "x-tierwise-budget": "2000"}
+            agent = Agent(http, stage.origin, stage.provider, key=key, headers=headers, model=MODEL)
+            agent.headers["x-demo-agent"] = agent.name  # by which the stage's provider finds its script
+            stumble(agent, name)
+            agent.work(12)
+
+
 @pytest.fixture(scope="module")
 def watched(tmp_path_factory):
     program("prometheus")
     with contextlib.ExitStack() as stack:
-        first, second, shadow = stages = [stack.enter_context(staged(budget=12_000, shadow=n == 2)) for n in range(3)]
+        settings = [{"summaries": False}, {"holdout": 1e-9}, {"shadow": True}]  # no conversation that is played is held out
+        first, second, shadow = stages = [stack.enter_context(staged(budget=12_000, **each)) for each in settings]
+        add_sessions(second.data_dir, 2 * FEWEST)
         prometheus = stack.enter_context(scraping([s.origin for s in stages], tmp_path_factory.mktemp("prometheus")))
         totals = []
         for modules in (project.MODULES[:3], project.MODULES[3:6]):  # a rate needs a series to rise after it appears
             for stage, model in ((first, MODEL), (second, "gpt-5.4-mini"), (shadow, MODEL)):
                 list(play(stage, modules, model))
             mishaps(first, f"mishaps-{modules[0]}")
+            teams(first, modules[0])
             prometheus.await_scrape()
             totals.append([stage.totals() for stage in stages])
-        growth = Counter()
-        for before, after in zip(*totals, strict=True):
-            growth.update({name: after[name] - before[name] for name in after})
-        yield SimpleNamespace(prometheus=prometheus, growth=growth)
+        eventually(lambda: prometheus.query("tierwise_holdout_units"))
+        growths = [Counter(after) - Counter(before) for before, after in zip(*totals, strict=True)]
+        rewriting = growths[0] + growths[1]
+        yield SimpleNamespace(prometheus=prometheus, growth=rewriting + growths[2], rewriting=rewriting)
 
 
 @pytest.mark.parametrize("title", PANELS)
@@ -99,7 +115,8 @@ def test_the_headline_agrees_with_the_replicas_own_counters(watched):
     growth = watched.growth
     # Prometheus extrapolates, and by a little more for one replica than for another.
     assert shown("Cache hit rate") == pytest.approx(growth["cached"] / growth["sent"], abs=0.05)
-    assert shown("Saved, of the direct cost") == pytest.approx(1 - growth["actual"] / growth["direct"], abs=0.05)
+    saved = 1 - watched.rewriting["actual"] / watched.rewriting["direct"]
+    assert shown("Saved, of the direct cost") == pytest.approx(saved, abs=0.05)
 
 
 def test_the_model_variable_lists_the_models_and_narrows_the_panels(watched):
@@ -125,8 +142,15 @@ def test_figures_are_exact_over_unequal_replicas_with_a_restart_and_a_side_model
             "values": values,
         }
 
+    def in_group(each, group):
+        return each | {
+            "series": each["series"].replace("cost_dollars_total{", f'group_cost_dollars_total{{group="{group}", ')
+        }
+
     series = [counter("cost_dollars", *each) for each in (("a", "direct", 6), ("a", "actual", 2), ("b", "direct", 2))]
     series += [counter("cost_dollars", "b", "actual", 3), counter("cost_dollars", "b", "actual", 1, model="side")]
+    series += [in_group(each, "on") for each in series]
+    series += [in_group(counter("cost_dollars", "a", kind, 9), "holdout") for kind in ("direct", "actual")]
     series += [counter("prompt_tokens", "a", "sent", 300), counter("prompt_tokens", "a", "cached", 300)]
     series += [counter("prompt_tokens", "b", "sent", 100), counter("prompt_tokens", "b", "cached", 0)]
     expected = {"Saved": 20, "Spent": 60, "Saved, of the direct cost": 0.25, "Cache hit rate": 0.75}
@@ -150,7 +174,7 @@ def test_the_json_is_what_the_generator_writes():
 
 
 def test_promtool_accepts_the_configuration_and_its_rules():
-    assert "4 rules found" in run("promtool", "check", "config", "config/prometheus.yml")
+    assert "5 rules found" in run("promtool", "check", "config", "config/prometheus.yml")
 
 
 def test_the_alerts_fire_when_they_should():

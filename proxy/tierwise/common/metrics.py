@@ -1,18 +1,32 @@
 """What /metrics reports. Every label has a bounded set of values."""
 
 import os
-from typing import get_args
+from typing import NamedTuple, get_args
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, disable_created_metrics, generate_latest
 from prometheus_client.multiprocess import MultiProcessCollector
 
+from tierwise_core.common.policy import Mode
 from tierwise_core.common.unsaved import Unsaved
 from tierwise_core.planner.decision import Reason
 
 MAX_MODELS = 50
+MAX_LABELS = 20
 _FAIL_OPEN_STAGES = ("read", "plan", "store", "answer", "tool")
 _OVERHEAD_BUCKETS = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.25, 0.5, 1, 5)
 _FIRST_BYTE_BUCKETS = (0.1, 0.25, 0.5, 1, 2, 4, 8, 15, 30, 60, 120, 300)
+
+
+class Traffic(NamedTuple):
+    """Whose a cost is."""
+
+    group: Mode = "on"
+    label: str | None = None
+    is_subscription: bool = False
+
+    def paid(self, cost: float) -> float:
+        """Returns the dollars of a list price that are on someone's bill."""
+        return 0.0 if self.is_subscription else cost
 
 
 class Metrics:
@@ -20,6 +34,7 @@ class Metrics:
         disable_created_metrics()  # type: ignore[no-untyped-call]
         self._registry = CollectorRegistry()
         self._models: set[str] = set()
+        self._labels: set[str] = set()
 
         # Requests and their cost
         self.requests = self._counter("requests", "Requests, by what was done to them", "model", "api", "action")
@@ -27,13 +42,24 @@ class Metrics:
             "prompt_tokens", "Prompt tokens: original, and sent, cached and written as reported", "model", "kind"
         )
         self.output_tokens = self._counter("output_tokens", "Output tokens, as reported", "model")
-        self.dollars = self._counter(
+        self._dollars = self._counter(
             "cost_dollars", "What was spent (actual), and would be directly or outside shadow mode", "model", "kind"
         )
 
         self.unsaved = self._counter("unsaved", "Requests to a model that we could save nothing on", "reason")
         for reason in get_args(Unsaved):
             self.unsaved.labels(reason)
+
+        # The same by group and label, which the released metrics can't take without breaking queries
+        whose = ("model", "group", "label")
+        self._group_dollars = self._counter("group_cost_dollars", "Dollars, by group and label", *whose, "kind")
+        self._weight = self._counter("subscription_weight", "Tokens weighed by price, for ratios only", *whose, "kind")
+        self.group_tokens = self._counter("group_tokens", "Tokens, by group and label", *whose, "payment", "kind")
+        self.signs = self._counter("signs", "Requests that were read, and their signs of quality", *whose, "kind")
+
+        # What a holdout has measured
+        self.holdout_units = self._gauge("holdout_units", "Sessions or conversations on each side", "group")
+        self.holdout_change = self._gauge("holdout_change", "Against the holdout; NaN if too few", "measure", "bound")
 
         # Rewrites, and trouble upstream
         self.tier_tokens = self._counter("tier_tokens", "History tokens sent, by fidelity tier", "model", "tier")
@@ -64,12 +90,7 @@ class Metrics:
             self.fail_opens.labels(stage)  # a series that starts at zero shows its first rise
 
         self.expired = self._counter("expired", "Conversations erased for their age or the store's size", "cause")
-        self.archive_bytes = Gauge(
-            "tierwise_archive_bytes",
-            "The archive's size on disk",
-            registry=self._registry,
-            multiprocess_mode="mostrecent",
-        )
+        self.archive_bytes = self._gauge("archive_bytes", "The archive's size on disk")
         self.overhead = self._histogram("overhead", "From a request's arrival to its leaving", _OVERHEAD_BUCKETS)
         self.first_byte = self._histogram("first_byte", "From arrival to the answer's first byte", _FIRST_BYTE_BUCKETS)
 
@@ -84,6 +105,21 @@ class Metrics:
             self.rewrites.labels(name, reason)
         return name
 
+    def whose(self, model: str, traffic: Traffic) -> tuple[str, str, str]:
+        """Returns the values of `model`, `group` and `label`. Clients choose labels too, so these are bounded alike."""
+        label = traffic.label
+        if not label:
+            return model, traffic.group, "none"
+        if len(self._labels) < MAX_LABELS:
+            self._labels.add(label)
+        return model, traffic.group, label if label in self._labels else "other"
+
+    def count_cost(self, model: str, traffic: Traffic, kind: str, cost: float) -> None:
+        """Counts a list price. For a subscription that is no money, and only gives its tokens their weight."""
+        self._dollars.labels(model, kind).inc(traffic.paid(cost))
+        by_group = self._weight if traffic.is_subscription else self._group_dollars
+        by_group.labels(*self.whose(model, traffic), kind).inc(cost)
+
     def page(self) -> bytes:
         """Returns the text of /metrics, summed over all workers if there are several."""
         if "PROMETHEUS_MULTIPROC_DIR" not in os.environ:
@@ -94,6 +130,10 @@ class Metrics:
 
     def _counter(self, name: str, description: str, *labels: str) -> Counter:
         return Counter(f"tierwise_{name}", description, labels, registry=self._registry)
+
+    def _gauge(self, name: str, description: str, *labels: str) -> Gauge:
+        """Every worker sees the same archive, so the newest of their values counts, and not their sum."""
+        return Gauge(f"tierwise_{name}", description, labels, registry=self._registry, multiprocess_mode="mostrecent")
 
     def _histogram(self, name: str, description: str, buckets: tuple[float, ...]) -> Histogram:
         return Histogram(f"tierwise_{name}_seconds", description, ["model"], registry=self._registry, buckets=buckets)

@@ -5,6 +5,7 @@ from dataclasses import replace
 from tierwise.archive.lessons import Way
 from tierwise.common.catalog import Catalog
 from tierwise.common.errors import SideError
+from tierwise.common.metrics import Traffic
 from tierwise.common.routes import budget_for, model_behind, route_for
 from tierwise.engine import app_json
 from tierwise.engine.lessons import way_of
@@ -28,7 +29,9 @@ _DEPLOYMENTS_KEPT = 10_000
 def with_stand_in(model: SideModel, policy: Policy) -> SideModel:
     """Returns a side model whose calls are only priced, for a request on which nothing may be spent."""
     budget = min(policy.budget, model.profile.window or policy.budget)
-    return SideModel(model.api, model.name, model.profile, model.tenant, stand_in(model.api, budget), is_stand_in=True)
+    traffic = model.traffic._replace(group=policy.mode)
+    ask_model = stand_in(model.api, budget)
+    return SideModel(model.api, model.name, model.profile, model.tenant, ask_model, is_stand_in=True, traffic=traffic)
 
 
 class Policies:
@@ -80,6 +83,11 @@ class Policies:
         tenant = request.stored_scope.tenant
         manners = side_requests.manners(body, name, is_apps_model)
         model = SideModel(body.api, name, profile, tenant, _with_side_errors(request.ask_model), manners)
+        route = None if is_apps_model else route_for(self._settings, name)
+        proxied = request.proxied
+        is_subscription = bool(proxied and proxied.is_subscription) and not (route and route.holds_key)
+        upstream = route.upstream if route else proxied and proxied.upstream
+        model = replace(model, upstream=upstream or "", traffic=Traffic(policy.mode, policy.label, is_subscription))
         return with_stand_in(model, policy) if policy.only_plans else model
 
     def _usual(self, request: Request, body: Body, profile: Profile) -> Policy:

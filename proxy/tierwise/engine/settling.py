@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from msgspec import structs
 
-from tierwise.common.metrics import Metrics
+from tierwise.common.metrics import Metrics, Traffic
 from tierwise.engine import hidden_rounds, recording
 from tierwise.engine.chains import Chains
 from tierwise.engine.failures import report_failure
@@ -82,15 +82,26 @@ def _with_account(turn: Turn, account: Account) -> Turn:
 
 
 def _count(metrics: Metrics, progress: Progress, bill: Bill) -> None:
-    model = metrics.model(progress.policy.profile.name)
+    policy = progress.policy
+    model = metrics.model(policy.profile.name)
+    traffic = Traffic(policy.mode, policy.label, bill.payment == "subscription")
+    whose = metrics.whose(model, traffic)
     for kind in ("original", "sent", "cached", "written"):
         metrics.prompt_tokens.labels(model, kind).inc(getattr(bill, kind))
+        metrics.group_tokens.labels(*whose, bill.payment, kind).inc(getattr(bill, kind))
     metrics.output_tokens.labels(model).inc(bill.output)
-    metrics.dollars.labels(model, "actual").inc(bill.cost)
-    metrics.dollars.labels(model, "direct").inc(bill.direct_cost)
+    metrics.group_tokens.labels(*whose, bill.payment, "output").inc(bill.output)
+    if bill.signs:
+        for kind, count in {"requests": 1, **bill.signs._asdict()}.items():
+            metrics.signs.labels(*whose, kind).inc(count)
+
+    metrics.count_cost(model, traffic, "actual", bill.cost)
+    metrics.count_cost(model, traffic, "direct", bill.direct_cost)
     if bill.hidden_rounds:
-        metrics.recall_dollars.labels(model).inc(bill.hidden_cost)
+        metrics.recall_dollars.labels(model).inc(traffic.paid(bill.hidden_cost))
     if bill.planned_cost is not None:
-        metrics.dollars.labels(model, "planned").inc(bill.planned_cost)
+        metrics.count_cost(model, traffic, "planned", bill.planned_cost)
+    elif policy.only_plans:  # it had no plan, so it would have cost the same
+        metrics.count_cost(model, traffic, "planned", bill.cost)
     if bill.missed_cache and progress.decision:
         metrics.cache_misses.labels(model, progress.decision.cold or "provider").inc()

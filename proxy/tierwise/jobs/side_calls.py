@@ -13,7 +13,7 @@ from typing import Literal, NamedTuple
 from tierwise.archive.database import StoreError
 from tierwise.archive.jobs import Jobs
 from tierwise.common.errors import SideError
-from tierwise.common.metrics import Metrics
+from tierwise.common.metrics import Metrics, Traffic
 from tierwise_core.apis.api import Api
 from tierwise_core.apis.requests import Items
 from tierwise_core.apis.side_requests import Manners
@@ -41,6 +41,7 @@ class SideModel:
     manners: Manners = field(default_factory=Manners)
     is_stand_in: bool = False  # no model is asked, and the call is only priced
     upstream: str = ""  # a name for where its calls go, if that is known
+    traffic: Traffic = field(default_factory=Traffic)
 
     def say(self, text: str) -> bytes:
         """Writes a user's message in the model's API."""
@@ -139,14 +140,14 @@ class SideCalls:
         label = self._label(model)
         cost = dollars(model.profile, usage)
         if model.is_stand_in:
-            metrics.dollars.labels(label, "planned").inc(cost)
+            metrics.count_cost(label, model.traffic, "planned", cost)
             return 0.0
 
         tokens = usage.prompt + usage.output
         metrics.side_calls.labels(label, purpose, "answered").inc()
         metrics.side_tokens.labels(label, purpose).inc(tokens)
-        metrics.side_dollars.labels(label, purpose).inc(cost)
-        metrics.dollars.labels(label, "actual").inc(cost)
+        metrics.side_dollars.labels(label, purpose).inc(model.traffic.paid(cost))
+        metrics.count_cost(label, model.traffic, "actual", cost)
         with contextlib.suppress(StoreError):
             await self._jobs.database.run(self._jobs.spend, model.tenant, purpose, tokens, self._clock())
         return cost

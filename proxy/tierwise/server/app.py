@@ -87,6 +87,7 @@ def _own_routes(shared: Shared, private: bool) -> Starlette:
     parts = shared.engine.parts
 
     async def metrics(_: Request) -> Response:
+        shared.measuring.refresh()
         with contextlib.suppress(StoreError, OSError):
             parts.metrics.archive_bytes.set(await asyncio.to_thread(parts.database.size))
         return Response(parts.metrics.page(), media_type=CONTENT_TYPE_PLAIN_0_0_4)

@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Callable
 
 from tierwise.common.scope import Scopes
 from tierwise.engine.engine import Engine
+from tierwise.server.measuring import Measuring
 from tierwise.server.report.reporter import Reporter
 from tierwise.server.signatures import Signatures
 from tierwise.settings import Settings
@@ -22,6 +23,7 @@ class Shared:
         self.router = Router(settings, self.scopes)
         self.signatures = Signatures(settings, clock)
         self.reporter = Reporter(self.engine.parts)
+        self.measuring = Measuring(self.engine.parts)
         self.renewals = Renewals()
         self.explained: set[str] = set()  # notices that the log gives only once
 
@@ -31,6 +33,7 @@ class Shared:
         try:
             async with self.engine:
                 yield
+                await self.measuring.finish()
         finally:
             await self.router.http.close()
             await litellm_library.close()

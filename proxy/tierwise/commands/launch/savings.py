@@ -22,7 +22,7 @@ def summary(totals: Totals) -> str:
     unsaved = _unsaved(totals)
     if not totals["requests"]:
         return unsaved or "no request to a model came through the proxy."
-    sentences = [_requests(totals), _tokens(totals), _cost(totals), unsaved]
+    sentences = [_requests(totals), _tokens(totals), _cost(totals), _subscription(totals), unsaved]
     return " ".join(filter(None, sentences))
 
 
@@ -37,6 +37,8 @@ def _counts_towards(sample: Sample) -> list[str]:
             return [f"unsaved {sample.labels['reason']}"]
         case "tierwise_prompt_tokens_total" | "tierwise_cost_dollars_total":
             return [sample.labels["kind"]]
+        case "tierwise_subscription_weight_total":
+            return [f"subscription {sample.labels['kind']}"]
     return []
 
 
@@ -67,6 +69,14 @@ def _cost(totals: Totals) -> str:
         change = _change(direct, actual)
         return f"Cost ${actual:.4f} against ${direct:.4f} direct: {change}."
     return ""
+
+
+def _subscription(totals: Totals) -> str:
+    """Nobody pays these tokens' price, so it only weighs them."""
+    direct = totals["subscription direct"]
+    if not direct or totals["subscription planned"]:
+        return ""
+    return f"On the subscription, used {totals['subscription actual'] / direct:.0%} of what direct calls would have."
 
 
 def _unsaved(totals: Totals) -> str:

@@ -56,8 +56,8 @@ def facts(record: Record) -> Facts:
         found |= _plan(progress)
         found["fallbacks"] = list(record.fallbacks) or None
         found["rounds"] = len(record.rounds)
-    if progress and record.bill:
-        found |= _bill(record.bill, progress)
+    if record.bill:
+        found |= _bill(record.bill)
     return {name: value for name, value in found.items() if value is not None}
 
 
@@ -84,15 +84,18 @@ def _plan(progress: Progress) -> dict[str, Fact | None]:
     return plan
 
 
-def _bill(bill: Bill, progress: Progress) -> dict[str, Fact | None]:
+def _bill(bill: Bill) -> dict[str, Fact | None]:
     figures: dict[str, Fact | None] = {
+        "payment": bill.payment,
         "tokens_original": bill.original,
         "tokens_sent": bill.sent,
         "tokens_cached": bill.cached,
         "tokens_written": bill.written,
         "tokens_output": bill.output,
     }
-    if bill.cost:
+    if bill.signs:
+        figures |= bill.signs._asdict()
+    if bill.payment == "metered":
         figures["cost"] = round(bill.cost, 8)
         figures["direct_cost"] = round(bill.direct_cost, 8)
         figures["planned_cost"] = bill.planned_cost and round(bill.planned_cost, 8)

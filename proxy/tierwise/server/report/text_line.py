@@ -46,17 +46,19 @@ def _events(record: Record, progress: Progress) -> list[str]:
     if record.client_left:
         events.append("client left")
     if record.bill:
-        events += _costs(record.bill, progress)
+        events += _costs(record.bill)
     return events
 
 
-def _costs(bill: Bill, progress: Progress) -> list[str]:
+def _costs(bill: Bill) -> list[str]:
     costs = [f"{bill.cached / max(1, bill.sent):.0%} cached"]
     if bill.hidden_rounds:
         plural = "s" if bill.hidden_rounds > 1 else ""
         costs.append(f"{bill.hidden_rounds} hidden round{plural}")
-    if progress.policy.profile.input_price:
+    if bill.payment == "metered":
         costs.append(f"${bill.cost:.4f}, {_saving(bill)}")
+    elif bill.payment == "subscription" and bill.original:
+        costs.append(f"{bill.sent / bill.original:.0%} of the prompt sent")
     return costs
 
 

@@ -11,7 +11,6 @@ from types import SimpleNamespace
 
 import httpx
 import pytest
-from tierwise.common.intervals import FEWEST
 
 from tests.monitoring.programs import ROOT, program, run
 from tests.monitoring.prometheus import scraping
@@ -22,6 +21,7 @@ from tierwise.commands.caller import CallError, Conversation
 from tierwise.commands.demo import project
 from tierwise.commands.demo.play import MODEL, play
 from tierwise.commands.demo.stage import staged
+from tierwise.common.intervals import FEWEST
 from tierwise.simulator import Raw
 from tierwise_core.apis import APIS
 
@@ -66,7 +66,7 @@ def teams(stage, name):
         for key in ("sk-test-key", SUBSCRIPTION):
             headers = {"x-tierwise-label": "search", "x-tierwise-budget": "2000"}
             agent = Agent(http, stage.origin, stage.provider, key=key, headers=headers, model=MODEL)
-            agent.headers["x-demo-agent"] = agent.name  # by which the stage's provider finds its script
+            agent.headers["x-demo-request-id"] = agent.name  # by which the provider finds its script
             stumble(agent, name)
             agent.work(12)
 
@@ -75,7 +75,7 @@ def teams(stage, name):
 def watched(tmp_path_factory):
     program("prometheus")
     with contextlib.ExitStack() as stack:
-        settings = [{"summaries": False}, {"holdout": 1e-9}, {"shadow": True}]  # no conversation that is played is held out
+        settings = [{}, {"holdout": 1e-9}, {"shadow": True}]  # no conversation that is played is held out
         first, second, shadow = stages = [stack.enter_context(staged(budget=12_000, **each)) for each in settings]
         add_sessions(second.data_dir, 2 * FEWEST)
         prometheus = stack.enter_context(scraping([s.origin for s in stages], tmp_path_factory.mktemp("prometheus")))

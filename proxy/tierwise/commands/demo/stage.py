@@ -14,7 +14,7 @@ from tierwise.commands.launch import savings
 from tierwise.server.embedded import serving
 from tierwise.simulator import Simulator
 
-_AGENT_HEADER = "x-demo-agent"
+_AGENT_HEADER = "x-demo-request-id"  # side calls go without a request id
 
 
 class Clock:

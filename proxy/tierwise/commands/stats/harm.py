@@ -46,7 +46,7 @@ def _without_holdout(total: Totals) -> str:
     )
     return paragraph(
         seen if total.with_signs else "",
-        "To compare with untouched traffic, and measure the saving, serve with --holdout 0.1.",
+        "To compare with untouched traffic, and measure the saving, serve with --holdout=0.1.",
     )
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from psycopg import RawCursor
+from psycopg.types.array import ListBinaryDumper
 
 from tierwise.archive import ahead
 from tierwise.archive.ahead import Questions
@@ -149,6 +150,7 @@ class PostgreSql(Database):
     def _answer(self, questions: Questions) -> ahead.Rows:
         with self._pool.borrowed(TIMEOUT) as link:
             cursor = RawCursor(link)
+            cursor.adapters.register_dumper(list, ListBinaryDumper)  # as text, each hash is escaped by itself
             with link.pipeline():  # in which it costs no round trip to prepare a statement
                 link.execute(f"SELECT {_BY_INDEX}, {_PLAN_ONCE}")
                 cursor.execute(questions.statement, questions.values, prepare=True, binary=True)

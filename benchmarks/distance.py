@@ -1,9 +1,8 @@
-"""python -m benchmarks.distance: how long a request waits for a PostgreSQL that is 20 ms away.
+"""A case of `growth.py`: how long a request waits for a PostgreSQL that is 20 ms away.
 
 It starts a server of its own, so it needs `initdb`. Two replicas reach that through a relay which counts round trips.
 """
 
-import argparse
 import contextlib
 import secrets
 from collections.abc import AsyncIterator
@@ -11,7 +10,7 @@ from statistics import median
 from typing import NamedTuple
 
 from benchmarks.rig import servers
-from benchmarks.rig.figures import Figure, conclude
+from benchmarks.rig.figures import Figure
 from benchmarks.rig.servers import Failed, Launch, Place, Server, running
 from benchmarks.rig.talks import MODEL
 from tests.support import postgresql
@@ -72,17 +71,3 @@ async def _conversation(relay: Relay, replicas: list[Server], length: int) -> li
 
 def _median_ms(costs: list[Cost]) -> float:
     return median(cost.ms for cost in costs)
-
-
-async def benchmark() -> bool:
-    async with running(servers.provider) as provider:
-        return all([figure.show() async for figure in distance(provider)])
-
-
-def main() -> None:
-    argparse.ArgumentParser(description=__doc__).parse_args()
-    conclude(benchmark())
-
-
-if __name__ == "__main__":
-    main()

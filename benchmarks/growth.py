@@ -12,6 +12,7 @@ import sys
 from collections.abc import AsyncIterator, Iterable, Sequence
 from statistics import median
 
+from benchmarks.distance import distance
 from benchmarks.rig import servers
 from benchmarks.rig.figures import Figure, conclude
 from benchmarks.rig.servers import Failed, Launch, Place, Server, running
@@ -181,7 +182,7 @@ def _body(messages: list[dict], **fields: object) -> bytes:
     return dumps({"model": MODEL, **fields, "messages": messages})
 
 
-CASES = {case.__name__: case for case in (erase, fixed, window, live, json_path)}
+CASES = {case.__name__: case for case in (erase, fixed, window, live, json_path, distance)}
 
 
 async def benchmark(names: Iterable[str]) -> bool:

@@ -25,6 +25,10 @@ _ROWS_AT_A_TIME = 200
 _OPENING_TIMEOUT = 60.0  # seconds; another replica may be migrating
 # Where most rows share a value, or a table was small when a statement was prepared, a scan only looks quicker.
 _BY_INDEX = "set_config('enable_seqscan', 'off', true)"
+# These would read a whole index in place of a table, or the requests by time in search of a rare value.
+_BY_LOOKUPS = ", ".join(
+    f"set_config('enable_{plan}', 'off', true)" for plan in ("hashjoin", "mergejoin", "incremental_sort")
+)
 _PLAN_ONCE = "set_config('plan_cache_mode', 'force_generic_plan', true)"  # to plan a read-ahead takes longer than it
 _SETTINGS = (  # of a transaction that writes
     "SELECT set_config('lock_timeout', ?, true),"
@@ -152,7 +156,7 @@ class PostgreSql(Database):
             cursor = RawCursor(link)
             cursor.adapters.register_dumper(list, ListBinaryDumper)  # as text, each hash is escaped by itself
             with link.pipeline():  # in which it costs no round trip to prepare a statement
-                link.execute(f"SELECT {_BY_INDEX}, {_PLAN_ONCE}")
+                link.execute(f"SELECT {_BY_INDEX}, {_BY_LOOKUPS}, {_PLAN_ONCE}")
                 cursor.execute(questions.statement, questions.values, prepare=True, binary=True)
             (row,) = cursor.fetchall()
         return questions.answers(row)

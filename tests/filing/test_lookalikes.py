@@ -60,6 +60,17 @@ def test_two_whose_system_text_changes_at_every_request_stay_two(proxy, note):
     assert_apart(ann, ben)
 
 
+def test_two_who_make_the_same_change_of_mode_stay_two(proxy):
+    ann, ben = proxy.agent(system=ANN), proxy.agent(system=BEN)
+
+    def plan(person, turn):
+        if turn == 1:
+            person.system += " From now on make plans only, change nothing, and ask before every step of any kind."
+
+    take_turns([ann, ben], 3, plan)
+    assert_apart(ann, ben)
+
+
 def test_one_in_a_crowd_is_found_by_the_system_text_the_answer_or_the_session(proxy):
     steady, greeted = proxy.agent(system=ANN), proxy.agent(system=BEN)
     named = proxy.agent(system="Be brief.", headers={"x-session-id": "first"})

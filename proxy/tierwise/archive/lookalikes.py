@@ -132,7 +132,12 @@ def _is_open_to_change(branch: Branch, row: Row) -> bool:
 def _most_alike(db: Connection, branch: Branch, families: Sequence[list[Row]]) -> list[Row]:
     """Returns the family whose preamble has most of the branch's words, if one stands out."""
     ours = personas.words(preamble_json(branch.history.body))
-    preambles = blobs.get(db, [family[0].preamble_key for family in families])
+    # All are compared as they were at the last answer, since one who is ahead may have made the same change of mode.
+    is_crowd = len(families) >= rows.CROWD
+    if is_crowd and not all(_is_repeated(branch, row) for family in families for row in family):
+        families = [family for family in families if not all(_is_repeated(branch, row) for row in family)]
+    earlier = [min(family, key=lambda row: _is_repeated(branch, row)) for family in families]
+    preambles = blobs.get(db, [row.preamble_key for row in earlier])
     theirs = [personas.words(preamble) for preamble in preambles]
     scores = []
     for family, words in zip(families, theirs, strict=True):
@@ -142,7 +147,7 @@ def _most_alike(db: Connection, branch: Branch, families: Sequence[list[Row]]) -
     # Where only a number that nobody repeats sets them apart, it is a time or a count, and the latest is the likeliest.
     if scores.count(scores[best]) > 1 and theirs[best].names != ours.names:
         return []
-    if len(families) >= rows.CROWD:  # the right one may not be among them, so the best must match throughout
+    if is_crowd:  # the right one may not be among them, so the best must match throughout
         common = frozenset.intersection(*(words.names for words in theirs))
         if not theirs[best].names - common <= ours.names:
             return []

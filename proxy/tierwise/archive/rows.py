@@ -87,7 +87,7 @@ def statement(*lookups: str) -> str:
     return (
         f"WITH wanted (conversation, number) AS ({wanted}) SELECT {_COLUMNS} FROM wanted"
         " JOIN requests r ON r.conversation = wanted.conversation AND r.number = wanted.number"
-        " JOIN conversations c ON c.id = r.conversation"
+        " JOIN conversations c ON c.id = r.conversation || ''"  # or PostgreSQL may read all requests of each
     )
 
 
@@ -116,7 +116,7 @@ def with_ending(ending: bytes) -> Lookup:
 
 
 def last_of(conversation: str) -> Lookup:
-    return Lookup("SELECT id, requests FROM conversations WHERE id = ?", [conversation])
+    return Lookup("SELECT id, requests FROM conversations WHERE id = ? LIMIT 1", [conversation])
 
 
 def last_in_session(session: str) -> Lookup:

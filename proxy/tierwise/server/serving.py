@@ -2,10 +2,12 @@
 
 import asyncio
 import contextlib
+import ctypes
 import gc
 import logging
 import multiprocessing
 import os
+import platform
 import signal
 import socket
 import sys
@@ -32,6 +34,7 @@ log = logging.getLogger("tierwise")
 DRAIN_SECONDS = 120
 _KEEP_ALIVE_SECONDS = 75  # longer than clients' and load balancers' own, so that they close first
 _RETRY_SECONDS = 2
+_M_ARENA_MAX = -8  # from glibc's malloc.h
 _BACKLOG = 2048
 _WORKER_CHECK_SECONDS = 60  # a worker that is silent for longer is replaced
 _OPEN_FILES = 10_240
@@ -116,6 +119,8 @@ def _config_for_workers(settings: Settings) -> uvicorn.Config:
 def _app_for_this_process(settings: Settings) -> ASGIApp:
     """Builds the app, and tunes the log and the interpreter, which only a process that does nothing else may do."""
     logs.set_up(settings.log_format)
+    if platform.libc_ver()[0] == "glibc":  # it gives each thread a heap, whose free space no other thread can use
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
     app = create_app(settings)
     # These keep a rewrite, which runs in a thread and makes many objects, from stalling the streams.
     gc.freeze()

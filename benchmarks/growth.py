@@ -145,8 +145,14 @@ def _proxy(provider: Server) -> contextlib.AbstractAsyncContextManager[Server]:
 
 
 async def _send(proxy: Server, bodies: Iterable[bytes]) -> None:
-    for body in bodies:
-        await proxy.timed(body)
+    """Sends two at a time, so that one is archived while the next is read."""
+    unsent = iter(bodies)
+
+    async def lane() -> None:
+        for body in unsent:
+            await proxy.timed(body)
+
+    await asyncio.gather(lane(), lane())
     await proxy.settle()
 
 

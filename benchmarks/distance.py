@@ -20,6 +20,7 @@ from tierwise_core.common.exact_json import dumps
 DELAY = 0.02  # seconds for a round trip
 LENGTHS = (200, 2000)  # messages
 REQUESTS = 20
+_TOOLS = [{"type": "function", "function": {"name": "fetch"}}]  # without any, each request would also search
 _FILLER = "The crate left the depot on time, and the driver signed for it at the gate. " * 8
 
 
@@ -62,7 +63,7 @@ async def _conversation(relay: Relay, replicas: list[Server], length: int) -> li
     messages = [{"role": roles[number % 2], "content": f"{name}, {number}: {_FILLER}"} for number in numbers]
     costs = []
     for number in range(REQUESTS):
-        body = dumps({"model": MODEL, "messages": messages[: length + 1 + 2 * number]})
+        body = dumps({"model": MODEL, "tools": _TOOLS, "messages": messages[: length + 1 + 2 * number]})
         before = relay.trips
         timing = await replicas[number % len(replicas)].timed(body)
         costs.append(Cost(relay.trips - before, timing.ms))

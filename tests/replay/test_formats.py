@@ -193,7 +193,7 @@ def test_bodies_a_trace_the_archive_and_its_export_hold_the_same_requests(tmp_pa
     [(_, [guessed], *_)] = recordings(tmp_path / "last.json")
     assert guessed.api is load(tmp_path / "trace.json").api
     [stored] = sources.found([proxy.data_dir])[0]
-    lines = (json.dumps(record.value) for record in sources._exported(stored.path, stored.conversation))
+    lines = (json.dumps(record.value) for record in sources._exported(stored.path, None, stored.conversation))
     (tmp_path / "export.jsonl").write_text("\n".join(lines))
     for name in ("last.json", "all.jsonl", "trace.json", "export.jsonl", "data"):
         assert replay(tmp_path / name)["requests"] == 4, name

@@ -76,7 +76,7 @@ async def _proxy(shared: Shared, client: Client, record: Record) -> None:
         else:
             await pass_through(shared, client, envelope)
     except (Rejected, UpstreamError) as error:
-        record.error = error
+        record.error = error.with_traceback(None)  # its frames hold the record, which would make a cycle
         if not client.started:
             await client.respond_json(error.status, *envelope.error(error.status, str(error)))
     except ClientLeft:

@@ -110,7 +110,7 @@ class _Relay:
                 else:
                     await self._converse(first)
         except UpstreamError as error:
-            self._record.error = error
+            self._record.error = error.with_traceback(None)  # its frames hold the record, which would make a cycle
             self._record.upstream_error = error.status
             self._round.end({}, error.status)
             await self._fail(error.status, str(error))

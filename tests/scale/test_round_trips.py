@@ -5,9 +5,11 @@ import pytest
 from tests.memory.scenes import PRIYA, chat, write
 from tests.steering.scenes import BUDGET, Summariser, summaries_in, work_until_summarising
 from tests.stored.scenes import Chaining, Referring
-from tests.support import assert_append_only, habits, marks, rewrites
+from tests.support import assert_append_only, eventually, habits, marks, rewrites
 from tests.support.relay import Relay
 from tierwise.simulator import Answer
+
+CONNECTIONS = 3
 
 
 @pytest.fixture
@@ -23,9 +25,10 @@ def start_far(start_proxy, relay, url, tmp_path):
     def start(name="a", **settings):
         settings = {"budget": BUDGET, "summaries": False} | settings
         proxy = start_proxy(store=relay.url(url), data_dir=tmp_path / name, **settings)
-        database = proxy.app.engine.parts.database
-        with database.snapshot(), database.snapshot(), database.snapshot():
-            return proxy
+        pool = proxy.app.engine.parts.database._pool._pool
+        pool.resize(CONNECTIONS, CONNECTIONS)  # so that none is opened while we count
+        eventually(lambda: pool.get_stats()["pool_available"] == CONNECTIONS)
+        return proxy
 
     return start
 

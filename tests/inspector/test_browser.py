@@ -15,6 +15,15 @@ IS_REQUIRED = os.environ.get("TIERWISE_TEST_ALL") == "1"  # read now, since a fi
 TIMEOUT_MS = TIMEOUT * 1000
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 HOSTILE = """</title></pre>"'><b id=planted>{{ 7*7 }}</b><script>document.title=1</script>"""
+LEFT_OF_EACH_WORD = r"""element => {
+  const left = {}, range = new Range(), texts = document.createTreeWalker(element, NodeFilter.SHOW_TEXT);
+  while (texts.nextNode()) for (const word of texts.currentNode.data.matchAll(/\S+/g)) {
+    range.setStart(texts.currentNode, word.index);
+    range.setEnd(texts.currentNode, word.index + word[0].length);
+    left[word[0]] = range.getBoundingClientRect().left;
+  }
+  return left;
+}"""
 
 
 @pytest.fixture(scope="module")
@@ -93,3 +102,24 @@ def test_hostile_text_stays_text_and_fits_a_phone(proxy, page):
         )
         assert (HOSTILE in text, planted, width) == (True, 0, 360), address
     assert r"\u202e\u0000\ud800" in text
+
+
+def test_each_line_reads_in_its_own_direction(proxy, page):
+    line = "ראשון Linux אחרון"
+    agent = proxy.agent()
+    agent.say(line, Answer(f"first שלום last\n{line}"))
+    fact = remember(proxy, line, "name", line)
+
+    for address, selector in (
+        ("", ".title"),
+        (place(agent), "h1"),
+        (place(agent, "/messages/2"), "pre"),
+        ("search?q=last+Linux", "pre"),
+        (f"memory/facts/{fact.number}", "article bdi"),
+        (f"memory/facts/{fact.number}", "article b"),
+    ):
+        page.goto(address)
+        left = page.locator(selector).first.evaluate(LEFT_OF_EACH_WORD)
+        assert left["אחרון"] < left["Linux"] < left["ראשון"], address
+        if selector == "pre":
+            assert left["first"] < left["שלום"] < left["last"], address

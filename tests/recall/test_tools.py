@@ -63,6 +63,17 @@ def test_a_search_finds(agent, line, queries):
         assert line in best, query
 
 
+@pytest.mark.parametrize("layers", [1, 2])
+def test_a_search_finds_what_jsons_escapes_hide(agent, layers):
+    result = 'Orte:\nZürich\nwharf\n数据库 <"=">'
+    for _ in range(layers):
+        result = json.dumps({"body": result})
+    bury(agent, file_with(SECRET, result))
+    for query in ("Zürich", "wharf", "数据库", '<"=">'):
+        best = call(agent, "context_search", query=query).splitlines()[1]
+        assert best.startswith("m3 ") and query in best, query
+
+
 def test_a_search_has_the_newest_message_and_after_a_restart_the_oldest(proxy, agent):
     bury(agent).add_results("a zeppelin has landed")
     exchange = agent.send(Answer(calls=[tool("context_search", query="zeppelin")]), Answer("Noted."))

@@ -4,6 +4,9 @@ import re
 import unicodedata
 from collections.abc import Iterable, Iterator
 from itertools import islice, pairwise
+from typing import NamedTuple
+
+from tierwise_core.common import escapes
 
 _UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff]+")
 _HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
@@ -28,14 +31,29 @@ _SMALL_TALK = frozenset(_FILLER.split())
 _NAME = re.compile(r"(?<=[\w,] )[A-Z][^\W_]+|\b[^\W_]+(?:[_/][^\W_]+)+")
 
 
+class _Match(NamedTuple):
+    start: int
+    chars: int  # of the query, found there
+
+
 def indexed(text: str) -> str:
     """Prepares a text for the index: camelCase also comes in its parts, and unspaced runs as overlapping pairs."""
+    if "\\" in text:
+        text = "\n".join([text, *_hidden_by_escapes(text)])
     if _HAS_HUMP.search(text):
         words = dict.fromkeys(text.split())
         text = "\n".join([text, *_split_camel_case(words)])
     if text.isascii():
         return text
     return _UNSPACED.sub(_spaced_pairs, text)
+
+
+def _hidden_by_escapes(text: str) -> list[str]:
+    """Returns the words that a text has only once JSON's escapes are undone, such as each line's first."""
+    _, *inner = escapes.layers(text)
+    known = set(_WORD.findall(text))
+    words = dict.fromkeys(_WORD.findall("\n".join(inner)))
+    return [word for word in words if word not in known]
 
 
 def terms(query: str) -> list[str]:
@@ -95,7 +113,9 @@ def _last_gap(text: str, earliest: int, latest: int) -> int:
 
 def snippet(text: str, query: str) -> str:
     """Returns the stretch of a passage that has the most of a query in it, on one line."""
-    start = max(0, _best_match(text, query) - _SNIPPET_LEAD)
+    matches = {layer: _best_match(layer, query) for layer in escapes.layers(text)}
+    text = max(matches, key=lambda layer: matches[layer].chars)  # escapes stay, unless they hide what was asked for
+    start = max(0, matches[text].start - _SNIPPET_LEAD)
     end = start + _SNIPPET_CHARS
     line = " ".join(text[start:end].split())
     if start > 0:
@@ -105,7 +125,7 @@ def snippet(text: str, query: str) -> str:
     return line
 
 
-def _best_match(text: str, query: str) -> int:
+def _best_match(text: str, query: str) -> _Match:
     """Finds the first match of a query that is closely followed by the most of that query."""
     folded = _folded(text)
     places: list[tuple[int, str]] = []
@@ -120,7 +140,8 @@ def _best_match(text: str, query: str) -> int:
         return sum(map(len, near))
 
     starts = sorted(position for position, _ in places)
-    return max(starts, key=chars_matched, default=0)
+    best = max(starts, key=chars_matched, default=0)
+    return _Match(best, chars_matched(best))
 
 
 def _stems(query: str) -> set[str]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from operator import attrgetter
 from typing import Any, NamedTuple
 
-from tierwise.archive import blobs, plain, tree
+from tierwise.archive import blobs, matching, plain, tree
 from tierwise.archive.ahead import Questions
 from tierwise.archive.database import Database, StoreError
 from tierwise_core.apis import APIS
@@ -15,8 +15,6 @@ from tierwise_core.common.transcript import message_id
 
 _BATCH = 50  # messages in memory at once
 _EXAMPLE_IDS = 5
-_SNIPPET_BEFORE = 60  # characters
-_SNIPPET_AFTER = 120
 
 
 class NotFound(StoreError):
@@ -235,12 +233,10 @@ class Archive:
                     raise
 
     def _search_in(self, conversation: Conversation, words: Sequence[str]) -> Iterator[Hit]:
-        folded_words = [word.casefold() for word in words]
         for message in self.messages(conversation):
-            text = message.text
-            folded_text = text.casefold()
-            if all(word in folded_text for word in folded_words):
-                yield Hit(conversation, message, _snippet(text, words))
+            if matching.holds(message.dialect, message.raw, words):
+                text = matching.best_reading(message.dialect, message.raw, words)
+                yield Hit(conversation, message, matching.excerpt(text, words).replace("\n", " "))
 
     def _select(
         self,
@@ -302,19 +298,3 @@ def _conversations_where(condition: str, limit: int | None) -> str:
         "SELECT id, tenant, end_user, project, api, model, title, forked_from, length, requests, created, updated,"
         f" {_SUMS} FROM ({chosen}) c ORDER BY updated DESC, id"
     )
-
-
-def _snippet(text: str, words: Sequence[str]) -> str:
-    """Returns the text around the first of the words, on one line."""
-    any_word = "|".join(map(re.escape, words))
-    match = re.search(any_word, text, re.IGNORECASE)
-    middle = match.start() if match else 0
-    start = max(0, middle - _SNIPPET_BEFORE)
-    end = middle + _SNIPPET_AFTER
-
-    snippet = " ".join(text[start:end].split())
-    if start > 0:
-        snippet = f"…{snippet}"
-    if end < len(text):
-        snippet = f"{snippet}…"
-    return snippet

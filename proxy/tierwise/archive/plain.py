@@ -1,6 +1,7 @@
 """Stored messages as plain text, for people and for grep."""
 
 import re
+import unicodedata
 from datetime import UTC, datetime
 from typing import Any
 
@@ -11,13 +12,23 @@ from tierwise_core.common.transcript import Call, Part, Result, Text, Thinking, 
 
 # What a terminal would obey, what reorders or breaks a line, and what UTF-8 can't hold.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_UNSEEN_LETTER = re.compile("[\u061c\u200f]")  # marks that order a line as a right-to-left letter would
 _ENCODED = re.compile(r"[A-Za-z0-9+/=_-]{1000,}")
 
 
 def inert(text: str) -> str:
     """Turns control characters into JSON's escapes, so that inside a JSON string the value stays the same."""
     text = text.replace("\r\n", "\n")
+    if _UNSEEN_LETTER.search(text):
+        text = "\n".join(map(_with_stray_marks_escaped, text.split("\n")))
     return _UNSAFE.sub(_escape, text)
+
+
+def for_page(value: object) -> object:
+    """Makes inert whatever text a template prints, before that is escaped. Markup is left as it is."""
+    if isinstance(value, str) and not hasattr(value, "__html__"):
+        return inert(value)
+    return value
 
 
 def one_line(text: str) -> str:
@@ -29,10 +40,14 @@ def moment(at: float) -> str:
 
 
 def message(api: Api, raw: bytes) -> str:
+    return "\n".join(parts(api, raw))
+
+
+def parts(api: Api, raw: bytes) -> list[str]:
     """Returns the text of each part of a message, or its JSON if it has no text."""
     items = api.items(raw)
     texts = [_part(part, items) for part in api.parts(items)]
-    return "\n".join(texts) or _json(items)
+    return texts if any(texts) else [_json(items)]
 
 
 def preamble(api: Api, raw: bytes) -> str:
@@ -52,8 +67,7 @@ def preamble(api: Api, raw: bytes) -> str:
 
 def _system_text(api: Api, content: Any) -> list[str]:
     as_message = [{"content": content}]
-    parts = api.content_parts(content, (0, "content"))
-    return [_part(part, as_message) for part in parts]
+    return [_part(part, as_message) for part in api.content_parts(content, (0, "content"))]
 
 
 def _part(part: Part, items: Items) -> str:
@@ -84,6 +98,24 @@ def _json(value: Any) -> str:
     """Returns JSON in which encoded data, such as an image, is replaced by its length."""
     text = dumps(value).decode()
     return _ENCODED.sub(_length, text)
+
+
+def _with_stray_marks_escaped(line: str) -> str:
+    """Keeps the marks that Arabic and Hebrew need: in a line that is mostly theirs, or after one of their letters.
+
+    Elsewhere they would reorder code, unseen.
+    """
+    directions = [unicodedata.bidirectional(letter) for letter in line if letter.isalpha()]
+    if 2 * directions.count("L") < len(directions):
+        return line
+
+    shown = []
+    direction = "L"
+    for character in line:
+        if character.isalpha():
+            direction = unicodedata.bidirectional(character)
+        shown.append(_UNSEEN_LETTER.sub(_escape, character) if direction == "L" else character)
+    return "".join(shown)
 
 
 def _escape(character: re.Match[str]) -> str:

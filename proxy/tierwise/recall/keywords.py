@@ -27,7 +27,7 @@ class Keywords:
         self._db.close()
 
     def add(self, texts: Iterable[str]) -> None:
-        prepared = [terms.indexed(printable(text)) for text in texts]
+        prepared = [printable(terms.indexed(text)) for text in texts]
         rows = enumerate(prepared, self.size)
         with self._db:
             self._db.executemany("INSERT INTO words (rowid, text) VALUES (?, ?)", rows)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from tierwise.archive.store import Branch
 from tierwise.recall.index import Indexes
+from tierwise_core.common import escapes
 from tierwise_core.common.exact_json import printable
 from tierwise_core.common.transcript import Outcome, message_id
 from tierwise_core.conversation.history import History
@@ -15,6 +16,7 @@ from tierwise_core.recall.reading import fitted
 
 _MOST_HITS = 8
 _IN_VIEW_WEIGHT = 0.5  # the model can already see these
+_ESCAPE_CHARS = 16  # the most that one character is likely to take
 _NEVER_ESCAPED = re.compile(r"[a-z0-9_.-]+")  # by JSON
 
 
@@ -57,6 +59,15 @@ def _containing(branch: Branch, query: str) -> Iterator[Passage]:
     for position in reversed(range(len(history))):
         if piece not in bytes(history.messages[position]).lower():
             continue
-        at = searchable(history, position).lower().find(wanted)
-        if at >= 0:
-            yield Passage(branch.nodes[position], position, max(0, at - 300), at + 600)
+        text = searchable(history, position)
+        if not _has(text, wanted):
+            continue
+        for start, end in terms.passages(text):
+            end += len(wanted) * _ESCAPE_CHARS  # it may stand across the cut
+            if _has(text[start:end], wanted):
+                yield Passage(branch.nodes[position], position, start, end)
+                break
+
+
+def _has(text: str, wanted: str) -> bool:
+    return any(wanted in layer.lower() for layer in escapes.layers(text))

@@ -6,6 +6,7 @@ from itertools import accumulate
 
 import jinja2
 
+from tierwise.archive import plain
 from tierwise.commands.replay import plots, tables
 from tierwise.commands.replay.findings import Findings, Report
 from tierwise.commands.replay.plots import Plot, Points, plot, short_count
@@ -13,7 +14,12 @@ from tierwise.commands.replay.simulation import POLICIES
 
 
 def page(findings: Findings) -> str:
-    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
+    environment = jinja2.Environment(
+        autoescape=True,
+        finalize=plain.for_page,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+    )
     source = files(__package__).joinpath("page.html").read_text("utf-8")
     report = findings.report
     return environment.from_string(source).render(

@@ -1,14 +1,15 @@
 """Figures, times and text, as templates show them."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import urlencode
 
 from markupsafe import Markup
 
-from tierwise.archive import plain
+from tierwise.archive import matching, plain
+from tierwise.archive.browse import Message
 from tierwise_core.memory.facts import day
 from tierwise_core.tiers.ladder import LADDER
 from tierwise_core.tiers.placeholders import MARK
@@ -19,13 +20,6 @@ _WHOLE_MARK = re.compile(rf"{MARK.pattern}\]?")
 _UNITS = {"B": 1e9, "M": 1e6, "k": 1e3}
 _ROUNDS_TO_ONE = 0.9995  # with three figures
 _PREVIEW_CHARS = 200
-
-
-def inert(value: object) -> object:
-    """Makes control characters harmless. It is applied to all that a template prints, before that is escaped."""
-    if isinstance(value, str) and not isinstance(value, Markup):
-        return plain.inert(value)
-    return value
 
 
 def count(value: float | None) -> str:
@@ -81,25 +75,28 @@ def preview(text: str) -> str:
 
 def with_marks(text: str) -> Markup:
     """Highlights the marks that we left where something was cut."""
-    return _highlighted(text, _WHOLE_MARK)
-
-
-def with_words(text: str, words: Sequence[str]) -> Markup | str:
-    """Highlights the words of a search."""
-    if not words:
-        return text
-    any_word = "|".join(map(re.escape, words))
-    return _highlighted(text, re.compile(any_word, re.IGNORECASE))
-
-
-def _highlighted(text: str, pattern: re.Pattern[str]) -> Markup:
     text = plain.inert(text)
+    return _highlighted(text, (mark.span() for mark in _WHOLE_MARK.finditer(text)))
+
+
+def with_words(text: str, words: Sequence[str]) -> Markup:
+    """Highlights the words of a search."""
+    text = plain.inert(text)
+    return _highlighted(text, matching.spans(text, [plain.inert(word) for word in words]))
+
+
+def reading(message: Message, words: Sequence[str]) -> str:
+    """Returns a message's text as it is where a search found these words, which may be under JSON's escapes."""
+    return matching.best_reading(message.dialect, message.raw, words)
+
+
+def _highlighted(text: str, spans: Iterable[tuple[int, int]]) -> Markup:
     pieces = []
     position = 0
-    for match in pattern.finditer(text):
-        pieces.append(text[position : match.start()])
-        pieces.append(Markup("<mark>%s</mark>") % match[0])
-        position = match.end()
+    for start, end in spans:
+        pieces.append(text[position:start])
+        pieces.append(Markup("<mark>%s</mark>") % text[start:end])
+        position = end
     pieces.append(text[position:])
     return Markup().join(pieces)  # escapes each piece that is not Markup
 
@@ -116,8 +113,10 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "counted": counted,
     "day": day,
     "dollars": dollars,
+    "excerpt": matching.excerpt,
     "moment": moment,
     "preview": preview,
+    "reading": reading,
     "share": share,
     "short": short,
     "with_marks": with_marks,

@@ -11,6 +11,7 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.routing import Route
 
+from tierwise.archive import plain
 from tierwise.archive.browse import NotFound
 from tierwise.archive.database import StoreError
 from tierwise.server.inspector import formats
@@ -51,7 +52,7 @@ class Pages:
         self._templates = jinja2.Environment(
             loader=jinja2.PackageLoader("tierwise.server.inspector"),
             autoescape=True,
-            finalize=formats.inert,
+            finalize=plain.for_page,
             undefined=jinja2.StrictUndefined,
             trim_blocks=True,
             lstrip_blocks=True,

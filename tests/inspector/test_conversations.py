@@ -39,7 +39,7 @@ def test_no_price_and_no_usage_are_not_shown_as_zero(proxy, clock, visit):
     clock.advance(minutes=1)
     refused.say("Hello?", Raw(500, b"{}"), status=500)
 
-    assert texts(visit(), "td.quiet") == ["no usage", "no price"]
+    assert texts(visit(), ".saved .quiet") == ["no usage", "no price"]
     for rest in ("", "/requests/1"):
         assert figures(visit(place(unpriced, rest)))["Saved"] == "No price"
         assert figures(visit(place(refused, rest))) == {"Saved": "No usage"}

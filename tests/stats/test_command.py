@@ -11,7 +11,7 @@ from rich.cells import cell_len
 
 from tests.stats.scenes import add_conversation, add_drawn, stats, stats_json, unwrapped
 from tests.support.command_line import run_command
-from tierwise.commands.stats.periods import period_since
+from tierwise.archive.periods import period_since
 
 
 def fits(text):

@@ -48,3 +48,11 @@ def draws(database: Database, period: Period, whose: Filter) -> list[Draw]:
             [*values, period.since or 0.0],
         ).fetchall()
     return [Draw(share, bool(is_held_out), *map(float, sums)) for share, is_held_out, *sums in rows]
+
+
+def has_any(database: Database, period: Period, whose: Filter) -> bool:
+    """Tells whether a conversation that was drawn began in the period, and reads no request for that."""
+    where, values = conditions(Period(), whose)
+    sql = f"SELECT 1 FROM conversations c WHERE {where} AND c.holdout_share > 0 AND c.created >= ? LIMIT 1"
+    with database.read() as db:
+        return bool(db.execute(sql, [*values, period.since or 0.0]).fetchall())

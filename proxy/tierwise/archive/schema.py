@@ -148,6 +148,7 @@ MIGRATIONS = [
     ALTER TABLE conversations ADD COLUMN holdout_share REAL;  -- when it was drawn; NULL if there was no holdout
     ALTER TABLE conversations ADD COLUMN is_held_out INTEGER NOT NULL DEFAULT 0;
     CREATE INDEX conversations_by_session ON conversations (session, created);  -- a new one joins its session's side
+    CREATE INDEX conversations_by_parent ON conversations (forked_from) WHERE forked_from IS NOT NULL;  -- to list forks
     ALTER TABLE requests ADD COLUMN later_session TEXT;  -- if it gave another id than its conversation began with
     CREATE INDEX requests_by_later_session ON requests (later_session) WHERE later_session IS NOT NULL;
 

@@ -1,5 +1,6 @@
 """What the archived requests of a period add up to. Every command and page that shows a total takes it from here."""
 
+import functools
 from collections.abc import Iterator, Sequence
 from datetime import date, datetime, time, timedelta
 from typing import Any, Literal, NamedTuple
@@ -9,7 +10,7 @@ from tierwise.archive.database import MOST_VALUES, Connection, Database, slots
 from tierwise_core.agents.signs import Signs
 from tierwise_core.planner.accounting import Payment
 
-By = Literal["day", "model", "project", "user", "label", "conversation"]
+By = Literal["day", "model", "project", "user", "label", "conversation", "request"]
 
 LOSS = 0.03  # of a direct bill; no conversation is meant to cost more than this over it
 
@@ -22,13 +23,14 @@ PAYMENT = """
     THEN COALESCE((SELECT MAX(payment) FROM requests o WHERE o.conversation = r.conversation), 'metered') END
 """
 
-_KEYS: dict[By | None, str] = {
+KEYS: dict[By | None, str] = {
     None: "CAST('' AS TEXT)",
     "model": "COALESCE(r.model, c.model)",
     "project": "c.project",
     "user": "c.end_user",
     "label": "COALESCE(r.label, '')",
     "conversation": "c.id",
+    "request": "CAST(r.number AS TEXT)",
 }
 
 
@@ -89,14 +91,20 @@ class Sums(NamedTuple):
         return 1 - self.sent / self.original if self.original else None
 
 
+class Tokens(NamedTuple):
+    original: int
+    sent: int
+    cached: int
+
+
 class Totals(NamedTuple):
     """Only the dollars of `metered` are on anyone's bill. Show the other two as tokens and shares."""
 
-    key: str = ""  # the day, model, project, user, label or conversation
+    key: str = ""  # the day, model, project, user, label, conversation or number of a request
     conversations: int = 0
     requests: int = 0  # those without usage, and those of the three sums
     without_usage: int = 0  # refused, cut off, still running, or a command that we answered
-    rewrites: int = 0
+    rewrites: int = 0  # those that were sent, and not only planned
     failed_open: int = 0
     with_signs: int = 0  # requests whose signs were read, which format 1 never did
     signs: Signs = Signs()
@@ -107,6 +115,16 @@ class Totals(NamedTuple):
     @property
     def by_payment(self) -> dict[Payment, Sums]:
         return {"metered": self.metered, "subscription": self.subscription, "unpriced": self.unpriced}
+
+    @property
+    def in_use(self) -> dict[Payment, Sums]:
+        """The ways of paying that have anything to show. A request without a usage may have set off a side call."""
+        return {payment: sums for payment, sums in self.by_payment.items() if sums.requests or sums.cost}
+
+    @property
+    def tokens(self) -> Tokens:
+        """Unlike dollars, tokens add up however they are paid for."""
+        return Tokens(*(sum(getattr(sums, name) for sums in self.by_payment.values()) for name in Tokens._fields))
 
 
 def totals(database: Database, period: Period = ALWAYS, whose: Filter = EVERYONE, by: By | None = None) -> list[Totals]:
@@ -122,14 +140,34 @@ def totals(database: Database, period: Period = ALWAYS, whose: Filter = EVERYONE
     return rows if rows or by else [Totals()]
 
 
-def of_conversations(database: Database, ids: Sequence[str]) -> dict[str, Totals]:
-    """Adds up all the requests of each of these conversations."""
+def of_keys(
+    database: Database, by: By, keys: Sequence[str], period: Period = ALWAYS, whose: Filter = EVERYONE
+) -> dict[str, Totals]:
+    """Adds up the requests of each of these conversations, projects or users. One without any is left out."""
+    where, values = conditions(period, whose)
     rows = []
     with database.read() as db:
-        for start in range(0, len(ids), MOST_VALUES):
-            batch = ids[start : start + MOST_VALUES]
-            rows += _select(db, f"c.id IN ({slots(batch)})", batch, "conversation")
+        for start in range(0, len(keys), MOST_VALUES):
+            batch = keys[start : start + MOST_VALUES]
+            rows += _select(db, f"{where} AND {KEYS[by]} IN ({slots(batch)})", [*values, *batch], by)
     return {row.key: row for row in rows}
+
+
+def of_conversation(database: Database, conversation: str) -> Totals:
+    return of_keys(database, "conversation", [conversation]).get(conversation, Totals())
+
+
+def of_requests(database: Database, conversation: str, first: int, last: int) -> dict[int, Totals]:
+    """Returns the figures of each request of a conversation from `first` to `last`, by its number."""
+    with database.read() as db:
+        rows = _select(db, "c.id = ? AND r.number BETWEEN ? AND ?", [conversation, first, last], "request")
+    return {int(row.key): row for row in rows}
+
+
+def combined(rows: Sequence[Totals]) -> Totals:
+    """Adds up rows that share no conversation."""
+    total: Totals = functools.reduce(_added, rows, Totals())
+    return total
 
 
 def losers(database: Database, period: Period = ALWAYS, whose: Filter = EVERYONE) -> int:
@@ -160,6 +198,12 @@ def conditions(period: Period, whose: Filter) -> tuple[str, list[Any]]:
     return " AND ".join(given) or "1 = 1", list(given.values())
 
 
+def _added(left: Any, right: Any) -> Any:
+    if isinstance(left, tuple):
+        return type(left)(*map(_added, left, right))
+    return left if isinstance(left, str) else left + right
+
+
 def _days(db: Connection, period: Period, whose: Filter) -> Iterator[tuple[date, Period]]:
     """Yields each day that has requests. Neither database knows where the local clocks change."""
     while True:
@@ -174,7 +218,8 @@ def _days(db: Connection, period: Period, whose: Filter) -> Iterator[tuple[date,
         period = period._replace(since=midnight)
 
 
-_COUNTED = ("1 = 1", "r.cost IS NULL", "r.reason IS NOT NULL", "r.action = 'fail-open'", "r.user_turns IS NOT NULL")
+_IS_REWRITE = "r.reason IS NOT NULL AND r.action NOT IN ('shadow', 'holdout')"
+_COUNTED = ("1 = 1", "r.cost IS NULL", _IS_REWRITE, "r.action = 'fail-open'", "r.user_turns IS NOT NULL")
 _COUNTS = (*(f"CASE WHEN {test} THEN 1 END" for test in _COUNTED), *(f"r.{sign}" for sign in Signs._fields))
 _TOKENS = ("CASE WHEN r.cost IS NOT NULL THEN 1 END", "r.original", "r.sent", "r.cached", "r.written", "r.output")
 _DOLLARS = (COST, "r.side_cost", "r.direct_cost")
@@ -196,7 +241,7 @@ def _select(db: Connection, where: str, values: Sequence[Any], by: By | None) ->
 
     rows = db.execute(
         f"SELECT name, COUNT(DISTINCT id), {', '.join(outer)} FROM ("
-        f"SELECT {_KEYS[by]} AS name, c.id, {PAYMENT} AS paid, {', '.join(inner)}"
+        f"SELECT {KEYS[by]} AS name, c.id, {PAYMENT} AS paid, {', '.join(inner)}"
         f" FROM {REQUESTS} WHERE {where} GROUP BY 1, 2, 3"
         ") parts GROUP BY name ORDER BY name",
         values,

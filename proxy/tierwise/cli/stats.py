@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 def _period(context: click.Context, parameter: Any, text: str) -> "Period":
-    from tierwise.commands.stats.periods import period_since
+    from tierwise.archive.periods import period_since
 
     try:
         return period_since(text, time.time())

@@ -59,9 +59,9 @@ def with_archive(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def table(database: Database, conversations: "Sequence[Conversation]") -> str:
-    from tierwise.archive.totals import of_conversations
+    from tierwise.archive.totals import of_keys
 
-    totals = of_conversations(database, [each.id for each in conversations])
+    totals = of_keys(database, "conversation", [each.id for each in conversations])
     rows = [_HEADINGS, *(_row(each, totals.get(each.id)) for each in conversations)]
     return "\n".join(aligned(rows))
 

@@ -5,11 +5,11 @@ from datetime import datetime
 
 from tierwise.archive import plain
 from tierwise.archive.totals import Estimate, Sums
-from tierwise.commands.stats.layout import NOTHING, counted, dollars, paragraph, percent, table, tokens
+from tierwise.commands.stats.layout import paragraph, table
 from tierwise.commands.stats.report import Report
+from tierwise.common.amounts import NOTHING, counted, dollars, is_loss, percent, tokens
 from tierwise_core.planner.accounting import Payment
 
-_ROUNDING = 0.00005  # dollars
 _TOKEN_HEADINGS = ["DIRECT TOKENS", "SENT", "FEWER"]
 
 
@@ -29,19 +29,19 @@ def blocks(report: Report) -> Iterator[str]:
         if total.without_usage
         else "",
     )
-    if total.metered.requests:
+    if "metered" in total.in_use:
         yield _about_metered(total.metered)
         yield _table(report, "metered", ["DIRECT", "PAID", "SAVED"], _in_dollars)
-    if total.subscription.requests:
+    if "subscription" in total.in_use:
         yield _about_subscription(total.subscription)
         yield _table(report, "subscription", [*_TOKEN_HEADINGS, "SAVED"], _in_shares)
-    if total.unpriced.requests:
+    if "unpriced" in total.in_use:
         yield _about_unpriced(total.unpriced)
         yield _table(report, "unpriced", _TOKEN_HEADINGS, _in_tokens)
 
 
 def _about_metered(sums: Sums) -> str:
-    verb = "Lost" if sums.saved < -_ROUNDING else "Saved"
+    verb = "Lost" if is_loss(sums.saved) else "Saved"
     return paragraph(
         f"{verb} about {_amount(sums.saved, sums.share)}:",
         f"paid {dollars(sums.cost)}, where direct calls with their own cache would have cost",
@@ -52,7 +52,7 @@ def _about_metered(sums: Sums) -> str:
 
 
 def _about_subscription(sums: Sums) -> str:
-    verb = "lost" if sums.saved < -_ROUNDING else "saved"
+    verb = "lost" if is_loss(sums.saved) else "saved"
     return paragraph(
         f"On a subscription: {verb} about {_size(sums.share)} of the usage," if sums.direct_cost else "",
         "with tokens weighed as the API prices them." if sums.direct_cost else "On a subscription:",
@@ -72,7 +72,7 @@ def _untouched(sums: Sums, written: Callable[[float, float | None], str]) -> Ite
     kinds: dict[str, Estimate] = {"in shadow mode": sums.shadow, "held out": sums.holdout}
     for kind, estimate in kinds.items():
         if estimate.cost:
-            verb = "lost" if estimate.would_save < -_ROUNDING else "saved"
+            verb = "lost" if is_loss(estimate.would_save) else "saved"
             amount = written(estimate.would_save, estimate.share)
             yield f"Rewriting the {counted(estimate.requests, 'request')} {kind} would have {verb} {amount}."
 
@@ -80,8 +80,7 @@ def _untouched(sums: Sums, written: Callable[[float, float | None], str]) -> Ite
 def _table(report: Report, payment: Payment, headings: list[str], cells: Callable[[Sums], list[str]]) -> str:
     """In shadow mode nothing is saved, so the last column says what would have been."""
     total = report.total.by_payment[payment]
-    named = [(plain.one_line(row.key) or "(none)", row.by_payment[payment]) for row in report.rows]
-    named = [(name, sums) for name, sums in named if sums.requests or sums.cost]
+    named = [(plain.one_line(row.key) or "(none)", row.in_use[payment]) for row in report.rows if payment in row.in_use]
     if len(named) > 1:
         named.append(("Total", total))
 
@@ -95,7 +94,7 @@ def _table(report: Report, payment: Payment, headings: list[str], cells: Callabl
 
 def _in_dollars(sums: Sums) -> list[str]:
     saved = _amount(sums.saved, sums.share)
-    if sums.saved < -_ROUNDING:
+    if is_loss(sums.saved):
         saved = f"lost {saved}"
     return [dollars(sums.direct_cost), dollars(sums.cost), saved]
 
@@ -109,7 +108,7 @@ def _in_tokens(sums: Sums) -> list[str]:
 
 
 def _saving(saved: float, share: float | None) -> str:
-    return f"lost {_size(share)}" if share and saved < -_ROUNDING else _size(share)
+    return f"lost {_size(share)}" if share and is_loss(saved) else _size(share)
 
 
 def _amount(saved: float, share: float | None) -> str:

@@ -6,39 +6,35 @@ import hmac
 import ipaddress
 
 from starlette.datastructures import Headers
-from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 from yarl import URL
 
 from tierwise.common import identity
+from tierwise.server.admin import refusals
+from tierwise.server.admin.refusals import Refusal
 from tierwise.settings import Settings
 
 _FORWARDED = ("forwarded", "x-forwarded-for", "x-real-ip")
-_CHALLENGE = {"www-authenticate": 'Basic realm="Tierwise"'}
 
 
 def guarded(app: ASGIApp, settings: Settings) -> ASGIApp:
     """Wraps an app, so that only the operator's requests reach it."""
 
     async def guard(scope: Scope, receive: Receive, send: Send) -> None:
-        responder = _refusal(scope, settings) or app
+        headers = Headers(scope=scope)
+        refusal = _refusal(scope, headers, settings)
+        responder = refusals.refused(refusal, headers) if refusal else app
         await responder(scope, receive, send)
 
     return guard
 
 
-def problem(status: int, message: str, headers: dict[str, str] | None = None) -> Response:
-    body = {"error": {"message": message}}
-    return JSONResponse(body, status, headers)
-
-
-def _refusal(scope: Scope, settings: Settings) -> Response | None:
-    """Returns the response that refuses a request, or None if it may go on."""
-    headers = Headers(scope=scope)
+def _refusal(scope: Scope, headers: Headers, settings: Settings) -> Refusal | None:
+    """Returns why a request is refused, or None if it may go on."""
     if not _is_known_host(_host(headers), settings):
-        return problem(403, "This host name is not listed in the setting admin_hosts.")
+        return refusals.UNKNOWN_HOST
     if _is_from_another_site(scope["method"], headers):
-        return problem(403, "Requests from other sites are refused.")
+        return refusals.OTHER_SITE
 
     is_local = _is_local(scope, headers)
     if is_local and scope["path"] == identity.PATH:
@@ -46,11 +42,11 @@ def _refusal(scope: Scope, settings: Settings) -> Response | None:
     if settings.admin_token is None:
         if is_local:
             return None
-        return problem(403, "Beyond loopback, this route needs the setting admin_token.")
+        return refusals.NOT_LOCAL
     expected = settings.admin_token.get_secret_value().encode()
     if hmac.compare_digest(_token(headers), expected):
         return None
-    return problem(401, "Send admin_token as a bearer token, or as the password under any user name.", _CHALLENGE)
+    return refusals.NO_TOKEN
 
 
 def _is_known_host(host: str, settings: Settings) -> bool:

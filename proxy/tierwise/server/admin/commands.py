@@ -15,7 +15,7 @@ from tierwise.common.catalog import Catalog
 from tierwise.common.errors import Rejected
 from tierwise.common.routes import budget_for, model_behind
 from tierwise.engine.parts import Parts
-from tierwise.server.admin.access import problem
+from tierwise.server.admin.refusals import problem
 from tierwise_core.common.transcript import Command
 from tierwise_core.steering import commands
 

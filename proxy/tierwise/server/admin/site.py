@@ -13,7 +13,8 @@ from tierwise.archive.database import StoreError
 from tierwise.common import identity
 from tierwise.engine.parts import Parts
 from tierwise.server.admin import commands, today
-from tierwise.server.admin.access import guarded, problem
+from tierwise.server.admin.access import guarded
+from tierwise.server.admin.refusals import problem
 from tierwise.server.inspector import routes as inspector
 
 PREFIX = "/_tierwise"

@@ -5,11 +5,11 @@ from collections.abc import Iterable
 from starlette.requests import Request
 from starlette.routing import Route
 
-from tierwise.archive import plain
-from tierwise.archive.browse import Archive, Conversation, Filter, Hit, NotFound, Preamble
+from tierwise.archive import listing, plain, totals
+from tierwise.archive.browse import Archive, Conversation, Hit, NotFound, Preamble
 from tierwise.server.inspector import comparison, figures
 from tierwise.server.inspector.chart import chart
-from tierwise.server.inspector.paging import items_needed, number, paged, query_text
+from tierwise.server.inspector.paging import number, paged, whose
 from tierwise.server.inspector.serving import Page, Pages
 from tierwise_core.conversation.reader import Reader
 
@@ -24,7 +24,6 @@ class Conversations:
 
     def routes(self, pages: Pages) -> list[Route]:
         return [
-            pages.route("/", self.listing),
             pages.route("/search", self.search),
             pages.route("/conversations/{id}", self.conversation),
             pages.route("/conversations/{id}/requests/{request}", self.request),
@@ -32,20 +31,11 @@ class Conversations:
             pages.route("/conversations/{id}/messages/{message}", self.message),
         ]
 
-    def listing(self, request: Request) -> Page:
-        whose = _whose(request)
-        conversations = self._archive.conversations(whose, items_needed(request))
-        return Page(
-            "conversations.html",
-            page=paged(request, conversations),
-            totals=figures.totals(self._database, whose),
-        )
-
     def search(self, request: Request) -> Page:
         words = _words(request)
         hits: Iterable[Hit] = ()
         if words:
-            hits = self._archive.search(words, _whose(request))
+            hits = self._archive.search(words, whose(request))
         return Page("search.html", words=words, page=paged(request, hits))
 
     def conversation(self, request: Request) -> Page:
@@ -58,7 +48,8 @@ class Conversations:
         return Page(
             "conversation.html",
             conversation=conversation,
-            totals=figures.totals(self._database, conversation),
+            totals=totals.of_conversation(self._database, conversation.id),
+            session=listing.session_of(self._database, conversation.id),
             requests=shown,
             chart=chart(shown),
             last=last,
@@ -126,14 +117,6 @@ class Conversations:
         if not found:
             raise NotFound(f"there is no request {wanted}; this conversation has {conversation.requests}")
         return found[0]
-
-
-def _whose(request: Request) -> Filter:
-    return Filter(
-        tenant=query_text(request, "tenant") or None,
-        user=query_text(request, "user") or None,
-        project=query_text(request, "project") or None,
-    )
 
 
 def _words(request: Request) -> list[str]:

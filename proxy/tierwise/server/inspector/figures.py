@@ -1,4 +1,4 @@
-"""Sums and sizes, read from the archive without reading a message."""
+"""The sizes of requests, read from the archive without reading a message."""
 
 import functools
 from collections import Counter
@@ -6,37 +6,16 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from tierwise.archive import conversion, views
-from tierwise.archive.browse import Conversation, Filter, Request
+from tierwise.archive.browse import Conversation, Request
 from tierwise.archive.database import Database
 from tierwise_core.conversation.state import State
 from tierwise_core.conversation.view import Bucket, View
 from tierwise_core.tiers.ladder import DIGEST
 
-_TOTALS = """
-    SELECT COUNT(DISTINCT conversation), COUNT(*), COUNT(reason),
-        COALESCE(SUM(original), 0), COALESCE(SUM(sent), 0), COALESCE(SUM(cached), 0),
-        COALESCE(SUM(COALESCE(cost, 0) + side_cost), 0), COALESCE(SUM(direct_cost), 0)
-    FROM requests JOIN conversations ON id = conversation
-"""
 _REQUESTS = f"""
     SELECT state, {", ".join(Request._fields)} FROM requests
     WHERE conversation = ? AND number BETWEEN ? AND ? ORDER BY number
 """
-
-
-class Totals(NamedTuple):
-    conversations: int
-    requests: int
-    rewrites: int
-    original: int
-    sent: int
-    cached: int
-    cost: float
-    direct_cost: float
-
-    @property
-    def saved(self) -> float:
-        return self.direct_cost - self.cost
 
 
 class SizedRequest(NamedTuple):
@@ -54,23 +33,6 @@ class SizedRequest(NamedTuple):
     def cached_share(self) -> float:
         cached = self.request.cached or 0
         return cached / (self.request.sent or 1)
-
-
-def totals(database: Database, of: Filter | Conversation) -> Totals:
-    """Sums the requests of one conversation, or of all that match a filter."""
-    if isinstance(of, Filter):
-        wanted = {"tenant": of.tenant, "end_user": of.user, "project": of.project}
-    else:
-        wanted = {"id": of.id}
-    sql = f"{_TOTALS} WHERE 1 = 1"
-    values = []
-    for column, value in wanted.items():
-        if value is not None:
-            sql += f" AND {column} = ?"
-            values.append(value)
-    with database.read() as db:
-        row = db.execute(sql, values).fetchone()
-    return Totals(*row)
 
 
 def sized_requests(database: Database, conversation: Conversation, first: int, last: int) -> list[SizedRequest]:

@@ -2,12 +2,14 @@
 
 import itertools
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
+
+from tierwise.archive.browse import Filter
 
 PAGE_SIZE = 50
 
@@ -36,17 +38,37 @@ def number(request: Request, name: str, default: int = 1) -> int:
     return int(text)
 
 
+def choice(request: Request, name: str, allowed: Sequence[Any]) -> Any:
+    """Returns one of the allowed values from the query, or else the first of them."""
+    text = request.query_params.get(name) or allowed[0]
+    if text not in allowed:
+        raise HTTPException(400, f"{name} must be one of {', '.join(allowed)}, not {text[:40]!r}")
+    return text
+
+
+def whose(request: Request) -> Filter:
+    return Filter(*(query_text(request, name) or None for name in ("tenant", "user", "project")))
+
+
+def window(request: Request) -> tuple[int, int]:
+    """Returns how many items to skip, and how many to take: one more than a page, to know if another follows."""
+    return (number(request, "page") - 1) * PAGE_SIZE, PAGE_SIZE + 1
+
+
 def items_needed(request: Request) -> int:
-    """Returns how many items it takes to fill the page that is asked for, and to know if another follows."""
-    return number(request, "page") * PAGE_SIZE + 1
+    return sum(window(request))
 
 
 def paged(request: Request, items: Iterable[Item]) -> Paged[Item]:
     """Picks out the page that is asked for, and reads no further than it must."""
+    skipped, most = window(request)
+    return page_of(request, list(itertools.islice(items, skipped, skipped + most)))
+
+
+def page_of(request: Request, found: Sequence[Item]) -> Paged[Item]:
+    """Makes a page of the items in its `window`."""
     page = number(request, "page")
-    start = (page - 1) * PAGE_SIZE
-    found = list(itertools.islice(items, start, items_needed(request)))
     if page > 1 and not found:
         raise HTTPException(404, f"the list ends before page {page}")
     has_more = len(found) > PAGE_SIZE
-    return Paged(found[:PAGE_SIZE], page, has_more)
+    return Paged(list(found[:PAGE_SIZE]), page, has_more)

@@ -14,6 +14,7 @@ from starlette.routing import Route
 from tierwise.archive import plain
 from tierwise.archive.browse import NotFound
 from tierwise.archive.database import StoreError
+from tierwise.common import amounts
 from tierwise.server.inspector import formats
 from tierwise.server.inspector.paging import PAGE_SIZE
 from tierwise_core.memory.facts import Refused
@@ -45,7 +46,7 @@ Handler = Callable[[Request], Page | str]  # a string is the address to go on to
 class Pages:
     """Makes routes of handlers, which may block: each runs in a thread."""
 
-    def __init__(self, prefix: str) -> None:
+    def __init__(self, prefix: str, keeps_nothing: bool) -> None:
         self._prefix = prefix
         # Its own, so that a long search never takes the thread that a rewrite is waiting for.
         self._threads = ThreadPoolExecutor(_THREADS, "inspector")
@@ -57,8 +58,10 @@ class Pages:
             trim_blocks=True,
             lstrip_blocks=True,
         )
-        self._templates.filters |= formats.FILTERS
+        self._templates.filters |= formats.FILTERS | {"percent": amounts.percent, "tokens": amounts.tokens}
+        self._templates.tests["loss"] = amounts.is_loss
         self._templates.globals |= formats.NAMES | {"root": prefix, "page_size": PAGE_SIZE}
+        self._templates.globals["keeps_nothing"] = keeps_nothing
 
     def route(self, path: str, handler: Handler, method: str = "GET") -> Route:
         async def endpoint(request: Request) -> Response:

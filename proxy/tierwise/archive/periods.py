@@ -1,4 +1,4 @@
-"""Reads the value of --since."""
+"""Reads a period as people write it, for `--since` and `?since=`."""
 
 import re
 from datetime import date, datetime, timedelta

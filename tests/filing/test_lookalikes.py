@@ -6,7 +6,7 @@ import pytest
 
 from tests.filing.checks import archive, conversations, stored_text
 from tests.support import assert_append_only, prose, text_of, tool
-from tests.support.habits import in_template, sending
+from tests.support.habits import in_template, sending, with_status
 from tierwise.simulator import Answer, Raw
 
 APIS = ["chat", "anthropic", "responses", "gemini", "converse"]
@@ -122,6 +122,45 @@ def test_two_whose_questions_are_wrapped_are_two(proxy):
     take_turns(people, 4)
     assert_apart(*people)
     archive(proxy, "verify")
+
+
+@pytest.mark.parametrize("habit", [in_template, with_status])
+@pytest.mark.parametrize("by_session", [False, True], ids=["by system text", "by session"])
+def test_one_who_changes_the_tail_does_not_go_on_from_one_who_does_not(proxy, habit, by_session):
+    if by_session:
+        ann, ben = (proxy.agent(headers={"x-session-id": name}) for name in ("first", "second"))
+    else:
+        ann, ben = proxy.agent(system=ANN), proxy.agent(system=BEN)
+    take_turns([ann, sending(ben, habit)], 4)
+    assert_apart(ann, ben)
+    archive(proxy, "verify")
+
+
+def test_two_with_a_status_note_who_make_the_same_change_of_mode_stay_two(proxy):
+    ann, ben = (sending(proxy.agent(system=system), with_status) for system in (ANN, BEN))
+
+    def plan(person, turn):
+        if turn == 2:
+            person.system += " Plan."
+
+    take_turns([ann, ben], 4, plan)
+    assert_apart(ann, ben)
+
+
+def test_an_opening_is_taken_up_in_another_session_only_with_its_answer(proxy):
+    ann, ben = (proxy.agent(headers={"x-session-id": name}) for name in ("first", "second"))
+    archive(proxy, "erase", ben.say("Hi", Answer("Hello, Ben.")).conversation, "--yes")
+    first = ann.say("Hi", Answer("Hello, Ann."))
+    assert ben.say("Go on.").conversation != first.conversation
+    ann.headers = {"x-session-id": "resumed"}
+    assert ann.say("Go on.").conversation == first.conversation
+
+
+def test_a_longer_opening_does_not_go_on_from_one_that_has_no_answer_yet(proxy):
+    ann, ben = proxy.agent(system=ANN), sending(proxy.agent(system=BEN), with_status)
+    ann.say("Hi", BUSY, status=429)
+    ben.say("Hi")
+    assert_apart(ann, ben)
 
 
 def test_two_chains_are_told_apart_by_their_ids_alone(proxy):

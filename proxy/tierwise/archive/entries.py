@@ -8,6 +8,7 @@ import msgspec
 from tierwise.archive import attachments, blobs, conversion, echoes, finding, lookalikes, views, windows
 from tierwise.archive.attachments import Attachment
 from tierwise.archive.database import Connection
+from tierwise.archive.echoes import Echoes
 from tierwise.archive.finding import Match
 from tierwise.archive.groups import UNDRAWN, Group
 from tierwise.archive.rows import Row
@@ -49,22 +50,11 @@ class Entry:
 def find(db: Connection, cache: views.Cache, branch: Branch) -> Entry | None:
     """Returns the entry that a branch goes on from, and moves the branch to its place in the tree."""
     whole = finding.repeated(db, branch)
-    is_in_doubt = whole is not None and whole.position == len(branch.trails) and not lookalikes.is_kin(branch, whole)
-    sent_back = echoes.last_few(branch, start=whole.position + 1 if whole and not is_in_doubt else 1)
-    answered = finding.answered(db, branch, sent_back)
-    if is_in_doubt:  # a look-alike who is a step ahead may have sent the very same window
-        if any(row.is_tip and lookalikes.is_own(branch, row) for row in answered):
-            whole = None
-        else:
-            sent_back = {}
-
-    if sent_back:
-        if slide := windows.find(db, branch, sent_back, answered):
-            return _after_slide(db, cache, branch, slide, whole)
-        if match := finding.with_other_tail(db, branch, whole, sent_back, answered):
-            place = match.row.place
-            branch.move(place if match.overlap.shared > place.pinned else Place(place.root))
-            return _with_other_tail(db, cache, branch, match, whole)
+    if whole and (entry := _past_look_alike(db, cache, branch, whole)):
+        return entry
+    sent_back = echoes.last_few(branch, start=whole.position + 1 if whole else 1)
+    if entry := _by_answers(db, cache, branch, whole, sent_back, finding.answered(db, branch, sent_back)):
+        return entry
     if whole is None:
         lookalikes.claim_root(db, branch)  # planning looks for summaries at its nodes, and must not find a look-alike's
         return None
@@ -78,6 +68,34 @@ def find(db: Connection, cache: views.Cache, branch: Branch) -> Entry | None:
         entry = replace(entry, is_look_alike=True)
     # Where another request has gone on from the same answer, all after that answer may change again.
     return _with_tail(entry, 0 if entry.is_tip else added - 1)
+
+
+def _past_look_alike(db: Connection, cache: views.Cache, branch: Branch, whole: Row) -> Entry | None:
+    """A client that slides or changes its tail repeats no request of its own, but it may repeat another's."""
+    if lookalikes.is_beyond_doubt(branch, whole):
+        return None
+    sent_back = echoes.last_few(branch, start=1)
+    likelier = lookalikes.likelier_than(db, branch, whole, finding.answered(db, branch, sent_back))
+    entry = _by_answers(db, cache, branch, None, sent_back, likelier) if likelier else None
+    if entry is None or entry.conversation not in {row.conversation for row in likelier}:
+        return None
+    shares_as_much = entry.stored >= min(whole.position, finding.last_asked(branch)) - 1  # but for its tail
+    return entry if shares_as_much else None
+
+
+def _by_answers(
+    db: Connection, cache: views.Cache, branch: Branch, whole: Row | None, sent_back: Echoes, answered: Sequence[Row]
+) -> Entry | None:
+    """Looks for a later request than `whole`, from which the branch has slid on or whose tail it has changed."""
+    if not sent_back:
+        return None
+    if slide := windows.find(db, branch, sent_back, answered):
+        return _after_slide(db, cache, branch, slide, whole)
+    if match := finding.with_other_tail(db, branch, whole, sent_back, answered):
+        place = match.row.place
+        branch.move(place if match.overlap.shared > place.pinned else Place(place.root))
+        return _with_other_tail(db, cache, branch, match, whole)
+    return None
 
 
 def _entry(db: Connection, cache: views.Cache, row: Row) -> Entry:

@@ -74,10 +74,12 @@ def with_other_tail(
     places = [whole.place] if whole else [*(row.place for row in answered[:1]), branch.own_place, Place()]
     known, conversation = _last_known(db, branch, places)
 
+    has_its_own = any(lookalikes.is_own(branch, row) for row in answered)
+    may_be_its_own = lookalikes.is_beyond_doubt if has_its_own else lookalikes.is_kin
     matches = []
     for row in _candidates(db, branch, conversation, _telling(branch, sent_back), answered):
         is_vouched_for = whole is not None or any(each.conversation == row.conversation for each in answered)
-        if not is_vouched_for and row.persona and not lookalikes.is_kin(branch, row):
+        if not is_vouched_for and row.persona and not may_be_its_own(branch, row):
             continue
         branch.move(row.place)
         overlap = tree.overlap(db, branch, row.node, row.place, at_most=known)

@@ -49,6 +49,23 @@ def is_kin(branch: Branch, row: Row) -> bool:
     return any(_kinship(branch, row))
 
 
+def is_beyond_doubt(branch: Branch, row: Row) -> bool:
+    """Whether more than the system text, which many may share, says that a request is the same person's."""
+    return row.conversation == branch.named_conversation or is_own(branch, row) or _is_same_session(branch, row)
+
+
+def likelier_than(db: Connection, branch: Branch, whole: Row, answered: Sequence[Row]) -> list[Row]:
+    """Returns those of the requests that got a history's answers which are more likely its own than `whole` is."""
+    # One who is a step ahead may have sent the very same window, and anyone an opening that this client had wrapped.
+    if _is_repeated(branch, whole) or whole.is_opening:
+        waiting = [row for row in answered if row.is_tip and is_own(branch, row)]
+        if waiting:
+            return waiting
+    if all(row.place.root == whole.place.root for row in answered):
+        return []
+    return [row for row in whose(db, branch, [whole, *answered]) if row.place.root != whole.place.root]
+
+
 def has_told(history: History, end: int) -> bool:
     """Whether the messages up to `end` hold an answer that another person is unlikely to have had."""
     return any(echoes.is_telling(history, index) for index in range(end) if history.info[index].role == "assistant")
@@ -107,10 +124,12 @@ def _is_anothers(branch: Branch, row: Row) -> bool:
             return not (is_own(branch, row) or _is_same_session(branch, row))
         is_regenerated = row.preamble_key == branch.preamble_key or _is_same_session(branch, row)
         return not (is_regenerated and is_own(branch, row))
-    if row.position > branch.history.opening_end or is_kin(branch, row):
+    if row.position > branch.history.opening_end or is_beyond_doubt(branch, row):
         return False
-    is_other_session = row.session is not None and branch.session is not None
-    return is_other_session or not _fits(branch, row)
+    has_its_answer = echoes.newest(branch.history) is not None and _fits(branch, row)
+    if row.session is not None and branch.session is not None:  # it takes both to be resumed in another session
+        return not (is_kin(branch, row) and has_its_answer)
+    return not (is_kin(branch, row) or has_its_answer)
 
 
 def _is_repeated(branch: Branch, row: Row) -> bool:

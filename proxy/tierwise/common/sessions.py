@@ -8,8 +8,8 @@ from tierwise_core.apis.body import Body
 # The first that is present counts. A sub-agent that has an id of its own names its parent too, so those come first.
 _HEADERS = (
     "x-claude-code-session-id",
+    "session-id",  # Codex; it is the same at any depth of sub-agents, which a parent's id is not
     "x-codex-parent-thread-id",
-    "session-id",  # Codex
     "session_id",  # Codex, earlier
     "x-parent-session-id",  # opencode
     "x-session-affinity",  # opencode

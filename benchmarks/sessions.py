@@ -16,10 +16,11 @@ from msgspec import Struct
 from tierwise.commands.replay import findings, simulation, tables
 from tierwise.commands.replay.calibration import with_unlogged
 from tierwise.commands.replay.page import page
-from tierwise.commands.replay.traces import ApiName, Recording, Trace
+from tierwise.commands.replay.traces import ApiName, Recording, Reported, Trace
 from tierwise.server.embedded import OwnSettings
 from tierwise_core.apis import APIS
 from tierwise_core.common.exact_json import Json, dumps
+from tierwise_core.common.usage import Usage
 
 
 class Stretch(Struct):
@@ -30,7 +31,7 @@ class Stretch(Struct):
     first: int  # items in its first request
 
 
-class Reported(Struct):
+class Totals(Struct):
     requests: int
     output: int
 
@@ -44,7 +45,7 @@ class Session(Struct):
     tools: list[str]
     ttl: str
     scale: float
-    recorded: Reported
+    recorded: Totals
 
 
 def main() -> None:
@@ -96,7 +97,7 @@ def trace_of(session: Session, stretch: Stretch) -> Trace:
     return Trace(session.name, api, body, stretch.times, inherited=stretch.first)
 
 
-def with_output(traces: list[Trace], reported: Reported) -> list[Trace]:
+def with_output(traces: list[Trace], reported: Totals) -> list[Trace]:
     """Shares out the reported output, hidden reasoning included, among the answers by their length."""
     lengths = [answer_lengths(trace) for trace in traces]
     answers = sum(map(len, lengths))
@@ -106,7 +107,7 @@ def with_output(traces: list[Trace], reported: Reported) -> list[Trace]:
     with_outputs = []
     for trace, own_lengths in zip(traces, lengths, strict=True):
         outputs = {end: round(output * length / total_length) for end, length in own_lengths.items()}
-        with_outputs.append(replace(trace, outputs=outputs))
+        with_outputs.append(replace(trace, reported={end: Reported(Usage(output=n)) for end, n in outputs.items()}))
     return with_outputs
 
 

@@ -8,7 +8,7 @@ import aiohttp
 import uvloop
 
 from benchmarks.rig.servers import Failed
-from tierwise.commands.replay.records import LogError
+from tierwise.commands.replay.skips import LogError
 
 _RELATIONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tierwise.commands.replay import traces
-from tierwise.commands.replay.records import LogError
+from tierwise.commands.replay.skips import LogError, Reason
 from tierwise.common.catalog import token_counter
 from tierwise_core.common.exact_json import dumps
 from tierwise_core.common.transcript import Call, Result, Text, Thinking, strings
@@ -87,7 +87,7 @@ def load(path: Path) -> Talk:
                 _extend(messages[-1], part)
     talk = Talk(_one_result_each(messages))
     if not talk.turns:
-        raise LogError(f"{path}: it holds no answer")
+        raise LogError(path, Reason.NO_REQUEST)
     return talk
 
 

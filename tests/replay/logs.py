@@ -4,8 +4,20 @@ import json
 from datetime import UTC, datetime
 
 from tests.support import prose
+from tierwise.commands.replay import sources
 
 OPENING = "Find out why the totals are wrong."
+
+
+def recordings(path):
+    return sources.read(sources.Source(path, 0))[0]
+
+
+def texts(trace):
+    def text(content):
+        return content if isinstance(content, str) else "+".join(text(b.get("text") or b["type"]) for b in content)
+
+    return [text(entry["content"]) for entry in trace.entries]
 
 
 class Log:
@@ -68,9 +80,9 @@ def result(call, text):
 
 
 class Codex(Log):
-    def __init__(self, opening=OPENING):
+    def __init__(self, opening=OPENING, **header):
         super().__init__()
-        self.write(type="session_meta", payload={"base_instructions": {"text": "You are a careful engineer."}})
+        self.write(type="session_meta", payload={"base_instructions": {"text": "You are a careful engineer."}} | header)
         self.write(type="turn_context", payload={"model": "gpt-5.4"})
         self.say(opening)
 
@@ -79,6 +91,10 @@ class Codex(Log):
 
     def event(self, kind, **fields):
         self.write(type="event_msg", payload={"type": kind, **fields})
+
+    def count(self, prompt, cached, output=40, **fields):
+        usage = {"input_tokens": prompt, "cached_input_tokens": cached, "output_tokens": output}
+        self.event("token_count", info={"last_token_usage": usage}, **fields)
 
     def say(self, text):
         self.item("message", role="user", content=[{"type": "input_text", "text": text}])
@@ -91,3 +107,32 @@ class Codex(Log):
         self.answer(prose(self.steps, 20))
         self.item("function_call", name="read", call_id=call, arguments=json.dumps(arguments))
         self.item("function_call_output", call_id=call, output=output)
+
+
+class Pi(Log):
+    """Set `last` to an earlier entry's id to go back to it."""
+
+    def __init__(self, opening=OPENING, model="claude-sonnet-4-6"):
+        super().__init__()
+        self.last, self.model, self.usage = None, model, None
+        self.write(type="session", version=3, id="one", cwd="/srv/ledger")
+        self.say(opening)
+
+    def entry(self, kind, **fields):
+        self.write(type=kind, id=f"e{len(self.records)}", parentId=self.last, **fields)
+        self.last = self.records[-1]["id"]
+        return self.last
+
+    def say(self, text):
+        return self.entry("message", message={"role": "user", "content": text})
+
+    def answer(self, text, *calls, **fields):
+        content = [{"type": "text", "text": text}, *calls]
+        message = {"role": "assistant", "content": content, "model": self.model, "usage": self.usage}
+        return self.entry("message", message=message | fields)
+
+    def step(self, arguments, output):
+        call = f"call_{len(self.records)}"
+        self.answer(prose(self.steps, 20), {"type": "toolCall", "id": call, "name": "read", "arguments": arguments})
+        content = [{"type": "text", "text": output}]
+        self.entry("message", message={"role": "toolResult", "toolCallId": call, "content": content})

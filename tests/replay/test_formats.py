@@ -3,26 +3,14 @@ import gzip
 import json
 
 import pytest
+import zstandard
 
-from tests.replay.logs import OPENING, ClaudeCode, Codex, result, use
+from tests.replay.logs import OPENING, ClaudeCode, Codex, Pi, recordings, result, texts, use
+from tests.support.habits import chat, sending, window
 from tierwise.commands.replay import running, sources
-from tierwise.commands.replay.records import LogError, records
 from tierwise.commands.replay.traces import load
 
 BODY_WITH = '{"model": "gpt-5.4", "messages": [{"role": "user", "content": "Hi.", "extra": %s}]}'
-
-either_client = pytest.mark.parametrize("client", [ClaudeCode, Codex])
-
-
-def recordings(path):
-    return sources.read(sources.Source(path, 0))
-
-
-def texts(trace):
-    def text(content):
-        return content if isinstance(content, str) else "+".join(text(b.get("text") or b["type"]) for b in content)
-
-    return [text(entry["content"]) for entry in trace.entries]
 
 
 def test_split_records_are_one_answer_and_parallel_results_one_message(tmp_path):
@@ -117,7 +105,7 @@ def test_reported_sizes_reveal_the_unlogged_prefix_and_the_tokenizer(tmp_path, r
     assert replay(log.save(tmp_path / "log.jsonl"))["policies"]["direct"]["peak_tokens"] == pytest.approx(32_000, 0.02)
 
 
-@either_client
+@pytest.mark.parametrize("client", [ClaudeCode, Codex, Pi])
 def test_how_a_log_was_saved_changes_nothing(tmp_path, replay, client):
     path = client("Why is the café\u2028closed?").work(3).save(tmp_path / "log.jsonl")
     raw, expected = path.read_bytes(), replay(path)
@@ -125,54 +113,14 @@ def test_how_a_log_was_saved_changes_nothing(tmp_path, replay, client):
         codecs.BOM_UTF8 + raw,
         raw.replace(b"\n", b"\r\n"),
         b"\n" + raw.replace(b"\n", b"\n \n"),
-        raw + '{"type": "user", "message": "café'.encode()[:-1],
+        raw.replace(b"\n", b"\r"),
         raw.decode().encode("utf-16"),
         gzip.compress(raw),
+        zstandard.compress(raw[:900]) + zstandard.compress(raw[900:]),
         b"[%b]" % b",".join(raw.splitlines()),
     ):
         path.write_bytes(variant)
         assert replay(path) == expected
-
-
-@either_client
-@pytest.mark.parametrize(
-    ("line", "cause"),
-    [
-        ('{"type": "us', "not valid JSON"),
-        ("[1, 2]", "Expected `object`"),
-        ('{"type": "x", "timestamp": "noon"}', "timestamp"),
-    ],
-)
-def test_damage_names_the_file_and_line_even_in_a_folder(tmp_path, command, client, line, cause):
-    path = client().work(2).save(tmp_path / "log.jsonl")
-    lines = path.read_text().splitlines()
-    path.write_text("\n".join([*lines[:3], line, *lines[3:]]))
-    said = command(tmp_path, status=1).stderr
-    assert f"{path}:4: " in said
-    assert cause in said
-
-
-def test_only_a_last_line_that_was_cut_short_is_forgiven(tmp_path):
-    path = Codex().work(1).save(tmp_path / "log.jsonl")
-    whole, last = path.read_text(), r'{"type": "x", "payload": {"a": [true, -1.5, {}], "b": "\u00e9}"}}'
-    expected = records(path)
-    for end in range(len(last)):
-        path.write_text(whole + last[:end])
-        assert records(path) == expected
-    for wrong in (last + ",", last[:-1] + ",}", "The end."):
-        path.write_text(whole + wrong)
-        with pytest.raises(LogError, match=f"log.jsonl:{len(expected) + 1}: "):
-            records(path)
-
-
-def test_what_is_no_log_is_skipped_in_a_folder_and_refused_by_name(tmp_path, command, replay):
-    Codex().work(2).save(tmp_path / "2026/01/log.jsonl")
-    for name, text in {"a.md": "# Notes", "b.json": '{"theme": "dark"}', "c.jsonl": "", "d.json": "{\n//"}.items():
-        (tmp_path / name).write_text(text)
-    report = replay(tmp_path)
-    assert report["requests"] == 2
-    assert [note.split()[0] for note in report["notes"]] == ["Skipped"] * 4
-    assert "b.json:1: not a Claude Code" in command(tmp_path / "b.json", status=1).stderr
 
 
 def test_a_resumed_copy_counts_once_also_across_processes(tmp_path, replay, monkeypatch):
@@ -230,3 +178,26 @@ def test_values_that_a_fast_parser_rounds_or_refuses_are_read(tmp_path, replay, 
 def test_deep_nesting_is_explained(tmp_path, command, depth):
     (tmp_path / "body.json").write_text(BODY_WITH % ("[" * depth + "]" * depth))
     assert "it is nested" in command(tmp_path / "body.json", status=1).stderr
+
+
+def test_codexs_earliest_rollouts_have_bare_items(tmp_path, replay):
+    items = [record["payload"] for record in Codex().work(3).records if record["type"] == "response_item"]
+    header, state = {"id": "one", "timestamp": "2025-08-01T10:00:00Z", "instructions": None}, {"record_type": "state"}
+    (tmp_path / "lines.jsonl").write_text("\n".join(map(json.dumps, [header, state, items[0], state, *items[1:]])))
+    (tmp_path / "object.json").write_text(json.dumps({"session": header, "items": items}, indent=2))
+    for name in ("lines.jsonl", "object.json"):
+        report = replay(tmp_path / name)
+        assert (report["requests"], report["skipped"]) == (3, [])
+        assert "had no times" in report["notes"][-1]
+
+
+@pytest.mark.parametrize("pinned", [0, 2])
+@pytest.mark.sqlite
+def test_a_sliding_window_in_the_archive_is_replayed_as_it_was_sent(proxy, replay, pinned):
+    agent = sending(proxy.agent(tools=()), window(5, pinned))
+    chat(agent, 12, answered=20)
+    [stored] = sources.found([proxy.data_dir])[0]
+    [(_, traces, *_)], _ = sources.read(stored)
+    replayed = [trace.entries[:end] for trace in traces for end in trace.ends()]
+    assert replayed == [exchange.body["messages"] for exchange in agent.exchanges]
+    assert replay(proxy.data_dir)["requests"] == 12

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@click.argument("paths", nargs=-1, required=True, metavar="PATH...", type=click.Path(exists=True, path_type=Path))
+@click.argument("paths", nargs=-1, required=True, metavar="PATH...", type=click.Path(readable=False, path_type=Path))
 @options.budget
 @click.option("--sweep", is_flag=True, help="Try several budgets, and recommend one.")
 @click.option("--model", metavar="NAME", help="Plan and price for this model. Default: each log's own.")
@@ -36,8 +36,8 @@ def replay(
 ) -> None:
     """Show what Tierwise would have saved on recorded conversations.
 
-    A PATH is a Claude Code or Codex log, a request body, a trace, an archive's data directory or export, or a folder
-    of these, such as ~/.claude/projects or ~/.codex/sessions. Nothing is sent anywhere.
+    A PATH is a Claude Code, Codex or pi log, a request body, a trace, an archive's data directory or export, or a
+    folder of these, such as ~/.claude/projects. What can't be read is skipped and listed. Nothing is sent anywhere.
     """
     from tierwise.commands.replay import findings, tables
     from tierwise.commands.replay.simulation import Options
@@ -60,7 +60,7 @@ def replay(
 def _check_page_path(html: Path, logs: Sequence[Path]) -> None:
     if not html.parent.is_dir():
         raise click.BadParameter(f"there is no folder {html.parent}", param_hint="--html")
-    if html.exists() and any(map(html.samefile, logs)):
+    if html.exists() and any(log.exists() and html.samefile(log) for log in logs):
         raise click.BadParameter("that would overwrite a log", param_hint="--html")
 
 
@@ -79,21 +79,17 @@ def _replayed(paths: Sequence[Path], asked: "Options") -> "Findings":
     from rich.progress import Progress, TimeElapsedColumn
 
     from tierwise.archive.plain import one_line
-    from tierwise.commands.replay import findings, running, sources
-    from tierwise.commands.replay.records import LogError
+    from tierwise.commands.replay import findings, running, skips, sources
 
     console = Console(stderr=True)
     columns = *Progress.get_default_columns(), TimeElapsedColumn()
-    try:
-        found, passed_over = sources.found(paths, asked.settings.archive_key_env)
-        with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
-            task = progress.add_task("Replaying", total=sum(source.size for source in found))
-            replayed, skipped = running.replay_all(found, asked, lambda size: progress.advance(task, size))
-    except LogError as error:
-        raise click.ClickException(one_line(str(error))) from None
+    found, passed_over = sources.found(paths, asked.settings.archive_key_env)
+    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
+        task = progress.add_task("Replaying", total=sum(source.size for source in found))
+        replayed, unread = running.replay_all(found, asked, lambda size: progress.advance(task, size))
 
-    notes = passed_over + skipped
-    if not any(conversation.rows for conversation in replayed):
-        lines = ["there is no request to replay", *map(one_line, notes)]
+    skipped = unread + passed_over
+    if not replayed:
+        lines = ["there is no request to replay", *map(one_line, skips.listed(skipped))]
         raise click.ClickException("\n".join(lines))
-    return findings.findings(replayed, asked, notes)
+    return findings.findings(replayed, asked, skipped)

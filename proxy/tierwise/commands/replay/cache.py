@@ -36,8 +36,8 @@ class Cache:
         cached = 0
         if hit is not None:
             self._expiry[prefixes[hit]] = expiry
-            cached = self._tokens(prompt[: hit + 1])
-        return _usage(self._tokens(prompt), cached)
+            cached = self.tokens(prompt[: hit + 1])
+        return _usage(self.tokens(prompt), cached)
 
     def _longest_hit(self, prefixes: Sequence[int], searched: Sequence[int], now: float) -> int | None:
         """Returns the last of the searched blocks at which a live entry ends."""
@@ -47,7 +47,7 @@ class Cache:
                 return index
         return None
 
-    def _tokens(self, blocks: Sequence[Block]) -> int:
+    def tokens(self, blocks: Sequence[Block]) -> int:
         ours = self._overhead + sum([block.tokens for block in blocks])
         return round(ours * self._token_ratio)
 

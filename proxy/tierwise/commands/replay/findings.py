@@ -7,15 +7,17 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from tierwise.commands.replay.agreement import Agreement, agreements
 from tierwise.commands.replay.needs import KINDS
 from tierwise.commands.replay.simulation import POLICIES, Options, Outcome, Replayed, Row
+from tierwise.commands.replay.skips import Reason, Skip, listed, skip_of
 from tierwise.commands.replay.spread import Cost, Spread, share_of, spread_of
 from tierwise_core.common.exact_json import printable
 
 SWEPT = (32_000, 48_000, 64_000, 96_000, 128_000, 192_000)
 ENOUGH_NAMES = 0.99
 ENOUGH_NEEDS = 0.95
-_AS_CHEAP = 1.01  # within this factor, the larger budget wins
+_AS_CHEAP = 1.01  # within this factor, the present budget wins, or else the larger
 
 
 class Figures(Struct):
@@ -35,6 +37,11 @@ class Figures(Struct):
     dollars_with_recall: float
     recalls: int  # rounds that are charged in those two
     needs_in_view: dict[str, float | None]  # by kind; None if there was no such need
+
+    @property
+    def percent(self) -> int:
+        """The bill with recall as the headline and the advice both give it, so that neither sees a hidden saving."""
+        return round(100 * self.whole_bill_with_recall)
 
     @property
     def mean_in_view(self) -> float | None:
@@ -57,6 +64,11 @@ class Conversation(Struct):
     model: str
     requests: int
     policies: dict[str, Figures]
+    subscription: bool  # a plan paid for it, so its dollars are only weights
+
+    @property
+    def is_in_dollars(self) -> bool:
+        return self.policies["direct"].saved is not None and not self.subscription
 
 
 class Advice(Struct):
@@ -75,7 +87,15 @@ class Report(Struct):
     sweep: dict[int, Figures]
     recommended: Advice | None
     conversations: list[Conversation]  # the dearest first
-    notes: list[str]
+    reported: dict[str, Agreement]  # by client
+    notes: list[str]  # they end with a short list of what was skipped
+    skipped: list[Skip]
+
+    @property
+    def is_in_dollars(self) -> bool:
+        """Whether its sums are money: some price is known, and no part is a subscription's."""
+        is_priced = self.policies["direct"].saved is not None
+        return is_priced and not any(each.subscription for each in self.conversations)
 
 
 class Findings(NamedTuple):
@@ -83,15 +103,15 @@ class Findings(NamedTuple):
     dearest: list[Row]  # the requests of the first conversation
 
 
-def findings(replayed: Sequence[Replayed], options: Options, skipped: Sequence[str]) -> Findings:
-    """Sums up all conversations. `skipped` holds a note for each thing that was not replayed."""
-    counted = _each_request_once(replayed)
+def findings(replayed: Sequence[Replayed], options: Options, skipped: Sequence[Skip]) -> Findings:
+    """Sums up all conversations."""
+    counted, copies = _each_request_once(replayed)
+    skipped = [*skipped, *copies]
     counted.sort(key=_expense, reverse=True)
     rows = [row for conversation in counted for row in conversation.rows]
     sweep = {budget: _figures(rows, budget) for budget in options.swept}
 
     notes = _caveats(counted, options)
-    notes += map(printable, skipped)
     repeats = sum(map(_request_count, replayed)) - len(rows)
     if repeats:
         notes.append(f"Requests that several logs hold count once; there were {repeats:,} repeats.")
@@ -103,23 +123,28 @@ def findings(replayed: Sequence[Replayed], options: Options, skipped: Sequence[s
         spread={policy: _spread(counted, policy) for policy in POLICIES},
         needs=_by_kind([row.needs for row in rows]),
         sweep=sweep,
-        recommended=_advice(sweep),
+        recommended=_advice(sweep, options.settings.budget),
         conversations=[_conversation(each) for each in counted],
-        notes=notes,
+        reported=agreements(counted),
+        notes=notes + listed(skipped),
+        skipped=skipped,
     )
     return Findings(report, counted[0].rows)
 
 
-def _each_request_once(replayed: Sequence[Replayed]) -> list[Replayed]:
+def _each_request_once(replayed: Sequence[Replayed]) -> tuple[list[Replayed], list[Skip]]:
     """Leaves each request to the longest conversation that has it, since a resumed one starts with a copy."""
-    seen: set[bytes] = set()
+    seen: set[bytes | str] = set()
+    copies = []
     counted = []
     for conversation in sorted(replayed, key=_request_count, reverse=True):
-        rows = [row for row in conversation.rows if row.node not in seen]
+        rows = [row for row in conversation.rows if row.key not in seen]
         if rows:
-            seen.update(row.node for row in rows)
+            seen.update(row.key for row in rows)
             counted.append(conversation._replace(rows=rows))
-    return counted
+        else:
+            copies.append(skip_of(conversation.path, Reason.REPEAT))
+    return counted, copies
 
 
 def _request_count(conversation: Replayed) -> int:
@@ -138,6 +163,7 @@ def _conversation(replayed: Replayed) -> Conversation:
         model=replayed.model,
         requests=len(replayed.rows),
         policies=_by_policy(replayed.rows),
+        subscription=replayed.is_subscription,
     )
 
 
@@ -217,24 +243,25 @@ def _share_left(whole: float, taken: float) -> float | None:
     return round(1 - taken / whole, 4)
 
 
-def _advice(sweep: dict[int, Figures]) -> Advice | None:
+def _advice(sweep: dict[int, Figures], present: int) -> Advice | None:
     """Recommends the cheapest budget that keeps enough in view, or else the saving one that keeps most."""
     if not sweep:
         return None
     bills = {budget: figures.whole_bill_with_recall for budget, figures in sweep.items()}
-    saving = [budget for budget in sweep if bills[budget] < 1]
+    saving = [budget for budget in sweep if sweep[budget].percent < 100]
     if not saving:
-        return Advice(None, "None of these budgets would have saved anything.")
+        return Advice(None, "None of these budgets would have saved as much as 1%.")
 
     enough = f"{ENOUGH_NAMES:.0%} of the names and {ENOUGH_NEEDS:.0%} of the needs in view"
     safe = [budget for budget in saving if sweep[budget].keeps_enough]
     if not safe:
-        fullest = max(saving, key=lambda budget: sweep[budget].mean_in_view or 0)
+        fullest = max(saving, key=lambda budget: (sweep[budget].mean_in_view or 0, -bills[budget]))
         return Advice(fullest, f"No budget that saves keeps {enough}; this one keeps the most.")
 
     most_cost = _AS_CHEAP * min(bills[budget] for budget in safe)
     cheap = [budget for budget in safe if bills[budget] <= most_cost]
-    return Advice(max(cheap), f"It is the cheapest, to within 1%, that keeps {enough}.")
+    best = present if present in cheap else max(cheap)
+    return Advice(best, f"It is the cheapest, to within 1%, that keeps {enough}.")
 
 
 def _caveats(counted: Sequence[Replayed], options: Options) -> list[str]:

@@ -43,8 +43,7 @@ def _dearest_plots(findings: Findings) -> list[Plot]:
         dollars[policy] = _by_request(accumulate(outcome.dollars for outcome in outcomes))
         bills[policy] = _by_request(accumulate(outcome.whole_tokens for outcome in outcomes))
 
-    direct = findings.report.conversations[0].policies["direct"]
-    if direct.saved is None:
+    if not findings.report.conversations[0].is_in_dollars:
         spent = plot("Bill so far, in input tokens, before recall", "Request", bills, short_count)
     else:
         spent = plot("Dollars so far, before recall", "Request", dollars, "${:g}".format)

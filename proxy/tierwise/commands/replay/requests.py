@@ -1,7 +1,7 @@
 """Turns a trace into the requests that its client made. The history is read once, and each request is a slice of it."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
@@ -9,15 +9,16 @@ from typing import NamedTuple
 
 from msgspec import structs
 
-from tierwise.commands.replay.traces import Shortened, Trace
+from tierwise.commands.replay.reported_cache import CacheLuck, luck_of
+from tierwise.commands.replay.traces import UNREPORTED, Reported, Trace
 from tierwise_core.apis.blocks import kind_of
 from tierwise_core.apis.body import Body
 from tierwise_core.apis.requests import Items
-from tierwise_core.common.counting import FRAMING_TOKENS
+from tierwise_core.common.counting import FRAMING_TOKENS, tokens_of
 from tierwise_core.common.exact_json import Bytes, Json
 from tierwise_core.common.format1 import digest
 from tierwise_core.common.profiles import Profile
-from tierwise_core.common.transcript import MessageInfo, Part
+from tierwise_core.common.transcript import MessageInfo, Part, Thinking
 from tierwise_core.conversation.history import History, system_text
 from tierwise_core.conversation.markers import CacheMarkers, marking, with_marker
 from tierwise_core.conversation.reader import Reader
@@ -32,11 +33,31 @@ class Block(NamedTuple):
     tokens: int
     parts: int
     text: bytes  # what the model can read
+    thinking: int = 0  # of its tokens
+    is_users: bool = False
 
 
 def block_of(key: object, tokens: int, parts: list[Part]) -> Block:
     text = readable_text(parts).encode(errors="replace")
     return Block(key, tokens, max(1, len(parts)), text)
+
+
+def block_at(history: History, index: int) -> Block:
+    info = history.info[index]
+    parts = history.parts(index)
+    thoughts = [part for part in parts if isinstance(part, Thinking)]
+    thinking = tokens_of(thoughts, history.count) if thoughts else 0
+    return block_of(info.content, info.tokens, parts)._replace(thinking=thinking, is_users=info.role == "user")
+
+
+def without_old_reasoning(blocks: Sequence[Block]) -> list[Block]:
+    """Returns a prompt as a provider reads it that leaves out the reasoning of all turns before the user's last."""
+    turn_start = max((index for index, block in enumerate(blocks) if block.is_users), default=0)
+    read = list(blocks)
+    for index, block in enumerate(blocks[:turn_start]):
+        if block.thinking:
+            read[index] = block._replace(key=(block.key, "bare"), tokens=block.tokens - block.thinking, thinking=0)
+    return read
 
 
 @dataclass
@@ -47,9 +68,9 @@ class RecordedRequest:
     recorded: "RecordedHistory"
     now: float
     caching: CacheMarkers  # what the client does about the cache
-    reported_tokens: int | None  # the size of its prompt, if the log has it
-    reported_output: int  # the size of its answer, or 0 if the log lacks it
-    shortened: Shortened | None  # what the live proxy made of it
+    profile: Profile  # whose prices it pays
+    reported: Reported
+    luck: CacheLuck | None  # if the log shows how the cache fared, and that is to be followed
 
     @property
     def node(self) -> bytes:
@@ -129,11 +150,19 @@ class RecordedHistory:
 
     @cached_property
     def blocks(self) -> list[Block]:
-        blocks = []
-        for index, info in enumerate(self.history.info):
-            parts = self.history.parts(index)
-            blocks.append(block_of(info.content, info.tokens, parts))
-        return blocks
+        return [block_at(self.history, index) for index in range(len(self.history))]
+
+    @property
+    def drops_old_reasoning(self) -> bool:
+        """OpenAI's models did so until those that also take cache markers."""
+        profile = self._profile
+        return self.trace.api.name == "responses" and not profile.markers and not profile.needs_reasoning
+
+    def tokens_read(self, length: int) -> int:
+        """Returns our count of what the provider reads of the first `length` messages."""
+        if self.drops_old_reasoning:
+            return sum(block.tokens for block in without_old_reasoning(self.blocks[:length]))
+        return self.history.tokens(0, length)
 
     @cached_property
     def system(self) -> bytes:
@@ -152,11 +181,14 @@ class RecordedHistory:
             lengths[entries] = length
         return lengths
 
-    def requests(self, uses_times: bool) -> Iterator[RecordedRequest]:
+    def requests(
+        self, uses_times: bool, follows_cache: bool, profile_of: Callable[[str], Profile]
+    ) -> Iterator[RecordedRequest]:
         """Yields each request in order, but for commands, which the proxy answers. Without times, all are at 0."""
         times = [0.0] * len(self.trace.entries)
         if uses_times and self.trace.times:
             times = list(accumulate(self.trace.times, max))  # a clock never runs backwards
+        stored = 0  # the size of the last prompt that the log reports
         for end in self.trace.ends():
             length = self.lengths.get(end)
             if not length:
@@ -165,10 +197,11 @@ class RecordedHistory:
             is_command = length in self.history.hidden or history.command
             if not is_command:
                 caching = marking(history, View(), self._profile)
-                size = self.trace.sizes.get(end)
-                output = self.trace.outputs.get(end, 0)
-                shortened = self.trace.shortened.get(end)
-                yield RecordedRequest(history, self, times[end - 1], caching, size, output, shortened)
+                reported = self.trace.reported.get(end, UNREPORTED)
+                luck = luck_of(reported.usage, stored) if follows_cache else None
+                stored = reported.usage.prompt or stored
+                profile = profile_of(reported.model)
+                yield RecordedRequest(history, self, times[end - 1], caching, profile, reported, luck)
 
 
 class _Slice(History):

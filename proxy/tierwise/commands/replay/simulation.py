@@ -1,4 +1,4 @@
-"""Replays one source under every policy."""
+"""Replays one conversation under every policy."""
 
 import asyncio
 import contextlib
@@ -8,20 +8,18 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from tierwise.commands.replay import policies, sources
-from tierwise.commands.replay.billing import Billing, Price, Sent
-from tierwise.commands.replay.calibration import calibrate, with_unlogged
+from tierwise.commands.replay import policies
+from tierwise.commands.replay.billing import Billing, Price, Sent, price_of
+from tierwise.commands.replay.calibration import Unlogged, calibrate, with_unlogged
 from tierwise.commands.replay.evidence import Lost
 from tierwise.commands.replay.policies import UsualPolicy
-from tierwise.commands.replay.records import LogError, NoLog
 from tierwise.commands.replay.requests import RecordedHistory, RecordedRequest
 from tierwise.commands.replay.sight import Lacking, Sight, Wanted
 from tierwise.commands.replay.through_engine import ThroughEngine, through_engine
 from tierwise.commands.replay.traces import Recording, Trace
 from tierwise.common.catalog import Catalog, token_counter
 from tierwise.settings import Settings
-from tierwise_core.apis.requests import BadRequest
-from tierwise_core.common.exact_json import BadJson, printable
+from tierwise_core.common.exact_json import printable
 from tierwise_core.common.profiles import Profile
 from tierwise_core.common.tool_roles import ToolMeaning
 from tierwise_core.conversation.reader import Reader
@@ -58,12 +56,13 @@ class Outcome(NamedTuple):
 class Row(NamedTuple):
     """One request, under all policies."""
 
-    node: bytes  # the same in every log that holds this request
+    key: bytes | str  # the same in every log that holds this request
     names: int  # that its answer used
     lines: int
     outcomes: dict[str | int, Outcome]  # by policy, and by swept budget
     needs: Counter[str]  # by kind
     unmet: dict[str | int, Counter[str]]  # by the same keys as `outcomes`
+    reported: Price | None  # of the usage that the log reports
 
 
 class Replayed(NamedTuple):
@@ -75,21 +74,8 @@ class Replayed(NamedTuple):
     profile: Profile
     has_times: bool
     rows: list[Row]
-
-
-def replayed(source: sources.Source, options: Options) -> list[Replayed] | str:
-    """Returns a source's conversations, or a note that says why it was skipped."""
-    try:
-        recordings = [recording for recording in sources.read(source) if recording.traces]
-        return [replay(recording, options, source.path) for recording in recordings]
-    except NoLog as error:
-        if source.is_named:
-            raise
-        return f"Skipped {error}"
-    except RecursionError:  # orjson reads a little deeper than Python can follow
-        raise LogError(f"{source.path}: it is nested too deeply") from None
-    except (BadRequest, BadJson) as error:
-        raise LogError(f"{source.path}: it holds a request that no provider would take: {error}") from None
+    client: str
+    is_subscription: bool
 
 
 def replay(recording: Recording, options: Options, path: Path) -> Replayed:
@@ -122,14 +108,15 @@ class _Replay:
 
         first = recording.traces[0]
         self._model = printable(options.model or first.body.get("model") or "unknown")
-        catalog = Catalog(self._settings.model_overrides)
-        self._profile = catalog.profile(self._model)
-        self._side_profile = catalog.profile(self._settings.side_model or self._model)
-        calibration = calibrate(self._read(first))
-        self._token_ratio = recording.token_ratio or calibration.token_ratio
+        self._is_own_model = options.model in (None, first.body.get("model"))
+        self._catalog = Catalog(self._settings.model_overrides)
+        self._profile = self._catalog.profile(self._model)
+        self._side_profile = self._catalog.profile(self._settings.side_model or self._model)
+        best_known = max(recording.traces, key=lambda trace: len(trace.sizes))
+        calibration = calibrate(self._read(best_known), recording.token_ratio)
+        self._token_ratio = calibration.token_ratio
         # What a verbatim log lacks was added by the provider: it is billed, but no policy sees it.
         self._overhead = calibration.unlogged if recording.is_verbatim else 0
-        self._unlogged = calibration.unlogged - self._overhead
 
     async def run(self, path: Path) -> Replayed:
         rows = []
@@ -138,8 +125,17 @@ class _Replay:
             await self._add_engines(engines)
             for request, wanted in self._requests():
                 rows.append(await self._row(request, wanted))
-        has_times = any(trace.has_times for trace in self._recording.traces)
-        return Replayed(self._recording.name, str(path), self._model, self._profile, has_times, rows)
+        recording = self._recording
+        return Replayed(
+            name=recording.name,
+            path=str(path),
+            model=self._model,
+            profile=self._profile,
+            has_times=any(trace.has_times for trace in recording.traces),
+            rows=rows,
+            client=recording.client,
+            is_subscription=recording.is_subscription,
+        )
 
     def _add_usual_policies(self) -> None:
         limit = int(self._settings.budget / self._token_ratio)
@@ -150,19 +146,20 @@ class _Replay:
             "reset": policies.Reset(limit),
         }
         for name, policy in usual.items():
-            billing = Billing(self._profile, self._profile, self._token_ratio, self._overhead)
+            billing = Billing(self._profile, self._token_ratio, self._overhead)
             self._policies[name] = _Usual(policy, billing)
 
     async def _add_engines(self, engines: contextlib.AsyncExitStack) -> None:
         settings = self._settings
+        may_make_side_calls = settings.subscription_side_calls or not self._recording.is_subscription
         for budget in {settings.budget, *self._options.swept}:
             engine = through_engine(
-                Billing(self._profile, self._side_profile, self._token_ratio, self._overhead),
+                Billing(self._side_profile, self._token_ratio, self._overhead),
                 self._reader,
                 budget,
                 models=settings.models,
                 tools=settings.tools,
-                summaries=settings.summaries,
+                summaries=settings.summaries and may_make_side_calls,
                 side_model=settings.side_model,
             )
             self._policies[budget] = await engines.enter_async_context(engine)
@@ -172,13 +169,24 @@ class _Replay:
         tools = self._settings.tools
         vocabulary = tuple(ToolMeaning(name, tool.role, tool.argument) for name, tool in tools.items())
         seen = set()
+        uses_times = self._options.uses_times
+        follows_cache = uses_times and self._is_own_model
+        unlogged = Unlogged(self._token_ratio)
         for trace in self._recording.traces:
-            recorded = self._read(with_unlogged(trace, self._unlogged))
+            lacking = 0 if self._recording.is_verbatim else unlogged.of(trace, self._read)
+            recorded = self._read(with_unlogged(trace, lacking))
             sight = Sight(recorded, vocabulary)
-            for request in recorded.requests(self._options.uses_times):
+            for request in recorded.requests(uses_times, follows_cache, self._profile_of):
                 if request.node not in seen:
                     seen.add(request.node)
                     yield request, sight.wanted_by(request)
+
+    def _profile_of(self, model: str) -> Profile:
+        """Prices each request for the model that answered it, unless that or the conversation's own has no price."""
+        if self._options.model or not model or not self._profile.input_price:
+            return self._profile
+        profile = self._catalog.profile(printable(model))
+        return profile if profile.input_price else self._profile
 
     def _read(self, trace: Trace) -> RecordedHistory:
         body = trace.body | {"model": self._model}
@@ -203,7 +211,15 @@ class _Replay:
             needs = Counter()
             unmet = dict.fromkeys(unmet, needs)
         used = wanted.used
-        return Row(request.node, len(used.names), len(used.lines), outcomes, needs, unmet)
+        key = request.reported.request_id or request.node
+        return Row(key, len(used.names), len(used.lines), outcomes, needs, unmet, self._reported_price(request))
+
+    def _reported_price(self, request: RecordedRequest) -> Price | None:
+        """Prices the usage that a client logged."""
+        usage = request.reported.usage
+        if not (self._recording.client and self._is_own_model and usage.prompt):
+            return None
+        return price_of(usage, request.profile, is_long_lived=bool(usage.long_share))
 
 
 def _outcome(sent: Sent, lacking: Lacking) -> Outcome:

@@ -3,25 +3,29 @@
 import contextlib
 import os
 from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
 from tierwise.archive import export
 from tierwise.archive.browse import Archive
+from tierwise.archive.database import StoreError
 from tierwise.archive.keys import key_in
 from tierwise.archive.sqlite import FILE_NAME, Sqlite
-from tierwise.commands.replay import traces
-from tierwise.commands.replay.formats import bodies, claude_code, codex, exported
-from tierwise.commands.replay.records import Damaged, LogError, NoLog, Record, parse, records, stem
+from tierwise.commands.replay import traces, unpacking
+from tierwise.commands.replay.formats import bodies, claude_code, codex, exported, pi
+from tierwise.commands.replay.json_lines import parse
+from tierwise.commands.replay.records import SUFFIXES, Log, Record
+from tierwise.commands.replay.skips import LogError, Reason, Skip, skip_of
 from tierwise.commands.replay.traces import Recording
 
-Read = Callable[[str, Sequence[Record]], list[Recording]]
+Read = Callable[[Log, Sequence[Record]], list[Recording]]
 
-_FORMATS = (traces, claude_code, codex, exported, bodies)
-_SUFFIXES = (".json", ".jsonl", ".ndjson")
+_FORMATS = (traces, claude_code, codex, pi, exported, bodies)
+_SUFFIXES = tuple(suffix + packed for suffix in SUFFIXES for packed in ("", *unpacking.SUFFIXES))
+_TELLING_LINES = 5000  # a file in which none of the first so many is known is read no further
 _BYTES_PER_MESSAGE = 2000
-_GZIP_FACTOR = 4
-_UNKNOWN = "not a Claude Code or Codex log, a request body, a trace or an archive's export"
+_PACKING_FACTOR = 4
 
 
 class Source(NamedTuple):
@@ -29,109 +33,98 @@ class Source(NamedTuple):
 
     path: Path
     size: int  # roughly, in bytes
-    is_named: bool = True  # by the user, and not just found in a folder
     conversation: str | None = None
     key_env: str | None = None  # of an encrypted archive
 
 
-def found(paths: Sequence[Path], key_env: str | None = None) -> tuple[list[Source], list[str]]:
-    """Returns each source once, however many paths lead to it, and notes on what was passed over."""
-    sources = {}
-    notes: list[str] = []
+def found(paths: Sequence[Path], key_env: str | None = None) -> tuple[list[Source], list[Skip]]:
+    """Returns each source once, however many paths lead to it, and what was passed over."""
+    sources: dict[tuple[str, str | None], Source] = {}
+    skips: list[Skip] = []
     for path in paths:
-        files = _logs_in(path, notes) if path.is_dir() else [path]
+        files = sorted(_logs_in(path, skips)) if os.path.isdir(path) else [path]
         for file in files:
-            for source in _sources_in(file, key_env, is_named=file == path):
-                key = source.path.resolve(), source.conversation
-                sources[key] = source
-    return list(sources.values()), notes
+            try:
+                for source in _sources_in(file, key_env):
+                    sources.setdefault((os.path.realpath(file), source.conversation), source)
+            except OSError as error:
+                skips.append(_unreadable(error))
+            except StoreError as error:
+                skips.append(skip_of(file, Reason.UNREADABLE, str(error)))
+    return list(sources.values()), skips
 
 
-def read(source: Source) -> list[Recording]:
-    """Returns the conversations in a source. Raises NoLog if it is of no known format."""
-    path = source.path
-    lines = _records_of(source)
-    if not lines:
-        raise NoLog(f"{path}: it is empty")
-    reader = _reader_for(lines)
-    if reader is None:
-        raise NoLog(f"{path}:{lines[0].line}: {_UNKNOWN}")
-    return reader(stem(path), lines)
-
-
-def _records_of(source: Source) -> list[Record]:
-    if source.conversation:
-        return _exported(source.path, source.key_env, source.conversation)
+def read(source: Source) -> tuple[list[Recording], list[Skip]]:
+    """Returns the conversations in a source, and what was skipped of it."""
+    log = Log(source.path)
     try:
-        return records(source.path)
-    except Damaged as error:
-        if _reader_for(error.readable):
-            raise LogError(str(error)) from None
-        raise NoLog(str(error)) from None
+        reader, records = _recognised(source, log)
+    except LogError as error:
+        return [], [error.skip]
+    recordings = [recording for recording in reader(log, records) if recording.traces]
+    if recordings or log.skips:
+        return recordings, log.skips
+    return [], [skip_of(source.path, Reason.NO_REQUEST, source.conversation or "")]
 
 
-def _reader_for(lines: Sequence[Record]) -> Read | None:
-    """Returns the reader of the first format that recognises one of the lines."""
-    for line in lines:
-        for log_format in _FORMATS:
-            if log_format.recognises(line):
-                reader: Read = log_format.read
-                return reader
-    return None
+def _recognised(source: Source, log: Log) -> tuple[Read, list[Record]]:
+    """Returns a source's records, with the reader of the format that knows most of the first ones."""
+    if source.conversation:
+        return exported.read, _exported(source.path, source.key_env, source.conversation)
+    lines = log.lines()
+    first = log.records(islice(lines, _TELLING_LINES))
+    known = {log_format: sum(map(log_format.recognises, first)) for log_format in _FORMATS}
+    best = max(known, key=known.__getitem__)
+    if not known[best]:
+        raise _no_log(log, first)
+    return best.read, first + log.records(lines)
 
 
-def _logs_in(folder: Path, notes: list[str]) -> list[Path]:
-    """Returns the files under a folder that may be logs, and adds a note on the others."""
-    files = sorted(_walk(folder, notes))
-    logs = [file for file in files if _may_be_log(file)]
-    others = len(files) - len(logs)
-    if others:
-        noun = "file" if others == 1 else "files"
-        notes.append(f"Skipped {others} {noun} in {folder} that can't be logs, by their names.")
-    return logs
+def _no_log(log: Log, records: Sequence[Record]) -> LogError:
+    """Gives one reason for a whole file. Most lines of an indented document are no JSON by themselves."""
+    objects = sum(isinstance(record.value, dict) for record in records)
+    for skip in log.skips:
+        if skip.reason is Reason.COMPRESSION:
+            return LogError(log.path, skip.reason)
+        if len(skip.lines) > objects:
+            return LogError(log.path, Reason.NOT_JSON, skip.detail if len(skip.lines) == 1 else "")
+    return LogError(log.path, Reason.FOREIGN if records else Reason.EMPTY)
 
 
-def _walk(folder: Path, notes: list[str]) -> Iterator[Path]:
-    def note(error: OSError) -> None:
-        notes.append(f"Skipped {error.filename}: {error.strerror}")
+def _logs_in(folder: Path, skips: list[Skip]) -> Iterator[Path]:
+    """Yields the files under a folder that may be logs, and notes the others."""
+    for parent, folders, names in os.walk(folder, onerror=lambda error: skips.append(_unreadable(error))):
+        for name in sorted(folders):
+            if os.path.islink(Path(parent, name)):  # it may lead anywhere, or in a circle
+                skips.append(skip_of(Path(parent, name), Reason.LINK))
+        for name in sorted(names):
+            path = Path(parent, name)
+            if name != FILE_NAME and not name.lower().endswith(_SUFFIXES):
+                skips.append(skip_of(path, Reason.NAME))
+            elif os.path.isfile(path):
+                yield path
+            else:
+                skips.append(skip_of(path, Reason.UNREADABLE, "a broken link, or no regular file"))
 
-    for parent, _, names in os.walk(folder, onerror=note):
-        for name in names:
-            yield Path(parent, name)
+
+def _unreadable(error: OSError) -> Skip:
+    return skip_of(error.filename, Reason.UNREADABLE, error.strerror or "")
 
 
-def _may_be_log(path: Path) -> bool:
-    if path.name == FILE_NAME:
-        return True
-    name = path.name.lower().removesuffix(".gz")
-    return name.endswith(_SUFFIXES) and path.is_file()
-
-
-def _sources_in(file: Path, key_env: str | None, is_named: bool) -> list[Source]:
+def _sources_in(file: Path, key_env: str | None) -> list[Source]:
+    size = file.stat().st_size
     if file.name == FILE_NAME:
         return _archived(file, key_env)
-    return [Source(file, _size(file), is_named)]
-
-
-def _size(path: Path) -> int:
-    try:
-        size = path.stat().st_size
-    except OSError as error:
-        raise LogError(f"{path}: {error.strerror}") from None
-    if path.suffix == ".gz":
-        return size * _GZIP_FACTOR
-    return size
+    if file.suffix in unpacking.SUFFIXES:
+        size *= _PACKING_FACTOR
+    return [Source(file, size)]
 
 
 def _archived(path: Path, key_env: str | None) -> list[Source]:
     """Returns a source for each conversation in an archive, the oldest first."""
     with _opened(path, key_env) as archive:
         conversations = archive.conversations()
-    sources = []
-    for conversation in reversed(conversations):
-        size = conversation.length * _BYTES_PER_MESSAGE
-        sources.append(Source(path, size, is_named=False, conversation=conversation.id, key_env=key_env))
-    return sources
+    return [Source(path, each.length * _BYTES_PER_MESSAGE, each.id, key_env) for each in reversed(conversations)]
 
 
 def _exported(path: Path, key_env: str | None, conversation: str) -> list[Record]:
@@ -139,7 +132,7 @@ def _exported(path: Path, key_env: str | None, conversation: str) -> list[Record
     with _opened(path, key_env) as archive:
         stored = archive.get(conversation)
         if stored is None:
-            raise NoLog(f"{path}: conversation {conversation} has just been erased")
+            raise LogError(path, Reason.NO_REQUEST, f"{conversation} has just been erased")
         lines = enumerate(export.json_lines(archive, stored), 1)
         return [Record(path, number, parse(line)) for number, line in lines]
 

@@ -10,6 +10,7 @@ from rich.text import Text
 from tierwise.archive.plain import one_line
 from tierwise.commands.replay.findings import Figures, Report
 from tierwise.commands.replay.needs import KINDS
+from tierwise.commands.replay.skips import counted
 from tierwise.commands.replay.spread import LONG_REQUESTS
 
 LABELS = {
@@ -32,6 +33,10 @@ NEEDS_LEGEND = (
     "How often the text itself was in the prompt, once the history had passed a quarter of the budget."
     " The recorded answers are replayed and no model is asked, so nothing here measures the quality of answers."
 )
+REPORTED_LEGEND = (
+    "The direct bill of the requests whose usage is logged: as reported, and as modelled here."
+    " Every policy meets the cache misses that the logs show."
+)
 CONVERSATIONS_LEGEND = "The shares are of each conversation's whole bill, with recall."
 _COLUMNS = ["Dollars", "Bill", "With recall", "Hit rate", "Peak"]
 _MOST_LISTED = 10
@@ -50,10 +55,12 @@ def headline(report: Report) -> str:
     direct = report.policies["direct"]
     if ours == direct:
         return "Tierwise would have changed nothing."
-    share = f"Tierwise would have cost {ours.whole_bill_with_recall:.0%} of the whole bill"
-    if ours.saved is None:
-        return f"{share}."
-    return f"{share}: {money(ours.dollars_with_recall)} instead of {money(direct.dollars)}."
+    text = f"Tierwise would have cost {ours.percent}% of the whole bill"
+    if report.is_in_dollars:
+        text += f": {money(ours.dollars_with_recall)} instead of {money(direct.dollars)}"
+    if ours.percent < 100:
+        return f"{text}."
+    return f"{text}. That is {'a loss' if ours.percent > 100 else 'no saving to speak of'}."
 
 
 def comparison(report: Report) -> str:
@@ -61,20 +68,34 @@ def comparison(report: Report) -> str:
     ours = report.policies["tierwise"]
     reset = report.policies["reset"]
     return (
-        f"A plain reset would have cost {reset.whole_bill_with_recall:.0%}."
+        f"A plain reset would have cost {reset.percent}%."
         f" Before any recall, Tierwise comes to {ours.whole_bill:.0%} and the reset to {reset.whole_bill:.0%}."
     )
 
 
 def extent(report: Report) -> str:
     """Says how much was replayed, and what Tierwise's summaries added to the bill."""
-    requests = _counted(report.requests, "request")
-    conversations = _counted(len(report.conversations), "conversation")
+    requests = counted(report.requests, "request")
+    conversations = counted(len(report.conversations), "conversation")
     text = f"{requests} in {conversations}, with a budget of {report.budget:,} tokens."
     ours = report.policies["tierwise"]
     if ours.summaries:
-        estimate = money(ours.summary_dollars)
-        text += f" Tierwise's summaries ({ours.summaries:,}) are included, at an estimated {estimate}."
+        estimate = f", at an estimated {money(ours.summary_dollars)}" if report.is_in_dollars else ""
+        text += f" Tierwise's summaries ({ours.summaries:,}) are included{estimate}."
+    return text + _payment(report)
+
+
+def _payment(report: Report) -> str:
+    """Explains why a subscription has no dollars, and gives those of the other conversations."""
+    others = [each.policies for each in report.conversations if not each.subscription]
+    on_a_plan = len(report.conversations) - len(others)
+    if not on_a_plan:
+        return ""
+    text = f" A subscription paid for {on_a_plan:,} of them, so the figures are shares."
+    direct = sum(policies["direct"].dollars for policies in others)
+    if direct:
+        ours = sum(policies["tierwise"].dollars_with_recall for policies in others)
+        text += f" The others would have cost {money(ours)} instead of {money(direct)}."
     return text
 
 
@@ -84,13 +105,25 @@ def advice(report: Report) -> str:
         return ""
     if recommended.budget is None:
         return recommended.reason
-    return f"Recommended: --budget {recommended.budget}. {recommended.reason}"
+    text = f"Recommended: --budget {recommended.budget}, for {report.sweep[recommended.budget].percent}% of the bill"
+    if recommended.budget != report.budget:
+        text += f" in place of the {report.policies['tierwise'].percent}% above"
+    return f"{text}. {recommended.reason}"
+
+
+def by_client(report: Report) -> Table:
+    rows = []
+    for client, agreement in report.reported.items():
+        is_money = report.is_in_dollars and agreement.reported_dollars > 0
+        bills = [_dollars(each, is_money) for each in (agreement.reported_dollars, agreement.modelled_dollars)]
+        rows.append([client, f"{agreement.requests:,}", *bills, f"{agreement.modelled_share - 1:+z.1%}"])
+    return Table(["Client", "Requests", "Reported", "Modelled", "Off by"], rows)
 
 
 def by_policy(report: Report) -> Table:
     rows = []
     for name, figures in report.policies.items():
-        rows.append([LABELS[name], *_cells(figures)])
+        rows.append([LABELS[name], *_cells(figures, report)])
     return Table(["Policy", *_COLUMNS], rows)
 
 
@@ -124,7 +157,7 @@ def by_budget(report: Report) -> Table:
     rows = []
     for budget, figures in report.sweep.items():
         in_view = [_share(figures.names_in_view), _share(figures.mean_in_view)]
-        rows.append([f"{budget:,}", *_cells(figures), *in_view])
+        rows.append([f"{budget:,}", *_cells(figures, report), *in_view])
     return Table(["Budget", *_COLUMNS, "Names", "Needs"], rows)
 
 
@@ -132,11 +165,12 @@ def by_conversation(report: Report) -> Table:
     rows = []
     for conversation in report.conversations:
         ours = conversation.policies["tierwise"]
+        direct = conversation.policies["direct"]
         row = [
             one_line(conversation.name),
             one_line(conversation.model),
             f"{conversation.requests:,}",
-            _dollars(conversation.policies["direct"]),
+            _dollars(direct.dollars, conversation.is_in_dollars),
             _share(ours.whole_bill_with_recall),
             _share(conversation.policies["reset"].whole_bill_with_recall),
         ]
@@ -165,6 +199,9 @@ def show(report: Report) -> None:
     say(headline(report), comparison(report), extent(report))
     console.print(_drawn(by_policy(report)))
     say(BILL_LEGEND)
+    if report.reported:
+        console.print(_drawn(by_client(report)))
+        say(REPORTED_LEGEND)
     if len(report.conversations) > 1:
         console.print(_drawn(by_spread(report)))
         say(SPREAD_LEGEND)
@@ -184,15 +221,9 @@ def show(report: Report) -> None:
     say(*report.notes)
 
 
-def _counted(count: int, noun: str) -> str:
-    if count > 1:
-        noun += "s"
-    return f"{count:,} {noun}"
-
-
-def _cells(figures: Figures) -> list[str]:
+def _cells(figures: Figures, report: Report) -> list[str]:
     return [
-        _dollars(figures),
+        _dollars(figures.dollars, report.is_in_dollars),
         _share(figures.whole_bill),
         _share(figures.whole_bill_with_recall),
         _share(figures.hit_rate),
@@ -200,10 +231,8 @@ def _cells(figures: Figures) -> list[str]:
     ]
 
 
-def _dollars(figures: Figures) -> str:
-    if figures.saved is None:  # no price is known
-        return "-"
-    return money(figures.dollars)
+def _dollars(dollars: float, is_money: bool) -> str:
+    return money(dollars) if is_money else "-"
 
 
 def _share(value: float | None) -> str:

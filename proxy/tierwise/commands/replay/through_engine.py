@@ -8,7 +8,7 @@ from typing import Any
 from tierwise.commands.offline import SetClock, give_answer, offline_engine, response_with
 from tierwise.commands.replay.billing import Billing, Sent
 from tierwise.commands.replay.policies import Prompt, direct
-from tierwise.commands.replay.requests import Block, RecordedRequest, block_of
+from tierwise.commands.replay.requests import Block, RecordedRequest, block_at
 from tierwise.engine.engine import Engine
 from tierwise.engine.messages import Send
 from tierwise.engine.request import Request
@@ -64,7 +64,7 @@ class ThroughEngine:
 
         The engine corrects its counts by the provider's, so only the real ones let it decide as the live proxy did.
         """
-        live = request.shortened
+        live = request.reported.shortened
         if live is None:
             return None
         is_alike = math.isclose(live.sent, modelled.prompt, rel_tol=_COUNTING_ERROR)
@@ -96,7 +96,7 @@ class ThroughEngine:
     def _block(self, sent: History, index: int) -> Block:
         info = sent.info[index]
         if info.content not in self._blocks:
-            self._blocks[info.content] = block_of(info.content, info.tokens, sent.parts(index))
+            self._blocks[info.content] = block_at(sent, index)
         return self._blocks[info.content]
 
 
@@ -106,8 +106,8 @@ def _is_rewritten(send: Send) -> bool:
 
 def _size_to_report(request: RecordedRequest, send: Send, modelled: Usage) -> int:
     """Returns the provider's own count while the engine sends what the log's client sent, and else our model's."""
-    if send.action == "forwarded" and request.reported_tokens:
-        return request.reported_tokens
+    if send.action == "forwarded" and request.reported.usage.prompt:
+        return request.reported.usage.prompt
     return modelled.prompt
 
 

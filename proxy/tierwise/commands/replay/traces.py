@@ -10,20 +10,23 @@ qa       optional: questions, each with the indexes of its `evidence` entries
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
-from tierwise.commands.replay.records import LogError, Record, records, stem
+from tierwise.commands.replay.records import Log, Record
+from tierwise.commands.replay.skips import LogError, Reason
 from tierwise_core.apis import APIS
 from tierwise_core.apis.api import Api
 from tierwise_core.apis.body import Body
 from tierwise_core.common.exact_json import Json, dumps
+from tierwise_core.common.usage import Usage
 
 if TYPE_CHECKING:
     ApiName = str
 else:
     ApiName = Literal[*APIS]  # so that reading a log checks the name
+Tokens = Annotated[int, Meta(ge=0, le=10**8)]  # of one request
 
 
 class Shortened(NamedTuple):
@@ -31,6 +34,18 @@ class Shortened(NamedTuple):
 
     sent: int  # as reported
     was_rewritten: bool  # by this very request
+
+
+class Reported(NamedTuple):
+    """What a log says of one request."""
+
+    usage: Usage  # a count that the log lacks is 0
+    model: str = ""
+    request_id: str = ""  # if the provider gave one, which no other request has
+    shortened: Shortened | None = None  # in our own archive
+
+
+UNREPORTED = Reported(Usage())
 
 
 @dataclass(frozen=True)
@@ -43,10 +58,13 @@ class Trace:
     times: list[float] | None = None
     kind: str = ""
     qa: list[Json] = field(default_factory=list)
-    inherited: int = 0  # entries that a compaction handed over, whose answers were not asked for again
-    sizes: Mapping[int, int] = field(default_factory=dict)  # of prompts, as reported; by their number of entries
-    outputs: Mapping[int, int] = field(default_factory=dict)  # tokens of answers, as reported; by the same
-    shortened: Mapping[int, Shortened] = field(default_factory=dict)  # in our own archive; by the same
+    inherited: int = 0  # entries that a parent or a compaction handed over, whose answers were not asked for here
+    reported: Mapping[int, Reported] = field(default_factory=dict)  # by the number of entries in the request
+
+    @property
+    def sizes(self) -> dict[int, int]:
+        """The sizes of its prompts, as far as they are reported."""
+        return {end: each.usage.prompt for end, each in self.reported.items() if each.usage.prompt}
 
     @property
     def entries(self) -> list[Json]:
@@ -83,6 +101,8 @@ class Recording(NamedTuple):
     scope: str = ""  # whose it is, where a source holds several people's
     token_ratio: float | None = None  # the provider's tokens for each of ours, where a source states it
     is_verbatim: bool = False  # it holds all that the client sent, system text and tools included
+    client: str = ""  # whose log it is, if that holds what the provider billed
+    is_subscription: bool = False  # the log shows that a plan paid for it
 
 
 class _Fields(Struct):
@@ -95,24 +115,25 @@ class _Fields(Struct):
 
 def load(path: Path) -> Trace:
     """Reads a file that holds one trace."""
-    found = records(path)
-    if len(found) != 1:
-        raise LogError(f"{path}: a trace is one JSON object")
-    return _from_record(stem(path), found[0])
+    log = Log(path)
+    found = log.records(log.lines())
+    if log.skips or len(found) != 1:
+        raise LogError(path, Reason.SHAPE, "a trace is one JSON object")
+    return _from_record(log.name, found[0])
 
 
 def recognises(record: Record) -> bool:
     return record.get("body") is not None and "dialect" in record.value
 
 
-def read(name: str, lines: Sequence[Record]) -> list[Recording]:
+def read(log: Log, lines: Sequence[Record]) -> list[Recording]:
     """Reads each line as a conversation of its own."""
-    recordings = []
-    for line in lines:
-        own_name = f"{name}:{line.line}" if len(lines) > 1 else name
-        trace = _from_record(own_name, line)
-        recordings.append(Recording(own_name, [trace]))
-    return recordings
+
+    def recording(line: Record) -> Recording:
+        name = f"{log.name}:{line.line}" if len(lines) > 1 else log.name
+        return Recording(name, [_from_record(name, line)])
+
+    return log.each(lines, recording)
 
 
 def checked(trace: Trace, record: Record) -> Trace:

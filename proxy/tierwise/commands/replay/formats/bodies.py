@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import partial
 
-from tierwise.commands.replay.records import Record
+from tierwise.commands.replay.records import Log, Record
 from tierwise.commands.replay.traces import Recording, Trace, checked
 from tierwise_core.apis import APIS
 from tierwise_core.apis.api import Api
@@ -15,22 +16,17 @@ _ANTHROPIC_BLOCKS = {"tool_use", "tool_result", "thinking", "redacted_thinking",
 
 
 def recognises(record: Record) -> bool:
-    if isinstance(record.get("messages"), list) or isinstance(record.get("contents"), list):
+    if objects(record.get("messages")) or objects(record.get("contents")):
         return True
-    return bool(record.get("model") and record.get("input"))
+    return bool(record.get("model")) and (bool(record.get("input")) or "messages" in record.value)
 
 
-def read(name: str, records: Sequence[Record]) -> list[Recording]:
+def read(log: Log, records: Sequence[Record]) -> list[Recording]:
     """Reads the bodies of each API and model as one recording."""
+    name = log.name
     by_model: dict[tuple[str, str], list[Trace]] = defaultdict(list)
-    for record in records:
-        body = record.read(Json)
-        api = _guess_api(body)
-        if api.model_field in body:
-            body["model"] = body.pop(api.model_field)  # where every trace has it
-        trace = checked(Trace(name, api, body), record)
-        model = body.get("model") or ""
-        by_model[api.name, model].append(trace)
+    for trace in log.each(records, partial(_trace, name)):
+        by_model[trace.api.name, trace.body.get("model") or ""].append(trace)
 
     recordings = []
     for (_, model), traces in by_model.items():
@@ -39,6 +35,14 @@ def read(name: str, records: Sequence[Record]) -> list[Recording]:
         own_name = f"{name} ({model})" if len(by_model) > 1 else name
         recordings.append(Recording(own_name, traces))
     return recordings
+
+
+def _trace(name: str, record: Record) -> Trace:
+    body = record.read(Json)
+    api = _guess_api(body)
+    if api.model_field in body:
+        body["model"] = body.pop(api.model_field)  # where every trace has it
+    return checked(Trace(name, api, body), record)
 
 
 def _guess_api(body: Json) -> Api:

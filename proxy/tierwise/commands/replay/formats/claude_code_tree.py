@@ -3,49 +3,67 @@
 A rewind forks the tree. A compaction starts a new root, and so does a sub-agent, which is a conversation of its own.
 """
 
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from datetime import datetime
-from typing import Literal
+from typing import Any
 
 from msgspec import Struct
 
+from tierwise.commands.replay.formats.branches import Node, text_block
 from tierwise.commands.replay.records import Record, seconds
+from tierwise.commands.replay.traces import Reported, Tokens
 from tierwise_core.apis.blocks import kind_of
 from tierwise_core.common.exact_json import Json
+from tierwise_core.common.usage import Usage
 
 _CLIENTS_OWN = "<synthetic>"  # the model of an answer that no model gave
 _MAIN_AGENT = ""
 
 
-class Usage(Struct):
-    input_tokens: int | None = None
-    cache_creation_input_tokens: int | None = None
-    cache_read_input_tokens: int | None = None
-    output_tokens: int | None = None
-    cache_creation: Json | None = None
+class _Writes(Struct):
+    ephemeral_1h_input_tokens: Tokens | None = None
 
-    @property
-    def prompt_tokens(self) -> int:
-        kinds = self.input_tokens, self.cache_creation_input_tokens, self.cache_read_input_tokens
-        return sum(tokens or 0 for tokens in kinds)
 
-    @property
-    def is_cached_for_an_hour(self) -> bool:
-        written = self.cache_creation or {}
-        return bool(written.get("ephemeral_1h_input_tokens"))
+class _Usage(Struct):
+    input_tokens: Tokens | None = None
+    cache_creation_input_tokens: Tokens | None = None
+    cache_read_input_tokens: Tokens | None = None
+    output_tokens: Tokens | None = None
+    cache_creation: _Writes | None = None
+    service_tier: str | None = None
+    speed: str | None = None
+    inference_geo: str | None = None
+
+    def as_ours(self) -> Usage:
+        cached = self.cache_read_input_tokens or 0
+        written = self.cache_creation_input_tokens or 0
+        for_an_hour = (self.cache_creation or _Writes()).ephemeral_1h_input_tokens or 0
+        return Usage(
+            prompt=(self.input_tokens or 0) + cached + written,
+            cached=cached,
+            written=written,
+            output=self.output_tokens or 0,
+            reports_cache=self.cache_read_input_tokens is not None,
+            long_share=for_an_hour / max(written, for_an_hour, 1),
+            terms=tuple(filter(None, (self.service_tier, self.speed, self.inference_geo))),
+        )
 
 
 class Message(Struct):
     content: str | list[Json]
     id: str | None = None
     model: str | None = None
-    usage: Usage | None = None
+    usage: _Usage | None = None
 
     @property
     def blocks(self) -> list[Json]:
         if isinstance(self.content, str):
-            return [{"type": "text", "text": self.content}]
+            return [text_block(self.content)]
         return self.content
+
+    def reported(self, request_id: str | None) -> Reported:
+        usage = self.usage or _Usage()
+        return Reported(usage.as_ours(), self.model or "", f"{request_id} {self.id}" if request_id else "")
 
 
 class _Preserved(Struct, rename="camel"):
@@ -76,6 +94,7 @@ class _Line(Struct, rename="camel"):
     rendered: list[Message] | None = None  # what the model was told of an attachment
     rendered_role: str | None = None
     compact_metadata: _Compaction | None = None
+    forked_from: Any = None  # the record is a copy of the parent session's
 
 
 class _Said(Struct):
@@ -86,42 +105,14 @@ class _Shaped(Struct):
     shape: Shape
 
 
-@dataclass(eq=False)
-class Node:
-    """A message. An answer holds its results too, since those of parallel calls are siblings in the log."""
-
-    parent: "Node | None"
-    agent: str
-    role: Literal["user", "system", "assistant"]
-    at: float
-    blocks: list[Json] = field(default_factory=list)
-    results: list[Json] = field(default_factory=list)
-    results_at: float = 0.0
-    message: Message | None = None  # of an answer
-    is_inherited: bool = False  # a compaction handed it over
-
-    def path(self) -> list["Node"]:
-        """Returns the nodes from the root down to this one."""
-        nodes = []
-        node: Node | None = self
-        while node:
-            nodes.append(node)
-            node = node.parent
-        nodes.reverse()
-        return nodes
-
-    @property
-    def calls(self) -> list[Json]:
-        return [block for block in self.blocks if kind_of(block) == "tool_use"]
-
-
 class Tree:
     """Takes a log's records in the order written."""
 
     def __init__(self) -> None:
         self.shapes: dict[str, Shape] = {}  # by agent
+        self.answers: dict[object, Node] = {}
+        self._forks: set[str | None] = set()  # sub-agents that go on from their parent's history
         self._nodes: dict[str, Node] = {}  # by uuid
-        self._answers: dict[object, Node] = {}
         self._callers: dict[str, Node] = {}  # by the call's id
         self._preserved: dict[str | None, list[str]] = {}  # by the uuid that they follow
         self._newest: dict[object, Node] = {}  # by the agent that wrote it
@@ -133,6 +124,8 @@ class Tree:
             self._now = seconds(line.timestamp)
         if line.type == "api-request-shape":
             self._note_shape(line, record.read(_Shaped).shape)
+        if line.type == "fork-context-ref":
+            self._forks.add(line.agent_id)
         _check(line, record)
         # A resumed session may write its records again.
         if line.uuid is None or line.uuid in self._nodes:
@@ -147,17 +140,6 @@ class Tree:
         self._nodes[line.uuid] = node
         self._newest[_writer(line)] = node
 
-    def last_answers(self) -> list[Node]:
-        """Returns the last answer of each branch, in the order written."""
-        answers = self._answers.values()
-        continued: set[Node] = set()
-        for answer in answers:
-            node = answer.parent
-            while node and node not in continued:
-                continued.add(node)
-                node = node.parent
-        return [answer for answer in answers if answer not in continued]
-
     def _note_shape(self, line: _Line, shape: Shape) -> None:
         if shape.tools:
             self.shapes.setdefault(line.agent_id or _MAIN_AGENT, shape)
@@ -166,7 +148,7 @@ class Tree:
         """Returns the node that a record belongs to, which is new unless the record continues an answer."""
         parent = self._parent_of(line)
         agent = parent.agent if parent else _agent_of_root(line)
-        node = Node(parent, agent, "user", self._now)
+        node = Node(parent, "user", self._now, agent=agent)
         if line.rendered_role == "system":
             node.role = "system"
 
@@ -191,11 +173,13 @@ class Tree:
         if message.model == _CLIENTS_OWN:
             return node
         key = message.id or line.uuid, line.request_id, line.request_ref
-        if key not in self._answers:
-            self._answers[key] = replace(node, role="assistant", message=message)
-        answer = self._answers[key]
-        if message.usage:  # the last record has the count of the whole answer
-            answer.message = message
+        if key not in self.answers:
+            self.answers[key] = replace(node, role="assistant")
+        answer = self.answers[key]
+        # A forked sub-agent's log opens with its parent's call for it.
+        is_copy = line.forked_from or (answer.parent is None and line.agent_id in self._forks)
+        if not is_copy and (message.usage or not answer.reported):  # the last record counts the whole answer
+            answer.reported = message.reported(line.request_id)
         answer.blocks += message.blocks
         for block in message.blocks:
             if kind_of(block) == "tool_use":
@@ -222,7 +206,7 @@ class Tree:
             if original is None or original in copied:
                 continue
             copied.add(original)
-            node = replace(original, parent=node, at=self._now, results_at=self._now, is_inherited=True)
+            node = original.handed_to(node)
         return node
 
 

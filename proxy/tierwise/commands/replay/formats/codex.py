@@ -1,14 +1,19 @@
-"""Reads Codex's rollouts: Responses items in order, among events. A sub-agent has a file of its own."""
+"""Reads Codex's rollouts: Responses items in order, among events. A sub-agent has a file of its own.
+
+The earliest have bare items after a header, or all in one object, and neither times, a model nor usage.
+"""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime
 from typing import Any, Generic, TypeVar
 
 from msgspec import Struct
 
-from tierwise.commands.replay.records import Record, seconds
+from tierwise.commands.replay.formats.codex_forks import Header, Inheritance
+from tierwise.commands.replay.formats.codex_usage import CodexUsage, Count, with_counts
+from tierwise.commands.replay.records import Log, Record, seconds
 from tierwise.commands.replay.traces import Recording, Trace
 from tierwise_core.apis import APIS
 from tierwise_core.apis.blocks import kind_of
@@ -24,20 +29,16 @@ _EVENTS = ("token_count", "thread_rolled_back")
 class _Line(Struct):
     type: str
     timestamp: datetime | None = None
+    ordinal: int | None = None
 
 
 class _With(Struct, Generic[Payload]):
     payload: Payload
 
 
-class _Usage(Struct):
-    input_tokens: int = 0
-    output_tokens: int = 0  # reasoning included
-
-
 class _Counts(Struct):
-    last_token_usage: _Usage | None = None
-    total_token_usage: _Usage | None = None  # tells a new count from a repeated one
+    last_token_usage: CodexUsage | None = None
+    total_token_usage: CodexUsage | None = None  # tells a new count from a repeated one
 
 
 class _Context(Struct):
@@ -45,7 +46,16 @@ class _Context(Struct):
     base_instructions: Any = None
 
 
+class _Limits(Struct):
+    """Only a subscription has any of these."""
+
+    plan_type: Any = None
+    primary: Any = None
+    primary_used_percent: Any = None
+
+
 class _Event(Struct):
+    rate_limits: _Limits | None = None
     info: _Counts | None = None
     num_turns: int = 0
 
@@ -56,23 +66,52 @@ class _Compacted(Struct):
 
 
 def recognises(record: Record) -> bool:
-    if record.get("type") not in ("session_meta", "response_item"):
+    if record.get("type") in ("session_meta", "response_item"):
+        return "payload" in record.value
+    return _is_early_bookkeeping(record) or _is_one_object(record)
+
+
+def read(log: Log, records: Sequence[Record]) -> list[Recording]:
+    rollout = _Rollout(log.name)
+    log.each(_wrapped(records), rollout.add)
+    return [Recording(log.name, rollout.finished(), client="Codex", is_subscription=rollout.is_subscription)]
+
+
+def _is_early_bookkeeping(record: Record) -> bool:
+    if not isinstance(record.value, dict) or "type" in record.value:
         return False
-    return "payload" in record.value
+    return "record_type" in record.value or record.value.keys() >= {"id", "timestamp", "instructions"}
 
 
-def read(name: str, records: Sequence[Record]) -> list[Recording]:
-    rollout = _Rollout(name)
+def _is_one_object(record: Record) -> bool:
+    return isinstance(record.get("session"), dict) and isinstance(record.get("items"), list)
+
+
+def _wrapped(records: Sequence[Record]) -> Iterator[Record]:
+    """Yields the records of a rollout of any age as today's Codex writes them."""
+    is_early = any(map(_is_early_bookkeeping, records[:2]))
     for record in records:
-        rollout.add(record)
-    return [Recording(name, rollout.finished())]
+        if _is_one_object(record):
+            items = record.value["items"]
+        elif _is_early_bookkeeping(record):
+            items = []
+        elif is_early and record.get("payload") is None:
+            items = [record.value]
+        else:
+            yield record
+            continue
+        for item in items:
+            yield record._replace(value={"type": "response_item", "payload": item})
 
 
 class _Rollout:
     """Follows the history that Codex keeps. A compaction or a rollback ends one trace and starts the next."""
 
     def __init__(self, name: str) -> None:
+        self.is_subscription = False
         self._name = name
+        self._inheritance = Inheritance()
+        self._model = ""
         self._now = 0.0
         self._traces: list[Trace] = []
         self._models: Counter[str] = Counter()
@@ -81,13 +120,15 @@ class _Rollout:
         # The trace in the making.
         self._items: list[Json] = []
         self._times: list[float] = []
-        self._sizes: list[_Usage] = []
+        self._counts: list[Count] = []
         self._inherited = 0
 
     def add(self, record: Record) -> None:
         line = record.read(_Line)
         if line.timestamp:
             self._now = seconds(line.timestamp)
+        if line.type == "session_meta":
+            self._inheritance.note_header(record.read(_With[Header]).payload, self._now)
 
         if line.type == "response_item":
             item = record.read(_With[Json]).payload
@@ -100,9 +141,14 @@ class _Rollout:
             self._compact(record.read(_With[_Compacted]).payload)
         elif line.type == "event_msg" and kind_of(record.get("payload")) in _EVENTS:
             event = record.read(_With[_Event]).payload
-            self._note_size(event.info)
+            self._note_counts(event.info)
+            self.is_subscription |= event.rate_limits not in (None, _Limits())
             if event.num_turns > 0:
                 self._roll_back(event.num_turns)
+
+        if self._inheritance.is_copy(self._now, line.ordinal):
+            self._inherited = len(self._items)
+            self._counts = []
 
     def finished(self) -> list[Trace]:
         """Returns all traces, each with the model that was used most and a stub of each tool that was called."""
@@ -123,18 +169,20 @@ class _Rollout:
 
     def _note_context(self, context: _Context) -> None:
         if context.model:
+            self._model = context.model
             self._models[context.model] += 1
         if not self._instructions:
             texts = strings(context.base_instructions)
             self._instructions = max(texts, key=len, default="")
 
-    def _note_size(self, counts: _Counts | None) -> None:
-        """Notes the size of a prompt once, though the same counts may be reported several times."""
+    def _note_counts(self, counts: _Counts | None) -> None:
+        """Notes the usage of a request once, though the same counts may be reported several times."""
         if counts is None or counts == self._last_counts:
             return
         usage = counts.last_token_usage
         if usage and usage.input_tokens:
-            self._sizes.append(usage)
+            follows_answer = any(map(_is_answer, self._items[-1:]))
+            self._counts.append(Count(usage, self._model, len(self._items), follows_answer))
             self._last_counts = counts
 
     def _compact(self, compacted: _Compacted) -> None:
@@ -156,7 +204,7 @@ class _Rollout:
         self._end_trace()
         self._items = []
         self._times = []
-        self._sizes = []
+        self._counts = []
         for item in kept:
             self._append(item)
         self._inherited = len(self._items)
@@ -170,18 +218,7 @@ class _Rollout:
             return
         body = {"input": self._items[:end]}
         trace = Trace(self._name, _API, body, self._times[:end], inherited=self._inherited)
-        self._traces.append(_with_sizes(trace, self._sizes))
-
-
-def _with_sizes(trace: Trace, sizes: Sequence[_Usage]) -> Trace:
-    """Pairs sizes with requests by their order, since some versions report one before its answer and some after."""
-    ends = list(trace.ends())
-    if len(sizes) != len(ends):
-        sizes = sizes[:1]
-    by_end = dict(zip(ends, sizes, strict=False))
-    prompts = {end: usage.input_tokens for end, usage in by_end.items()}
-    outputs = {end: usage.output_tokens for end, usage in by_end.items()}
-    return replace(trace, sizes=prompts, outputs=outputs)
+        self._traces.append(with_counts(trace, self._counts))
 
 
 def _called_tools(traces: Sequence[Trace]) -> list[Json]:

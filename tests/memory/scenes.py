@@ -79,6 +79,12 @@ def ledger(proxy):
         yield editing
 
 
+@contextlib.contextmanager
+def writing(proxy):
+    with store(proxy) as opened, opened.database.write() as db:
+        yield db
+
+
 def versions(proxy):
     with store(proxy) as opened:
         return opened.versions(opened.all_owners())

@@ -80,6 +80,14 @@ class Place(Struct, frozen=True, array_like=True):
     last_skipped: bytes = b""
 
 
+class FactLinks(Struct, frozen=True, omit_defaults=True):
+    """The fields that a fact in exported Markdown has beside those of format 1. In JSON."""
+
+    speaker: tuple[str, str] | None = None  # a user and a project of its tenant
+    corrects: int | None = None
+    ends: int | None = None
+
+
 def stored_id_key(secret: bytes, tenant: str, an_id: str) -> bytes:
     """Returns the key of a provider's id for a response or an item, which names nobody without the secret."""
     return hmac.digest(secret, dumps(["stored id", tenant, an_id]), "sha256")[:_KEY_BYTES]

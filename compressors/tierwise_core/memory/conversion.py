@@ -1,6 +1,8 @@
 """Turns a fact into the form that exported Markdown holds, and back, so that `Fact` can be renamed freely."""
 
-from tierwise_core.common import format1
+from msgspec import structs
+
+from tierwise_core.common import format1, format2
 from tierwise_core.memory.facts import Fact, Owner, Source
 
 
@@ -70,3 +72,13 @@ def working_fact(exported: format1.Fact) -> Fact:
         recorded=exported.recorded,
         retired=exported.retired,
     )
+
+
+def exported_links(fact: Fact) -> format2.FactLinks:
+    speaker = (fact.speaker.user, fact.speaker.project) if fact.speaker else None
+    return format2.FactLinks(speaker=speaker, corrects=fact.corrects, ends=fact.ends)
+
+
+def with_links(fact: Fact, links: format2.FactLinks) -> Fact:
+    speaker = Owner(fact.owner.tenant, "user", *links.speaker) if links.speaker else None
+    return structs.replace(fact, speaker=speaker, corrects=links.corrects, ends=links.ends)

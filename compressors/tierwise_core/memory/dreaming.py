@@ -131,15 +131,16 @@ class _Editor:
     def end(self, given: dict[str, str]) -> Edit:
         fact = self._own_fact(given.get("id", ""))
         said, quote = evidence.locate(given.get("quote", ""), self.batch)
-        trust_needed = max(TRUST["user"], TRUST[fact.origin])
-        is_trusted = TRUST[said.origin] >= trust_needed
-        if self.hold or not is_trusted or not fact.is_true(said.at):
-            raise Refused(f"the evidence against {fact.id} is older or less trusted than it, or needs sign-off")
+        if not TRUST[said.origin] or not fact.is_true(said.at):
+            raise Refused(f"the evidence against {fact.id} is older than it, or not trusted")
         statement = f"{fact.subject} {fact.attribute} {fact.value}"
         if not wording.overlaps(statement, quote):
             raise Refused(f"the quote is not about {fact.id}")
         if screening.has_secret(quote):
             raise Refused("the quote looks like a secret")
+        if self.hold or TRUST[said.origin] < TRUST[fact.origin]:
+            verdict = self.ledger.hold_end(_end_of(fact, said, quote), fact)
+            return Edit(verdict.outcome, brief.line(verdict.fact))
         ended = self.ledger.end(fact.number, said.at, f"ended by {said.source}")
         return Edit("ended", brief.line(ended))
 
@@ -157,6 +158,22 @@ class _Editor:
         if fact.owner != self.owner:
             raise Refused(f"{fact.id} is not this owner's")
         return fact
+
+
+def _end_of(fact: Fact, said: Said, quote: str) -> Fact:
+    """Returns the claim that a fact was over when these words were said."""
+    return Fact(
+        owner=fact.owner,
+        subject=fact.subject,
+        attribute=fact.attribute,
+        value=fact.value,
+        quote=quote,
+        origin=said.origin,
+        source=said.source,
+        true_from=said.at,
+        expires=said.at,
+        ends=fact.number,
+    )
 
 
 def _is_duplicate(dropped: Fact, kept: Fact, now: float) -> bool:

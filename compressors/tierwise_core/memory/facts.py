@@ -21,7 +21,9 @@ TRUST: dict[Origin, int] = {
     "untrusted": 0,
 }
 DAY = 86_400
+ABSENT = -1  # in place of the number of a fact that an import did not bring
 MERGED = "merged into "  # an id follows
+_NAMES_CORRECTED = re.compile(r"(?:corrects|waits for sign-off: it would (?:retire|change)) f([0-9]{1,15})\b")
 _UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"  # Thai, Lao, Japanese and Chinese
 _WORD = re.compile(rf"[{_UNSPACED}]|[^\W_{_UNSPACED}]+")
 _WORD_OR_SIGN = re.compile(rf"{_WORD.pattern}|[+#$€£<>%]|(?<!\w)-(?=\d)")
@@ -93,6 +95,9 @@ class Fact(Struct, frozen=True):
     why: str = ""
     recorded: float = 0.0
     retired: float | None = None
+    speaker: Owner | None = None  # whose words it holds, where its first owner doesn't tell
+    corrects: int | None = None  # the number of a fact that was never true
+    ends: int | None = None  # the number of a fact whose end is all that this one reports
 
     @property
     def id(self) -> str:
@@ -109,6 +114,12 @@ class Fact(Struct, frozen=True):
         if self.why.startswith(MERGED):
             return self.why.removeprefix(MERGED)
         return None
+
+    @property
+    def amends(self) -> int | None:
+        """The number of the fact that this one corrects or ends. Format 1 named it only in a first version's reason."""
+        named = _NAMES_CORRECTED.match(self.why)
+        return self.corrects or self.ends or (int(named[1]) if named else None)
 
     def is_true(self, at: float) -> bool:
         if self.state != "active" or at < self.true_from:

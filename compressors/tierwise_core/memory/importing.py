@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 from msgspec import structs
 
-from tierwise_core.memory.facts import Fact, Refused, Source, moment
+from tierwise_core.memory.facts import ABSENT, Fact, Refused, Source, moment
 from tierwise_core.memory.markdown import writing
 from tierwise_core.memory.markdown.reading import BadLine, Entry
 from tierwise_core.memory.operator_ledger import OperatorLedger, entered
@@ -88,6 +88,9 @@ def _renumbered(versions: Sequence[Fact], numbers_here: dict[int, int], serial: 
     numbers.update(numbers_here)
     edits = {fact.edit: fact.edit + shift for fact in versions}
 
+    def new_link(number: int | None) -> int | None:
+        return None if number is None else numbers.get(number, ABSENT)
+
     def new_reference(found: re.Match[str]) -> str:
         letter, digits = found.groups()
         new_numbers = numbers if letter == "f" else edits
@@ -101,6 +104,8 @@ def _renumbered(versions: Sequence[Fact], numbers_here: dict[int, int], serial: 
             number=numbers[fact.number],
             version=fact.version + shift,
             edit=edits[fact.edit],
+            corrects=new_link(fact.corrects),
+            ends=new_link(fact.ends),
             why=_REFERENCE.sub(new_reference, fact.why),
         )
         for fact in versions
@@ -180,7 +185,8 @@ def _edited_fields(entry: Entry) -> set[str]:
 def _set_state(ledger: OperatorLedger, fact: Fact, state: str, since_export: Sequence[Fact]) -> bool:
     """Gives a fact a state, unless it has that or has had it since the export. Returns whether it changed."""
     for version in since_export:
-        if version.number == fact.number and version.state == state:
+        was_merged = state == "active" and version.merged_into is not None
+        if version.number == fact.number and (version.state == state or was_merged):
             return False
     actions = {
         "active": ledger.approve,

@@ -11,8 +11,11 @@ from typing import Literal, NamedTuple
 from msgspec import structs
 
 from tierwise_core.memory import screening
-from tierwise_core.memory.facts import TRUST, Audience, Fact, Refused, State, believed, folded, in_order
+from tierwise_core.memory.facts import MERGED, TRUST, Audience, Fact, Refused, State, believed, folded, in_order
 from tierwise_core.memory.screening import Forgotten
+
+_OPEN = ("active", "pending")  # the states in which a fact can still be found wrong
+_ALL_WAIT = "every fact waits"
 
 
 class Verdict(NamedTuple):
@@ -51,26 +54,56 @@ class Ledger:
         `corrects` is the number of a fact that was never true.
         """
         claim = screening.screened(claim, self.forgotten)
+        same = self._standing(claim)
         wrong = None if corrects is None else self.get(corrects)
-        if known := self._known(claim):
-            return known
-        doubt = self._doubt(claim, wrong)
+        if wrong and (wrong is same or wrong.state not in _OPEN):
+            wrong = None
+        ended = None if wrong else same
+        if ended and claim.expires in (None, ended.expires):
+            return Verdict("known", ended)
+        claim = structs.replace(claim, corrects=_number(wrong), ends=_number(ended))
+        if repeated := self._with_same_evidence(claim, same):
+            return Verdict("known", repeated)
+        doubt = self._doubt(claim, wrong or ended)
         if hold and not doubt and claim.origin != "operator":
-            doubt = "every fact waits"
-        self._begin_edit()
+            doubt = _ALL_WAIT
+        # The date of a fact that waits is in doubt too, so only a claim that waits may take it.
+        if wrong and (doubt or wrong.state == "active"):
+            claim = _in_place_of(claim, wrong)
+
         if doubt:
-            waiting = self._record(claim, f"waits for sign-off: {doubt}", state="pending")
-            return Verdict("pending", waiting)
-        if wrong and wrong.state == "active":
-            self._settle(self._record(wrong, "was wrong", state="retired"))
-            if wrong.key == claim.key and wrong.true_from < claim.true_from:
-                claim = structs.replace(claim, true_from=wrong.true_from)
+            return self._hold(claim, doubt)
+        self._begin_edit()
+        if ended:
+            return self._end_by(claim, ended)
+        if wrong:
+            self._withdraw(wrong)
         recorded = self._record(claim, f"recorded from {claim.source}")
         return self._verdict(self._settle(recorded))
 
+    def hold_end(self, claim: Fact, fact: Fact) -> Verdict:
+        """Records a claim that a fact is over, to wait for sign-off."""
+        claim = screening.screened(claim, self.forgotten)
+        if repeated := self._with_same_evidence(claim, fact):
+            return Verdict("known", repeated)
+        return self._hold(claim, self._doubt(claim, fact) or _ALL_WAIT)
+
     def approve(self, number: int) -> Verdict:
-        fact = self._begin_edit_of(number, "pending")
-        approved = self._record(fact, "approved", state="active")
+        """Does what `propose` would have done if the claim had not had to wait."""
+        claim = self._begin_edit_of(number, "pending")
+        amended = self._amended(claim)
+        if claim.ends:
+            return self._approve_end(claim, amended)
+        if not amended and not claim.corrects and (same := self._standing(claim)):
+            return self._merge(claim, same)
+        if amended and amended.state in _OPEN:
+            claim = _in_place_of(claim, amended)
+        while amended and amended.state in _OPEN:
+            self._withdraw(amended)
+            # A correction that never got its turn has still shown the fact before it to be wrong.
+            is_correction = amended.state == "pending" and not amended.ends
+            amended = self._amended(amended) if is_correction else None
+        approved = self._record(claim, "approved", state="active")
         return self._verdict(self._settle(approved))
 
     def reject(self, number: int) -> Fact:
@@ -128,19 +161,61 @@ class Ledger:
                 return old
         return structs.replace(fact, state="retired")
 
-    def _known(self, claim: Fact) -> Verdict | None:
-        """Returns a verdict if the ledger has this fact already. The claim may still bring news of its end."""
+    def _hold(self, claim: Fact, doubt: str) -> Verdict:
+        """Records a claim that waits, with a reason that also tells what else an approval would change."""
+        why = f"waits for sign-off: {doubt}"
+        if claim.ends:
+            why += f"; it ends f{claim.ends}"
+        if claim.corrects:
+            why += f"; it corrects f{claim.corrects}"
+        self._begin_edit()
+        return Verdict("pending", self._record(claim, why, state="pending"))
+
+    def _amended(self, claim: Fact) -> Fact | None:
+        """Returns the fact that a claim corrects or ends, unless that has been deleted."""
+        first = self.versions.get(claim.number, claim)
+        return self._latest.get(first.amends or 0)
+
+    def _withdraw(self, wrong: Fact) -> None:
+        state = "retired" if wrong.state == "active" else "rejected"
+        self._settle(self._record(wrong, "was wrong", state=state))
+
+    def _approve_end(self, claim: Fact, ended: Fact | None) -> Verdict:
+        if ended is None or ended.state != "active":
+            ended = self._standing(claim)  # it may have been entered again, with other dates
+        if ended:
+            return self._merge(claim, ended)
+        return Verdict("past", self._record(claim, "approved, with nothing left to end", state="retired"))
+
+    def _merge(self, claim: Fact, same: Fact) -> Verdict:
+        """Approves a claim that brings nothing to a fact, or only its end."""
+        self._record(claim, MERGED + same.id, state="retired")
+        if claim.expires in (None, same.expires):
+            return Verdict("known", same)
+        return self._end_by(claim, same)
+
+    def _end_by(self, claim: Fact, fact: Fact) -> Verdict:
+        ended = self._record(fact, f"ends, by {claim.source}", expires=claim.expires)
+        return self._verdict(self._settle(ended))
+
+    def _standing(self, claim: Fact) -> Fact | None:
+        """Returns the fact that has a claim's value at its start, and would whatever else is approved."""
+        standing = None
         for fact in self.timeline(claim):
             if not fact.has_value_of(claim):
+                if fact.state == "pending" and not fact.ends and fact.true_from <= claim.true_from:
+                    standing = None
+            elif fact.is_true(claim.true_from):
+                standing = fact
+        return standing
+
+    def _with_same_evidence(self, claim: Fact, standing: Fact | None) -> Fact | None:
+        """Returns the fact that was recorded or judged on the same words, unless the claim adds a correction."""
+        for fact in self.timeline(claim):
+            if fact is standing or not fact.has_value_of(claim) or not _is_same_evidence(claim, fact):
                 continue
-            if fact.is_true(claim.true_from):
-                end = claim.expires
-                if end is not None and end != fact.expires and not self._doubt(claim, fact):
-                    ended = self.end(fact.number, end, f"ends, by {claim.source}")
-                    return self._verdict(ended)
-                return Verdict("known", fact)
-            if _is_same_evidence(claim, fact):
-                return Verdict("known", fact)
+            if fact.state != "pending" or claim.corrects in (None, fact.corrects, fact.number):
+                return fact
         return None
 
     def _doubt(self, claim: Fact, wrong: Fact | None) -> str | None:
@@ -242,6 +317,17 @@ class Ledger:
     def _put(self, fact: Fact) -> None:
         self.versions[fact.version] = fact
         self.changed[fact.version] = fact
+
+
+def _number(fact: Fact | None) -> int | None:
+    return fact.number if fact else None
+
+
+def _in_place_of(claim: Fact, wrong: Fact) -> Fact:
+    """Returns a correction that begins when the wrong value did, if it is of the same subject and attribute."""
+    if wrong.key != claim.key:
+        return claim
+    return structs.replace(claim, true_from=min(wrong.true_from, claim.true_from))
 
 
 def _is_same_evidence(claim: Fact, fact: Fact) -> bool:

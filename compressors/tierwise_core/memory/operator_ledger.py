@@ -9,6 +9,7 @@ from msgspec import structs
 from tierwise_core.memory import screening
 from tierwise_core.memory.facts import Fact, Owner, Refused, Source, in_order
 from tierwise_core.memory.ledger import Ledger, Verdict
+from tierwise_core.memory.speakers import speakers
 
 
 def entered(owner: Owner, subject: str, attribute: str, value: str, since: float, until: float | None) -> Fact:
@@ -41,10 +42,10 @@ class OperatorLedger(Ledger):
         if wrong.state not in ("active", "pending"):
             raise Refused(f"{wrong.id} is already {wrong.state}")
         self._begin_edit()
-        state = "retired" if wrong.state == "active" else "rejected"
-        wrong = self._record(wrong, "was wrong", state=state)
-        right = self._record(claim, f"corrects {wrong.id}")
-        return self._verdict(self._settle(right, wrong))
+        self._withdraw(wrong)
+        speaker = speakers(self.versions.values()).get(number)
+        right = self._record(claim, f"corrects {wrong.id}", corrects=number, speaker=speaker)
+        return self._verdict(self._settle(right))
 
     def restore(self, versions: Sequence[Fact]) -> None:
         """Takes over versions that were recorded elsewhere, and whose numbers are free here."""

@@ -172,6 +172,16 @@ MIGRATIONS = [
     CREATE TABLE view_buckets (view BLOB NOT NULL, bucket BLOB NOT NULL, PRIMARY KEY (view, bucket)) WITHOUT ROWID;
     CREATE INDEX view_buckets_by_bucket ON view_buckets (bucket);
 
+    -- Whose words a fact holds, which erasing must know after the conversation has gone. NULL if it is not noted.
+    ALTER TABLE facts ADD COLUMN speaker TEXT;
+    ALTER TABLE facts ADD COLUMN speaker_project TEXT;
+    UPDATE facts SET (speaker, speaker_project) =
+        (SELECT c.end_user, c.project FROM conversations c WHERE c.id = facts.conversation);
+
+    -- The number of another fact that it corrects or ends, which may have to wait for sign-off.
+    ALTER TABLE facts ADD COLUMN corrects INTEGER;
+    ALTER TABLE facts ADD COLUMN ends INTEGER;
+
     -- What a provider's refusals have taught, so that other conversations and other replicas need not learn it again.
     CREATE TABLE lessons (
         way BLOB NOT NULL,  -- a keyed hash of the tenant, the upstream, the API and the model

@@ -9,6 +9,7 @@ from tierwise.common.scope import Scope
 from tierwise.memory.store import FactStore
 from tierwise_core.memory.facts import Fact, Owner, folded
 from tierwise_core.memory.scrubbing import GONE, Scrubber, untold
+from tierwise_core.memory.speakers import speakers
 
 _TELLING_CHARS = 10  # of a quote's start, at the end of a title
 
@@ -25,17 +26,28 @@ def forget(database: Database, numbers: Sequence[int]) -> list[Fact]:
 
 
 def forget_erased(database: Database, conversations: Collection[str], whose: Filter | None) -> int:
-    """Deletes the facts that quote these conversations, and all personal facts within a filter. Returns how many."""
-    store = FactStore(database)
-    versions = []
-    for owner in store.all_owners():
-        is_erased = whose is not None and _is_within(owner, whose)
-        for fact in store.versions([owner]):
-            if is_erased or fact.source.conversation in conversations:
-                versions.append(fact)
+    """Deletes the facts that go with these conversations, and with the people within a filter. Returns how many."""
+    versions = erased_with(database, conversations, whose)
     if versions:
         _remove(database, versions, for_good=False)
     return len({fact.number for fact in versions})
+
+
+def erased_with(database: Database, conversations: Collection[str], whose: Filter | None) -> list[Fact]:
+    """Returns every version of the facts that quote these conversations, or that those within a filter said or had."""
+    store = FactStore(database)
+    found = []
+    for tenant in {owner.tenant for owner in store.all_owners()}:
+        versions = store.of_tenant(tenant)
+        said_by = speakers(versions)
+        doomed = set()
+        for fact in versions:
+            holders = fact.owner, said_by.get(fact.number, fact.owner)
+            is_theirs = whose is not None and any(_is_within(holder, whose) for holder in holders)
+            if is_theirs or fact.source.conversation in conversations or _copied(fact) in doomed:
+                doomed.add(fact.number)
+        found += [fact for fact in versions if fact.number in doomed]
+    return found
 
 
 def saying_the_same(candidates: Iterable[Fact], facts: Iterable[Fact]) -> list[Fact]:
@@ -46,6 +58,13 @@ def saying_the_same(candidates: Iterable[Fact], facts: Iterable[Fact]) -> list[F
 
 def _statement(fact: Fact) -> object:
     return fact.owner, fact.key, folded(fact.value)
+
+
+def _copied(fact: Fact) -> int | None:
+    """Returns the number of the fact whose words this one has taken over, as the operator's correction does."""
+    if fact.origin == "operator":
+        return fact.amends
+    return fact.ends
 
 
 def _histories(store: FactStore, numbers: Iterable[int]) -> list[Fact]:

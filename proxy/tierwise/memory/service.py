@@ -5,6 +5,8 @@ import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
+from msgspec import structs
+
 from tierwise.archive.ahead import Questions
 from tierwise.archive.browse import Archive
 from tierwise.archive.database import Database, StoreError
@@ -158,6 +160,7 @@ class Memory:
         said = list(record.said_so_far(self._archive, conversation, branch, self._clock()))
         owner = self._owner(scope, given.get("share"))
         claim = evidence.claim(owner, given, said, system_text(branch.history), self.snapshot(scope).facts)
+        claim = structs.replace(claim, speaker=_speaker(scope))
         corrects = number_of(given["corrects"]) if "corrects" in given else None
         with self.store.editing(owners(scope, self._settings.single_user), self._clock()) as ledger:
             return ledger.propose(claim, self._settings.memory_sign_off, corrects)
@@ -170,8 +173,7 @@ class Memory:
             return own
         if share not in ("project", "tenant"):
             raise Refused("share must be project or tenant, or left out")
-        own = own or Owner(scope.tenant, "user", "", scope.project)
-        return own.widened("project" if share == "project" else "tenant")
+        return _speaker(scope).widened("project" if share == "project" else "tenant")
 
     def _personal(self, scope: Scope) -> Owner | None:
         return personal(scope, self._settings.single_user)
@@ -191,3 +193,7 @@ class Memory:
 
     def _indexed_chars(self) -> int:
         return sum(index.chars + _INDEX_OVERHEAD_CHARS for index in self._indexes.values())
+
+
+def _speaker(scope: Scope) -> Owner:
+    return Owner(scope.tenant, "user", scope.user, scope.project)

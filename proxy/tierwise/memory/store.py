@@ -15,6 +15,7 @@ from tierwise_core.memory.screening import Forgotten
 
 _OWNER_COLUMNS = ("tenant", "audience", "end_user", "project")
 _SOURCE_COLUMNS = ("conversation", "position", "node", "document")
+_SPEAKER_COLUMNS = ("speaker", "speaker_project")
 _PLAIN_COLUMNS = (
     "subject",
     "attribute",
@@ -31,8 +32,10 @@ _PLAIN_COLUMNS = (
     "why",
     "recorded",
     "retired",
+    "corrects",
+    "ends",
 )
-_COLUMNS = _OWNER_COLUMNS + _SOURCE_COLUMNS + _PLAIN_COLUMNS
+_COLUMNS = _OWNER_COLUMNS + _SOURCE_COLUMNS + _SPEAKER_COLUMNS + _PLAIN_COLUMNS
 _NAMES = ", ".join(_COLUMNS)
 _PLACES = ", ".join("?" * len(_COLUMNS))
 # A version changes only by being retired.
@@ -99,6 +102,11 @@ class FactStore:
             rows = db.execute(sql).fetchall()
         return [Owner(*row) for row in rows]
 
+    def of_tenant(self, tenant: str) -> list[Fact]:
+        """Returns the versions of all a tenant's owners. It is for the operator alone."""
+        with self.database.read() as db:
+            return _select(db, "tenant = ?", [tenant])
+
     def history(self, number: int, column: str = "number") -> list[Fact]:
         """Returns every version of one fact, or with the column `edit`, of one edit. It is for the operator alone."""
         with self.database.read() as db:
@@ -110,11 +118,18 @@ class FactStore:
         raise Refused(f"there is no fact f{number}")
 
     def around(self, versions: Sequence[Fact]) -> list[Owner]:
-        """Returns the owners that an edit of these facts may touch."""
+        """Returns the owners that an edit of these facts may touch, with those of the facts that they amend."""
         found: set[Owner] = set()
-        for fact in versions:
-            for version in self.history(fact.number):
-                found |= version.owner.with_wider()
+        seen: set[int] = set()
+        numbers = {fact.number for fact in versions}
+        with self.database.read() as db:
+            while numbers:
+                number = numbers.pop()
+                seen.add(number)
+                for version in _select(db, "number = ?", [number]):
+                    found |= version.owner.with_wider()
+                    if version.amends and version.amends not in seen:
+                        numbers.add(version.amends)
         return sorted(found)
 
     @contextlib.contextmanager
@@ -182,14 +197,16 @@ def _select(db: Connection, condition: str, values: Sequence[Any]) -> list[Fact]
 def _fact(row: Sequence[Any]) -> Fact:
     owner = Owner(*row[:4])
     source = Source(*row[4:8])
-    plain = dict(zip(_PLAIN_COLUMNS, row[8:], strict=True))
-    return Fact(owner, source=source, **plain)
+    speaker = None if row[8] is None else Owner(owner.tenant, "user", *row[8:10])
+    plain = dict(zip(_PLAIN_COLUMNS, row[10:], strict=True))
+    return Fact(owner, source=source, speaker=speaker, **plain)
 
 
 def _row(fact: Fact) -> list[Any]:
     source = [getattr(fact.source, name) for name in _SOURCE_COLUMNS]
     plain = [getattr(fact, name) for name in _PLAIN_COLUMNS]
-    return [*fact.owner, *source, *plain]
+    speaker = (fact.speaker.user, fact.speaker.project) if fact.speaker else (None, None)
+    return [*fact.owner, *source, *speaker, *plain]
 
 
 def _revision_name(tenant: str) -> str:

@@ -6,8 +6,8 @@ from typing import Any
 
 import msgspec
 
-from tierwise_core.common import format1
-from tierwise_core.memory.conversion import exported_fact, working_fact
+from tierwise_core.common import format1, format2
+from tierwise_core.memory.conversion import exported_fact, exported_links, with_links, working_fact
 from tierwise_core.memory.facts import Fact
 
 OPENING = "<!-- versions "
@@ -25,7 +25,7 @@ def comment(versions: Sequence[Fact]) -> str:
     changes = []
     before: _Fields = {}
     for fact in versions:
-        fields = msgspec.to_builtins(exported_fact(fact))
+        fields = msgspec.to_builtins(exported_fact(fact)) | msgspec.to_builtins(exported_links(fact))
         changes.append(_changed_fields(before, fields))
         before = fields
     text = json.dumps(changes, separators=(",", ":"))
@@ -42,8 +42,8 @@ def read(line: str) -> list[Fact] | None:
         changes = msgspec.json.decode(text.encode(), type=list[_Fields])
         for change in changes:
             fields |= change
-            exported = msgspec.convert(fields, format1.Fact)
-            versions.append(working_fact(exported))
+            fact = working_fact(msgspec.convert(fields, format1.Fact))
+            versions.append(with_links(fact, msgspec.convert(fields, format2.FactLinks)))
     except (ValueError, RecursionError, msgspec.MsgspecError):
         return None
     if not versions or not _is_history(versions):

@@ -89,8 +89,8 @@ def approve(admin: "MemoryAdmin", ids: Sequence[str], as_json: bool) -> None:
     """Sign off facts that wait."""
     facts = admin.facts(ids)
     with _editing(admin, facts, as_json) as ledger:
-        for fact in facts:
-            ledger.approve(fact.number)
+        for number in sorted(fact.number for fact in facts):  # a later one may correct an earlier one
+            ledger.approve(number)
 
 
 @click.command()

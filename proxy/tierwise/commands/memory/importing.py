@@ -12,7 +12,7 @@ from tierwise.archive.browse import Filter
 from tierwise.common.text_files import decoded
 from tierwise.memory.admin import MemoryAdmin
 from tierwise_core.memory import importing
-from tierwise_core.memory.facts import Audience, Owner, Refused
+from tierwise_core.memory.facts import Audience, Fact, Owner, Refused
 from tierwise_core.memory.ledger import Ledger
 from tierwise_core.memory.markdown import reading
 from tierwise_core.memory.markdown.reading import Entry
@@ -56,9 +56,13 @@ def _assign_owners(admin: MemoryAdmin, entries: Sequence[Entry], share: Audience
     def moved(owner: Owner) -> Owner:
         return _moved(owner, admin.whose, names["user"])
 
+    def moved_version(fact: Fact) -> Fact:
+        speaker = moved(fact.speaker) if fact.speaker else None
+        return structs.replace(fact, owner=moved(fact.owner), speaker=speaker)
+
     for entry in entries:
         entry.owner = moved(entry.owner) if entry.owner else default
-        entry.versions = [structs.replace(fact, owner=moved(fact.owner)) for fact in entry.versions]
+        entry.versions = list(map(moved_version, entry.versions))
 
 
 def _names(owners: set[Owner]) -> dict[str, set[str]]:

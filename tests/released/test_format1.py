@@ -20,7 +20,7 @@ from tierwise.archive.store import Branch, Store
 from tierwise.common.scope import Scope
 from tierwise_core.apis import APIS
 from tierwise_core.apis.body import Body
-from tierwise_core.common import format1
+from tierwise_core.common import format1, format2
 from tierwise_core.common.exact_json import dumps, loads
 from tierwise_core.common.transcript import Command
 from tierwise_core.conversation.reader import Reader
@@ -119,6 +119,8 @@ def hexes(hashes):
 def test_the_samples_set_every_field(sample):
     """A field that is added to a working struct fails here, since format 1 has no place for it."""
     for field in msgspec.structs.fields(sample):
+        if sample is FACT and field.name in format2.FactLinks.__struct_fields__:
+            continue
         assert getattr(sample, field.name) != field.default, field.name
         if field.default_factory is not msgspec.NODEFAULT:
             assert getattr(sample, field.name) != field.default_factory(), field.name
@@ -184,10 +186,12 @@ def test_a_forgotten_fact():
     stored = bytes.fromhex(
         "94 9202c40cf63936b1fc7386fb3f259b4b 9203c40ce357976db36bb87247f48ff6 9207c40cf9a2ad3416f834b769f05173 c40201fe"
     )
-    tombstone = Forgotten(SECRET).tombstone(FACT)
+    forgotten = Forgotten(SECRET, [conversion.unpack_tombstone(stored)])
 
-    assert conversion.pack_tombstone(tombstone) == stored
-    assert conversion.unpack_tombstone(stored) == tombstone
+    assert forgotten.is_in(FACT.quote)
+    assert forgotten.is_in(f"{FACT.subject}: {FACT.value}")
+    assert forgotten.is_in(FACT.value, FACT.source.node)
+    assert not forgotten.is_in(FACT.value)
 
 
 def test_an_exported_fact():

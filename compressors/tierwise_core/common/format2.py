@@ -5,6 +5,7 @@ Once it is released, never edit this file. `tests/released/test_format2.py` pins
 
 import hmac
 from collections.abc import Iterable
+from typing import Literal
 
 from msgspec import Struct
 
@@ -78,6 +79,16 @@ class Place(Struct, frozen=True, array_like=True):
     skipped: int = 0  # messages that it has dropped
     last_pinned: bytes = b""  # these two are nodes
     last_skipped: bytes = b""
+
+
+class Tombstone(Struct, frozen=True, array_like=True):
+    """A forgotten fact, in MessagePack. It reads one of format 1 too, which lacks the last field."""
+
+    subject: format1.PhraseHash
+    value: format1.PhraseHash
+    quote: format1.PhraseHash
+    node: bytes
+    format: Literal[1, 2] = 1  # 2 if the phrases were split by `folding.words`
 
 
 class FactLinks(Struct, frozen=True, omit_defaults=True):

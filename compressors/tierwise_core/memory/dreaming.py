@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 
 from tierwise_core.apis.replies import objects
 from tierwise_core.common.exact_json import printable
+from tierwise_core.common.folding import words
 from tierwise_core.memory import brief, evidence, screening, wording
 from tierwise_core.memory.evidence import Said
-from tierwise_core.memory.facts import MERGED, TRUST, Fact, Owner, Refused, day, number_of, words
+from tierwise_core.memory.facts import MERGED, TRUST, Fact, Owner, Refused, day, number_of
 from tierwise_core.memory.ledger import Ledger
 from tierwise_core.recall.terms import STOP_WORDS, passages
 

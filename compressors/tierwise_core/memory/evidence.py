@@ -6,9 +6,11 @@ from typing import NamedTuple
 
 from msgspec import structs
 
+from tierwise_core.common.folding import words
 from tierwise_core.common.transcript import CLIENT_NOTE, Part, Result, Role, Text
 from tierwise_core.memory import wording
-from tierwise_core.memory.facts import TRUST, Fact, Origin, Owner, Refused, Source, day, moment, words
+from tierwise_core.memory.facts import TRUST, Fact, Origin, Owner, Refused, Source, day, moment
+from tierwise_core.memory.phrases import Phrases
 
 _PROJECT_NOTES = re.compile(r"\s*# AGENTS\.md|\s*This session is being continued")  # a client's, in the user's name
 # To the last closing tag, since the content may hold one of its own.
@@ -17,7 +19,6 @@ _TAGGED = re.compile(
 )
 _SHORTEST_QUOTE = 2  # words
 _SEARCHED_CHARS = 2000  # of a quote
-_APOSTROPHE = "['\u2018\u2019]"
 _TRUSTED = [origin for origin in TRUST if TRUST[origin]]
 _THE_USER = frozenset({"user", "user s"})
 
@@ -75,11 +76,11 @@ def locate(quote: str, record: Sequence[Said]) -> tuple[Said, str]:
     """Returns the most trusted and then the newest text that has the quote, and the quote as it stands there."""
     if len(words(quote)) < _SHORTEST_QUOTE:
         raise Refused("the quote is too short to show anything; give the whole sentence")
-    pattern = _quote_pattern(quote)
+    phrases = Phrases([quote[:_SEARCHED_CHARS]])
     spellings = {}
     for index, said in enumerate(record):
-        if match := pattern.search(said.text):
-            spellings[index] = match[0]
+        if spelling := phrases.spelling_in(said.text):
+            spellings[index] = spelling
     if not spellings:
         raise Refused("no message has that quote; copy it letter for letter (system text and memory don't count)")
     chosen = _speaker_among(list(spellings), record)
@@ -100,13 +101,6 @@ def _said_as_user(text: str, source: Source, at: float) -> Iterator[Said]:
 
 def _is_system_tag(tag: str) -> bool:
     return "reminder" in tag or "context" in tag
-
-
-def _quote_pattern(quote: str) -> re.Pattern[str]:
-    """Returns a pattern that matches a quote with any spacing and any apostrophes."""
-    pieces = quote[:_SEARCHED_CHARS].split()
-    pattern = r"\s+".join(map(re.escape, pieces))
-    return re.compile(re.sub(_APOSTROPHE, _APOSTROPHE, pattern))
 
 
 def _speaker_among(indexes: Sequence[int], record: Sequence[Said]) -> int:

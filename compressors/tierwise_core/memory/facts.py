@@ -1,12 +1,13 @@
 """A fact, and the questions that its two timelines answer: when it was true, and when we believed so."""
 
 import re
-import unicodedata
 from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
+
+from tierwise_core.common.folding import words
 
 Audience = Literal["user", "project", "tenant"]
 Origin = Literal["operator", "user", "document", "assistant", "tool", "untrusted"]
@@ -24,9 +25,6 @@ DAY = 86_400
 ABSENT = -1  # in place of the number of a fact that an import did not bring
 MERGED = "merged into "  # an id follows
 _NAMES_CORRECTED = re.compile(r"(?:corrects|waits for sign-off: it would (?:retire|change)) f([0-9]{1,15})\b")
-_UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"  # Thai, Lao, Japanese and Chinese
-_WORD = re.compile(rf"[{_UNSPACED}]|[^\W_{_UNSPACED}]+")
-_WORD_OR_SIGN = re.compile(rf"{_WORD.pattern}|[+#$€£<>%]|(?<!\w)-(?=\d)")
 
 
 class Refused(ValueError):
@@ -157,15 +155,9 @@ def in_order(fact: Fact) -> tuple[float, int]:
     return fact.true_from, fact.number
 
 
-def words(text: str) -> list[str]:
-    """Returns a text's words in lower case. In scripts without spaces, each character counts as one."""
-    return _WORD.findall(_caseless(text))
-
-
 def folded(text: str) -> str:
-    """Drops case and punctuation, but for the signs that tell C++ from C#, and -5 from 5."""
-    kept = _WORD_OR_SIGN.findall(_caseless(text))
-    return " ".join(kept) or text.strip()
+    """Returns the form in which two spellings of the same words are equal."""
+    return " ".join(words(text)) or text.strip()
 
 
 def subject_key(subject: str) -> str:
@@ -200,7 +192,3 @@ def number_of(id: str, letter: str = "f") -> int:
     if not re.fullmatch(rf"{letter}[0-9]{{1,15}}", id):
         raise Refused(f"{id[:40]!r} is not an id; they look like {letter}12")
     return int(id[1:])
-
-
-def _caseless(text: str) -> str:
-    return unicodedata.normalize("NFKC", text).casefold()

@@ -8,6 +8,7 @@ from tierwise_core.common.transcript import Count
 from tierwise_core.memory import brief
 from tierwise_core.memory.evidence import Said
 from tierwise_core.memory.facts import Fact, day, folded, true_at
+from tierwise_core.memory.phrases import Phrases
 from tierwise_core.memory.screening import Forgotten, has_secret
 
 _FACTS_SHARE = 0.4
@@ -106,9 +107,13 @@ def _line(said: Said, closed: Sequence[_Closed]) -> str:
     text = " ".join(said.text.split())
     warnings = ""
     for old, new in closed:
-        is_source = old.source.node == said.source.node and old.value in text
-        if is_source or old.quote in text:
+        is_source = old.source.node == said.source.node and _has(text, old.value)
+        if is_source or _has(text, old.quote):
             fate = "closed" if old.state == "active" else "found wrong"
             successor = f"; now {brief.line(new)}" if new else ""
             warnings += f" [{old.id} has since been {fate}{successor}]"
     return f"m{said.source.position} {said.origin}{warnings}: {text}"
+
+
+def _has(text: str, phrase: str) -> bool:
+    return phrase in text and Phrases([phrase]).are_in(text)

@@ -2,17 +2,18 @@
 
 import re
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
+import regex
 from msgspec import structs
 
-from tierwise_core.common import format1
+from tierwise_core.common import folding, format1
 from tierwise_core.common.exact_json import printable
 from tierwise_core.memory.facts import Fact, Refused
 from tierwise_core.tiers.placeholders import MARK
 
 LONGEST = {"subject": 80, "attribute": 40, "value": 300, "quote": 600}
-_ATTRIBUTE = re.compile(r"[\w'-]+( [\w'-]+){0,3}")
+_ATTRIBUTE = regex.compile(r"[\w\p{N}'-]+( [\w\p{N}'-]+){0,3}")  # this \w has vowel signs too
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u200b\u2028-\u202e\u2066-\u2069\U000e0000-\U000e007f]")
 _SECRET_NAME = (
     r"pass(word|phrase|code|wd)|(client|app|webhook|signing|jwt)[ _-]secret"
@@ -44,6 +45,8 @@ _SECRET = re.compile(
         ]
     )
 )
+# Format 1 took C and C++ for one word. Its hashes can't tell which was forgotten, so they still bar both.
+_WORDS = {1: format1.words, 2: folding.words}
 _CARD = re.compile(r"(?<![\d.-])[3-6](?:[ -]?\d){14,15}(?!\d)")
 
 
@@ -59,6 +62,7 @@ class Tombstone(NamedTuple):
     value: PhraseHash
     quote: PhraseHash
     node: bytes
+    format: Literal[1, 2]  # the one whose words were hashed
 
 
 class Forgotten:
@@ -66,40 +70,41 @@ class Forgotten:
 
     def __init__(self, secret: bytes, tombstones: Iterable[Tombstone] = ()) -> None:
         self._secret = secret
-        self._tombstones = list(tombstones)
+        self._by_format: dict[int, list[Tombstone]] = {}
+        for stone in tombstones:
+            self._by_format.setdefault(stone.format, []).append(stone)
 
     def tombstone(self, fact: Fact) -> Tombstone:
         return Tombstone(
-            subject=self._hash(format1.words(fact.key[0])),
-            value=self._hash(format1.words(fact.value)),
-            quote=self._hash(format1.words(fact.quote)),
+            subject=self._hash(folding.words(fact.key[0])),
+            value=self._hash(folding.words(fact.value)),
+            quote=self._hash(folding.words(fact.quote)),
             node=fact.source.node,
+            format=2,
         )
 
     def is_in(self, text: str, node: bytes = b"") -> bool:
         """Tells whether a text has a forgotten quote, or a forgotten value beside its subject or in its source."""
-        if not self._tombstones:
-            return False
-        phrases = self._phrases_in(text)
-        for stone in self._tombstones:
-            if stone.quote in phrases:
-                return True
-            is_source = bool(node) and stone.node == node
-            if stone.value in phrases and (is_source or stone.subject in phrases):
-                return True
+        for format, stones in self._by_format.items():
+            phrases = self._phrases_in(_WORDS[format](text), stones)
+            for stone in stones:
+                if stone.quote in phrases:
+                    return True
+                is_source = bool(node) and stone.node == node
+                if stone.value in phrases and (is_source or stone.subject in phrases):
+                    return True
         return False
 
-    def _phrases_in(self, text: str) -> set[PhraseHash]:
+    def _phrases_in(self, words: list[str], stones: Iterable[Tombstone]) -> set[PhraseHash]:
         """Hashes every run of words that is as long as some forgotten phrase."""
         sizes = set()
-        for stone in self._tombstones:
+        for stone in stones:
             sizes |= {stone.subject.words, stone.value.words, stone.quote.words}
         sizes.discard(0)
-        found = format1.words(text)
         phrases = set()
         for size in sizes:
-            for start in range(len(found) - size + 1):
-                phrases.add(self._hash(found[start : start + size]))
+            for start in range(len(words) - size + 1):
+                phrases.add(self._hash(words[start : start + size]))
         return phrases
 
     def _hash(self, phrase: list[str]) -> PhraseHash:

@@ -10,7 +10,8 @@ from tierwise_core.apis.api import Api
 from tierwise_core.common.exact_json import BadJson, dumps, loads
 from tierwise_core.conversation.view import Bucket, Summary, View
 from tierwise_core.memory.facts import Fact
-from tierwise_core.memory.wording import has_phrase, spaced
+from tierwise_core.memory.phrases import Phrases
+from tierwise_core.memory.wording import spaced
 from tierwise_core.steering.rounds import Rounds
 
 GONE = "[forgotten]"
@@ -19,7 +20,6 @@ _STRUCTURE = (
     *("type", "role", "id", "name", "call_id", "tool_call_id", "tool_use_id", "mimeType"),
     *("signature", "encrypted_content", "thoughtSignature"),
 )
-_MATCHES_NOTHING = "(?!)"
 _TELLING_CHARS = 20  # a part of a line that is longer than this is no chance match
 
 Scrub = Callable[[str], str]
@@ -32,11 +32,10 @@ class Scrubber:
     """
 
     def __init__(self, facts: Sequence[Fact], api: Api, nodes: Collection[bytes]) -> None:
-        self._facts = facts
+        self._redactor = Redactor(facts)
         self._api = api
         self._sources = [fact.source for fact in facts if fact.source.node in nodes]
-        quotes = [_pattern(fact.quote) for fact in facts if fact.quote != GONE]
-        self._quotes = re.compile("|".join(quotes) or _MATCHES_NOTHING)
+        self._quotes = Phrases(fact.quote for fact in facts if fact.quote != GONE)
         # An id stands before its quoted subject in a brief, and before "no longer holds" in a correction.
         ids = [rf'(?<!\w){fact.id}(?= ["n])' for fact in facts]
         self._ids = re.compile("|".join(ids))
@@ -48,7 +47,7 @@ class Scrubber:
 
     def original(self, raw: bytes, beside: Collection[bytes | None]) -> bytes:
         """Returns a client's message without the facts. `beside` are its node and the node before it."""
-        return self._message(raw, lambda text: untold(text, self._facts, beside))
+        return self._message(raw, lambda text: self._redactor.untold(text, beside))
 
     def drops(self, summary: Summary) -> bool:
         """Tells whether a summary has to go."""
@@ -100,13 +99,13 @@ class Scrubber:
             return line
 
         def scrub(text: str) -> str:
-            lines = self._quotes.sub(GONE, text).split("\n")
+            lines = self._quotes.replaced(text, GONE).split("\n")
             return "\n".join(map(scrub_line, lines))
 
         return self._message(raw, scrub)
 
     def _tells_a_fact(self, text: str) -> bool:
-        if self._ids.search(text) or self._quotes.search(text):
+        if self._ids.search(text) or self._quotes.are_in(text):
             return True
         said = spaced(text)
         return any(value in said and subject in said for subject, value in self._statements)
@@ -152,28 +151,30 @@ class Scrubber:
         return dumps(scrubbed).decode()
 
 
-def untold(text: str, facts: Sequence[Fact], beside: Collection[bytes | None]) -> str:
-    """Returns a text without the quotes and values of these facts.
+class Redactor:
+    """Takes the quotes and values of some facts out of texts.
 
     A value alone may be any common word, so it goes only with its subject, in its source, or in the reply to that.
     """
-    scrubbed = text
-    for fact in facts:
-        scrubbed = re.sub(_pattern(fact.quote), GONE, scrubbed)
-    for fact in facts:
-        value = re.compile(rf"(?<![a-z0-9]){_pattern(fact.value)}(?![a-z0-9])", re.IGNORECASE)
-        if not value.search(scrubbed):
-            continue
-        node = fact.source.node
-        is_near_source = bool(node) and node in beside
-        if is_near_source or has_phrase(text, fact.key[0]):
-            scrubbed = value.sub(GONE, scrubbed)
-    return scrubbed
 
+    def __init__(self, facts: Sequence[Fact]) -> None:
+        self._quotes = Phrases(fact.quote for fact in facts)
+        self._any_value = Phrases(fact.value for fact in facts)
+        self._facts = facts
 
-def _pattern(phrase: str) -> str:
-    """Returns a pattern that matches a phrase with any spacing."""
-    return r"\s+".join(map(re.escape, phrase.split()))
+    def untold(self, text: str, beside: Collection[bytes | None]) -> str:
+        """Returns a text without the facts. `beside` are the nodes that count as its own."""
+        scrubbed = self._quotes.replaced(text, GONE)
+        if not self._any_value.are_in(scrubbed):
+            return scrubbed
+        said = spaced(text)
+        values = []
+        for fact in self._facts:
+            node = fact.source.node
+            is_near_source = bool(node) and node in beside
+            if is_near_source or spaced(fact.key[0]) in said:
+                values.append(fact.value)
+        return Phrases(values).replaced(scrubbed, GONE)
 
 
 def _subject_and_value(fact: Fact) -> tuple[str, str]:

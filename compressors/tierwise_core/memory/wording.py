@@ -1,12 +1,18 @@
 """Whether a fact says only what its evidence says. If not, any words at all could ride on a harmless quote."""
 
 import re
+import unicodedata
 
-from tierwise_core.memory.facts import words
+import regex
+
+from tierwise_core.common.folding import words
 from tierwise_core.recall.terms import STOP_WORDS
 
 _ENDING = re.compile(r"(?<=[^\W\d]{3})(ing|ed|ers?|es|s|ly|e)$")
 _DATE = re.compile(r"\b\d{4}-\d\d-0?(\d\d?)\b")
+_LETTERS = regex.compile(r"\p{L}[\p{L}\p{M}]*")
+_ONE_LETTER = regex.compile(r"[^\p{ASCII}]\p{M}*")
+_MARK_OR_SIGN = regex.compile(r"[^\p{L}\p{N}]")
 _NEGATIONS = frozenset({"no", "not", "never", "nor", "without"})
 _FILLERS = (STOP_WORDS | {"s"}) - _NEGATIONS
 _LONGEST_WORD = 14  # letters; a longer one may be a sentence without its spaces
@@ -18,7 +24,7 @@ _SMALL_TALK = re.compile(
 
 
 def is_small_talk(quote: str) -> bool:
-    telling = set(words(quote)) - STOP_WORDS
+    telling = filter(_bare, set(words(quote)) - STOP_WORDS)
     return all(map(_SMALL_TALK.fullmatch, telling))
 
 
@@ -34,6 +40,9 @@ def rests_on(text: str, evidence: str, untrusted: str = "") -> bool:
         return False
     [word] = added
     if word in _NEGATIONS or not _is_plain(word):
+        return False
+    # One that lacks only a mark or a sign of a word that was said is a slip, and not the model's own.
+    if _bare(word) in map(_bare, set(words(evidence))):
         return False
     return not overlaps(word, untrusted)
 
@@ -85,13 +94,17 @@ def _telling_words(text: str) -> list[str]:
 
 def _weight(word: str) -> float:
     """Counts a character of a script without spaces as half a word."""
-    if len(word) == 1 and not word.isascii():
+    if _ONE_LETTER.fullmatch(word):
         return 0.5
     return 1
 
 
 def _is_plain(word: str) -> bool:
-    return word.isalpha() and len(word) <= _LONGEST_WORD
+    return bool(_LETTERS.fullmatch(word)) and len(word) <= _LONGEST_WORD
+
+
+def _bare(word: str) -> str:
+    return _MARK_OR_SIGN.sub("", unicodedata.normalize("NFD", word))
 
 
 def _stem(word: str) -> str:

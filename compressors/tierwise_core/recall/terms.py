@@ -6,12 +6,21 @@ from collections.abc import Iterable, Iterator
 from itertools import islice, pairwise
 from typing import NamedTuple
 
-from tierwise_core.common import escapes
+import regex
+
+from tierwise_core.common import escapes, folding
 
 _UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff]+")
 _HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
 _HAS_HUMP = re.compile(r"[a-z][A-Z][a-z]")
-_WORD = re.compile(r"[^\W_]+")
+_WORD = regex.compile(r"[\p{L}\p{N}\p{Co}][\p{L}\p{N}\p{M}\p{Co}]*")
+_SIGN_MARK = "\ue000"  # a private character, which the index takes for a letter
+# The signs of C++, C#, 5%, -5, <5 and $5. Each branch begins with its sign, so that other text is skipped fast.
+_SIGN = re.compile(
+    r"\+(?<=\b[A-Za-z]\+)\+|#(?<=\b[A-Za-z]#)|%(?<=\d%)|\$(?=\d)"
+    r"|\+(?<![\w+].)(?=\d)|-(?<![\w-].)(?=\d)|<(?<!\S.)(?=\d)|>(?<!\S.)(?=\d)"
+)
+_SYMBOL = regex.compile(r"[[\p{Sc}\p{Emoji_Presentation}\p{Extended_Pictographic}]--\p{ASCII}]", regex.VERSION1)
 _MOST_TERMS = 48
 _SNIPPET_CHARS = 300
 _SNIPPET_LEAD = _SNIPPET_CHARS // 4  # shown before the first match
@@ -43,6 +52,7 @@ def indexed(text: str) -> str:
     if _HAS_HUMP.search(text):
         words = dict.fromkeys(text.split())
         text = "\n".join([text, *_split_camel_case(words)])
+    text = _with_signs_spelled(folding.plain(text))
     if text.isascii():
         return text
     return _UNSPACED.sub(_spaced_pairs, text)
@@ -58,6 +68,7 @@ def _hidden_by_escapes(text: str) -> list[str]:
 
 def terms(query: str) -> list[str]:
     """Splits a query into terms. Each is one word, or the words of a path or an identifier in their order."""
+    query = folding.plain(query)
     found: list[str] = []
     for run in _UNSPACED.findall(query):
         found += _pairs(run) or [run]
@@ -67,6 +78,9 @@ def terms(query: str) -> list[str]:
         telling = [word for word in words if word.lower() not in STOP_WORDS]
         if len(telling) > 1:
             found.append(" ".join(words))
+        signed = _WORD.findall(_with_signs_spelled(piece))
+        if signed != words:
+            found.append(" ".join(signed))
         found += telling
         found += _split_camel_case(words)
     distinct = dict.fromkeys(term.lower() for term in found)
@@ -75,7 +89,7 @@ def terms(query: str) -> list[str]:
 
 def subjects(message: str) -> list[str]:
     """Returns the terms that say what a message is about."""
-    return [term for term in terms(message) if term not in _SMALL_TALK]
+    return [term for term in terms(message) if term not in _SMALL_TALK and _SIGN_MARK not in term]
 
 
 def names(message: str) -> set[str]:
@@ -171,6 +185,17 @@ def _split_camel_case(words: Iterable[str]) -> Iterator[str]:
     for word in words:
         if _HAS_HUMP.search(word):
             yield _HUMP.sub(" ", word)
+
+
+def _with_signs_spelled(text: str) -> str:
+    """Makes a word of each sign and emoji, which the index would drop, so that C++ ranks above C for its own name."""
+    if not text.isascii():
+        text = _SYMBOL.sub(_spelled, text)
+    return _SIGN.sub(_spelled, text)
+
+
+def _spelled(sign: "re.Match[str] | regex.Match[str]") -> str:
+    return f" {_SIGN_MARK}{ord(sign[0][0])} "
 
 
 def _spaced_pairs(found: re.Match[str]) -> str:

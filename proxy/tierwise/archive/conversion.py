@@ -108,22 +108,24 @@ def unpack_summary(data: bytes) -> Summary:
 
 
 def pack_tombstone(tombstone: Tombstone) -> bytes:
-    stored = format1.Tombstone(
+    stored = format2.Tombstone(
         subject=_stored_phrase(tombstone.subject),
         value=_stored_phrase(tombstone.value),
         quote=_stored_phrase(tombstone.quote),
         node=tombstone.node,
+        format=tombstone.format,
     )
     return msgpack.encode(stored)
 
 
 def unpack_tombstone(data: bytes) -> Tombstone:
-    stored = msgpack.decode(data, type=format1.Tombstone)
+    stored = msgpack.decode(data, type=format2.Tombstone)
     return Tombstone(
         subject=_working_phrase(stored.subject),
         value=_working_phrase(stored.value),
         quote=_working_phrase(stored.quote),
         node=stored.node,
+        format=stored.format,
     )
 
 

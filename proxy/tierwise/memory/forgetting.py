@@ -8,7 +8,7 @@ from tierwise.archive.database import LONG_TIMEOUT, Connection, Database
 from tierwise.common.scope import Scope
 from tierwise.memory.store import FactStore
 from tierwise_core.memory.facts import Fact, Owner, folded
-from tierwise_core.memory.scrubbing import GONE, Scrubber, untold
+from tierwise_core.memory.scrubbing import GONE, Redactor, Scrubber
 from tierwise_core.memory.speakers import speakers
 
 _TELLING_CHARS = 10  # of a quote's start, at the end of a title
@@ -112,9 +112,10 @@ def _readers(owner: Owner) -> Filter:
 
 def _new_quotes(store: FactStore, forgotten: Sequence[Fact]) -> list[tuple[str, int]]:
     """Returns the scrubbed quotes of other facts, with their versions, since one sentence may state several facts."""
+    redactor = Redactor(forgotten)
     found = []
     for other in store.versions(store.around(forgotten)):
-        quote = untold(other.quote, forgotten, [other.source.node])
+        quote = redactor.untold(other.quote, [other.source.node])
         if quote != other.quote:
             found.append((quote, other.version))
     return found
@@ -178,7 +179,7 @@ def _drop_attachments(db: Connection, conversation: Conversation, scrubber: Scru
 
 
 def _is_in_title(title: str, facts: Sequence[Fact], nodes: Collection[bytes]) -> bool:
-    if untold(title, facts, nodes) != title:
+    if Redactor(facts).untold(title, nodes) != title:
         return True
     return any(_has_start_of(title, fact.quote) for fact in facts)
 

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from tierwise_core.common.exact_json import printable
 from tierwise_core.recall import terms
 
+_TOKENIZER = "porter unicode61 categories 'L* N* Co M*'"  # by default, a vowel sign would part a word as a space does
 _MOST_MATCHES = 2000
 _ON_SUBJECT = 2  # shared terms that are more than chance; a name counts as that many
 _LEAST_RARITY = 1e-6  # as in FTS5
@@ -21,7 +22,7 @@ class Keywords:
         self.chars = 0
         self._db = sqlite3.connect(":memory:", check_same_thread=False)
         self._db.execute("PRAGMA temp_store = MEMORY")
-        self._db.execute("CREATE VIRTUAL TABLE words USING fts5(text, content='', tokenize='porter unicode61')")
+        self._db.execute(f"CREATE VIRTUAL TABLE words USING fts5(text, content='', tokenize=\"{_TOKENIZER}\")")
 
     def __del__(self) -> None:
         self._db.close()

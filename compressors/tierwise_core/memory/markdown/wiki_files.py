@@ -5,11 +5,14 @@ import re
 from collections.abc import Mapping
 from urllib.parse import quote
 
-from tierwise_core.memory.facts import Fact, day, words
+import regex
+
+from tierwise_core.memory.facts import Fact, day
 from tierwise_core.memory.markdown.syntax import TITLE, escaped, list_item
 from tierwise_core.memory.wiki import Page
 
 _RESERVED = re.compile(r"index|con|prn|aux|nul|com\d|lpt\d")  # ours, and Windows'
+_LETTERS = regex.compile(r"[\p{L}\p{N}][\p{L}\p{N}\p{M}]*")
 _SLUG_BYTES = 80
 
 
@@ -57,7 +60,7 @@ def _link(page: Page) -> str:
 
 def _file_name(name: str) -> str:
     """Returns a name of letters, digits and hyphens. A hash follows wherever those don't spell the whole name."""
-    whole = "-".join(words(name)).encode()
+    whole = "-".join(_LETTERS.findall(name)).encode()
     slug = whole[:_SLUG_BYTES].decode(errors="ignore")
     if slug.replace("-", " ") == name and not _RESERVED.fullmatch(slug):
         return f"{slug}.md"

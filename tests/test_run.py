@@ -7,7 +7,7 @@ import re
 import signal
 import subprocess
 import sys
-from collections import defaultdict
+from collections import Counter
 from pathlib import Path
 from urllib.request import urlopen
 
@@ -17,6 +17,7 @@ import pytest
 from tests.support import TIMEOUT
 from tests.support.archive import Archive
 from tests.support.waiting import eventually
+from tierwise.archive.totals import Estimate, Sums, Totals
 from tierwise.commands.launch import clients, clouds, gemini, savings
 from tierwise.commands.launch.invocation import Invocation
 from tierwise.common import chatgpt, identity
@@ -82,8 +83,10 @@ def test_each_key_goes_to_the_upstream_that_it_had(start, provider, tmp_path):
     assert "gpt-5.4 forwarded" in (tmp_path / "data/run.log").read_text()
 
 
-def test_a_running_proxy_that_fits_is_used_and_its_past_is_not_counted(start, proxy):
+def test_a_running_proxy_that_fits_is_used_and_its_past_is_not_counted(start, proxy, clock):
     proxy.agent().say("Earlier work.")
+    proxy.settle()
+    clock.advance(seconds=1)
     _, err, _ = ended(start(CHAT, port=proxy.port))
     assert proxy.metric("tierwise_requests_total") == 2
     assert "1 request," in err and "without --single-user" in err
@@ -379,10 +382,10 @@ def test_gemini_clis_own_dotenv_file_is_not_hidden(tmp_path):
 
 
 def test_a_run_that_was_held_out_says_so():
-    totals = defaultdict(float, requests=3, holdout=3, actual=0.10, direct=0.10, planned=0.07)
-    assert savings.summary(totals).startswith("3 requests, 0 rewrites, 3 held out.")
+    totals = Totals(requests=3, metered=Sums(3, cost=0.10, direct_cost=0.10, holdout=Estimate(3, 0.10, 0.07)))
+    assert savings.summary([savings.Reading(totals, Counter())]).startswith("3 requests, 0 rewrites, 3 held out.")
 
 
 def test_a_loss_is_called_a_loss():
-    totals = defaultdict(float, requests=3, rewrites=1, actual=0.15, direct=0.10)
-    assert savings.summary(totals).endswith("lost $0.0500 (50%).")
+    totals = Totals(requests=3, rewrites=1, metered=Sums(3, cost=0.15, direct_cost=0.10))
+    assert savings.summary([savings.Reading(totals, Counter())]).endswith("lost $0.0500 (50%).")

@@ -1,6 +1,5 @@
 """What passes with nothing saved is said aloud: once in the log, and always in a metric, a header and a run's line."""
 
-from collections import defaultdict
 from typing import get_args
 
 import pytest
@@ -16,9 +15,7 @@ UPGRADE = {"connection": "upgrade", "upgrade": "websocket"}
 
 
 def closing_line(proxy):
-    totals = defaultdict(float)
-    savings.add(totals, proxy.http.get(f"{proxy.url}/metrics").text)
-    return savings.summary(totals)
+    return savings.summary([savings.Meter(proxy.port).read()])
 
 
 def assert_said_of_two(reason, responses, proxy, caplog):

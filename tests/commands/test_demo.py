@@ -32,7 +32,7 @@ def test_it_shows_rewrites_a_summary_a_recall_and_savings_whatever_the_users_set
     assert result.exit_code == 0, result.output
     for words in ("SIMULATED", "rewritten (pays)", " summary ", " recall ", f"we billed {ROW[1]}", "demo --serve"):
         assert words in result.output
-    cost, direct = map(float, re.search(r"Cost \$([\d.]+) against \$([\d.]+) direct: saved", result.output).groups())
+    cost, direct = map(float, re.search(r"Paid \$([\d.]+) against \$([\d.]+) direct: saved", result.output).groups())
     assert cost < direct
     ours, reset = map(int, re.search(r"at its full length +(\d+)% +(\d+)%", result.output).groups())
     assert ours == pytest.approx(100 * cost / direct, abs=5)

@@ -11,6 +11,7 @@ from types import SimpleNamespace
 
 import httpx
 import pytest
+from prometheus_client.parser import text_string_to_metric_families
 
 from tests.monitoring.programs import ROOT, program, run
 from tests.monitoring.prometheus import scraping
@@ -71,6 +72,16 @@ def teams(stage, name):
             agent.work(12)
 
 
+def counters(stage):
+    """Its tokens and dollars, by kind."""
+    found = Counter()
+    for family in text_string_to_metric_families(httpx.get(f"{stage.origin}/metrics", trust_env=False).text):
+        for sample in family.samples:
+            if sample.name in ("tierwise_prompt_tokens_total", "tierwise_cost_dollars_total"):
+                found[sample.labels["kind"]] += sample.value
+    return found
+
+
 @pytest.fixture(scope="module")
 def watched(tmp_path_factory):
     program("prometheus")
@@ -86,7 +97,7 @@ def watched(tmp_path_factory):
             mishaps(first, f"mishaps-{modules[0]}")
             teams(first, modules[0])
             prometheus.await_scrape()
-            totals.append([stage.totals() for stage in stages])
+            totals.append([counters(stage) for stage in stages])
         eventually(lambda: prometheus.query("tierwise_holdout_units"))
         growths = [Counter(after) - Counter(before) for before, after in zip(*totals, strict=True)]
         rewriting = growths[0] + growths[1]

@@ -70,7 +70,7 @@ def test_only_the_first_labels_get_a_value_of_their_own(proxy, agent):
 
 
 @pytest.mark.parametrize("log_format", ["text", "json"])
-def test_a_subscription_has_tokens_and_shares_but_no_dollars(start_proxy, http, caplog, log_format):
+def test_a_subscription_has_tokens_and_shares_but_no_dollars(start_proxy, caplog, log_format):
     caplog.set_level(logging.INFO, "tierwise")
     proxy = start_proxy(budget=BUDGET, subscription_side_calls=True, log_format=log_format)
     call(bury(proxy.agent(key=SUBSCRIPTION)), "context_ask", question="Who rows?")
@@ -84,10 +84,9 @@ def test_a_subscription_has_tokens_and_shares_but_no_dollars(start_proxy, http, 
     assert "$" not in caplog.text
     assert not any(hasattr(record, "cost") for record in caplog.records)
 
-    of_the_run = savings.Totals(float)
-    savings.add(of_the_run, http.get(f"{proxy.url}/metrics").text)
-    assert f"used {actual / direct:.0%} of" in savings.summary(of_the_run)
-    assert "$" not in savings.summary(of_the_run)
+    of_the_run = savings.summary([savings.Meter(proxy.port).read()])
+    assert f"{abs(1 - actual / direct):.0%} of the usage" in of_the_run
+    assert "$" not in of_the_run
 
 
 def test_the_measurement_is_too_few_to_tell_and_is_made_again_only_when_it_is_old(start_proxy, clock, monkeypatch):

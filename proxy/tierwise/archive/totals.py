@@ -86,6 +86,11 @@ class Sums(NamedTuple):
         return self.saved / self.direct_cost if self.direct_cost else None
 
     @property
+    def is_all_shadow(self) -> bool:
+        """Then nothing can have been saved, and only what would have been is worth showing."""
+        return bool(self.shadow.cost) and self.shadow.requests == self.requests
+
+    @property
     def token_share(self) -> float | None:
         """The part of the prompt tokens that was not sent."""
         return 1 - self.sent / self.original if self.original else None

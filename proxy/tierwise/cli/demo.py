@@ -39,7 +39,7 @@ def demo(port: int, serve: bool | None) -> None:
         click.echo(_INTRODUCTION.format(model=MODEL))
         for line in play(stage):
             click.echo(line)
-        summary = savings.summary(stage.totals()).replace(". Cost", ".\nCost")
+        summary = savings.summary([savings.Meter(stage.port).read()]).replace(". Paid", ".\nPaid")
         click.echo(f"\nSimulated: {summary}")
         click.echo(_REPLAYED)
         for line in comparison(stage.data_dir):

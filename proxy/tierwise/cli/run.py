@@ -75,7 +75,7 @@ def run(command: tuple[str, ...], config: Path | None, upstream: str | None, **f
         except OSError as error:
             _say(f"can't run {program!r}: {error}")
             raise SystemExit(_CANNOT_RUN) from None
-        summary = savings.summary(proxies.totals())
+        summary = savings.summary(proxies.readings())
         if proxies.shared:
             summary += " This counts the proxy's other clients in that time too."
         _say(summary)

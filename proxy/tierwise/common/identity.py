@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 PATH = "/_tierwise/identity"
 TODAY_PATH = "/_tierwise/today"
+SERVED_PATH = "/_tierwise/served"
 VERTEX_PREFIX = "/via.googleapis.com"
 """May end the base URL, and means nothing to us. google-genai signs in only at one that ends in Google's domain."""
 

@@ -3,14 +3,11 @@
 import contextlib
 import tempfile
 import time
-from collections import defaultdict
 from collections.abc import Iterator
-from http.client import HTTPConnection
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from tierwise.commands.caller import Caller, calling
-from tierwise.commands.launch import savings
 from tierwise.server.embedded import serving
 from tierwise.simulator import Simulator
 
@@ -39,13 +36,9 @@ class Stage(NamedTuple):
     data_dir: Path
     proxy: Caller
 
-    def totals(self) -> savings.Totals:
-        """Reads the proxy's metrics."""
-        totals: savings.Totals = defaultdict(float)
-        with contextlib.closing(HTTPConnection(self.origin.removeprefix("http://"))) as connection:
-            connection.request("GET", "/metrics")
-            savings.add(totals, connection.getresponse().read().decode())
-        return totals
+    @property
+    def port(self) -> int:
+        return int(self.origin.rpartition(":")[2])
 
 
 @contextlib.contextmanager

@@ -1,6 +1,5 @@
 """The proxies of one run: one for each upstream, found running or started for it."""
 
-from collections import defaultdict
 from collections.abc import Callable
 
 from yarl import URL
@@ -19,7 +18,7 @@ class Proxies:
         self._settings_for = settings_for
         self._port_was_given = port_was_given
         self._bases: dict[object, str] = {}  # by upstream, and whether there are routes
-        self._earlier_metrics: dict[int, str] = {}  # by port
+        self._meters: dict[int, savings.Meter] = {}  # by port
         self._identities: dict[int | None, Identity] = {}  # by port
         self._keeper: Keeper | None = None
         self.shared = False
@@ -57,15 +56,9 @@ class Proxies:
         """Stops those that it started. If they must stay for a client, it returns what to tell the user."""
         return self._keeper.leave() if self._keeper else None
 
-    def totals(self) -> savings.Totals:
-        """Sums what the proxies have counted since this run began to use them."""
-        totals: savings.Totals = defaultdict(float)
-        for port, earlier in self._earlier_metrics.items():
-            page = loopback.get(port, "/metrics")
-            if page:
-                savings.add(totals, page)
-                savings.add(totals, earlier, sign=-1)
-        return totals
+    def readings(self) -> list[savings.Reading]:
+        """Returns what each proxy has served since this run began to use it."""
+        return [meter.read() for meter in self._meters.values()]
 
     def _at_upstream(self, settings: Settings) -> str | None:
         """Uses the upstream itself if it is already a proxy, which needs no second one in front of it."""
@@ -84,7 +77,7 @@ class Proxies:
     def _at_port(self, settings: Settings) -> str | None:
         """Uses the proxy on the port in the settings, if it fits them and is not another run's own."""
         port = settings.port
-        if not port or port in self._earlier_metrics:
+        if not port or port in self._meters:
             return None
         found = loopback.identity(port)
         if not found:
@@ -110,7 +103,7 @@ class Proxies:
     def _share(self, port: int, found: Identity) -> str:
         self.shared = True
         self._identities[port] = found
-        self._earlier_metrics.setdefault(port, loopback.get(port, "/metrics"))
+        self._meters.setdefault(port, savings.Meter(port, from_now=True))
         self.notes.append(f"using the proxy on port {port}.")
         if not found["single_user"]:
             self.notes.append("it runs without --single-user, so a refreshed sign-in starts a new conversation.")
@@ -122,7 +115,7 @@ class Proxies:
         port = self._keeper.start(settings, wanted_port)
         if wanted_port not in (0, port):
             self._note_of_first(f"port {wanted_port} is taken; using a free one.")
-        self._earlier_metrics[port] = ""
+        self._meters[port] = savings.Meter(port)
         self._identities[port] = identity.describe(settings)
         return loopback.origin(port)
 

@@ -2,11 +2,13 @@
 
 import json
 import os
+from collections.abc import Iterator
 from typing import Any
 
 from tierwise.commands.launch import loopback
 from tierwise.commands.service.record import Record
 from tierwise.common import identity
+from tierwise.common.amounts import counted, dollars, is_loss
 
 _WHERE = {"metered": "", "subscription": " on your plan", "unpriced": " on models without a price"}
 
@@ -20,26 +22,28 @@ def summary(installed: Record) -> str:
     requests = figures["requests"]
     if not requests:
         return "no requests yet"
-    savings = [_saving(figures[payment]) + where for payment, where in _WHERE.items() if payment in figures]
-    text = f"{', '.join(savings) or 'nothing saved'} in {requests:,} request{'s' * (requests != 1)}"
+    in_use = [payment for payment in _WHERE if payment in figures]
+    savings = [saving + _WHERE[payment] for payment in in_use for saving in _savings(figures[payment])]
+    text = f"{', '.join(savings) or 'nothing saved'} in {counted(requests, 'request')}"
     failed = figures["failed_open"]
     return f"{text}, {failed:,} failed open" if failed else text
 
 
-def _saving(sums: dict[str, Any]) -> str:
-    share = sums["share"] or 0
-    dollars = sums["saved_dollars"]
-    if sums["shadow_share"] is not None and not sums["saved_tokens"]:
-        return f"would have {_verb(sums['shadow_share'])} {abs(sums['shadow_share']):.0%}"
-    if dollars is not None:
-        return f"{_verb(share)} ${abs(dollars):,.2f} ({abs(share):.0%})"
+def _savings(sums: dict[str, Any]) -> Iterator[str]:
+    if not sums["is_all_shadow"]:
+        yield _saving(sums["share"] or 0, sums["saved_dollars"], sums["saved_tokens"])
+    if sums["shadow_share"] is not None:
+        yield f"would have {_saving(sums['shadow_share'], sums['shadow_dollars'])}"
+
+
+def _saving(share: float, saved: float | None, saved_tokens: int | None = None) -> str:
+    verb = "lost" if is_loss(share if saved is None else saved) else "saved"
+    if saved is not None:
+        return f"{verb} {dollars(abs(saved))} ({abs(share):.0%})"
+    if saved_tokens is None:
+        return f"{verb} {abs(share):.0%}"
     # Fewer tokens may still cost more, if fewer of them come from the cache.
-    tokens = sums["saved_tokens"]
-    return f"{_verb(share)} {abs(share):.0%} ({abs(tokens):,} {'more' if tokens < 0 else 'fewer'} tokens)"
-
-
-def _verb(share: float) -> str:
-    return "lost" if round(share, 3) < 0 else "saved"
+    return f"{verb} {abs(share):.0%} ({abs(saved_tokens):,} {'more' if saved_tokens < 0 else 'fewer'} tokens)"
 
 
 def _token(installed: Record) -> str | None:

@@ -15,6 +15,7 @@ from tierwise.server.admin.refusals import Refusal
 from tierwise.settings import Settings
 
 _FORWARDED = ("forwarded", "x-forwarded-for", "x-real-ip")
+_OPEN_ON_LOOPBACK = (identity.PATH, identity.SERVED_PATH)  # for `tierwise run`; the sums are in /metrics anyway
 
 
 def guarded(app: ASGIApp, settings: Settings) -> ASGIApp:
@@ -37,7 +38,7 @@ def _refusal(scope: Scope, headers: Headers, settings: Settings) -> Refusal | No
         return refusals.OTHER_SITE
 
     is_local = _is_local(scope, headers)
-    if is_local and scope["path"] == identity.PATH:
+    if is_local and scope["path"] in _OPEN_ON_LOOPBACK:
         return None
     if settings.admin_token is None:
         if is_local:

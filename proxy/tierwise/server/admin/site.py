@@ -12,7 +12,7 @@ from tierwise.archive.browse import NotFound
 from tierwise.archive.database import StoreError
 from tierwise.common import identity
 from tierwise.engine.parts import Parts
-from tierwise.server.admin import commands, today
+from tierwise.server.admin import commands, served, today
 from tierwise.server.admin.access import guarded
 from tierwise.server.admin.refusals import problem
 from tierwise.server.inspector import routes as inspector
@@ -29,5 +29,6 @@ def site(parts: Parts, private: bool) -> ASGIApp:
 
     routes = [Route(identity.PATH.removeprefix(PREFIX), identify), *commands.routes(parts)]
     routes.append(Route(identity.TODAY_PATH.removeprefix(PREFIX), partial(today.figures, parts)))
+    routes.append(Route(identity.SERVED_PATH.removeprefix(PREFIX), partial(served.figures, parts)))
     routes += inspector.routes(parts, PREFIX)
     return guarded(Starlette(routes=routes, exception_handlers={StoreError: explain}), parts.settings)

@@ -12,7 +12,7 @@ from tierwise.engine.parts import Parts
 
 def figures(parts: Parts, _: Request) -> Response:
     [today] = totals.totals(parts.database, Period(since=totals.start_of(date.today())))
-    kinds = {payment: _of(sums, payment == "metered") for payment, sums in today.by_payment.items() if sums.requests}
+    kinds = {payment: _of(sums, payment == "metered") for payment, sums in today.in_use.items()}
     return JSONResponse({"requests": today.requests, "failed_open": today.failed_open, **kinds})
 
 
@@ -22,4 +22,6 @@ def _of(sums: Sums, is_billed: bool) -> dict[str, float | None]:
         "saved_tokens": sums.original - sums.sent,
         "share": sums.token_share if sums.share is None else sums.share,
         "shadow_share": sums.shadow.share,
+        "shadow_dollars": sums.shadow.would_save if is_billed else None,
+        "is_all_shadow": sums.is_all_shadow,
     }

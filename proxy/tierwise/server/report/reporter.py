@@ -42,6 +42,8 @@ class Reporter:
 
     def _tell(self, record: Record, trace_id: str | None) -> None:
         counts.count(record)
+        if record.progress and record.progress.conversation:
+            self._parts.served.note(record.progress.conversation, self._parts.clock())
         if self._parts.settings.log_format == "json":
             json_line.write(record, trace_id)
         else:

@@ -6,7 +6,7 @@ PARALLEL ?= -n 4 --dist worksteal
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: help run demo test test-postgresql lint dashboard benchmark-peers trial-install trial-llama trial-summary trial-clients
+.PHONY: help run demo test test-postgresql lint dashboard benchmark-peers trial-install trial-llama trial-summary trial-clients screenshots
 
 help:
 	@echo 'make run              install and serve; flags go in ARGS="--port 9000"'
@@ -20,6 +20,7 @@ help:
 	@echo 'make trial-llama      check the prompt cache against a real llama.cpp server'
 	@echo 'make trial-summary    have that server write a summary, and see it adopted'
 	@echo 'make trial-clients    run Claude Code, Codex and other real clients through the proxy'
+	@echo 'make screenshots      take the pictures in docs/ again, on generated traffic'
 
 run: $(VENV)/.runtime
 	$(BIN)/tierwise serve $(ARGS)
@@ -64,6 +65,9 @@ trial-summary: $(VENV)/.trials
 
 trial-clients: $(VENV)/.dev
 	$(BIN)/python -m trials.clients $(ARGS)
+
+screenshots: $(VENV)/.dev
+	$(BIN)/python -m trials.screenshots $(ARGS)
 
 # The target is pip, not python: a venv that failed for want of ensurepip has only the latter.
 $(BIN)/pip:

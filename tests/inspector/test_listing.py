@@ -87,6 +87,10 @@ CLIENTS = {
         {"api": "responses", "headers": {"session-id": MAIN, "thread-id": MAIN}},
         {"api": "responses", "headers": {"session-id": MAIN, "thread-id": CHILD, "x-codex-parent-thread-id": MAIN}},
     ),
+    "codex, two levels down": (
+        {"api": "responses", "headers": {"session-id": MAIN, "thread-id": MAIN}},
+        {"api": "responses", "headers": {"session-id": MAIN, "thread-id": "c2", "x-codex-parent-thread-id": CHILD}},
+    ),
     "opencode": (
         {"headers": {"x-session-affinity": "ses_main"}},
         {"headers": {"x-session-affinity": "ses_child", "x-parent-session-id": "ses_main"}},

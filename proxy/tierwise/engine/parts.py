@@ -9,7 +9,6 @@ from tierwise.archive.jobs import Jobs
 from tierwise.archive.mirror import Mirror
 from tierwise.archive.store import Store
 from tierwise.common.metrics import Metrics
-from tierwise.common.served import Served
 from tierwise.common.unsaved import Announcer
 from tierwise.engine.reading import Reading
 from tierwise.jobs.background import Background
@@ -31,7 +30,6 @@ class Parts:
         self.clock = clock
         self.metrics = Metrics()
         self.unsaved = Announcer(self.metrics)
-        self.served = Served(began=clock())
         self.reading = Reading(database, settings.commands)
         self.reader = self.reading.reader
         self.store = Store(database)

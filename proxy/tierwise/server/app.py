@@ -108,6 +108,6 @@ def _own_routes(shared: Shared, private: bool) -> Starlette:
         Route("/metrics", metrics),
         Route("/healthz", healthy),
         Route("/readyz", ready),
-        Mount(site.PREFIX, site.site(parts, private)),
+        Mount(site.PREFIX, site.site(parts, shared.reporter.served, private)),
     ]
     return Starlette(routes=routes, lifespan=lambda _: shared.running())

@@ -10,9 +10,10 @@ from tierwise.archive import totals
 from tierwise.archive.totals import Period
 from tierwise.engine.parts import Parts
 from tierwise.server.admin.refusals import problem
+from tierwise.server.report.served import Served
 
 
-def figures(parts: Parts, request: Request) -> Response:
+def figures(parts: Parts, served: Served, request: Request) -> Response:
     """Adds up the requests from `?since=` on. With no `since` it gives only the time, to ask with later."""
     now = parts.clock()
     if "since" not in request.query_params:
@@ -23,8 +24,8 @@ def figures(parts: Parts, request: Request) -> Response:
         since = math.nan
     if not math.isfinite(since):
         return problem(400, "since must be a time in seconds since the epoch")
-    since = max(since, parts.served.began)  # a conversation may have been resumed
-    rows = totals.of_keys(parts.database, "conversation", parts.served.since(since), Period(since))
+    since = max(since, served.began)  # a conversation may have been resumed
+    rows = totals.of_keys(parts.database, "conversation", served.since(since), Period(since))
     return JSONResponse({"now": now, "totals": _named(totals.combined(list(rows.values())))})
 
 

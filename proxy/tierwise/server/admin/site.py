@@ -16,11 +16,12 @@ from tierwise.server.admin import commands, served, today
 from tierwise.server.admin.access import guarded
 from tierwise.server.admin.refusals import problem
 from tierwise.server.inspector import routes as inspector
+from tierwise.server.report.served import Served
 
 PREFIX = "/_tierwise"
 
 
-def site(parts: Parts, private: bool) -> ASGIApp:
+def site(parts: Parts, conversations: Served, private: bool) -> ASGIApp:
     def identify(_: Request) -> Response:
         return JSONResponse(identity.describe(parts.settings) | {"private": private})
 
@@ -29,6 +30,6 @@ def site(parts: Parts, private: bool) -> ASGIApp:
 
     routes = [Route(identity.PATH.removeprefix(PREFIX), identify), *commands.routes(parts)]
     routes.append(Route(identity.TODAY_PATH.removeprefix(PREFIX), partial(today.figures, parts)))
-    routes.append(Route(identity.SERVED_PATH.removeprefix(PREFIX), partial(served.figures, parts)))
+    routes.append(Route(identity.SERVED_PATH.removeprefix(PREFIX), partial(served.figures, parts, conversations)))
     routes += inspector.routes(parts, PREFIX)
     return guarded(Starlette(routes=routes, exception_handlers={StoreError: explain}), parts.settings)

@@ -8,6 +8,7 @@ from tierwise.engine.parts import Parts
 from tierwise.server.client import Client
 from tierwise.server.report import counts, json_line, text_line, tracing
 from tierwise.server.report.record import Record
+from tierwise.server.report.served import Served
 
 if TYPE_CHECKING:
     from tierwise.server.report.spans import Spans
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 class Reporter:
     def __init__(self, parts: Parts) -> None:
         self._parts = parts
+        self.served = Served(began=parts.clock())
         self._spans: Spans | None = None
 
     def start_tracing(self) -> None:
@@ -43,7 +45,7 @@ class Reporter:
     def _tell(self, record: Record, trace_id: str | None) -> None:
         counts.count(record)
         if record.progress and record.progress.conversation:
-            self._parts.served.note(record.progress.conversation, self._parts.clock())
+            self.served.note(record.progress.conversation, self._parts.clock())
         if self._parts.settings.log_format == "json":
             json_line.write(record, trace_id)
         else:

@@ -5,7 +5,9 @@ siblings, and a client that leaves it out of its echo still sends the same messa
 """
 
 import json
+import re
 from collections.abc import Iterator, Sequence
+from itertools import groupby
 from typing import Any, ClassVar
 
 from msgspec import Raw
@@ -44,6 +46,8 @@ _NEVER_DROPPED = (
     "mcp_approval_request",
     "mcp_approval_response",
 )
+_ANSWER_START = re.compile(rb'\{"type": ?"(?:reasoning|function_call|custom_tool_call|message", ?"role": ?"assistant)"')
+_RESULT_START = re.compile(rb'\{"type": ?"(?:function|custom_tool)_call_output"')
 
 
 class ResponsesRequests(RequestFormat):
@@ -70,19 +74,16 @@ class ResponsesRequests(RequestFormat):
     def split(self, entries: list[Bytes]) -> tuple[list[Bytes], list[Bytes]]:
         head, rest = super().split(entries)
         messages: list[Bytes] = []
-        answer: list[Bytes] = []  # its entries so far
-        for entry in rest:
-            kind, role = self.heading(entry)
-            if _role(kind, role) == "assistant":
-                answer.append(entry)
-                continue
-            if answer:
-                messages.append(_joined(answer))
-                answer = []
-            messages.append(entry)
-        if answer:
-            messages.append(_joined(answer))
+        for is_answer, run in groupby(rest, self._is_of_an_answer):
+            neighbours = list(run)
+            messages += [_joined(neighbours)] if is_answer else neighbours
         return head, messages
+
+    def _is_of_an_answer(self, entry: Bytes) -> bool:
+        """Every request asks this of its whole history, so the usual entries are known by their first bytes."""
+        if _ANSWER_START.match(entry):
+            return True
+        return not _RESULT_START.match(entry) and _role(*self.heading(entry)) == "assistant"
 
     def leads(self, kind: Any, role: Any) -> bool:
         return super().leads(kind, role) or kind == "additional_tools"

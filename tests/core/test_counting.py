@@ -1,6 +1,7 @@
 """Token counts are exact, whatever the text."""
 
 import pytest
+import tiktoken
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -28,3 +29,12 @@ def test_a_long_message_is_counted_whole(text):
 @given(st.text(" =-\n#ab", min_size=1, max_size=3), st.integers(1, 3000))
 def test_a_repeated_text_never_counts_as_nothing_or_less(unit, times):
     assert tokens_of_message(unit * times) > FRAMING_TOKENS
+
+
+def test_a_text_that_comes_again_is_not_tokenized_again(monkeypatch):
+    count = token_counter()
+    first = count("The tide table is " + "late. " * 3)
+    monkeypatch.setattr(tiktoken.Encoding, "encode_ordinary", lambda self, text: [0] * 99)
+
+    assert count("The tide table is late. late. late. ") == first
+    assert count("The tide table is late. late. late! ") == 99

@@ -43,6 +43,7 @@ _TARIFFS = {
     r"\bbedrock-mantle\.": Tariff(section="bedrock_mantle/"),
 }
 _PROFILES_KEPT = 1000
+_COUNTS_KEPT = 4000
 
 # How o200k cuts text into pieces, before it merges the bytes of each.
 _UPPER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]"
@@ -83,7 +84,17 @@ def token_counter() -> Count:
             tokens += len(encoding.encode_ordinary(piece))
         return tokens
 
-    return count
+    return _remembering(count)
+
+
+def _remembering(count: Count) -> Count:
+    """Counts a text once, though it comes again in other bytes: an answer as its echo, a message without its marker."""
+    counts: BoundedCache[int, int] = BoundedCache(_COUNTS_KEPT)  # by a hash, so that no text is kept
+
+    def remembered(text: str) -> int:
+        return counts.get(hash(text)) or counts.put(hash(text), count(text))
+
+    return remembered
 
 
 def _o200k(vocabulary: bytes) -> tiktoken.Encoding:

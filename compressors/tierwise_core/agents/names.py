@@ -86,14 +86,12 @@ def names_in(text: str) -> list[str]:
 
 def long_words_in(text: str) -> list[str]:
     """Lists the words that may be names, each once. Telling which of them are takes as long again."""
-    encoded = text.encode(errors="replace")
-    spaced = encoded.translate(_SPACES).decode()
-    distinct = dict.fromkeys(spaced.split())
-    words = [word for word in distinct if len(word) >= _SHORTEST]
-    if not spaced.isascii():
-        words = _WORD.findall(" ".join(words))
-    trimmed = dict.fromkeys(word.rstrip(".-") for word in words)
-    return list(trimmed)
+    spaced = text.encode(errors="replace").translate(_SPACES)
+    distinct = {word: None for word in spaced.split() if len(word) >= _SHORTEST}
+    words: list[str] = []
+    for word in map(bytes.decode, distinct):
+        words += [word] if word.isascii() else _WORD.findall(word)
+    return list({word.rstrip(".-"): None for word in words})
 
 
 def is_name(word: str) -> bool:

@@ -1,6 +1,6 @@
 """python -m benchmarks.sessions FILE...: what share of the whole bill of real sessions would each policy have cost?
 
-It turns each file into a recording, and prints the report of `tierwise replay`. docs/replay.md describes the format.
+It turns each file into a recording, and prints the report of `tierwise replay`. A file is one gzipped `Session`.
 """
 
 import argparse
@@ -27,13 +27,13 @@ class Stretch(Struct):
     """The history between two of the client's own compactions."""
 
     items: list[Json]
-    times: list[float]
+    times: list[float]  # Unix seconds, for each item
     first: int  # items in its first request
 
 
 class Totals(Struct):
     requests: int
-    output: int
+    output: int  # tokens, as the provider reported them
 
 
 class Session(Struct):
@@ -41,10 +41,10 @@ class Session(Struct):
     dialect: ApiName
     recorded_model: str
     histories: list[Stretch]
-    prefix: int
-    tools: list[str]
-    ttl: str
-    scale: float
+    prefix: int  # o200k tokens of system text and tools, which logs leave out
+    tools: list[str]  # that were called
+    ttl: str  # of Anthropic's cache, as the client mostly paid for it
+    scale: float  # the provider's tokens for each of o200k's
     recorded: Totals
 
 

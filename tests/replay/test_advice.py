@@ -29,7 +29,7 @@ def session(kind):
         return ClaudeCode(kind).work(9)
     log = Codex(kind).work(40, pause=4000)
     if kind == "subscription":
-        log.event("token_count", rate_limits={"plan_type": "plus"})
+        log.count(21_000, 0, rate_limits={"plan_type": "plus"})
     return log
 
 
@@ -83,6 +83,7 @@ def test_a_subscription_is_never_in_dollars_and_pays_for_no_summary(replayed, ca
     found = findings_at(4000, [replayed["subscription"]])
     tables.show(found.report)
     assert "$" not in capsys.readouterr().out + page(found)
+    assert tables.by_client(found.report).rows[0][2].endswith(" tokens")
     assert found.report.policies["tierwise"].summaries == 0
     mixed = findings_at(4000, [replayed["subscription"], replayed["saving"]]).report
     metered = findings_at(4000, [replayed["saving"]]).report

@@ -114,6 +114,11 @@ def test_every_kind_of_file_that_is_no_log_is_listed(tmp_path, command, replay, 
     assert "Skipped 2 files: too large." in (tmp_path / "report.html").read_text("utf-8")
 
 
+def test_a_fault_in_an_indented_document_names_its_line(tmp_path, command):
+    (tmp_path / "body.json").write_text('{\n "model": "gpt-5.4",\n "input": "Hi.",\n // more\n}\n')
+    assert "body.json (line 4: Expecting property name" in command(tmp_path, status=1).stderr
+
+
 def test_a_long_list_is_grouped_and_is_an_error_only_if_nothing_was_read(tmp_path, command):
     for number in range(40):
         (tmp_path / f"{number}.json").write_text("{}")

@@ -160,6 +160,7 @@ def test_a_converse_body_is_known_by_its_blocks_and_names_its_model_as_boto3_doe
         ({"dialect": "morse", "body": {}}, "$.dialect"),
         ({"dialect": "chat", "body": {"messages": ["hi"]}}, "messages[0] must be an object"),
         ({"dialect": "chat", "body": {"messages": []}, "times": [1]}, "1 times for 0 entries"),
+        ({"dialect": "chat", "body": {"messages": []}, "times": [float("nan")]}, "$.times[0]"),
         ({"model": "gpt-5.4", "messages": []}, "no request"),
     ],
 )

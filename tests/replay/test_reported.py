@@ -57,7 +57,7 @@ def test_each_answer_is_priced_for_its_own_model(tmp_path, command, replay):
     agreement = replay(path, "--config", config)["reported"]["Claude Code"]
     assert agreement["reported_dollars"] == pytest.approx(1 + 0.11)
     assert agreement["modelled_share"] == pytest.approx(1, abs=0.01)
-    assert " Claude Code 2 $1.11 $1.11 " in " ".join(command(path, "--config", config).stdout.split())
+    assert "% $1.11 $1.11 2 " in " ".join(command(path, "--config", config).stdout.split())
     assert replay(path, "--model", "gpt-5.4")["reported"] == {}
 
 

@@ -27,6 +27,10 @@ class Price(NamedTuple):
     tokens: float = 0  # of input, at the full price
 
 
+def sum_of(prices: Sequence[Price]) -> Price:
+    return Price(sum(price.dollars for price in prices), sum(price.tokens for price in prices))
+
+
 class Sent(NamedTuple):
     """A prompt that was sent, and what it cost."""
 
@@ -127,7 +131,7 @@ def _recall(usage: Usage, profile: Profile, is_long_lived: bool) -> Price:
     later = Usage(read_later, cached=read_later)
 
     prices = [price_of(each, profile, is_long_lived) for each in (extra_round, later)]
-    return Price(sum(price.dollars for price in prices), sum(price.tokens for price in prices))
+    return sum_of(prices)
 
 
 def _input_bill(usage: Usage, profile: Profile, is_long_lived: bool) -> float:

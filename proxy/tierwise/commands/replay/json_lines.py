@@ -38,10 +38,19 @@ def lines_in(raw: bytes) -> Iterator[Line]:
         yield _spread(first)
         return
     if first.fault:
-        with contextlib.suppress(json.JSONDecodeError):
-            yield _spread(Line(first.number, [parse(decoded(raw))]))
+        document = _as_document(first.number, raw)
+        is_indented = decoded(opening[0][1]).strip() == "{"  # then no line of it is a record
+        if is_indented or not document.fault:
+            yield document
             return
     yield from _each_once(raw)
+
+
+def _as_document(number: int, raw: bytes) -> Line:
+    try:
+        return _spread(Line(number, [parse(decoded(raw))]))
+    except json.JSONDecodeError as error:
+        return Line(error.lineno, [], error.msg)
 
 
 def parse(text: str) -> Any:

@@ -81,13 +81,13 @@ def _recognised(source: Source, log: Log) -> tuple[Read, list[Record]]:
 
 
 def _no_log(log: Log, records: Sequence[Record]) -> LogError:
-    """Gives one reason for a whole file. Most lines of an indented document are no JSON by themselves."""
+    """Gives one reason for a whole file, and not one for each of its lines."""
     objects = sum(isinstance(record.value, dict) for record in records)
     for skip in log.skips:
         if skip.reason is Reason.COMPRESSION:
             return LogError(log.path, skip.reason)
         if len(skip.lines) > objects:
-            return LogError(log.path, Reason.NOT_JSON, skip.detail if len(skip.lines) == 1 else "")
+            return LogError(log.path, Reason.NOT_JSON, f"line {skip.lines[0]}: {skip.detail}")
     return LogError(log.path, Reason.FOREIGN if records else Reason.EMPTY)
 
 

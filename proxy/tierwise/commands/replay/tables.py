@@ -35,7 +35,7 @@ NEEDS_LEGEND = (
 )
 REPORTED_LEGEND = (
     "The direct bill of the requests whose usage is logged: as reported, and as modelled here."
-    " Every policy meets the cache misses that the logs show."
+    " Tokens are weighted by their prices. Every policy meets the cache misses that the logs show."
 )
 CONVERSATIONS_LEGEND = "The shares are of each conversation's whole bill, with recall."
 _COLUMNS = ["Dollars", "Bill", "With recall", "Hit rate", "Peak"]
@@ -114,10 +114,11 @@ def advice(report: Report) -> str:
 def by_client(report: Report) -> Table:
     rows = []
     for client, agreement in report.reported.items():
-        is_money = report.is_in_dollars and agreement.reported_dollars > 0
-        bills = [_dollars(each, is_money) for each in (agreement.reported_dollars, agreement.modelled_dollars)]
-        rows.append([client, f"{agreement.requests:,}", *bills, f"{agreement.modelled_share - 1:+z.1%}"])
-    return Table(["Client", "Requests", "Reported", "Modelled", "Off by"], rows)
+        bills = [money(agreement.reported_dollars), money(agreement.modelled_dollars)]
+        if agreement.subscription or not agreement.reported_dollars:
+            bills = [f"{agreement.reported_tokens:,} tokens", f"{agreement.modelled_tokens:,} tokens"]
+        rows.append([client, f"{agreement.modelled_share - 1:+z.1%}", *bills, f"{agreement.requests:,}"])
+    return Table(["Client", "Off by", "Reported", "Modelled", "Requests"], rows)
 
 
 def by_policy(report: Report) -> Table:

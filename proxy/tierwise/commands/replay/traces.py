@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 else:
     ApiName = Literal[*APIS]  # so that reading a log checks the name
 Tokens = Annotated[int, Meta(ge=0, le=10**8)]  # of one request
+_Seconds = Annotated[float, Meta(ge=0, le=1e14)]
 
 
 class Shortened(NamedTuple):
@@ -108,7 +109,7 @@ class Recording(NamedTuple):
 class _Fields(Struct):
     dialect: ApiName
     body: Json
-    times: list[float] | None = None
+    times: list[_Seconds] | None = None
     kind: str | None = None
     qa: list[Json] | None = None
 

@@ -32,3 +32,9 @@ def remember(proxy, subject, attribute, value, *, origin="user", conversation=""
         FactStore(database).editing([owner], proxy.clock()) as ledger,
     ):
         return ledger.propose(fact).fact
+
+
+def last_request(agent):
+    """The address of the agent's newest request."""
+    conversation = agent.exchanges[-1].conversation
+    return place(agent, f"/requests/{sum(each.conversation == conversation for each in agent.exchanges)}")

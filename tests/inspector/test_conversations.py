@@ -42,7 +42,8 @@ def test_no_price_and_no_usage_are_not_shown_as_zero(proxy, clock, visit):
     assert texts(visit(), ".saved .quiet") == ["no usage", "no price"]
     for rest in ("", "/requests/1"):
         assert figures(visit(place(unpriced, rest)))["Saved"] == "No price"
-        assert figures(visit(place(refused, rest))) == {"Saved": "No usage"}
+    assert figures(visit(place(refused))) == {"Saved": "No usage"}
+    assert figures(visit(place(refused, "/requests/1"))) == {}  # its error stands there
 
 
 def test_the_chart_shows_tiers_rewrites_and_the_cached_share(agent, visit):

@@ -13,7 +13,9 @@ from tests.support import CLIENT_HEADER, text_of, tool
 from tests.support.archive import Archive
 from tests.support.wires import WIRES
 from tierwise import Engine, Policy, Reply, Request, Scope, Settings
+from tierwise.archive import courses
 from tierwise.simulator import Answer, Raw, flavours
+from tierwise_core.common.format2 import Failure
 
 BUDGET = 4000
 HELLO = {"model": "gpt-5.4", "messages": [{"role": "user", "content": "Hello"}]}
@@ -170,6 +172,19 @@ async def test_json_may_be_a_dict_or_text_or_bytes(engine, spell):
     reply = await engine.answered(send, spell(response))
     assert isinstance(reply, Reply)
     assert reply.body == response
+
+
+async def test_an_error_that_is_the_apps_is_archived_until_the_same_body_is_answered(engine):
+    send = await engine.prepare(Request("chat", HELLO))
+
+    def events():
+        with engine.parts.database.read() as db:
+            return courses.of(db, send.conversation)
+
+    assert await engine.refused(send, 429, {"error": {"message": "Slow down."}}) is None
+    assert events()[1].failure == Failure("refused", 429, "Slow down.")
+    await engine.answered(send, {"choices": [{"message": {"role": "assistant", "content": "Hi"}}]})
+    assert events() == {}
 
 
 async def test_half_an_emoji_survives_in_text(engine):

@@ -4,6 +4,7 @@ import pytest
 import zstandard
 from click.testing import CliRunner
 
+from tests.ladder.scenes import error
 from tests.memory.scenes import PRIYA, brief, calling, chat, fact, search, states, store, tell, versions, write
 from tests.steering.scenes import seen, work_calmly
 from tests.support import CLIENT_HEADER, assert_append_only, eventually
@@ -52,6 +53,20 @@ def test_a_forgotten_fact_leaves_the_disk_and_every_conversation(proxy, kind):
     assert "Priya" not in brief(proxy, **kind) + search(proxy, "Acme renewal", **kind)
     proxy.restart()
     assert traces(proxy) == [] and traces(proxy, "some news")
+
+
+def test_a_forgotten_fact_leaves_the_errors_and_the_lookups_that_quote_it(proxy):
+    tell(proxy, PRIYA)
+    search(proxy, "Is it Priya?")
+    chat(proxy).say("Who owns it?", error(402, "No credit for 'owner: Priya'"), status=402)
+    chat(proxy).say("Hello", error(429, "Slow down."), status=429)
+
+    def courses():
+        return str(proxy.archive.sql("SELECT course FROM requests"))
+
+    assert courses().count("Priya") >= 3
+    forget(proxy)
+    assert "Priya" not in courses() and "Slow down." in courses()
 
 
 def test_a_live_index_forgets_too(proxy):

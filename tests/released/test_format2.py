@@ -2,7 +2,7 @@
 
 import msgspec
 
-from tierwise.archive import conversion
+from tierwise.archive import conversion, courses
 from tierwise_core.common import format2
 from tierwise_core.conversation.account import Account, Cached
 from tierwise_core.conversation.state import State
@@ -70,6 +70,22 @@ def test_the_key_of_a_stored_id():
 
 def test_a_detour():
     assert msgspec.msgpack.encode(format2.Detour("resp_1", (b"{}",))) == b"\x92\xa6resp_1\x91\xc4\x02{}"
+
+
+def test_a_course_and_a_side_call():
+    spent = format2.Spent(prompt=900, cached=600, written=200, output=40, cost=0.25)
+    refused = format2.Post(failure=format2.Failure("refused", 400, "No."), remedy="markers")
+    recalled = format2.Post(spent, lookups=(format2.Lookup("context_read", "{}", 70, "ok"),))
+    course = format2.Course((refused, recalled), format2.Miss("expired", idle=400, lifetime=300, is_counted=True))
+    stored_spent = '"spent":{"prompt":900,"cached":600,"written":200,"output":40,"cost":0.25}'
+    stored = (
+        '{"posts":[{"failure":{"kind":"refused","status":400,"message":"No."},"remedy":"markers"},'
+        f'{{{stored_spent},"lookups":[{{"tool":"context_read","arguments":"{{}}","tokens":70,"outcome":"ok"}}]}}],'
+        '"miss":{"cause":"expired","idle":400,"lifetime":300,"is_counted":true}}'
+    )
+    assert courses.pack(course) == stored
+    side_calls = f'{{"purpose":"ask","model":"m",{stored_spent}}}\n'
+    assert courses.unpack(stored, side_calls) == (course, (format2.SideCall("ask", "m", spent),))
 
 
 def test_a_state():

@@ -7,7 +7,7 @@ from tests.steering.scenes import BUDGET, Summariser, summaries_in, work_until_s
 from tests.stored.scenes import Chaining, Referring
 from tests.support import assert_append_only, eventually, habits, marks, rewrites
 from tests.support.relay import Relay
-from tierwise.simulator import Answer
+from tierwise.simulator import Answer, Raw
 
 CONNECTIONS = 3
 
@@ -75,6 +75,16 @@ def test_first_appended_and_rewritten_requests(start_far, count, clock, api, rep
     assert len(rewrites(agent.exchanges)) >= 2
     assert_append_only(agent.exchanges)
     assert trips == [3] * 16
+
+
+def test_a_refused_request_stores_its_error_within_the_same_three(start_far, count):
+    proxy = start_far()
+    agent = proxy.agent()
+    agent.work(2)
+    counts = count(agent)
+    agent.report("ok", then=Raw(429, b"Slow down."), status=429)
+    assert counts == [3]
+    assert "Slow down." in str(proxy.archive.sql("SELECT course FROM requests"))
 
 
 def test_a_replica_that_has_never_seen_the_conversation(start_far, count):

@@ -99,6 +99,62 @@ class FactLinks(Struct, frozen=True, omit_defaults=True):
     ends: int | None = None
 
 
+class Spent(Struct, frozen=True):
+    """The tokens and dollars of one call to a model."""
+
+    prompt: int
+    cached: int
+    written: int
+    output: int
+    cost: float
+
+
+class Failure(Struct, frozen=True, omit_defaults=True):
+    """Why a post got no whole answer."""
+
+    kind: Literal["refused", "in_answer", "broke_off", "unreachable", "client_left", "interrupted"]
+    status: int | None = None
+    message: str = ""
+
+
+class Lookup(Struct, frozen=True):
+    """A call of the model's that we answered."""
+
+    tool: str
+    arguments: str  # their start
+    tokens: int  # of our result
+    outcome: str  # ok, empty, error or blocked
+
+
+class Post(Struct, frozen=True, omit_defaults=True):
+    spent: Spent | None = None
+    failure: Failure | None = None
+    remedy: str | None = None  # with which it was made again
+    lookups: tuple[Lookup, ...] = ()
+
+
+class Miss(Struct, frozen=True):
+    cause: str
+    idle: int
+    lifetime: int
+    is_counted: bool
+
+
+class Course(Struct, frozen=True, omit_defaults=True):
+    """How a request went, in JSON. It has no posts if there was only one, and that was simply answered."""
+
+    posts: tuple[Post, ...] = ()
+    miss: Miss | None = None
+
+
+class SideCall(Struct, frozen=True):
+    """A line of JSON."""
+
+    purpose: str
+    model: str
+    spent: Spent
+
+
 def stored_id_key(secret: bytes, tenant: str, an_id: str) -> bytes:
     """Returns the key of a provider's id for a response or an item, which names nobody without the secret."""
     return hmac.digest(secret, dumps(["stored id", tenant, an_id]), "sha256")[:_KEY_BYTES]

@@ -110,7 +110,7 @@ def study_preamble(api: Api, raw: bytes, count: Count) -> Preamble:
     markers += api.unmark(fields.get("system"))
     markers += api.unmark(head)
 
-    system = [block for block in same_content(fields.get("system")) if not _is_attribution(block)]
+    system = [block for block in same_content(fields.get("system")) if not is_attribution(block)]
     fields["system"] = system
     fields["head"] = [api.canonical_form([item]) for item in head]
     identity = format1.preamble_identity(fields)
@@ -132,7 +132,7 @@ def study_preamble(api: Api, raw: bytes, count: Count) -> Preamble:
     return Preamble(identity, tokens, tuple(markers), api.tool_names(tools), prefix, text_key)
 
 
-def _is_attribution(block: object) -> bool:
+def is_attribution(block: object) -> bool:
     return _ATTRIBUTION in str(block)[:_ATTRIBUTION_CHARS]
 
 

@@ -82,6 +82,12 @@ class Scrubber:
         messages = (*rounds.earlier, rounds.answer, *rounds.results)
         return any(self._rewritten(raw, set()) is not raw for raw in messages)
 
+    def excerpt(self, text: str) -> str:
+        """Scrubs a text that was cut short, such as an error. It may hold any piece of a fact, so it goes whole."""
+        said = spaced(text)
+        has_value = any(value in said for _, value in self._statements)
+        return GONE if self.holds_source or has_value or self._tells_a_fact(text) else text
+
     def _bucket(self, bucket: Bucket, removed_lines: set[str]) -> Bucket:
         """One that stands for a fact's source, or for the reply to it, loses the bare value as their originals do."""
         messages = [self._rewritten(raw, removed_lines) for raw in bucket.messages]

@@ -17,6 +17,7 @@ from tierwise_core.planner import caches
 from tierwise_core.planner.caches import Lookup, Prompt
 from tierwise_core.planner.decision import Decision
 from tierwise_core.planner.estimates import LEAST_CACHED, Observed, twin_usage
+from tierwise_core.planner.misses import Miss, miss_of
 from tierwise_core.steering import summarising
 
 MEASURABLE = 2000  # tokens; below this, framing outweighs the tokenizer, and providers don't cache
@@ -44,7 +45,9 @@ class Bill(NamedTuple):
     hidden_rounds: int
     hidden_cost: float
     planned_cost: float | None  # of the view, if the mode kept it from being sent
-    missed_cache: bool
+    round_costs: tuple[float, ...]  # these two make up `cost`
+    retry_costs: tuple[float, ...] = ()
+    miss: Miss | None = None
     summary_cost: float = 0.0  # a guess, for the summary that its view has made due
     payment: Payment = "metered"
     signs: Signs | None = None  # None if the request was passed on unread
@@ -69,7 +72,7 @@ def plain_bill(policy: Policy, rounds: Sequence[Usage], long_life: bool = False)
         hidden_rounds=len(rounds) - 1,
         hidden_cost=sum(costs[1:]),
         planned_cost=None,
-        missed_cache=False,
+        round_costs=tuple(costs),
     )
 
 
@@ -83,12 +86,11 @@ def settled(history: History, decision: Decision, policy: Policy, rounds: Sequen
     direct, view = _lookups(history, decision, policy)
     sent = Observed(view if decision.sends_view else direct, reported, _ratio(decision, reported), now, account.unread)
     direct_size = _direct_size(decision, sent)
+    bill = bill._replace(miss=miss_of(decision, policy, sent))
 
     if policy.mode == "on":
         usage = twin_usage(sent, direct, direct_size, may_be_warmer=True)
-        missed = reported.reports_cache and _missed_cache(decision, reported)
-        bill = bill._replace(original=usage.prompt, missed_cache=missed)
-        bill = bill._replace(direct_cost=dollars(policy.profile, usage, long_life))
+        bill = bill._replace(original=usage.prompt, direct_cost=dollars(policy.profile, usage, long_life))
     else:
         is_alike = decision.view.is_empty or not (decision.reason or account.lead)
         size = max(0, reported.prompt - round((decision.state.received - decision.planned) * sent.ratio))
@@ -251,11 +253,3 @@ def _is_measured(decision: Decision, reported: Usage) -> bool:
 
 def _tokens_sent(decision: Decision) -> int:
     return decision.planned if decision.sends_view else decision.state.received
-
-
-def _missed_cache(decision: Decision, reported: Usage) -> bool:
-    """Whether we extended the previous request, and the provider still read less than half of it from its cache."""
-    expected = decision.kept * decision.state.token_ratio
-    if decision.reason or expected <= MEASURABLE:
-        return False
-    return reported.cached < expected / 2

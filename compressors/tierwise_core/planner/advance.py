@@ -116,11 +116,18 @@ def _decision(history: History, policy: Policy, inputs: Inputs, draft: Draft) ->
         state=_state_to_store(policy, inputs, draft, planned),
         previous=draft.previous,
         cold=draft.cold,
+        has_diverged=_has_diverged(inputs, draft),
         planned=planned,
         kept=draft.kept,
         spare=draft.spare,
         summary_is_due=_summary_is_due(history, policy, inputs, draft),
     )
+
+
+def _has_diverged(inputs: Inputs, draft: Draft) -> bool:
+    if inputs.retry:
+        return inputs.retry.decision.has_diverged
+    return inputs.diverged or draft.previous.tail > 0
 
 
 def _action(policy: Policy, inputs: Inputs, draft: Draft) -> Action:

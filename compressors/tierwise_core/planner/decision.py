@@ -30,6 +30,7 @@ class Decision:
     state: State  # for the next request
     previous: State
     cold: Cold | None  # why the previous request can't be in the cache
+    has_diverged: bool  # the client has changed messages that it had sent before
 
     planned: int  # tokens in the whole prompt, under the view
     kept: int  # tokens at its start that the previous request had too

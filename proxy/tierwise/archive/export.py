@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from msgspec import Raw
+from msgspec import Raw, to_builtins
 
-from tierwise.archive import plain
+from tierwise.archive import courses, plain
 from tierwise.archive.browse import Archive, Conversation, Message, Preamble, Request
 from tierwise_core.common.exact_json import Json, dumps
 
@@ -18,8 +18,10 @@ def json_lines(archive: Archive, conversation: Conversation) -> Iterator[str]:
         yield message_line(conversation, message)
     requests = archive.requests(conversation)
     dropped = archive.dropped(conversation)
+    with archive.database.read() as db:
+        events = courses.of(db, conversation.id)
     for request in requests:
-        yield _request_line(conversation, request, dropped.get(request.number))
+        yield _request_line(conversation, request, dropped.get(request.number), events.get(request.number))
 
 
 def json_line(record: Json) -> str:
@@ -59,13 +61,19 @@ def _preamble_line(archive: Archive, conversation: Conversation, preamble: Pream
     return _line("preamble", conversation, fields)
 
 
-def _request_line(conversation: Conversation, request: Request, dropped: range | None) -> str:
+def _request_line(
+    conversation: Conversation, request: Request, dropped: range | None, events: courses.Events | None
+) -> str:
     fields = request._asdict()
     del fields["view"]
     fields["at"] = plain.moment(request.at)
     fields["preamble"] = request.preamble.hex()
     if dropped:
         fields["dropped"] = [dropped[0], dropped[-1]]
+    if events:
+        fields |= to_builtins(events.course)
+    if events and events.side_calls:
+        fields["side_calls"] = to_builtins(events.side_calls)
     return _line("request", conversation, fields)
 
 

@@ -76,7 +76,7 @@ def _part(part: Part, items: Items) -> str:
     if isinstance(part, Thinking):
         return f"[thinking]\n{part.text}" if part.text else "[thinking, encrypted]"
     if isinstance(part, Call):
-        return f"[call {part.id}: {part.name}]\n{_arguments(part)}"
+        return f"[call {part.id}: {part.name}]\n{arguments(part)}"
     if isinstance(part, Result):
         outcome = "failure" if part.failed else "result"
         return f"[{outcome} of {part.call_id}]\n{part.text}"
@@ -84,7 +84,7 @@ def _part(part: Part, items: Items) -> str:
     return f"[{part.kind}] {_json(block)}"
 
 
-def _arguments(call: Call) -> str:
+def arguments(call: Call) -> str:
     """Writes a call's JSON anew, since a model may spell any letter as an escape that no search would match."""
     if call.free_text:
         return call.text

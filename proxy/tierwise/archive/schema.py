@@ -159,6 +159,8 @@ MIGRATIONS = [
     ALTER TABLE requests ADD COLUMN user_turns INTEGER;  -- these three are of the messages that it added
     ALTER TABLE requests ADD COLUMN repeated_reads INTEGER;
     ALTER TABLE requests ADD COLUMN failed_calls INTEGER;
+    ALTER TABLE requests ADD COLUMN course TEXT;  -- its rounds, failures and cache miss; NULL if it had none
+    ALTER TABLE requests ADD COLUMN side_calls TEXT;  -- a line for each, whose costs make up side_cost
     CREATE INDEX requests_by_time ON requests (at);  -- for the totals of a period
 
     -- Erasing asks these whether anything else needs a node or a blob.

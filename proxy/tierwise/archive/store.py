@@ -13,6 +13,7 @@ from tierwise.archive import (
     blobs,
     conversations,
     conversion,
+    courses,
     echoes,
     entries,
     foreseeing,
@@ -27,6 +28,7 @@ from tierwise.archive.database import Connection, Database, StoreError, insert, 
 from tierwise.archive.entries import Entry
 from tierwise.archive.groups import UNDRAWN, Group
 from tierwise.archive.tree import Branch
+from tierwise_core.common.format2 import Course, SideCall
 from tierwise_core.common.transcript import Command
 from tierwise_core.conversation.history import preamble_json
 from tierwise_core.conversation.state import State
@@ -163,6 +165,7 @@ class Store:
         rounds: Attachment | None,
         at: float,
         record: responses.Record | None = None,
+        course: Course | None = None,
     ) -> None:
         """Stores the model's answers, the request's figures, and the state as the provider's count corrected it.
 
@@ -170,6 +173,7 @@ class Store:
         """
         conversation = entry.conversation
         packed_state = conversion.pack_state(entry.state)
+        packed_course = courses.pack(course)
         answer_key = echoes.answer_key(branch, *answers[0][0]) if answers and answers[0] else None
         if record and branch.place.skipped:  # its path holds messages that the client has dropped
             record = record._replace(is_rebuildable=False)
@@ -178,8 +182,9 @@ class Store:
             if not presumed(db, _HAS_REQUEST, [conversation, entry.number], (1,)):  # erased in the meantime
                 return
             db.execute(
-                f"UPDATE requests SET state = ?, {_SET_FIGURES}, answer = ? WHERE conversation = ? AND number = ?",
-                [packed_state, *(figures or _NO_FIGURES), answer_key, conversation, entry.number],
+                f"UPDATE requests SET state = ?, {_SET_FIGURES}, answer = ?, course = ?"
+                " WHERE conversation = ? AND number = ?",
+                [packed_state, *(figures or _NO_FIGURES), answer_key, packed_course, conversation, entry.number],
             )
             if rounds:
                 attachments.put(db, conversation, rounds)
@@ -196,6 +201,10 @@ class Store:
 
         self.database.transact(branch.key, write)
 
+    def leave_unanswered(self, branch: Branch, entry: Entry, course: Course | None) -> None:
+        """Stores why a request has neither an answer nor figures."""
+        self.database.transact(branch.key, lambda db: courses.put(db, entry.conversation, entry.number, course))
+
     def attach(self, branch: Branch, entry: Entry, attachment: Attachment) -> None:
         with self.database.write(lock=branch.key) as db:
             attachments.put(db, entry.conversation, attachment)
@@ -205,13 +214,10 @@ class Store:
         with self.database.write() as db:
             conversations.set_command(db, conversation, command)
 
-    def charge(self, entry: Entry, side_cost: float) -> None:
-        """Adds the cost of a side call to the request that set it off."""
+    def charge(self, entry: Entry, call: SideCall) -> None:
+        """Books a side call on the request that set it off."""
         with self.database.write() as db:
-            db.execute(
-                "UPDATE requests SET side_cost = side_cost + ? WHERE conversation = ? AND number = ?",
-                [side_cost, entry.conversation, entry.number],
-            )
+            courses.charge(db, entry.conversation, entry.number, call)
 
     def _put_view(self, db: Connection, branch: Branch, found: Entry | None, state: State) -> bytes | None:
         """Stores the state's view unless it is the last request's, and returns its key."""

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from tierwise.archive import blobs, conversion, responses, views
+from tierwise.archive import blobs, conversion, courses, responses, views
 from tierwise.archive.database import Connection, Database, StoreError, column
 from tierwise.archive.sqlite import Sqlite
 from tierwise_core.apis import APIS
@@ -19,6 +19,7 @@ _NODES = (
     "SELECT c.id, n.position, n.id, parent, message, scope, api, data FROM nodes n"
     " JOIN conversations c ON c.id = conversation LEFT JOIN blobs ON hash = message"
 )
+_REQUESTS = "SELECT conversation, number, state, course, side_calls FROM requests"
 _DETOURS = "SELECT conversation, position, detour FROM responses WHERE detour IS NOT NULL"
 
 
@@ -106,9 +107,10 @@ def _in_the_contents(database: Database, db: Connection) -> Iterator[str]:
         place = f"conversation {node.conversation}, m{node.position}"
         yield from _fault_at(place, _check_message, reader, node)
 
-    for conversation, number, state in database.stream(db, "SELECT conversation, number, state FROM requests"):
+    for conversation, number, state, course, side_calls in database.stream(db, _REQUESTS):
         place = f"conversation {conversation}, request {number}"
         yield from _fault_at(place, conversion.unpack_state, state)
+        yield from _fault_at(place, courses.unpack, course, side_calls)
 
     for conversation, number, _, key in database.stream(db, _first_uses("preamble")):
         place = f"conversation {conversation}, the preamble of request {number}"

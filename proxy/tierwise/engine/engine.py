@@ -23,9 +23,11 @@ from tierwise.engine.ladder import Ladder, failed_open, with_plain_rounds
 from tierwise.engine.messages import Progress, Reply, Send
 from tierwise.engine.parts import Parts
 from tierwise.engine.policy import Policies
+from tierwise.engine.posts import Post
+from tierwise.engine.provider_errors import failure_of
 from tierwise.engine.rebuilding import Rebuilder, Rebuilt
 from tierwise.engine.request import Request
-from tierwise.engine.settling import settle
+from tierwise.engine.settling import leave_unanswered, settle
 from tierwise.engine.storing import Storing
 from tierwise.engine.turn import Arrival, Turn
 from tierwise.engine.turns import Turns
@@ -36,6 +38,7 @@ from tierwise_core.apis.replies import with_restored
 from tierwise_core.apis.requests import BadRequest
 from tierwise_core.common import format2
 from tierwise_core.common.exact_json import BadJson, Json, object_in
+from tierwise_core.common.format2 import Failure
 from tierwise_core.common.policy import Policy
 from tierwise_core.common.unsaved import Unsaved
 from tierwise_core.common.usage import Usage
@@ -91,14 +94,17 @@ class Engine:
         progress = send.progress
         answer = with_restored(app_json.as_object(response), progress.rebuilt.restored)
         error = answer.get("error")
+        failure = None
         if error and not any(progress.body.api.answers(answer)):  # some gateways refuse with a 200
-            retry = await self.refused(send, 200, {"error": error}, partial=answer)
+            raw = app_json.as_bytes({"error": error})
+            retry = await self.mended(send, 200, raw, partial=answer)
             if retry:
                 return retry
+            failure = failure_of(progress.request, 200, raw)
         elif answer:
             progress = await self._ladder.accepted(progress)
 
-        progress = self._with_usage(progress, answer)
+        progress = self._with_post(progress, answer, failure)
         turn = progress.turn
         screen = progress.screen
         if turn is None or screen is None or not answer:
@@ -107,8 +113,10 @@ class Engine:
         try:
             hidden = await hidden_rounds.after_reply(self.parts, turn, screen, progress.hidden, answer)
         except BaseException:  # such as a client that has left; the rounds so far were paid for
-            await self._settle(progress, {})
+            await self._settle(progress.with_last_post(failure=Failure("interrupted")), {})
             raise
+        if lookups := hidden.use.lookups[len(progress.hidden.use.lookups) :]:
+            progress = progress.with_last_post(lookups=lookups)
         hidden = with_plain_rounds(turn, hidden)
         if hidden.goes_on:
             return self._send(replace(progress, hidden=hidden))
@@ -134,22 +142,39 @@ class Engine:
         `partial` is what came of a stream before the error. Its usage is counted, or else the error's own.
         """
         raw = app_json.as_bytes(error)
-        found = refusal(status, raw)
+        retry = await self.mended(send, status, raw, asks_to_wait=asks_to_wait, partial=partial)
+        if retry is None:  # nothing is settled, since the app may yet post the same body again
+            failure = failure_of(send.progress.request, status, raw)
+            await leave_unanswered(self._storing, self._with_post(send.progress, {}, failure))
+        return retry
+
+    async def mended(
+        self, send: Send, status: int, error: bytes, *, asks_to_wait: bool = False, partial: Json | None = None
+    ) -> Send | None:
+        """Like `refused`, for a caller that ends the request with `abandon` if there is nothing left to try."""
+        found = refusal(status, error)
         if found is None or (asks_to_wait and not found.is_named):
             return None
         try:
-            send = replace(send, progress=self._with_waste(send.progress, partial or object_in(raw)))
-            return await self._ladder.next_try(send, found)
+            progress = send.progress
+            usage = self._usage_in(progress, partial or object_in(error))
+            retry = await self._ladder.next_try(send, found)
+            if retry is None:
+                return None
+            post = Post(usage, failure_of(progress.request, status, error), retry.progress.retried[-1])
+            return replace(retry, progress=replace(retry.progress, posts=(*progress.posts, post)))
         except Exception as fault:
             report_failure(self.parts.metrics, "plan", fault)
             return None
 
-    async def abandon(self, send: Send, partial: Json | None = None) -> Reply:
-        """Records what a request has cost that will get no whole answer. `partial` is what came of a stream."""
-        progress = self._with_usage(send.progress, partial or {})
+    async def abandon(self, send: Send, partial: Json | None = None, failure: Failure | None = None) -> Reply:
+        """Records why a request will get no whole answer, and what it has cost. `partial` is what came of a stream."""
+        progress = self._with_post(send.progress, partial or {}, failure or Failure("interrupted"))
         seen = partial if partial and progress.screen is None else {}  # held calls may be half written
-        bill = await self._settle(progress, seen) if seen or progress.usages or progress.wasted else None
-        return Reply(progress, seen, bill)
+        if seen or progress.usages or progress.wasted:
+            return Reply(progress, seen, await self._settle(progress, seen))
+        await leave_unanswered(self._storing, progress)
+        return Reply(progress, seen)
 
     async def finish_jobs(self) -> None:
         """Waits for the work that runs in the background, such as summaries."""
@@ -240,20 +265,17 @@ class Engine:
         progress = await self._ladder.counted(progress)
         return await settle(self._storing, self._rebuilder.chains, self.parts.metrics, progress, reply)
 
-    def _with_usage(self, progress: Progress, answer: Json) -> Progress:
+    def _with_post(self, progress: Progress, answer: Json, failure: Failure | None) -> Progress:
         policy = self._policies.informed(progress.request, progress.body, progress.policy, answer)
         progress = replace(progress, policy=policy)
-        return replace(progress, usages=progress.usages + self._usage_in(progress, answer))
+        return replace(progress, posts=(*progress.posts, Post(self._usage_in(progress, answer), failure)))
 
-    def _with_waste(self, progress: Progress, failure: Json) -> Progress:
-        return replace(progress, wasted=progress.wasted + self._usage_in(progress, failure))
-
-    def _usage_in(self, progress: Progress, answer: Json) -> tuple[Usage, ...]:
+    def _usage_in(self, progress: Progress, answer: Json) -> Usage | None:
         body = progress.body
         usage = body.api.usage(answer)
         if usage and body.api.has_unseen_prompt(body.value):
             usage = usage._replace(is_size=False)
-        return () if usage is None else (self._policies.priced(usage, progress.policy),)
+        return None if usage is None else self._policies.priced(usage, progress.policy)
 
 
 def _why_unsaved(request: Request, body: Body) -> Unsaved | None:

@@ -9,6 +9,7 @@ from tierwise.engine.failures import report_failure
 from tierwise.engine.parts import Parts
 from tierwise.engine.storing import Storing
 from tierwise.engine.turn import Arrival
+from tierwise_core.common.format2 import SideCall
 from tierwise_core.conversation.state import State
 from tierwise_core.planner.inputs import Inputs, Needs
 from tierwise_core.recall.passages import newest_as_query
@@ -16,7 +17,7 @@ from tierwise_core.recall.passages import newest_as_query
 
 class Loaded(NamedTuple):
     inputs: Inputs
-    side_cost: float  # of a summary that was made for them
+    side_call: SideCall | None  # for a summary that was made for them
 
 
 class Loading:
@@ -42,19 +43,19 @@ class Loading:
 
     async def with_needs(self, arrival: Arrival, state: State, inputs: Inputs, needed: Needs) -> Loaded:
         """Adds the dear inputs that the planner has asked for."""
-        cost = 0.0
+        side_call = None
         command = arrival.history.command or inputs.queued_command
         if command and needed.summary_until is not None:
             subject = arrival.to_summarise(state.view)
             attempt = await self._parts.summaries.on_command(subject, command, needed.summary_until)
             inputs = replace(inputs, summary=attempt.summary, summary_trouble=attempt.trouble)
-            cost = attempt.cost
+            side_call = attempt.charge
         if needed.rewrite and inputs.summary is None:
             inputs = await self.with_summary(arrival, state, inputs)
         if needed.search:
             can_lack_its_own = needed.rewrite or state.view.whole_from > 0
             inputs = await asyncio.to_thread(self._with_matches, arrival.branch, inputs, can_lack_its_own)
-        return Loaded(inputs, cost)
+        return Loaded(inputs, side_call)
 
     async def with_summary(self, arrival: Arrival, state: State, inputs: Inputs) -> Inputs:
         subject = arrival.to_summarise(state.view)

@@ -1,10 +1,12 @@
 """What the engine hands back: a body to send to the provider, or a reply for the client."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from msgspec import structs
 
 from tierwise.engine.hidden_rounds import HiddenRounds
+from tierwise.engine.posts import Post
 from tierwise.engine.rebuilding import Rebuilt
 from tierwise.engine.request import Request
 from tierwise.engine.turn import Turn
@@ -43,8 +45,7 @@ class Progress:
     refused: tuple[int, ...] = ()  # hashes of the bodies that the provider has refused
     trial: Trial | None = None
     withdrawn: tuple[Tool, ...] = ()  # our tools in hidden rounds that were given up, whose calls must stay hidden
-    usages: tuple[Usage, ...] = ()  # of its rounds so far
-    wasted: tuple[Usage, ...] = ()  # of tries that ended in an error, and were made again
+    posts: tuple[Post, ...] = ()  # that have ended
     hidden: HiddenRounds = field(default_factory=HiddenRounds)
     goes_as_given: bool = False  # the provider has refused even the whole history that we rebuilt
     is_unedited: bool = False  # the last body has the provider read the client's whole history, and nothing else
@@ -53,6 +54,19 @@ class Progress:
     def body(self) -> Body:
         """The client's request, with what it has left of its history at the provider."""
         return self.rebuilt.whole
+
+    @property
+    def usages(self) -> list[Usage]:
+        """Those of its rounds so far."""
+        return [post.usage for post in self.posts if post.usage and not post.remedy]
+
+    @property
+    def wasted(self) -> list[Usage]:
+        """The usages of the tries that ended in an error, and were made again."""
+        return [post.usage for post in self.posts if post.usage and post.remedy]
+
+    def with_last_post(self, **changes: Any) -> "Progress":
+        return replace(self, posts=(*self.posts[:-1], self.posts[-1]._replace(**changes)))
 
     @property
     def decision(self) -> Decision | None:

@@ -20,7 +20,7 @@ from tierwise_core.common.exact_json import Json
 from tierwise_core.common.model_names import LONGEST_NAME, USUAL_TARIFF
 from tierwise_core.common.policy import Features, Mode, Policy
 from tierwise_core.common.profiles import Profile
-from tierwise_core.common.tool_roles import ToolMeaning
+from tierwise_core.common.tool_roles import ToolMeaning, Vocabulary
 from tierwise_core.common.usage import Usage, with_passes_priced
 
 _DEPLOYMENTS_KEPT = 10_000
@@ -34,11 +34,15 @@ def with_stand_in(model: SideModel, policy: Policy) -> SideModel:
     return SideModel(model.api, model.name, model.profile, model.tenant, ask_model, is_stand_in=True, traffic=traffic)
 
 
+def vocabulary_of(settings: Settings) -> Vocabulary:
+    return tuple(ToolMeaning(name, tool.role, tool.argument) for name, tool in settings.tools.items())
+
+
 class Policies:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._catalog = Catalog(settings.model_overrides)
-        self._vocabulary = tuple(ToolMeaning(name, tool.role, tool.argument) for name, tool in settings.tools.items())
+        self._vocabulary = vocabulary_of(settings)
         self._deployed: BoundedCache[Way, str] = BoundedCache(_DEPLOYMENTS_KEPT)  # the models behind unknown names
 
     def complete(self, request: Request, body: Body, given: Policy | None) -> Policy:

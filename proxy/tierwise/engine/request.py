@@ -1,6 +1,6 @@
 """A request to a model, as the engine is given it."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -36,6 +36,7 @@ class Proxied:
     has_guardrail: bool = False  # a header names one
     asked: Asked = Asked()  # noqa: RUF009 (a tuple)
     is_subscription: bool = False  # a person's plan pays for it
+    secrets: Callable[[], Iterable[str]] = field(default=tuple, repr=False)  # lists those that an error may quote
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from tierwise.engine import hidden_rounds, recording
 from tierwise.engine.chains import Chains
 from tierwise.engine.failures import report_failure
 from tierwise.engine.messages import Progress
+from tierwise.engine.posts import course_of
 from tierwise.engine.storing import Storing
 from tierwise.engine.turn import Turn
 from tierwise_core.agents.signs import Signs, signs_of
@@ -17,6 +18,7 @@ from tierwise_core.common.exact_json import Json
 from tierwise_core.conversation.account import Account
 from tierwise_core.planner import accounting
 from tierwise_core.planner.accounting import Bill, Payment
+from tierwise_core.planner.misses import Miss
 
 
 async def settle(storing: Storing, chains: Chains, metrics: Metrics, progress: Progress, reply: Json) -> Bill | None:
@@ -26,6 +28,8 @@ async def settle(storing: Storing, chains: Chains, metrics: Metrics, progress: P
     if turn and progress.usages:
         bill, account = accounting.settled(turn.history, turn.decision, progress.policy, progress.usages)
         bill = bill._replace(signs=_signs(metrics, turn))
+        if turn.entry and turn.entry.slid_over and not bill.miss:  # the planner takes it for a first request
+            bill = bill._replace(miss=Miss("client_change", idle=0, lifetime=0, is_counted=False))
         turn = _with_account(turn, account)
     elif progress.usages:
         bill = accounting.plain_bill(progress.policy, progress.usages)
@@ -40,10 +44,17 @@ async def settle(storing: Storing, chains: Chains, metrics: Metrics, progress: P
         hidden = hidden_rounds.attachment(turn, progress.hidden, answers)
         first = progress.usages[0] if progress.usages else None
         record = recording.record_of(progress, reply)
-        is_stored = await asyncio.shield(storing.finish(turn, answers, hidden, first, bill, record))
+        course = course_of(progress.posts, bill)
+        is_stored = await asyncio.shield(storing.finish(turn, answers, hidden, first, bill, record, course))
         if record:
             recording.remember(chains, progress, record, answers, is_stored)
     return bill
+
+
+async def leave_unanswered(storing: Storing, progress: Progress) -> None:
+    """Notes how a request has failed that has nothing to settle."""
+    if progress.turn:
+        await asyncio.shield(storing.leave_unanswered(progress.turn, course_of(progress.posts)))
 
 
 def _signs(metrics: Metrics, turn: Turn) -> Signs | None:
@@ -69,7 +80,8 @@ def _payment(progress: Progress, bill: Bill) -> Payment:
 def _with_waste(bill: Bill | None, waste: Bill) -> Bill:
     """Adds what failed tries have cost. A direct call is taken to make only one try."""
     if bill is None:
-        return waste._replace(hidden_rounds=0, hidden_cost=0.0)
+        return waste._replace(hidden_rounds=0, hidden_cost=0.0, round_costs=(), retry_costs=waste.round_costs)
+    bill = bill._replace(retry_costs=waste.round_costs)
     paid = ("sent", "cached", "written", "output", "cost")
     return bill._replace(**{name: getattr(bill, name) + getattr(waste, name) for name in paid})
 
@@ -103,5 +115,5 @@ def _count(metrics: Metrics, progress: Progress, bill: Bill) -> None:
         metrics.count_cost(model, traffic, "planned", bill.planned_cost)
     elif policy.only_plans:  # it had no plan, so it would have cost the same
         metrics.count_cost(model, traffic, "planned", bill.cost)
-    if bill.missed_cache and progress.decision:
-        metrics.cache_misses.labels(model, progress.decision.cold or "provider").inc()
+    if bill.miss and bill.miss.is_counted:
+        metrics.cache_misses.labels(model, bill.miss.cause).inc()

@@ -15,6 +15,7 @@ from tierwise.engine.recent import Recent
 from tierwise.engine.turn import Turn
 from tierwise_core.apis.requests import Items
 from tierwise_core.common.caches import BoundedCache
+from tierwise_core.common.format2 import Course
 from tierwise_core.common.usage import Usage
 from tierwise_core.planner import accounting
 from tierwise_core.planner.accounting import Bill
@@ -72,6 +73,7 @@ class Storing:
         usage: Usage | None,
         bill: Bill | None,
         record: Record | None,
+        course: Course | None,
     ) -> bool:
         """Archives the model's answers, and says whether that has worked. The client gets them either way."""
         try:
@@ -80,7 +82,7 @@ class Storing:
                 self._foresight.note(turn.branch, entry)
                 figures = _figures(bill) if bill else None
                 await self._store.database.run(
-                    self._write_answers, turn.branch, entry, answers, figures, hidden, record
+                    self._write_answers, turn.branch, entry, answers, figures, hidden, record, course
                 )
                 self._tell_mirror(entry)
                 return True
@@ -90,6 +92,14 @@ class Storing:
             self._unstored.put(turn.branch.trails[-1] + turn.branch.persona, hidden)
         return False
 
+    async def leave_unanswered(self, turn: Turn, course: Course | None) -> None:
+        """The client gets its error either way."""
+        try:
+            if turn.entry:
+                await self._store.database.run(self._store.leave_unanswered, turn.branch, turn.entry, course)
+        except Exception as error:
+            report_failure(self._parts.metrics, "answer", error)
+
     def _write_answers(
         self,
         branch: Branch,
@@ -98,10 +108,11 @@ class Storing:
         figures: Figures | None,
         hidden: Attachment | None,
         record: Record | None,
+        course: Course | None,
     ) -> None:
         """Runs in the archive's thread, since counting a long answer would stall the event loop."""
         messages = [self._parts.reading.answer_messages(branch.history.api, answer) for answer in answers]
-        self._store.finish(branch, entry, messages, figures, hidden, self._parts.clock(), record)
+        self._store.finish(branch, entry, messages, figures, hidden, self._parts.clock(), record, course)
 
     def _tell_mirror(self, entry: Entry) -> None:
         if self._parts.mirror:

@@ -8,13 +8,16 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+from tierwise.archive import plain
 from tierwise.common.errors import SideError
 from tierwise.engine.failures import report_failure
 from tierwise.engine.parts import Parts
+from tierwise.engine.provider_errors import shortened
 from tierwise.engine.turn import Turn
 from tierwise.jobs.charging import charge
 from tierwise.jobs.side_calls import SideReply
 from tierwise.recall import asking, search
+from tierwise_core.common.format2 import Lookup
 from tierwise_core.common.transcript import Call, Outcome, span_id
 from tierwise_core.conversation.view import Summary
 from tierwise_core.memory import tools as memory_tools
@@ -33,6 +36,7 @@ _MOST_CALLS = 24
 _MOST_ASKS = 3
 _MOST_ORIGINALS = 3  # that come with one blocked call
 _QUESTION_CHARS = 4000
+_NOTED_CHARS = 300  # of a call's name and of its arguments
 
 Handler = Callable[..., Awaitable[Outcome]]
 
@@ -44,6 +48,7 @@ class ToolUse:
     calls: int = 0
     asks: int = 0
     tokens: int = 0
+    lookups: tuple[Lookup, ...] = ()
     # These two are kept with the request's rounds, and count from the next request on.
     log: tuple[str, ...] = ()
     chosen: tuple[Summary, ...] = ()
@@ -71,7 +76,9 @@ class Toolbox:
         self.use = replace(self.use, calls=self.use.calls + 1)
         if not self._screen.is_ours(call.name):
             metrics.blocked_calls.labels(model).inc()
-            return await self._block(call)
+            outcome = await self._block(call)
+            self._note_lookup(call, self._history.count(outcome.text), "blocked")
+            return outcome
 
         if self._is_closed or self.use.tokens >= self._room or self.use.calls > _MOST_CALLS:
             outcome = Outcome("No more lookups in this turn. Go on with what you have.", failed=True)
@@ -81,7 +88,13 @@ class Toolbox:
         self.use = replace(self.use, tokens=self.use.tokens + size)
         metrics.recalls.labels(model, call.name, _label(outcome)).inc()
         metrics.recall_tokens.labels(model, call.name).inc(size)
+        self._note_lookup(call, size, _label(outcome))
         return outcome
+
+    def _note_lookup(self, call: Call, tokens: int, outcome: str) -> None:
+        name = shortened(call.name, _NOTED_CHARS)
+        lookup = Lookup(name, shortened(plain.arguments(call), _NOTED_CHARS), tokens, outcome)
+        self.use = replace(self.use, lookups=(*self.use.lookups, lookup))
 
     async def _block(self, call: Call) -> Outcome:
         """Refuses a call that would copy one of our marks. A model that can't fetch the originals is given them."""
@@ -149,7 +162,7 @@ class Toolbox:
 
     async def _side_call(self, *request: Any, **fields: Any) -> SideReply:
         reply = await self._parts.side_calls.ask(self._turn.side_model, "ask", *request, **fields)
-        await charge(self._parts.store, self._turn.entry, reply.cost)
+        await charge(self._parts.store, self._turn.entry, reply.charge)
         return reply
 
     async def _summarize(self, id: str, summary: str) -> Outcome:

@@ -93,14 +93,14 @@ class Turns:
         state = found.state if found else State()
         inputs = await self._loading.inputs(arrival, found)
         needed = needs(arrival.history, state, arrival.policy, inputs)
-        inputs, side_cost = await self._loading.with_needs(arrival, state, inputs, needed)
+        inputs, side_call = await self._loading.with_needs(arrival, state, inputs, needed)
         if needed.rewrite or needed.search:
             decision = await self._decide_in_thread(arrival, state, inputs)
         else:
             decision = _decide(arrival, state, inputs)
 
         turn = await self._storing.commit(arrival.decided(decision), found)
-        await charge(self._parts.store, turn.entry, side_cost)
+        await charge(self._parts.store, turn.entry, side_call)
         self._start_jobs(turn)
         return turn
 

@@ -17,7 +17,9 @@ from tierwise.common.metrics import Metrics, Traffic
 from tierwise_core.apis.api import Api
 from tierwise_core.apis.requests import Items
 from tierwise_core.apis.side_requests import Manners
+from tierwise_core.common import format2
 from tierwise_core.common.exact_json import Json, dumps, object_in
+from tierwise_core.common.model_names import LONGEST_NAME
 from tierwise_core.common.profiles import Profile
 from tierwise_core.common.transcript import Count, Text
 from tierwise_core.common.usage import Usage, dollars
@@ -52,7 +54,7 @@ class SideReply(NamedTuple):
     answer: Items
     text: str
     is_cut_short: bool
-    cost: float  # in dollars that were really spent
+    charge: format2.SideCall | None  # None if no model was really asked
 
 
 class SideCall(NamedTuple):
@@ -100,10 +102,10 @@ class SideCalls:
         answer = answers[0] if answers else []
         text = _text_of(api, answer)
         usage = api.usage(reply) or Usage(self._count(request.decode()), output=self._count(text))
-        cost = await self._account(model, purpose, usage)
+        charge = await self._account(model, purpose, usage)
         if api.is_refused(reply):  # any text is a fragment, or a guardrail's notice
-            return SideReply([], "", is_cut_short=True, cost=cost)
-        return SideReply(answer, _OPEN_THINKING.sub("", text).strip(), api.is_cut_short(reply), cost)
+            return SideReply([], "", is_cut_short=True, charge=charge)
+        return SideReply(answer, _OPEN_THINKING.sub("", text).strip(), api.is_cut_short(reply), charge)
 
     async def _post(self, model: SideModel, purpose: Purpose, request: bytes) -> Json:
         try:
@@ -134,14 +136,14 @@ class SideCalls:
         if sum(spent.values()) >= self._tokens_per_day:
             raise SideError("today's side_tokens_per_day are spent")
 
-    async def _account(self, model: SideModel, purpose: Purpose, usage: Usage) -> float:
+    async def _account(self, model: SideModel, purpose: Purpose, usage: Usage) -> format2.SideCall | None:
         """Counts a call that was answered, and returns what it really cost."""
         metrics = self._metrics
         label = self._label(model)
         cost = dollars(model.profile, usage)
         if model.is_stand_in:
             metrics.count_cost(label, model.traffic, "planned", cost)
-            return 0.0
+            return None
 
         tokens = usage.prompt + usage.output
         metrics.side_calls.labels(label, purpose, "answered").inc()
@@ -150,7 +152,8 @@ class SideCalls:
         metrics.count_cost(label, model.traffic, "actual", cost)
         with contextlib.suppress(StoreError):
             await self._jobs.database.run(self._jobs.spend, model.tenant, purpose, tokens, self._clock())
-        return cost
+        spent = format2.Spent(usage.prompt, usage.cached, usage.written, usage.output, cost)
+        return format2.SideCall(purpose, model.name[:LONGEST_NAME], spent)
 
     def _label(self, model: SideModel) -> str:
         return self._metrics.model(model.profile.name)

@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
+from tierwise.archive import courses
 from tierwise.archive.browse import Archive, Conversation
 from tierwise.archive.jobs import Jobs
 from tierwise.common.errors import SideError
@@ -21,6 +22,7 @@ from tierwise.settings import Settings
 from tierwise_core.apis.side_requests import Restriction
 from tierwise_core.common.caches import BoundedCache
 from tierwise_core.common.exact_json import loads
+from tierwise_core.common.format2 import SideCall
 from tierwise_core.common.transcript import strings
 from tierwise_core.conversation.reader import Reader
 from tierwise_core.memory import dreaming
@@ -169,8 +171,8 @@ class Dreamer:
         current = true_at(believed(versions), self._clock())
         asked = model.say(dreaming.prompt(batch, current))
         reply = await self._side_calls.ask(model, "memory", dreaming.SYSTEM, [asked], dreaming.ANSWER_TOKENS)
-        if conversation:
-            await self._database.run(self._charge, conversation, reply.cost)
+        if conversation and reply.charge:
+            await self._database.run(self._charge, conversation, reply.charge)
 
         def apply() -> list[Edit]:
             if conversation and self._archive.get(conversation.id) is None:
@@ -236,7 +238,6 @@ class Dreamer:
             sql = "UPDATE conversations SET dreamed = ? WHERE id = ? AND dreamed < ?"
             db.execute(sql, [position, conversation.id, position])
 
-    def _charge(self, conversation: Conversation, cost: float) -> None:
+    def _charge(self, conversation: Conversation, call: SideCall) -> None:
         with self._database.write() as db:
-            sql = "UPDATE requests SET side_cost = side_cost + ? WHERE conversation = ? AND number = ?"
-            db.execute(sql, [cost, conversation.id, conversation.requests])
+            courses.charge(db, conversation.id, conversation.requests, call)

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Sequence
 
-from tierwise.archive import attachments, blobs, conversion, mirror_files, views
+from tierwise.archive import attachments, blobs, conversion, courses, mirror_files, views
 from tierwise.archive.browse import Archive, Conversation, Filter, Node
 from tierwise.archive.database import LONG_TIMEOUT, Connection, Database
 from tierwise.common.scope import Scope
@@ -149,6 +149,7 @@ def _scrub(
             db.execute("UPDATE conversations SET title = ? WHERE id = ?", [GONE, conversation.id])
         views.replace(db, scope.key, conversation.id, scrubber.view)
         _drop_attachments(db, conversation, scrubber)
+        courses.scrub(db, conversation.id, scrubber.excerpt)
     if is_in_title or (with_originals and scrubber.holds_source):
         return True
     return any(node.blob in changed_blobs for node in nodes)

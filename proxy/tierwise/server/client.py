@@ -8,7 +8,7 @@ import re
 import time
 import zlib
 from collections.abc import AsyncIterator, Iterable, Iterator
-from urllib.parse import unquote
+from urllib.parse import parse_qsl, unquote
 
 import zstandard
 from starlette.types import Receive, Scope, Send
@@ -23,6 +23,8 @@ MAX_BODY = 256 * 1024 * 1024
 
 Headers = Iterable[tuple[bytes, bytes]]
 _NAMED_IN_PATH = re.compile(r"/(user|project)/([^/]+)(?=/)")
+_NAMES_A_SECRET = re.compile("auth|key|token|secret|cookie|signature|credential|password|^sig$|^code$", re.IGNORECASE)
+_WORD = re.compile(r"[^\s,;]{8,}")
 _GZIP_START = b"\x1f\x8b"  # clients mix up the names of gzip and deflate
 
 
@@ -59,6 +61,12 @@ class Client:
         if self.signer:
             return with_aws_caller(self.headers, self.signer.key.access_key, self.signer.key.profile)
         return with_query_key(self.headers, self.query)
+
+    def secrets(self) -> Iterator[str]:
+        """Yields whatever in its headers and its query may be a credential, a gateway's too."""
+        for name, value in [*self.header_list, *parse_qsl(self.query)]:
+            if _NAMES_A_SECRET.search(name):
+                yield from (value, value.rpartition(" ")[2], *_WORD.findall(value))
 
     async def chunks(self) -> AsyncIterator[bytes]:
         """Yields the request's body as it arrives."""

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from tierwise.common import sessions
 from tierwise.common.errors import Rejected
 from tierwise.engine.messages import Reply, Send
+from tierwise.engine.provider_errors import failure_of
 from tierwise.engine.request import Proxied, Request
 from tierwise.server.asking import asked_in
 from tierwise.server.client import Client, ClientLeft
@@ -23,6 +24,7 @@ from tierwise.upstream.target import Answer, Target
 from tierwise_core.apis.replies import Stream, StreamOptions
 from tierwise_core.apis.requests import BadRequest
 from tierwise_core.common.exact_json import BadJson, Json, dumps, object_in
+from tierwise_core.common.format2 import Failure
 from tierwise_core.common.sse import Event
 
 _BROKE_OFF = "The upstream broke off."
@@ -61,6 +63,7 @@ async def exchange(shared: Shared, client: Client, envelope: Envelope, record: R
                 has_guardrail=has_guardrail,
                 asked=asked,
                 is_subscription=is_subscription,
+                secrets=client.secrets,
             ),
         )
         start = shared.engine.preview if envelope.purpose == "count" else shared.engine.prepare
@@ -113,14 +116,15 @@ class _Relay:
             self._record.error = error.with_traceback(None)  # its frames hold the record, which would make a cycle
             self._record.upstream_error = error.status
             self._round.end({}, error.status)
+            await self._give_up(Failure("broke_off" if self._round.status else "unreachable", error.status, str(error)))
             await self._fail(error.status, str(error))
         except ClientLeft:
             self._record.client_left = True
+            await self._give_up(Failure("client_left"))
         finally:
             if self._keep_alive:
                 self._keep_alive.cancel()
-            if self._unanswered:
-                await self._abandon(self._unanswered)
+            await self._give_up(Failure("interrupted"))
 
     @property
     def _round(self) -> Round:
@@ -155,12 +159,12 @@ class _Relay:
             error = object_in(raw)
             self._round.end(error, answer.status)
             asks_to_wait = any(name.lower() == b"retry-after" for name, _ in answer.headers)
-            retry = await self._engine.refused(send, answer.status, raw, asks_to_wait=asks_to_wait)
+            retry = await self._engine.mended(send, answer.status, raw, asks_to_wait=asks_to_wait)
             if retry:
                 return retry
             self._record.upstream_error = answer.status
-            if self._api.usage(error):
-                await self._abandon(send, error)
+            failure = failure_of(send.progress.request, answer.status, raw)
+            await self._abandon(send, error if self._api.usage(error) else None, failure)
         elif self._is_count:
             self._round.end({})
         else:
@@ -186,15 +190,16 @@ class _Relay:
         if stream.error:
             self._round.end(stream.reply, "stream")
             if not stream.has_output:
-                retry = await self._engine.refused(send, answer.status, stream.error, partial=stream.reply)
+                retry = await self._engine.mended(send, answer.status, stream.error, partial=stream.reply)
                 if retry:
                     return retry
             self._record.upstream_error = "stream"
-            reply = await self._abandon(send, stream.reply)
+            failure = failure_of(send.progress.request, answer.status, stream.error)
+            reply = await self._abandon(send, stream.reply, failure)
         elif not stream.is_complete and not stream.verbatim:  # held calls may be half written
             self._round.end(stream.reply, "stream")
             self._record.upstream_error = "stream"
-            await self._abandon(send, stream.reply)
+            await self._abandon(send, stream.reply, Failure("broke_off", 502))
             await self._fail(502, _BROKE_OFF)
             return None
         else:
@@ -231,11 +236,17 @@ class _Relay:
         step = await self._engine.answered(send, answer)
         if isinstance(step, Reply):
             self._record.bill = step.bill
+        else:
+            self._unanswered = step
         return step
 
-    async def _abandon(self, send: Send, partial: Json | None = None) -> Reply:
+    async def _give_up(self, failure: Failure) -> None:
+        if self._unanswered:
+            await self._abandon(self._unanswered, None, failure)
+
+    async def _abandon(self, send: Send, partial: Json | None, failure: Failure) -> Reply:
         self._unanswered = None
-        reply = await self._engine.abandon(send, partial)
+        reply = await self._engine.abandon(send, partial, failure)
         self._record.bill = reply.bill
         return reply
 

@@ -18,6 +18,7 @@ from tierwise.jobs.background import Background
 from tierwise.jobs.charging import charge
 from tierwise.jobs.side_calls import SideCalls, SideModel
 from tierwise_core.common.caches import BoundedCache
+from tierwise_core.common.format2 import SideCall
 from tierwise_core.common.policy import Policy
 from tierwise_core.common.transcript import Command
 from tierwise_core.conversation.view import Summary, View
@@ -56,7 +57,7 @@ class Subject:
 class Attempt(NamedTuple):
     summary: Summary | None
     trouble: str | None = None
-    cost: float = 0.0
+    charge: SideCall | None = None
 
 
 class Summaries:
@@ -105,7 +106,7 @@ class Summaries:
         if summarising.is_due(history, subject.view, earlier, budget):
             start = earlier.end if earlier else history.opening_end
             attempt = await self._attempt(subject, range(start, subject.view.whole_from), earlier, None)
-            await charge(self._store, entry, attempt.cost)
+            await charge(self._store, entry, attempt.charge)
             if attempt.summary is None:
                 return False
             stored = Attachment(node, "summary", subject.key, pack_summary(attempt.summary))
@@ -132,11 +133,11 @@ class Summaries:
         try:
             reply = await self._side_calls.ask(model, "summary", system, [model.say(text)], cap)
         except SideError as error:
-            return self._no_summary("failed", error, 0.0)
+            return self._no_summary("failed", error, None)
         try:
             summary = summarising.parse_summary(history, reply.text, reply.is_cut_short, span.stop, cap)
         except Unusable as error:
-            return self._no_summary("unusable", error, reply.cost)
+            return self._no_summary("unusable", error, reply.charge)
 
         if model.is_stand_in:
             return Attempt(summarising.as_stand_in(summary))
@@ -144,9 +145,9 @@ class Summaries:
         if earlier and earlier != subject.view.summary:  # no rewrite has adopted it, so the log lacks its entries
             entries = earlier.log + summary.log
             summary = structs.replace(summary, log=entries[-_MOST_LOG_ENTRIES:])
-        return Attempt(summary, None, reply.cost)
+        return Attempt(summary, None, reply.charge)
 
-    def _no_summary(self, outcome: str, error: Exception, cost: float) -> Attempt:
+    def _no_summary(self, outcome: str, error: Exception, call: SideCall | None) -> Attempt:
         log.warning("No summary, so the digest stays: %s", error)
         self._metrics.summaries.labels(outcome).inc()
-        return Attempt(None, str(error), cost)
+        return Attempt(None, str(error), call)

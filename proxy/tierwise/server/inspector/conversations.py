@@ -5,28 +5,26 @@ from collections.abc import Iterable
 from starlette.requests import Request
 from starlette.routing import Route
 
-from tierwise.archive import listing, plain, totals
-from tierwise.archive.browse import Archive, Conversation, Hit, NotFound, Preamble
-from tierwise.server.inspector import comparison, figures
+from tierwise.archive import courses, listing, totals
+from tierwise.archive.browse import Archive, Conversation, Hit, NotFound
+from tierwise.server.inspector import figures
 from tierwise.server.inspector.chart import chart
+from tierwise.server.inspector.falls import falls
 from tierwise.server.inspector.paging import number, paged, whose
 from tierwise.server.inspector.serving import Page, Pages
-from tierwise_core.conversation.reader import Reader
 
 _CHARTED = 200  # requests
 
 
 class Conversations:
-    def __init__(self, archive: Archive, reader: Reader) -> None:
+    def __init__(self, archive: Archive) -> None:
         self._archive = archive
         self._database = archive.database
-        self._reader = reader
 
     def routes(self, pages: Pages) -> list[Route]:
         return [
             pages.route("/search", self.search),
             pages.route("/conversations/{id}", self.conversation),
-            pages.route("/conversations/{id}/requests/{request}", self.request),
             pages.route("/conversations/{id}/messages", self.messages),
             pages.route("/conversations/{id}/messages/{message}", self.message),
         ]
@@ -45,38 +43,21 @@ class Conversations:
         last = min(wanted, conversation.requests)
         first = last - _CHARTED + 1
         shown = figures.sized_requests(self._database, conversation, first, last)
+        with self._database.read() as db:
+            events = courses.of(db, conversation.id)
         return Page(
             "conversation.html",
             conversation=conversation,
             totals=totals.of_conversation(self._database, conversation.id),
             session=listing.session_of(self._database, conversation.id),
             requests=shown,
+            request_totals=totals.of_requests(self._database, conversation.id, first, last),
+            events=events,
+            failures={at: its.failure for at, its in events.items() if its.failure and first <= at <= last},
+            falls=falls(self._archive, conversation, events),
             chart=chart(shown),
             last=last,
             stride=_CHARTED,
-        )
-
-    def request(self, request: Request) -> Page:
-        """Shows one request's originals beside what the model saw."""
-        conversation = self._find(request)
-        sized = self._sized_request(conversation, number(request, "request"))
-        stored = sized.request
-        view_key = None if stored.action == "off" else stored.view
-        view = figures.view(self._database, view_key)
-        spans = comparison.spans(view, stored.position)
-        page = paged(request, spans)
-        preamble = self._archive.fields(Preamble(stored.preamble, stored.number))
-        return Page(
-            "request.html",
-            conversation=conversation,
-            sized=sized,
-            dropped=self._archive.dropped(conversation).get(stored.number, range(0)),
-            page=page,
-            starts=comparison.starts(spans),
-            preamble=plain.preamble(conversation.dialect, preamble),
-            rows=comparison.rows(self._archive, self._reader, conversation, stored, page.items),
-            tools=[(tool.name, tool.wire.decode()) for tool in view.tools],
-            is_scrubbed=view.is_scrubbed,
         )
 
     def messages(self, request: Request) -> Page:
@@ -111,12 +92,6 @@ class Conversations:
 
     def _find(self, request: Request) -> Conversation:
         return self._archive.find(request.path_params["id"])
-
-    def _sized_request(self, conversation: Conversation, wanted: int) -> figures.SizedRequest:
-        found = figures.sized_requests(self._database, conversation, wanted, wanted)
-        if not found:
-            raise NotFound(f"there is no request {wanted}; this conversation has {conversation.requests}")
-        return found[0]
 
 
 def _words(request: Request) -> list[str]:

@@ -67,6 +67,13 @@ def moment(at: float) -> str:
     return datetime.fromtimestamp(at, UTC).strftime("%Y-%m-%d %H:%M")
 
 
+def duration(seconds: int) -> str:
+    """Writes a time in its two largest units, such as 5 min 12 s."""
+    hours, rest = divmod(max(0, seconds), 3600)
+    units = {"h": hours, "min": rest // 60} if hours else {"min": rest // 60, "s": rest % 60}
+    return " ".join(f"{amount:,} {unit}" for unit, amount in units.items() if amount) or "under a second"
+
+
 def preview(text: str) -> str:
     """Returns the start of a text, on one line."""
     words = text[: 2 * _PREVIEW_CHARS].split()
@@ -113,6 +120,7 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "counted": counted,
     "day": day,
     "dollars": dollars,
+    "duration": duration,
     "excerpt": matching.excerpt,
     "moment": moment,
     "preview": preview,

@@ -1,6 +1,6 @@
 """The archives that released code wrote, and the clients that come back to them.
 
-A new format adds files here, and none is ever made again. Commit e9a31f0 wrote both archives of format 1.
+A new format adds files here, and none is ever made again. Commit e9a31f0 wrote the archives of format 1.
 
 `NAME.tar.xz` holds a data directory, and `clients.json` with each client's history. `NAME.sent.json.xz` holds the
 exact body that the provider last received for each client.
@@ -8,6 +8,9 @@ exact body that the provider last received for each client.
 In `format-1`, Ann's account changed hands, and her three conversations have been through rewrites, a summary and a
 hidden round. `format-1-full` has all else that the format can hold, in conversations named for what they show. Beside
 them are the notes files, and what the release printed for `archive export`, `memory list` and `memory export`.
+
+`format-1-names` has names beyond ASCII. Zoë gives hers in a header, in the body and in the path, José's client sends
+Latin-1, one name is too long to store, and one is really spelled as Zoë's was garbled. Each client has told a fact.
 
 `format-2` has what that format adds: a rewritten conversation in each new API, a chain, references, a client that
 changes its tail (whose last body is kept without that tail), and a gateway's lesson.
@@ -25,6 +28,7 @@ from tierwise.simulator import flavours
 HERE = Path(__file__).parent
 FIRST = "format-1"
 FULL = "format-1-full"
+NAMES = "format-1-names"
 SECOND = "format-2"
 ROOMY_BUDGET = 1_000_000
 """No stored conversation is due for a rewrite at this budget, however its tokens are counted."""

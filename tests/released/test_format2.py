@@ -110,3 +110,9 @@ def test_the_place_and_the_ending_of_a_window():
     place = format2.Place(root=b"r", pinned=2, skipped=6, last_pinned=b"p", last_skipped=b"s")
     assert msgspec.msgpack.encode(place) == b"\x95\xc4\x01r\x02\x06\xc4\x01p\xc4\x01s"
     assert format2.ending(b"root", [b"one", b"two"]).hex() == "3471878d7f2a3111"
+
+
+def test_mended_names_and_their_salts():
+    stored = ["ann", "Zoë", "ZoÃ«", "語", "Ã«" * 100 + "~1f"]
+    assert list(map(format2.mended_name, stored)) == ["ann", "Zoë", "Zoë", "語", stored[-1]]
+    assert list(map(format2.name_salt, stored)) == ["ann", "Zoë", "ZoÃ«\0", "語", stored[-1]]

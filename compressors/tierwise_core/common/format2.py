@@ -16,6 +16,7 @@ _KEY_BYTES = 16
 _LOT_BYTES = 6  # a float holds them exactly
 _SHORT_BYTES = 8
 _MARK_BYTES = 4
+_NAME_CHARS = 200  # `storable_name` has cut a longer one
 
 
 class Cached(Struct, frozen=True, array_like=True):
@@ -203,3 +204,25 @@ def is_root_of(root: bytes, parent: bytes) -> bool:
 def ending(root: bytes, identities: Iterable[bytes]) -> bytes:
     """Returns the key by which a request is found from its last few messages."""
     return format1.digest(root, b"ending", *identities)[:_SHORT_BYTES]
+
+
+def mended_name(stored: str) -> str:
+    """Returns the true name for one that format 1 stored, which read a header's UTF-8 as Latin-1.
+
+    A name that was cut stays as it is, since its end is lost.
+    """
+    if stored.isascii() or len(stored) > _NAME_CHARS:
+        return stored
+    try:
+        return stored.encode("latin-1").decode()
+    except UnicodeError:
+        return stored
+
+
+def name_salt(name: str) -> str:
+    """Returns what stands in a scope's key for a name that did not come in a header.
+
+    A header's value stands there as it arrived, as in format 1. A name that really has those letters is someone
+    else's, so it gets a character that no stored name has.
+    """
+    return name if mended_name(name) == name else f"{name}\0"

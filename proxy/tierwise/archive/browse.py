@@ -7,11 +7,13 @@ from typing import Any, NamedTuple
 
 from tierwise.archive import blobs, matching, plain, tree
 from tierwise.archive.ahead import Questions
-from tierwise.archive.database import Database, StoreError
+from tierwise.archive.database import Database, StoreError, slots
+from tierwise.common import names
 from tierwise_core.apis import APIS
 from tierwise_core.apis.api import Api
-from tierwise_core.common.exact_json import printable
 from tierwise_core.common.transcript import message_id
+
+NAME_COLUMNS = ("tenant", "end_user", "project")
 
 _BATCH = 50  # messages in memory at once
 _EXAMPLE_IDS = 5
@@ -28,11 +30,21 @@ class Filter(NamedTuple):
     user: str | None = None
     project: str | None = None
 
-    @property
-    def tests(self) -> dict[str, str]:
-        """The conditions on the table `conversations`, each with its value."""
-        names = {"tenant": self.tenant, "end_user": self.user, "project": self.project}
-        return {f"{column} = ?": printable(name) for column, name in names.items() if name is not None}
+    def where(self) -> tuple[str, list[str]]:
+        """Returns the condition on the table `conversations` or `facts`, and its values."""
+        tests = []
+        values = []
+        for column, name in zip(NAME_COLUMNS, self, strict=True):
+            if name is not None:
+                spelled = names.spellings(name)
+                tests.append(f"{column} IN ({slots(spelled)})")
+                values += spelled
+        return " AND ".join(tests) or "1 = 1", values
+
+    def admits(self, **given: str) -> bool:
+        """Tells whether a stored tenant, user or project, or several of them, pass."""
+        wanted = self._asdict()
+        return all(wanted[kind] is None or name in names.spellings(wanted[kind]) for kind, name in given.items())
 
 
 EVERYONE = Filter()
@@ -173,6 +185,11 @@ class Archive:
             raise NotFound(f"no conversation has the id {prefix}")
         raise NotFound(f"no conversation within these filters has the id {prefix}")
 
+    def scope_key(self, conversation: Conversation) -> bytes:
+        """Returns the key that its rows are salted with, which its names alone don't tell. Empty if it is erased."""
+        rows = self._rows("SELECT scope FROM conversations WHERE id = ?", [conversation.id])
+        return bytes(rows[0][0]) if rows else b""
+
     def nodes(self, conversation: Conversation) -> list[Node]:
         """Returns its path from the first message to the latest, and the messages that left the path, by position."""
         heads = self._rows(_HEAD, [conversation.id])
@@ -245,10 +262,9 @@ class Archive:
         values: Sequence[Any] = (),
         limit: int | None = None,
     ) -> list[Conversation]:
-        condition = " AND ".join([condition, *whose.tests])
-        values = [*values, *whose.tests.values()]
-
-        rows = self._rows(_conversations_where(condition, limit), values)
+        is_theirs, their_names = whose.where()
+        sql = _conversations_where(f"{condition} AND {is_theirs}", limit)
+        rows = self._rows(sql, [*values, *their_names])
         return [Conversation(*row) for row in rows]
 
     def _nodes(self, conversation: Conversation, end: bytes | None) -> list[Node]:

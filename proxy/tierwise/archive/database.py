@@ -123,6 +123,7 @@ class Database(ABC):
         if version == 1:
             rows = upgrading.view_buckets(self.stream(db, upgrading.VIEWS))
             db.executemany("INSERT INTO view_buckets VALUES (?, ?) ON CONFLICT DO NOTHING", rows)
+            upgrading.mend_names(db)
 
         row = db.execute("SELECT value FROM meta WHERE name = 'secret'").fetchone()
         if row is None:

@@ -28,7 +28,7 @@ def prepare(database: Database, root: Path) -> None:
     _make_folder(root)
     with database.write() as db:
         db.execute("INSERT INTO meta VALUES (?, '') ON CONFLICT DO NOTHING", [f"{_META_PREFIX}{root}"])
-    _remove_folders(database, root, also=frozenset())
+    _remove_folders(database, root, also=_misplaced(database, root))
 
 
 def update(archive: Archive, root: Path, conversation_id: str) -> None:
@@ -85,6 +85,15 @@ def _update_messages(archive: Archive, conversation: Conversation, folder: Path,
     for name in present - wanted:
         if _MESSAGE_FILE.fullmatch(name):  # an answer that has left the path, or come back to it
             (folder / name).unlink()
+
+
+def _misplaced(database: Database, root: Path) -> set[str]:
+    """Returns the conversations that have a folder under a name which an upgrade has mended since."""
+    with database.read() as db:
+        rows = db.execute("SELECT id, tenant, end_user FROM conversations").fetchall()
+    places = {id: tuple(map(format1.mirror_folder, names)) for id, *names in rows}
+    folders = [folder for folder in root.glob("*/*/*") if folder.name in places]
+    return {folder.name for folder in folders if folder.parts[-3:-1] != places[folder.name]}
 
 
 def _remove_folders(database: Database, root: Path, also: Set[str]) -> None:

@@ -163,6 +163,10 @@ MIGRATIONS = [
     ALTER TABLE requests ADD COLUMN side_calls TEXT;  -- a line for each, whose costs make up side_cost
     CREATE INDEX requests_by_time ON requests (at);  -- for the totals of a period
 
+    -- One person may have several scopes' keys, since a key has a name as it arrived. `upgrading.py` mends the names.
+    DROP INDEX conversations_by_scope;
+    CREATE INDEX conversations_by_name ON conversations (tenant, end_user, project);
+
     -- Erasing asks these whether anything else needs a node or a blob.
     CREATE INDEX nodes_by_parent ON nodes (parent);
     CREATE INDEX nodes_by_message ON nodes (message);

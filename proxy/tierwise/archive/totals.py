@@ -198,9 +198,10 @@ def start_of(day: date) -> float:
 
 def conditions(period: Period, whose: Filter) -> tuple[str, list[Any]]:
     """Returns what follows WHERE in a query of `REQUESTS`, and its values."""
-    tests: dict[str, Any] = {"r.at >= ?": period.since, "r.at < ?": period.until, **whose.tests}
+    tests: dict[str, Any] = {"r.at >= ?": period.since, "r.at < ?": period.until}
     given = {test: value for test, value in tests.items() if value is not None}
-    return " AND ".join(given) or "1 = 1", list(given.values())
+    is_theirs, their_names = whose.where()
+    return " AND ".join([*given, is_theirs]), [*given.values(), *their_names]
 
 
 def _added(left: Any, right: Any) -> Any:

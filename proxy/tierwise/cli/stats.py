@@ -50,7 +50,7 @@ def stats(archive: "Archive", whose: "Filter", period: "Period", by: "By", as_js
         click.echo("\n\n".join([*savings.blocks(found), *harm.blocks(found)]))
     elif archive.conversations(whose, limit=1):
         click.echo(f"No requests {savings.since(found)}. For older ones, try --since all.")
-    elif whose.tests:
+    elif any(name is not None for name in whose):
         click.echo("No conversation in the archive passes these filters.")
     else:
         click.echo("No requests yet. Send some through `tierwise run` or `tierwise serve`.")

@@ -3,13 +3,14 @@
 import contextlib
 import hashlib
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 from urllib.parse import parse_qsl
 
+from tierwise.common import names
 from tierwise.settings import Settings
 from tierwise_core.apis.body import Body
-from tierwise_core.common import format1
+from tierwise_core.common import format1, format2
 from tierwise_core.common.exact_json import BadJson, loads
 
 CREDENTIAL_HEADERS = ("authorization", "x-api-key", "api-key", "x-goog-api-key")
@@ -35,7 +36,20 @@ class Scope(NamedTuple):
 
     @property
     def key(self) -> bytes:
-        return format1.scope_key(self.tenant, self.user, self.project)
+        return format1.scope_key(*map(format2.name_salt, self))
+
+
+class _ScopeInHeaders(Scope):
+    """A scope whose key has its headers' values as they arrived, as in format 1, so that stored views are found.
+
+    It equals the plain scope of the same names, and shares its memory.
+    """
+
+    salts: list[str]
+
+    @property
+    def key(self) -> bytes:
+        return format1.scope_key(*self.salts)
 
 
 def credentials(headers: Mapping[str, str]) -> list[str]:
@@ -86,13 +100,18 @@ class Scopes:
 
     def of(self, headers: Mapping[str, str], in_path: Mapping[str, str], body: Body) -> Scope:
         """Returns a request's scope. A name in the path outranks one in a header, which outranks one in the body."""
-        user = in_path.get("user") or header_text(headers.get("x-tierwise-user", ""))
-        project = in_path.get("project") or header_text(headers.get("x-tierwise-project", ""))
-        return Scope(
-            tenant=self.tenant(headers, body.api.name),
-            user=format1.storable_name(user or _user_in(body)),
-            project=format1.storable_name(project),
+        values = (
+            self._claimed_tenant(headers),
+            "" if "user" in in_path else headers.get("x-tierwise-user", ""),
+            "" if "project" in in_path else headers.get("x-tierwise-project", ""),
         )
+        _, user, project = map(names.in_header, values)
+        scope = Scope(
+            tenant=self.tenant(headers, body.api.name),
+            user=user or format1.storable_name(in_path.get("user") or _user_in(body)),
+            project=project or format1.storable_name(in_path.get("project", "")),
+        )
+        return scope if all(map(str.isascii, values)) else _salted_with(scope, values)
 
     def named(self, headers: Mapping[str, str]) -> str | None:
         """Returns the tenant that the settings give to this request's key."""
@@ -108,15 +127,28 @@ class Scopes:
             headers = {**headers, _QUERY_KEY: ""}
         if self._settings.single_user:
             return SINGLE_USER
-        claimed = headers.get("x-tierwise-tenant")
-        if claimed and self._settings.trust_tenant_header:
-            return format1.storable_name(header_text(claimed))
+        if claimed := self._claimed_tenant(headers):
+            return names.in_header(claimed)
         listed = self.named(headers)
         if listed:
             return listed
         if _AWS_KEY_ID in headers:  # with a prefix of its own, so that the id is of no use as an API key
             return "aws-" + format1.tenant_of_credentials(self._secret, [headers[_AWS_KEY_ID]])
         return format1.tenant_of_credentials(self._secret, credentials(headers))
+
+    def _claimed_tenant(self, headers: Mapping[str, str]) -> str:
+        is_trusted = self._settings.trust_tenant_header and not self._settings.single_user
+        return headers.get("x-tierwise-tenant", "") if is_trusted else ""
+
+
+def _salted_with(scope: Scope, header_values: Sequence[str]) -> Scope:
+    """Takes a value for each of the scope's names, which is empty if the name came another way."""
+    salted = _ScopeInHeaders(*scope)
+    salted.salts = [
+        format1.storable_name(value) or format2.name_salt(name)
+        for name, value in zip(scope, header_values, strict=True)
+    ]
+    return salted
 
 
 def _entries_for(headers: Mapping[str, str]) -> list[str]:

@@ -163,4 +163,4 @@ def as_given(api: Api, message: Stored) -> tuple[bytes, int]:
 
 
 def _within(scope: Scope, answered: _Answered) -> Found:
-    return answered.found if scope == answered.scope else answered.found._replace(chain=None)
+    return answered.found if scope.key == answered.scope.key else answered.found._replace(chain=None)

@@ -7,6 +7,8 @@ from collections.abc import Collection, Iterator, Sequence
 
 from tierwise.archive.browse import Filter
 from tierwise.archive.database import Database
+from tierwise.archive.naming import meant
+from tierwise.common.names import spellings
 from tierwise.common.scope import SINGLE_USER, Scope
 from tierwise.memory.store import FactStore, personal
 from tierwise.settings import Settings
@@ -23,7 +25,7 @@ class MemoryAdmin:
         self.settings = settings.model_copy(update={"single_user": _may_be_single_user(settings)})
         self.database = database
         self.store = FactStore(database)
-        self.whose = whose
+        self.whose = meant(database, whose)
         self.now = time.time()
         self._configured_tenants = set(settings.tenants)
         if settings.single_user:
@@ -148,6 +150,12 @@ class MemoryAdmin:
         return scopes
 
 
+def as_stored(database: Database, owner: Owner) -> Owner:
+    """Returns an owner with its names as the archive has them, since an old export or link may have them garbled."""
+    tenant, user, project = meant(database, Filter(owner.tenant, owner.user, owner.project))
+    return Owner(tenant or "", owner.audience, user or "", project or "")
+
+
 def _may_be_single_user(settings: Settings) -> bool:
     """Tells whether the single user's tenant can mean nothing else, as the server may have had a flag that we lack."""
     if settings.single_user:
@@ -156,14 +164,14 @@ def _may_be_single_user(settings: Settings) -> bool:
 
 
 def _fits(flag: str | None, name: str) -> bool:
-    return flag is None or flag == name
+    return flag is None or name in spellings(flag)
 
 
 def _with_name(scopes: Sequence[Scope], flag: str, name: str) -> list[Scope]:
     """Returns the scopes with that tenant, user or project. Raises Refused if there is none."""
     names = {getattr(scope, flag) for scope in scopes}
-    if name in names:
-        return [scope for scope in scopes if getattr(scope, flag) == name]
+    if fitting := names.intersection(spellings(name)):
+        return [scope for scope in scopes if getattr(scope, flag) in fitting]
     problem = f"the archive has no {flag} {shlex.quote(name)}"
     if names:
         problem += f"; choose from {_listed(names)}"

@@ -58,6 +58,11 @@ class _Unseen(NamedTuple):
     length: int  # of the whole conversation
 
 
+def job_name(scope: Scope) -> str:
+    """Returns the name under which a scope's dream is claimed, whichever way its names have arrived."""
+    return f"dream:{Scope(*scope).key.hex()}"
+
+
 class Dreamer:
     def __init__(
         self,
@@ -107,7 +112,7 @@ class Dreamer:
                     break
                 job = partial(self._when_idle, scope, waiting.lenders)
                 group = scope.tenant, "dream"
-                if self._background.start(f"dream:{scope.key.hex()}", group, job, PASS_SECONDS):
+                if self._background.start(job_name(scope), group, job, PASS_SECONDS):
                     del self._waiting[scope]
 
     def unseen(self, scope: Scope | None = None, idle: float = 0) -> list[Conversation]:
@@ -115,8 +120,8 @@ class Dreamer:
         sql = "SELECT id FROM conversations WHERE length > dreamed AND is_held_out = 0 AND updated <= ?"
         values: list[object] = [self._clock() - idle]
         if scope:
-            sql += " AND scope = ?"
-            values.append(scope.key)
+            sql += " AND tenant = ? AND end_user = ? AND project = ?"
+            values += scope
         with self._database.read() as db:
             rows = db.execute(f"{sql} ORDER BY updated", values).fetchall()
         conversations = (self._archive.get(name) for (name,) in rows)

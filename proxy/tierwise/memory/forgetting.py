@@ -5,7 +5,6 @@ from collections.abc import Collection, Iterable, Sequence
 from tierwise.archive import attachments, blobs, conversion, courses, mirror_files, views
 from tierwise.archive.browse import Archive, Conversation, Filter, Node
 from tierwise.archive.database import LONG_TIMEOUT, Connection, Database
-from tierwise.common.scope import Scope
 from tierwise.memory.store import FactStore
 from tierwise_core.memory.facts import Fact, Owner, folded
 from tierwise_core.memory.scrubbing import GONE, Redactor, Scrubber
@@ -75,11 +74,7 @@ def _histories(store: FactStore, numbers: Iterable[int]) -> list[Fact]:
 
 
 def _is_within(owner: Owner, whose: Filter) -> bool:
-    return (
-        whose.tenant in (None, owner.tenant)
-        and whose.user in (None, owner.user)
-        and whose.project in (None, owner.project)
-    )
+    return whose.admits(tenant=owner.tenant, user=owner.user, project=owner.project)
 
 
 def _remove(database: Database, versions: Sequence[Fact], for_good: bool) -> None:
@@ -141,13 +136,13 @@ def _scrub(
         originals = _scrubbed_originals(archive, conversation, nodes, scrubber)
         is_in_title = _is_in_title(conversation.title, facts, keys)
     changed_blobs.update(originals)
-    scope = Scope(conversation.tenant, conversation.user, conversation.project)
-    with archive.database.write(LONG_TIMEOUT, lock=scope.key) as db:
+    scope = archive.scope_key(conversation)
+    with archive.database.write(LONG_TIMEOUT, lock=scope) as db:
         rows = [(blobs.packed(raw), key) for key, raw in originals.items()]
         db.executemany("UPDATE blobs SET data = ? WHERE hash = ?", rows)
         if is_in_title:
             db.execute("UPDATE conversations SET title = ? WHERE id = ?", [GONE, conversation.id])
-        views.replace(db, scope.key, conversation.id, scrubber.view)
+        views.replace(db, scope, conversation.id, scrubber.view)
         _drop_attachments(db, conversation, scrubber)
         courses.scrub(db, conversation.id, scrubber.excerpt)
     if is_in_title or (with_originals and scrubber.holds_source):

@@ -34,7 +34,9 @@ _FORESEEN_MESSAGES = 500
 _FORESEEN_BYTES = 50_000  # of each, compressed
 _REPLACED_MESSAGES = 4  # a client may have changed its last few since they were indexed
 _COUNT_DELETIONS = "SELECT (SELECT count(*) FROM tombstones), (SELECT count(*) FROM forgotten)"
-_SELECT_HEADS = "SELECT id, head FROM conversations WHERE scope = ? ORDER BY updated DESC"
+_SELECT_HEADS = (
+    "SELECT id, head FROM conversations WHERE tenant = ? AND end_user = ? AND project = ? ORDER BY updated DESC"
+)
 
 
 class Ranked(NamedTuple):
@@ -90,7 +92,7 @@ class Passages:
     def foresee(self, questions: Questions) -> None:
         """Foresees what a search reads to catch up, as far as that is little."""
         questions.ask(_COUNT_DELETIONS)
-        heads = questions.ask(_SELECT_HEADS, [self._scope.key])
+        heads = questions.ask(_SELECT_HEADS, list(self._scope))
         known = self._heads.copy()  # without the lock, which may be held for long
         changed = questions.table(
             f"SELECT id, (SELECT position FROM nodes WHERE nodes.id = old) AS indexed FROM {heads}"
@@ -152,7 +154,7 @@ class Passages:
         """Adds the messages that are new. After any deletion, or when the index has grown too large, it starts anew."""
         with self._archive.database.read() as db:
             deletions = tuple(db.execute(_COUNT_DELETIONS).fetchone())
-            heads = db.execute(_SELECT_HEADS, [self._scope.key]).fetchall()
+            heads = db.execute(_SELECT_HEADS, list(self._scope)).fetchall()
         if deletions != self._deletions or self.chars > _REBUILD_CHARS:
             self._clear(deletions)
         is_first_fill = not self._heads

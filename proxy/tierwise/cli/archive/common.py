@@ -51,8 +51,9 @@ def with_archive(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def run(database: Database, tenant: str | None, user: str | None, project: str | None, **flags: Any) -> None:
         from tierwise.archive.browse import Archive, Filter
+        from tierwise.archive.naming import meant
 
-        whose = Filter(tenant, user, project)
+        whose = meant(database, Filter(tenant, user, project))
         command(Archive(database), whose, **flags)
 
     return run

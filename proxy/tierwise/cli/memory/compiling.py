@@ -48,7 +48,7 @@ def dream(admin: "MemoryAdmin", model: str | None, api: str | None, dry_run: boo
     from tierwise.commands.dreaming import on_command
     from tierwise.common.errors import SideError
     from tierwise.common.scope import Scope
-    from tierwise.memory.dreamer import PASS_SECONDS, CapReached, Unusable
+    from tierwise.memory.dreamer import PASS_SECONDS, CapReached, Unusable, job_name
     from tierwise.memory.store import personal
 
     # A scope leaves this set when its model fails, since later conversations wait for earlier ones.
@@ -67,7 +67,7 @@ def dream(admin: "MemoryAdmin", model: str | None, api: str | None, dry_run: boo
                 if line is None:
                     say(f"{each.id}: skipped, since this call can't keep its app's rules for data", err=True)
                     continue
-                job = f"dream:{scope.key.hex()}"
+                job = job_name(scope)
                 if not parts.jobs.claim(job, time.time(), PASS_SECONDS):
                     say(f"{each.id}: skipped, since another process is dreaming for this user", err=True)
                     continue

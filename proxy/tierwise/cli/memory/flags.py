@@ -4,16 +4,13 @@ import contextlib
 import functools
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from tierwise import settings as configuration
 from tierwise.cli import options
 from tierwise_core.memory.facts import Refused, moment
-
-if TYPE_CHECKING:
-    from tierwise.archive.browse import Filter
 
 Command = Callable[..., None]
 
@@ -48,10 +45,11 @@ def opened(create: bool = False) -> Callable[[Command], Command]:
         @functools.wraps(command)
         def run(data_dir: Path | None, store: str | None, config: Path | None, **flags: Any) -> None:
             from tierwise.archive import plain
+            from tierwise.archive.browse import Filter
             from tierwise.archive.opening import open_database
             from tierwise.memory.admin import MemoryAdmin
 
-            whose = _pop_filter(flags)
+            whose = Filter(*map(flags.pop, Filter._fields))
             upstream = flags.pop("upstream", None)
             with options.plain_errors():
                 settings = configuration.load(config, data_dir=data_dir, store=store, upstream=upstream)
@@ -65,14 +63,3 @@ def opened(create: bool = False) -> Callable[[Command], Command]:
         return run
 
     return decorate
-
-
-def _pop_filter(flags: dict[str, Any]) -> "Filter":
-    from tierwise.archive.browse import Filter
-    from tierwise_core.common.exact_json import printable
-
-    names = []
-    for flag in Filter._fields:
-        name = flags.pop(flag)
-        names.append(name and printable(name))
-    return Filter(*names)

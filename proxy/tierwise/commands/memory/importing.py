@@ -1,5 +1,6 @@
 """Imports a Markdown file, for the owners that the file and the flags name."""
 
+import functools
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,7 +11,7 @@ from msgspec import structs
 from tierwise.archive import plain
 from tierwise.archive.browse import Filter
 from tierwise.common.text_files import decoded
-from tierwise.memory.admin import MemoryAdmin
+from tierwise.memory.admin import MemoryAdmin, as_stored
 from tierwise_core.memory import importing
 from tierwise_core.memory.facts import Audience, Fact, Owner, Refused
 from tierwise_core.memory.ledger import Ledger
@@ -53,8 +54,9 @@ def _assign_owners(admin: MemoryAdmin, entries: Sequence[Entry], share: Audience
     if not all(entry.owner for entry in entries):
         default = admin.owner(share)
 
+    @functools.cache
     def moved(owner: Owner) -> Owner:
-        return _moved(owner, admin.whose, names["user"])
+        return as_stored(admin.database, _moved(owner, admin.whose, names["user"]))
 
     def moved_version(fact: Fact) -> Fact:
         speaker = moved(fact.speaker) if fact.speaker else None

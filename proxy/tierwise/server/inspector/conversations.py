@@ -33,7 +33,7 @@ class Conversations:
         words = _words(request)
         hits: Iterable[Hit] = ()
         if words:
-            hits = self._archive.search(words, whose(request))
+            hits = self._archive.search(words, whose(request, self._database))
         return Page("search.html", words=words, page=paged(request, hits))
 
     def conversation(self, request: Request) -> Page:

@@ -65,12 +65,12 @@ class Listing:
         """Unless a period is asked for, it is the usual one, or all time if nothing has happened in that."""
         if given := paging.query_text(request, "since"):
             return given
-        is_in_use = listing.has_any(self._database, self._period(_USUAL_PERIOD), paging.whose(request))
+        is_in_use = listing.has_any(self._database, self._period(_USUAL_PERIOD), paging.whose(request, self._database))
         return _USUAL_PERIOD if is_in_use else "all"
 
     def _wanted(self, request: Request, since: str) -> Wanted:
         order = paging.choice(request, "sort", get_args(Order))
-        return Wanted(self._period(since), paging.whose(request), order, *paging.window(request))
+        return Wanted(self._period(since), paging.whose(request, self._database), order, *paging.window(request))
 
     def _period(self, since: str) -> Period:
         try:

@@ -8,6 +8,7 @@ from starlette.requests import Request
 from starlette.routing import Route
 
 from tierwise.archive.browse import NotFound
+from tierwise.memory.admin import as_stored
 from tierwise.memory.store import FactStore
 from tierwise.server.inspector.paging import items_needed, number, paged, query_text
 from tierwise.server.inspector.serving import Page, Pages
@@ -55,7 +56,7 @@ class Memory:
 
     def wiki(self, request: Request) -> Page:
         """Shows one owner's wiki, or only its page about `?subject=`."""
-        owner = _owner(request)
+        owner = as_stored(self._store.database, _owner(request))
         subjects = wiki.pages(self._facts_of([owner]), self._clock())
         subject = request.query_params.get("subject")
         if not subject:

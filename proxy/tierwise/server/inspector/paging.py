@@ -10,6 +10,8 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
 from tierwise.archive.browse import Filter
+from tierwise.archive.database import Database
+from tierwise.archive.naming import meant
 
 PAGE_SIZE = 50
 
@@ -46,8 +48,9 @@ def choice(request: Request, name: str, allowed: Sequence[Any]) -> Any:
     return text
 
 
-def whose(request: Request) -> Filter:
-    return Filter(*(query_text(request, name) or None for name in ("tenant", "user", "project")))
+def whose(request: Request, database: Database) -> Filter:
+    typed = Filter(*(query_text(request, name) or None for name in Filter._fields))
+    return meant(database, typed)
 
 
 def window(request: Request) -> tuple[int, int]:

@@ -76,6 +76,27 @@ def test_the_forms_pass_the_guard(proxy, page):
     expect(page.get_by_role("status")).to_contain_text("approved")
 
 
+def test_a_fact_is_found_corrected_and_forgotten_and_its_user_erased(proxy, page):
+    remember(proxy, "billing", "database", "Postgres 61", conversation=proxy.agent(user="ana").say("Hi.").conversation)
+    page.goto("memory")
+    page.get_by_label("Search the facts").fill("postgres")
+    page.keyboard.press("Enter")
+    page.get_by_role("link", name="Correct f1").click()
+    page.get_by_label("Value").fill("Postgres 16")
+    page.keyboard.press("Enter")
+    expect(page.locator("article").first).to_contain_text("Postgres 16")
+
+    page.goto("memory/facts/1/forget")
+    page.get_by_role("button", name="Forget for good").click()
+    expect(page.locator(".empty h2")).to_have_text("Forgotten")
+    page.get_by_role("link", name="Erase", exact=True).click()
+    page.get_by_label("User").fill("ana")
+    page.keyboard.press("Enter")
+    page.get_by_role("button", name="Erase for good").click()
+
+    expect(page.get_by_role("status")).to_contain_text("Erased 1 conversation")
+
+
 def test_hostile_text_stays_text_and_fits_a_phone(proxy, page):
     agent = proxy.agent(user=HOSTILE, model=HOSTILE, system=HOSTILE)
     agent.say(HOSTILE, Answer(HOSTILE, calls=[tool("read", path=HOSTILE)]))
@@ -92,6 +113,8 @@ def test_hostile_text_stays_text_and_fits_a_phone(proxy, page):
         f"search?{urlencode({'q': HOSTILE})}",
         *(place(agent, rest) for rest in ("", f"/requests/{len(agent.exchanges)}", "/messages")),
         *("memory", "memory/history", "memory/queue", f"memory/facts/{fact.number}"),
+        *("memory/facts", f"memory/facts/{fact.number}/correct", f"memory/facts/{fact.number}/forget"),
+        f"memory/erase?{urlencode({'user': HOSTILE})}",
         f"memory/wiki?{urlencode(owner._asdict())}",
         place(agent, "/messages/3"),
     ):

@@ -64,8 +64,8 @@ def test_a_stale_form_or_a_link_changes_nothing(proxy, visit):
     visit(f"memory/facts/{fact.number}/approve", 405)
     visit(f"memory/facts/{fact.number}/reject", method="POST")
 
-    assert "rejected, not pending" in visit(f"memory/facts/{fact.number}/approve", 409, "POST").get_text()
-    assert "edited since" in visit(f"memory/edits/{fact.edit}/undo", 409, "POST").get_text()
-    assert "no edit e99" in visit("memory/edits/99/undo", 404, "POST").get_text()
+    assert "has been rejected" in visit(f"memory/facts/{fact.number}/approve", method="POST").get_text()
+    assert "edited since" in visit(f"memory/edits/{fact.edit}/undo", method="POST").get_text()
+    assert "no edit e99" in visit("memory/edits/99/undo", method="POST").get_text()
     assert len(visit("memory/history").select("article")) == 2
     assert visit(WIKI).select(".empty")

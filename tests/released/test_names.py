@@ -129,14 +129,27 @@ def test_one_who_was_stored_in_several_ways_is_erased_whole_with_the_mirrors_old
     assert "is sound" in released.run("archive", "verify").output
 
 
+def test_shared_words_are_known_by_their_speakers_true_name(released, proxy):
+    [told] = [each for each in released.records("memory", "list", "--all", "--json") if each["value"] == "Tomas"]
+    released.run("memory", "share", told["id"], "--with", "tenant")
+    assert set(proxy.archive.sql("SELECT speaker, speaker_project FROM facts WHERE tenant = 'Bücher'")) == {
+        ("Zoë", "café"),
+        ("ZoÃ«", "café"),
+    }
+    released.run("archive", "erase", "--user", "Zoë", "--project", "café", "--yes")
+
+    assert values(released, "--tenant", "Bücher") == {"Ingrid"}
+
+
 def test_the_mirror_moves_to_the_true_names(released, start_proxy, clock, tmp_path):
     mirror = tmp_path / "mirror"
     for folder in released.about["mirror"]:
         (mirror / folder).mkdir(parents=True)
     released.serve(start_proxy, clock, mirror_dir=mirror)
+    count = len(users(released))
 
-    eventually(lambda: len(list(mirror.glob("*/*/*/about.txt"))) == len(released.about["mirror"]))
-    assert len(list(mirror.glob("*/*/*"))) == len(released.about["mirror"])
+    eventually(lambda: len(list(mirror.glob("*/*/*/about.txt"))) == count)
+    assert len(list(mirror.glob("*/*/*"))) == count
 
 
 def test_an_old_export_is_imported_under_the_true_names(released):

@@ -1,6 +1,7 @@
 """A cache for what can be worked out again."""
 
 import threading
+from collections.abc import Callable
 from operator import itemgetter
 from typing import Generic, TypeVar
 
@@ -32,6 +33,12 @@ class BoundedCache(Generic[Key, Value]):
     def drop(self, key: Key) -> None:
         with self._lock:
             self._entries.pop(key, None)
+
+    def drop_where(self, is_unwanted: Callable[[Value], bool]) -> None:
+        with self._lock:
+            for key, (value, _) in list(self._entries.items()):
+                if is_unwanted(value):
+                    del self._entries[key]
 
     def clear(self) -> None:
         with self._lock:

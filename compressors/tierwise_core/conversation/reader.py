@@ -59,6 +59,10 @@ class Reader:
         self._preambles: BoundedCache[bytes, Preamble] = BoundedCache(_MOST_PREAMBLES)
         self._latest: WorkingSet[_ConversationKey, _LastRead] = WorkingSet(24_000_000, 64_000_000)  # bytes
 
+    def drop_bodies(self) -> None:
+        """Lets go of the bodies that were read last. Their counts stay, so reading them again is quick."""
+        self._latest.clear()
+
     def read(self, body: Body) -> History:
         known = self._known(body, self._shared_start(body))
         return self._history(body, preamble_json(body), known)

@@ -185,6 +185,13 @@ class Archive:
             raise NotFound(f"no conversation has the id {prefix}")
         raise NotFound(f"no conversation within these filters has the id {prefix}")
 
+    def chosen(self, whose: Filter, prefixes: Sequence[str]) -> list[Conversation]:
+        """Returns the conversations with these ids, each once, or without ids all that pass the filter."""
+        if not prefixes:
+            return self.conversations(whose)
+        found = [self.find(prefix, whose) for prefix in prefixes]
+        return list({conversation.id: conversation for conversation in found}.values())
+
     def scope_key(self, conversation: Conversation) -> bytes:
         """Returns the key that its rows are salted with, which its names alone don't tell. Empty if it is erased."""
         rows = self._rows("SELECT scope FROM conversations WHERE id = ?", [conversation.id])

@@ -66,6 +66,10 @@ class Store:
         self.responses = responses.Responses(database)
         self._views = views.Cache()
 
+    def drop_views(self) -> None:
+        """Lets go of the views in memory, which are read again as they are needed."""
+        self._views.clear()
+
     def find(self, branch: Branch) -> Entry | None:
         """Returns the latest request that shares most with this branch, with its state as far as it is shared."""
         with self.database.read() as db:

@@ -40,6 +40,8 @@ def mend_names(db: "Connection") -> None:
     for table in ("conversations", "facts", "forgotten"):
         for column in ("tenant", "end_user", "project"):
             _rename(db, table, column)
+    for column in ("speaker", "speaker_project"):
+        _rename(db, "facts", column)
     for mended, garbled in _garbled(db, "spending", "tenant"):
         db.execute(_ADD_SPENDING, [mended, garbled])
         db.execute("DELETE FROM spending WHERE tenant = ?", [garbled])
@@ -61,7 +63,7 @@ def _rename(db: "Connection", table: str, column: str) -> None:
 
 def _garbled(db: "Connection", table: str, column: str) -> list[tuple[str, str]]:
     """Returns the mended and the stored form of each garbled name, shortest first: one may be another's mended form."""
-    rows = db.execute(f"SELECT DISTINCT {column} FROM {table}").fetchall()
+    rows = db.execute(f"SELECT DISTINCT {column} FROM {table} WHERE {column} IS NOT NULL").fetchall()
     stored = sorted((name for (name,) in rows), key=len)
     return [(mended, name) for name in stored if (mended := format2.mended_name(name)) != name]
 

@@ -46,6 +46,9 @@ class Cache:
         self._remember(key, view)
         return key
 
+    def clear(self) -> None:
+        self._views.clear()
+
     def _remember(self, key: bytes, view: View) -> None:
         size = sum(_BUCKET_OVERHEAD + _bytes_in(bucket) for bucket in view.buckets)
         self._views.put(key, view, size)

@@ -1,6 +1,6 @@
 """Finds the history that a stored response ends. Only the messages since the chain's last request are read."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from typing import NamedTuple
 
 from tierwise.archive import blobs, responses
@@ -63,6 +63,7 @@ class Chains:
         self._loaded: WorkingSet[str, _Loaded] = WorkingSet(24_000_000, 96_000_000)  # bytes, by conversation
         self._answered: BoundedCache[tuple[str, str], _Answered] = BoundedCache(_ANSWERED_BYTES)  # by tenant and id
         self._held: dict[str, Held] = {}  # of the chains that were loaded last, the newest at the end
+        parts.on_release.append(self._release)
 
     async def find(self, api: Api, scope: Scope, response_id: str) -> Found:
         """Looks an id up. Another user's or project's has no chain, since its messages must stay in their scope."""
@@ -98,6 +99,10 @@ class Chains:
 
     def forget(self, tenant: str, response_id: str) -> None:
         self._answered.drop((tenant, response_id))
+
+    def _release(self, erased: Set[Scope]) -> None:
+        self._answered.drop_where(lambda answered: answered.scope in erased)
+        self._loaded.clear()
 
     async def _chain(self, api: Api, link: Link) -> Chain | None:
         if link.conversation is None or link.node is None:

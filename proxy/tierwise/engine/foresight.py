@@ -43,6 +43,7 @@ class Foresight:
         self._is_worth_it = parts.database.is_remote
         self._by_ending: BoundedCache[bytes, _Last] = BoundedCache(_REMEMBERED)
         self._by_opening: BoundedCache[bytes, _Last] = BoundedCache(_REMEMBERED)
+        parts.on_release += [lambda _: self._by_ending.clear(), lambda _: self._by_opening.clear()]
 
     async def of_chain(self, progress: Progress, session: str | None) -> bytes | None:
         """Reads ahead for a request that goes on from a stored response.

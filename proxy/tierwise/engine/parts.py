@@ -1,7 +1,7 @@
 """The long-lived parts that an engine's requests share."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Set
 
 from tierwise.archive.database import Database
 from tierwise.archive.in_memory import InMemory
@@ -9,6 +9,7 @@ from tierwise.archive.jobs import Jobs
 from tierwise.archive.mirror import Mirror
 from tierwise.archive.store import Store
 from tierwise.common.metrics import Metrics
+from tierwise.common.scope import Scope
 from tierwise.common.unsaved import Announcer
 from tierwise.engine.reading import Reading
 from tierwise.jobs.background import Background
@@ -45,6 +46,17 @@ class Parts:
         self.memory = Memory(settings, database, self.reader, self.metrics, clock) if settings.memory else None
         days = settings.keep_days
         self.expiry = Expiry(days, jobs, self.background, self.metrics, clock) if days else None
+        self.on_release: list[Callable[[Set[Scope]], None]] = []  # for the caches that are kept elsewhere
+
+    def release(self, erased: Set[Scope]) -> None:
+        """Lets go of what this process holds of erased scopes. A cache that can't tell whose an entry is goes whole."""
+        self.reader.drop_bodies()
+        self.store.drop_views()
+        self.indexes.release(erased)
+        if self.memory:
+            self.memory.release(erased)
+        for release in self.on_release:
+            release(erased)
 
     def start(self) -> None:
         if self.expiry:

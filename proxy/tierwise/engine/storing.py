@@ -28,6 +28,7 @@ class Storing:
         self._foresight = foresight
         self._store = parts.store
         self._recent = Recent()
+        parts.on_release.append(self._recent.release)
         self._unstored: BoundedCache[bytes, Attachment] = BoundedCache(200)
 
     async def find(self, branch: Branch) -> Entry | None:

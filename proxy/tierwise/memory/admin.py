@@ -2,8 +2,7 @@
 
 import contextlib
 import shlex
-import time
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 
 from tierwise.archive.browse import Filter
 from tierwise.archive.database import Database
@@ -21,12 +20,13 @@ _MOST_CHOICES = 20
 class MemoryAdmin:
     """Memory as one command sees it, within the flags --tenant, --user and --project."""
 
-    def __init__(self, settings: Settings, database: Database, whose: Filter) -> None:
+    def __init__(self, settings: Settings, database: Database, whose: Filter, clock: Callable[[], float]) -> None:
         self.settings = settings.model_copy(update={"single_user": _may_be_single_user(settings)})
         self.database = database
         self.store = FactStore(database)
         self.whose = meant(database, whose)
-        self.now = time.time()
+        self.now = clock()
+        self._clock = clock
         self._configured_tenants = set(settings.tenants)
         if settings.single_user:
             self._configured_tenants = {SINGLE_USER}
@@ -98,7 +98,7 @@ class MemoryAdmin:
         tenants = {owner.tenant for owner in whose}
         if len(tenants) > 1:
             raise Refused("these facts are of several tenants; take one tenant at a time")
-        with self.store.editing(sorted(whose), time.time(), dry) as ledger:
+        with self.store.editing(sorted(whose), self._clock(), dry) as ledger:
             copy = OperatorLedger(ledger)
             yield copy
             ledger.changed = copy.changed

@@ -2,7 +2,7 @@
 
 import asyncio
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Set
 from concurrent.futures import ThreadPoolExecutor
 
 from msgspec import structs
@@ -148,6 +148,13 @@ class Memory:
         facts = believed(self.store.versions(whose))
         snapshot = Snapshot(revision, facts, self.store.forgotten(whose))
         return self._snapshots.put(scope, snapshot, 10 + len(facts))
+
+    def release(self, erased: Set[Scope]) -> None:
+        """Lets go of these scopes' passages, and of all snapshots, since any may hold a fact that they had shared."""
+        self._snapshots.clear()
+        with self._lock:
+            for scope in erased:
+                self._indexes.pop(scope, None)
 
     def close(self) -> None:
         self._worker.shutdown(cancel_futures=True)

@@ -6,10 +6,11 @@ background, and a search first adds whatever it still lacks.
 """
 
 import threading
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
 from concurrent.futures import ThreadPoolExecutor
 
 from tierwise.archive.store import Branch
+from tierwise.common.scope import Scope
 from tierwise.jobs.idle_gate import IdleGate
 from tierwise.recall.keywords import Keywords
 from tierwise_core.recall import terms
@@ -89,7 +90,7 @@ class Indexes:
         self.idle_gate = IdleGate()
         # An index grows while it is held, and cachetools weighs an entry only once. So this is a plain dict, with the
         # least recently used first.
-        self._indexes: dict[bytes, _Index] = {}
+        self._indexes: dict[tuple[Scope, bytes], _Index] = {}
         self._lock = threading.Lock()
         self._worker = ThreadPoolExecutor(1, "index")
         self._waiting = threading.Semaphore(_MOST_WAITING)  # each holds a request's body in memory
@@ -110,6 +111,10 @@ class Indexes:
                 return Matches(scores, index.relevant(query, scores))
             return Matches(scores, set())
 
+    def release(self, erased: Set[Scope]) -> None:
+        with self._lock:
+            self._indexes = {key: index for key, index in self._indexes.items() if key[0] not in erased}
+
     def close(self) -> None:
         self._worker.shutdown(cancel_futures=True)
 
@@ -119,7 +124,7 @@ class Indexes:
 
     def _index_for(self, branch: Branch) -> _Index:
         opening = branch.nodes[:_KEY_POSITION]
-        key = opening[-1]
+        key = branch.scope, opening[-1]
         with self._lock:
             index = self._indexes.pop(key, None) or _Index()
             self._make_room()

@@ -1,6 +1,7 @@
 """tierwise archive list, show, search, export and erase: the commands that work on chosen conversations."""
 
 import itertools
+import shlex
 import time
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -10,7 +11,7 @@ import click
 
 from tierwise.cli import options
 from tierwise.cli.archive.common import table, with_archive
-from tierwise.cli.printing import counted
+from tierwise.cli.printing import counted, inert
 
 if TYPE_CHECKING:
     from tierwise.archive.browse import Archive, Conversation, Filter, Hit, Node
@@ -109,7 +110,7 @@ def export_(archive: "Archive", whose: "Filter", ids: Sequence[str], form: str, 
     from tierwise.archive import export, sections
 
     render = export.json_lines if form == "jsonl" else sections.as_markdown
-    chosen = _chosen(archive, whose, ids)
+    chosen = archive.chosen(whose, ids)
     pieces = itertools.chain.from_iterable(render(archive, conversation) for conversation in chosen)
     if output:
         _write_new_file(output, pieces)
@@ -123,37 +124,32 @@ def export_(archive: "Archive", whose: "Filter", ids: Sequence[str], form: str, 
 @with_archive
 @click.option("--yes", is_flag=True, help="Don't ask first.")
 def erase_(archive: "Archive", whose: "Filter", ids: Sequence[str], yes: bool) -> None:
-    """Erase these conversations, or all of a tenant, user or project, for good."""
-    from tierwise.archive.erase import erase
-    from tierwise.memory.forgetting import forget_erased
+    """Erase these conversations, or all of a tenant, user or project, for good. Exits with 1 if nothing matches."""
+    from tierwise.memory.erasing import Erasure
 
     if not ids and not any(whose):
         raise click.UsageError("name what to erase: an ID, --tenant, --user or --project")
-    chosen = _chosen(archive, whose, ids)
-    if chosen and not yes:
-        click.echo(table(archive.database, chosen[:_SHOWN_BEFORE_ERASING]))
-        click.confirm(f"Erase {counted(len(chosen), 'conversation')} for good?", abort=True)
+    erasure = Erasure(archive, whose, ids)
+    if not yes:
+        _confirm_erasing(archive, erasure.conversations, len(erasure.facts()))
 
-    doomed = {conversation.id for conversation in chosen}
-    owners_to_forget = None if ids else whose
-    facts = forget_erased(archive.database, doomed, owners_to_forget)
-    erased = erase(archive.database, doomed, time.time())
-
-    report = f"Erased {counted(erased, 'conversation')}"
-    if facts:
-        report += f", and {facts} of the facts in memory"
-    click.echo(f"{report}.")
+    erased = erasure.carry_out(time.time())  # even with no match, it finishes what an interrupted run left
+    if not any(erased):
+        flags = [f"--{kind} {shlex.quote(inert(name))}" for kind, name in whose._asdict().items() if name is not None]
+        raise click.ClickException(f"nothing was erased: no conversation or fact matches {' '.join([*ids, *flags])}")
+    click.echo(f"Erased {_amount(*erased)}.")
 
 
-def _chosen(archive: "Archive", whose: "Filter", ids: Sequence[str]) -> "list[Conversation]":
-    """Returns the conversations with these ids, each once, or without ids all that pass the filter."""
-    if not ids:
-        return archive.conversations(whose)
-    by_id = {}
-    for prefix in ids:
-        conversation = archive.find(prefix, whose)
-        by_id[conversation.id] = conversation
-    return list(by_id.values())
+def _confirm_erasing(archive: "Archive", conversations: "Sequence[Conversation]", facts: int) -> None:
+    if conversations:
+        click.echo(table(archive.database, conversations[:_SHOWN_BEFORE_ERASING]))
+    if conversations or facts:
+        click.confirm(f"Erase {_amount(len(conversations), facts)} for good?", abort=True)
+
+
+def _amount(conversations: int, facts: int) -> str:
+    amount = counted(conversations, "conversation")
+    return f"{amount}, and {facts} of the facts in memory" if facts else amount
 
 
 def _named_nodes(archive: "Archive", conversation: "Conversation", message_ids: Sequence[str]) -> "list[Node]":

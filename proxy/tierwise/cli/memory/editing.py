@@ -40,7 +40,7 @@ def add(
     as_json: bool,
 ) -> None:
     """Add a fact, which closes the value before it: add "Acme renewal" owner Priya"""
-    from tierwise.commands.memory import editing
+    from tierwise.memory import editing
 
     owner = admin.owner(share)
     with admin.editing([owner]) as ledger:
@@ -68,7 +68,7 @@ def correct(
     as_json: bool,
 ) -> None:
     """Put a wrong fact right, or retire it. For one that was true and has changed, use add."""
-    from tierwise.commands.memory import editing
+    from tierwise.memory import editing
 
     has_changes = any(given is not None for given in (value, since, until))
     if retire == has_changes:
@@ -135,7 +135,7 @@ def undo(admin: "MemoryAdmin", edit: str, as_json: bool) -> None:
 @click.option("--yes", is_flag=True, help="Don't ask first.")
 def forget_(admin: "MemoryAdmin", ids: Sequence[str], yes: bool) -> None:
     """Delete facts for good, with their history and their quotes in the archive."""
-    from tierwise.commands.memory import editing
+    from tierwise.memory import editing
     from tierwise.memory.forgetting import forget
 
     facts = admin.facts(ids)

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -55,7 +56,7 @@ def opened(create: bool = False) -> Callable[[Command], Command]:
                 settings = configuration.load(config, data_dir=data_dir, store=store, upstream=upstream)
                 with contextlib.closing(open_database(settings, create)) as database:
                     try:
-                        command(MemoryAdmin(settings, database, whose), **flags)
+                        command(MemoryAdmin(settings, database, whose, time.time), **flags)
                     except Refused as error:
                         message = plain.one_line(str(error))
                         raise click.ClickException(message) from None

@@ -1,20 +1,22 @@
-"""The pages about memory, and the operator's three edits: approve, reject and undo."""
+"""The pages that show memory: the wikis, the search among facts, the history and the queue."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, cast, get_args
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple, cast, get_args
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.routing import Route
 
-from tierwise.archive.browse import NotFound
-from tierwise.memory.admin import as_stored
+from tierwise.archive.browse import EVERYONE, NotFound
+from tierwise.engine.parts import Parts
+from tierwise.memory.admin import MemoryAdmin, as_stored
 from tierwise.memory.store import FactStore
-from tierwise.server.inspector.paging import items_needed, number, paged, query_text
+from tierwise.server.inspector.paging import choice, items_needed, number, paged, query_text, whose
 from tierwise.server.inspector.serving import Page, Pages
 from tierwise_core.memory import wiki
 from tierwise_core.memory.facts import Audience, Fact, Owner, Refused, believed, in_order
-from tierwise_core.memory.ledger import Ledger
 
 _OWNER = "tenant, audience, end_user, project"
 _WAITING = "FROM facts WHERE state = 'pending' AND retired IS NULL"
@@ -24,15 +26,24 @@ _OWNERS = f"""
 """
 _EDITS = "SELECT DISTINCT edit FROM facts ORDER BY 1 DESC LIMIT ?"
 _QUEUE = f"SELECT number, {_OWNER} {_WAITING} ORDER BY number LIMIT ?"
+_SEARCHED = f"SELECT number, {_OWNER}, subject, attribute, value, quote FROM facts WHERE retired IS NULL"
+_VERBS = ("approve", "reject", "retire", "correct", "repeat", "undo")
 
-_Change = Callable[[Ledger, int], object]  # takes the number of a fact or of an edit
+
+class _Late(NamedTuple):
+    """A form that changed nothing, since it came twice or after someone else's."""
+
+    verb: str
+    number: int  # of its fact or its edit
+    versions: list[Fact]  # the latest of its facts, the last edited first
+    outcome: str = ""  # what has become of its fact
 
 
 class Memory:
-    def __init__(self, store: FactStore, clock: Callable[[], float], is_on: bool) -> None:
-        self._store = store
-        self._clock = clock
-        self._is_on = is_on
+    def __init__(self, parts: Parts) -> None:
+        self._settings = parts.settings
+        self._store = FactStore(parts.database)
+        self._clock = parts.clock
 
     def routes(self, pages: Pages) -> list[Route]:
         return [
@@ -40,10 +51,8 @@ class Memory:
             pages.route("/memory/wiki", self.wiki),
             pages.route("/memory/history", self.history),
             pages.route("/memory/queue", self.queue),
+            pages.route("/memory/facts", self.search),
             pages.route("/memory/facts/{fact}", self.fact),
-            pages.route("/memory/facts/{fact}/approve", self.approve, "POST"),
-            pages.route("/memory/facts/{fact}/reject", self.reject, "POST"),
-            pages.route("/memory/edits/{edit}/undo", self.undo, "POST"),
         ]
 
     def owners(self, request: Request) -> Page:
@@ -52,7 +61,7 @@ class Memory:
         owners = []
         for *owner, fact_count, last_edited in rows:
             owners.append((Owner(*owner), fact_count, last_edited))
-        return self._page(request, "owners.html", page=paged(request, owners))
+        return self.page(request, "owners.html", page=paged(request, owners))
 
     def wiki(self, request: Request) -> Page:
         """Shows one owner's wiki, or only its page about `?subject=`."""
@@ -66,88 +75,95 @@ class Memory:
         else:
             raise NotFound(f"this wiki has no page about {subject[:80]!r}")
         page = paged(request, shown)
-        return self._page(request, "wiki.html", owner=owner, page=page, subjects=subjects)
+        return self.page(request, "wiki.html", owner=owner, page=page, subjects=subjects)
 
     def history(self, request: Request) -> Page:
         rows = self._rows(_EDITS, items_needed(request))
         page = paged(request, rows)
-        edits = [self._versions(edit, "edit") for (edit,) in page.items]
-        return self._page(request, "history.html", page=page, edits=edits)
+        edits = [self.versions(edit, "edit") for (edit,) in page.items]
+        return self.page(request, "history.html", page=page, edits=edits)
 
     def queue(self, request: Request) -> Page:
         """Shows the facts that wait for sign-off, oldest first, each with the values that stand in its place."""
         rows = self._rows(_QUEUE, items_needed(request))
         page = paged(request, rows)
-        numbers = set()
-        owners = set()
-        for fact_number, *owner in page.items:
-            numbers.add(fact_number)
-            owners.add(Owner(*owner))
-
-        facts = self._facts_of(list(owners))
-        waiting = [fact for fact in facts if fact.number in numbers]
-        waiting.sort(key=lambda fact: fact.number)
+        facts = self._facts_of(list({Owner(*owner) for _, *owner in page.items}))
+        waiting = _in_order_of(page.items, facts)
         now = self._clock()
-        rivals = {}
-        for fact in waiting:
-            values = _values(fact, facts)
-            rivals[fact.number] = [value for value in values if value.is_true(now)]
-        return self._page(request, "queue.html", page=page, facts=waiting, rivals=rivals)
+        current = defaultdict(list)
+        for fact in facts:
+            if fact.is_true(now):
+                current[fact.owner, fact.key].append(fact)
+        rivals = {fact.number: current[fact.owner, fact.key] for fact in waiting}
+        return self.page(request, "queue.html", page=page, facts=waiting, rivals=rivals)
 
     def fact(self, request: Request) -> Page:
-        versions = self._versions(number(request, "fact"))
+        versions = self.versions(number(request, "fact"))
         fact = versions[-1]
         values = _values(fact, self._facts_of([fact.owner]))
-        return self._page(request, "fact.html", fact=fact, versions=versions, values=values)
+        return self.page(request, "fact.html", fact=fact, versions=versions, values=values)
 
-    def approve(self, request: Request) -> str:
-        return self._judge(request, Ledger.approve)
+    def search(self, request: Request) -> Page:
+        """Lists the facts that hold all of `?words=`, in any state, newest first."""
+        words = _caseless(request.query_params.get("words", "")).split()
+        is_theirs, names = whose(request, self._store.database).where()
+        hits = []
+        for row in self._rows(f"{_SEARCHED} AND {is_theirs} ORDER BY number DESC", *names):
+            fact_number, _, _, *texts = row
+            text = _caseless(" ".join(texts))
+            if all(word in text or word == f"f{fact_number}" for word in words):
+                hits.append(row[:5])
 
-    def reject(self, request: Request) -> str:
-        return self._judge(request, Ledger.reject)
+        page = paged(request, hits)
+        facts = self._facts_of(list({Owner(*owner) for _, *owner in page.items}))
+        shown = _in_order_of(page.items, facts)
+        return self.page(request, "found_facts.html", page=page, facts=shown, found=len(hits))
 
-    def undo(self, request: Request) -> str:
-        undone = number(request, "edit")
-        edit = self._edit(undone, "edit", Ledger.undo)
-        return f"/memory/history?done={edit}"
+    def admin(self) -> MemoryAdmin:
+        return MemoryAdmin(self._settings, self._store.database, EVERYONE, self._clock)
 
-    def _judge(self, request: Request, verdict: _Change) -> str:
-        judged = number(request, "fact")
-        edit = self._edit(judged, "number", verdict)
-        return f"/memory/queue?done={edit}"
+    def latest(self, fact_number: int) -> Fact | None:
+        versions = self._versions_if_any(fact_number)
+        return versions[-1] if versions else None
 
-    def _edit(self, target: int, column: str, change: _Change) -> int:
-        """Applies a change to a fact or an edit, and returns the new edit's number."""
-        versions = self._versions(target, column)
-        owners = self._store.around(versions)
-        with self._store.editing(owners, self._clock()) as ledger:
-            change(ledger, target)
-        return max(fact.edit for fact in ledger.changed.values())
-
-    def _page(self, request: Request, template: str, **values: object) -> Page:
-        """Adds what every memory page shows: the length of the queue, and the edit that was just made."""
-        done = []
-        if "done" in request.query_params:
-            done = self._versions(number(request, "done"), "edit")
+    def page(self, request: Request, template: str, **values: object) -> Page:
+        """Adds what every memory page shows: the length of the queue, and what came of the last form."""
+        query = request.query_params
         [(waiting,)] = self._rows(f"SELECT COUNT(*) {_WAITING}")
         return Page(
             template,
             waiting=waiting,
-            done=done,
-            is_on=self._is_on,
+            done=self._versions_if_any(number(request, "done"), "edit") if "done" in query else [],
+            late=self._late(choice(request, "late", _VERBS), number(request, "of")) if "late" in query else None,
+            is_on=self._settings.memory,
             now=self._clock(),
             **values,
         )
 
+    def _late(self, verb: str, target: int) -> _Late:
+        if verb == "undo":
+            latest = filter(None, (self.latest(fact.number) for fact in self._versions_if_any(target, "edit")))
+            return _Late(verb, target, sorted(latest, key=lambda fact: -fact.edit))
+        fact = self.latest(target)
+        if fact is None:
+            return _Late(verb, target, [])
+        return _Late(verb, target, [fact], _outcome(fact, self._versions_if_any(fact.edit, "edit")))
+
     def _facts_of(self, owners: Sequence[Owner]) -> list[Fact]:
         return believed(self._store.versions(owners))
 
-    def _versions(self, target: int, column: str = "number") -> list[Fact]:
+    def versions(self, target: int, column: str = "number") -> list[Fact]:
         """Returns the versions of a fact or, with the column `edit`, those that an edit recorded."""
         try:
             return self._store.history(target, column)
         except Refused as error:
             raise NotFound(str(error)) from None
+
+    def _versions_if_any(self, target: int, column: str = "number") -> list[Fact]:
+        try:
+            return self._store.history(target, column)
+        except Refused:
+            return []
 
     def _rows(self, sql: str, *values: object) -> list[Any]:
         with self._store.database.read() as db:
@@ -164,6 +180,27 @@ def _owner(request: Request) -> Owner:
         user=query_text(request, "user"),
         project=query_text(request, "project"),
     )
+
+
+def _caseless(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).casefold()
+
+
+def _in_order_of(rows: Iterable[Sequence[Any]], facts: Iterable[Fact]) -> list[Fact]:
+    """Returns the fact whose number starts each row, unless it has been deleted since."""
+    by_number = {fact.number: fact for fact in facts}
+    return [by_number[row[0]] for row in rows if row[0] in by_number]
+
+
+def _outcome(fact: Fact, its_edit: Sequence[Fact]) -> str:
+    """Says what has become of a fact. An approved one is retired if it only repeats another, or reports its end."""
+    if fact.state == "pending":
+        return "put back in the queue"
+    if fact.state == "active" or fact.merged_into or fact.why.startswith("approved"):
+        return "approved"
+    if any(other.corrects == fact.number and other.state == "active" for other in its_edit):
+        return "corrected"
+    return fact.state
 
 
 def _values(fact: Fact, facts: Sequence[Fact]) -> list[Fact]:

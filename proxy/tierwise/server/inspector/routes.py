@@ -5,10 +5,11 @@ from starlette.routing import Route
 from tierwise.archive.browse import Archive
 from tierwise.engine.parts import Parts
 from tierwise.engine.policy import vocabulary_of
-from tierwise.memory.store import FactStore
 from tierwise.server.inspector.conversations import Conversations
 from tierwise.server.inspector.listing import Listing
 from tierwise.server.inspector.memory import Memory
+from tierwise.server.inspector.memory_edits import MemoryEdits
+from tierwise.server.inspector.memory_removals import MemoryRemovals
 from tierwise.server.inspector.request import RequestPage
 from tierwise.server.inspector.serving import Pages
 
@@ -18,11 +19,13 @@ def routes(parts: Parts, prefix: str) -> list[Route]:
     listing = Listing(parts.database, parts.clock)
     conversations = Conversations(Archive(parts.database))
     request_page = RequestPage(Archive(parts.database), parts.reader, vocabulary_of(parts.settings))
-    memory = Memory(FactStore(parts.database), parts.clock, parts.settings.memory)
+    memory = Memory(parts)
     return [
         *pages.assets(),
         *listing.routes(pages),
         *conversations.routes(pages),
         *request_page.routes(pages),
         *memory.routes(pages),
+        *MemoryEdits(memory).routes(pages),
+        *MemoryRemovals(memory, parts).routes(pages),
     ]

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from importlib import resources
+from urllib.parse import parse_qsl
 
 import jinja2
 from starlette.exceptions import HTTPException
@@ -30,6 +31,7 @@ _HEADERS = {
 }
 _ASSETS = {"style.css": "text/css", "icon.svg": "image/svg+xml"}
 _THREADS = 3
+_MOST_FORM_BYTES = 64_000
 
 
 class Page:
@@ -38,6 +40,7 @@ class Page:
     def __init__(self, template: str, **values: object) -> None:
         self.template = template
         self.values = values
+        self.status = 200
 
 
 Handler = Callable[[Request], Page | str]  # a string is the address to go on to
@@ -65,6 +68,11 @@ class Pages:
 
     def route(self, path: str, handler: Handler, method: str = "GET") -> Route:
         async def endpoint(request: Request) -> Response:
+            if method == "POST":
+                try:
+                    request.state.form = await _read_form(request)
+                except HTTPException as error:
+                    return self._problem(request, error.status_code, error.detail)
             loop = asyncio.get_running_loop()
             return await loop.run_in_executor(self._threads, self._respond, handler, request)
 
@@ -86,7 +94,7 @@ class Pages:
             return self._problem(request, 503, str(error))
         if isinstance(page, str):
             return RedirectResponse(self._prefix + page, 303, _HEADERS)
-        return self._rendered(request, page)
+        return self._rendered(request, page, page.status)
 
     def _problem(self, request: Request, status: int, message: str) -> Response:
         page = Page("problem.html", status=status, message=message)
@@ -96,6 +104,20 @@ class Pages:
         template = self._templates.get_template(page.template)
         html = template.render(page.values, query=dict(request.query_params))
         return HTMLResponse(html, status, _HEADERS)
+
+
+def form_of(request: Request) -> dict[str, str]:
+    """Returns the fields that a handler of a POST was sent."""
+    return dict(request.state.form)
+
+
+async def _read_form(request: Request) -> list[tuple[str, str]]:
+    body = b""
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > _MOST_FORM_BYTES:
+            raise HTTPException(413, f"the form is larger than {_MOST_FORM_BYTES // 1000} kB")
+    return parse_qsl(body.decode(errors="replace"))
 
 
 def _asset(name: str) -> Route:

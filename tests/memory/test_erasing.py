@@ -92,6 +92,7 @@ def test_a_fact_that_was_dreamed_and_shared_goes_with_the_edits_that_were_undone
 
 
 @pytest.mark.parametrize("flags", FLAGS)
+@pytest.mark.sqlite
 def test_an_export_says_whose_words_they_are(proxy, operator, tmp_path, flags):
     share(proxy, operator, "by the model")
     operator("export", "-o", tmp_path / "memory.md")

@@ -141,6 +141,7 @@ def test_a_correction_across_subjects_and_audiences(proxy, operator, wrong, righ
     assert states(proxy) == {"Priya": "active", "Omar": "rejected"}
 
 
+@pytest.mark.sqlite
 def test_a_correction_that_waits_keeps_its_target_in_another_archive(proxy, operator, tmp_path):
     proxy.restart(memory_sign_off=True)
     on(proxy, "2025-01-10")

@@ -1,5 +1,8 @@
 """Facts and forgotten facts, as each format stores them."""
 
+import contextlib
+import sqlite3
+
 import pytest
 
 from tierwise.archive import conversion
@@ -55,6 +58,14 @@ def test_the_migration_notes_whose_conversation_each_fact_quotes(proxy):
     speakers = proxy.archive.sql("SELECT DISTINCT value, speaker, speaker_project FROM facts")
 
     assert {("Priya", "ann", ""), ("Lisbon", "bob", ""), ("1 May", None, None)} <= set(speakers)
+
+
+@pytest.mark.sqlite
+def test_the_migration_reopens_a_fact_that_a_look_alike_has_closed(released):
+    with contextlib.closing(sqlite3.connect(released.data_dir / "archive.db")) as db, db:
+        db.executemany("UPDATE facts SET subject = ? WHERE value = ?", [("सीता", "Priya"), ("सुता", "Daniel")])
+
+    assert {"Priya", "Daniel"} <= {fact["value"] for fact in released.records("memory", "list", "--json")}
 
 
 def test_the_words_that_format_2_hashes():

@@ -10,7 +10,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
-from tierwise.archive import upgrading
+from tierwise.archive import reopening, upgrading
 from tierwise.archive.schema import MIGRATIONS
 
 if TYPE_CHECKING:
@@ -121,6 +121,7 @@ class Database(ABC):
         if version == 0:
             db.execute("INSERT INTO meta VALUES ('secret', ?)", [secrets.token_hex(32)])
         if version == 1:
+            reopening.reopen_look_alikes(db)
             rows = upgrading.view_buckets(self.stream(db, upgrading.VIEWS))
             db.executemany("INSERT INTO view_buckets VALUES (?, ?) ON CONFLICT DO NOTHING", rows)
             upgrading.mend_names(db)

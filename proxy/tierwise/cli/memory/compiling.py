@@ -1,6 +1,5 @@
 """tierwise memory dream and ingest: the two that ask a model."""
 
-import time
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -13,13 +12,11 @@ from tierwise.cli.memory import flags, printing
 from tierwise.cli.memory.flags import Command, Date, opened
 from tierwise.cli.memory.printing import say
 from tierwise.cli.printing import counted
-from tierwise_core.memory.facts import Audience, Origin
+from tierwise_core.memory.facts import Audience
 
 if TYPE_CHECKING:
     from tierwise.memory.admin import MemoryAdmin
     from tierwise_core.memory.dreaming import Edit
-
-_BATCH_CHARS = 4000  # documents are denser than talk, and an answer holds only so many facts
 
 
 def _asks_a_model(command: Command) -> Command:
@@ -45,49 +42,11 @@ def dream(admin: "MemoryAdmin", model: str | None, api: str | None, dry_run: boo
     """
     import asyncio
 
-    from tierwise.commands.dreaming import on_command
-    from tierwise.common.errors import SideError
-    from tierwise.common.scope import Scope
-    from tierwise.memory.dreamer import PASS_SECONDS, CapReached, Unusable, job_name
-    from tierwise.memory.store import personal
+    from tierwise.commands.memory import compiling
 
-    # A scope leaves this set when its model fails, since later conversations wait for earlier ones.
-    scopes = {scope for scope in admin.known() if personal(scope, admin.settings.single_user)}
     report = _Report(dry_run, as_json)
-    model = model or admin.settings.side_model
-
-    async def run() -> None:
-        async with on_command(admin.settings, admin.database) as parts:
-            for each in parts.dreamer.unseen():
-                scope = Scope(each.tenant, each.user, each.project)
-                if scope not in scopes:
-                    continue
-                way = parts.side_model(each.tenant, model or each.model, api or (None if model else each.api))
-                line = parts.dreamer.borrowed(each, way)
-                if line is None:
-                    say(f"{each.id}: skipped, since this call can't keep its app's rules for data", err=True)
-                    continue
-                job = job_name(scope)
-                if not parts.jobs.claim(job, time.time(), PASS_SECONDS):
-                    say(f"{each.id}: skipped, since another process is dreaming for this user", err=True)
-                    continue
-                try:
-                    async for edit in parts.dreamer.dream(each, line, dry_run):
-                        report.add(each.id, [edit])
-                    report.read += 1
-                except Unusable as error:
-                    report.fail(each.id, error)
-                except CapReached as error:
-                    report.fail(each.id, error)
-                    scopes.difference_update([other for other in scopes if other.tenant == scope.tenant])
-                except SideError as error:
-                    report.fail(each.id, error)
-                    scopes.remove(scope)
-                finally:
-                    parts.jobs.release(job)
-
-    asyncio.run(run())
-    report.close("conversation")
+    read = asyncio.run(compiling.dream(admin, model or admin.settings.side_model, api, dry_run, report))
+    report.close(counted(read, "conversation"))
 
 
 @click.command()
@@ -114,50 +73,22 @@ def ingest(
     """
     import asyncio
 
-    from tierwise.commands.dreaming import on_command
-    from tierwise.commands.memory import documents
-    from tierwise.common.errors import SideError
-    from tierwise.common.scope import Scope
-    from tierwise.memory.dreamer import Unusable
-    from tierwise.memory.store import owners
-    from tierwise_core.memory import dreaming
+    from tierwise.commands.memory import compiling, documents
 
     chosen = model or admin.settings.side_model
     if not chosen:
         raise click.UsageError("name a model with --model")
     owner = admin.owner(share)
+    records = documents.records(paths, "document" if trusted else "untrusted", date)
     report = _Report(dry_run, as_json)
-    scope = Scope(owner.tenant, owner.user, owner.project)
-    seen = owners(scope, admin.settings.single_user and not share)
-    origin: Origin = "document" if trusted else "untrusted"
-    records = documents.records(paths, origin, date)
-
-    async def run() -> None:
-        async with on_command(admin.settings, admin.database) as parts:
-            line = parts.side_model(owner.tenant, chosen, api)
-            chars = min(_BATCH_CHARS, line.profile.window or _BATCH_CHARS)
-            for record in records:
-                name = record[0].source.document
-                try:
-                    for batch in dreaming.batches(record, chars):
-                        report.add(name, await parts.dreamer.compile(owner, seen, batch, "", line, dry_run))
-                except Unusable as error:
-                    report.fail(name, error)
-                    continue
-                except SideError as error:
-                    report.fail(name, f"{error}; this file and newer ones are still to be read")
-                    return
-                report.read += 1
-
-    asyncio.run(run())
-    report.close("document")
+    read = asyncio.run(compiling.ingest(admin, owner, records, chosen, api, dry_run, report))
+    report.close(counted(read, "document"))
 
 
 class _Report:
     """Prints each edit and failure as it comes, and their counts at the end."""
 
     def __init__(self, is_dry: bool, as_json: bool) -> None:
-        self.read = 0
         self._is_dry = is_dry
         self._as_json = as_json
         self._outcomes: Counter[str] = Counter()
@@ -171,14 +102,17 @@ class _Report:
             else:
                 say(f"{source} {outcome}: {detail}")
 
+    def skip(self, source: str, why: str) -> None:
+        say(f"{source}: skipped, since {why}", err=True)
+
     def fail(self, source: str, problem: object) -> None:
         self._has_failed = True
         say(f"Error: {source}: {problem}", err=True)
 
-    def close(self, noun: str) -> None:
+    def close(self, read: str) -> None:
         counts = [f"{count} {outcome}" for outcome, count in self._outcomes.items()]
         edits = ", ".join(counts) or "no edits"
-        summary = f"Read {counted(self.read, noun)}: {edits}."
+        summary = f"Read {read}: {edits}."
         if self._is_dry:
             summary += f" {printing.DRY_RUN}"
         elif self._outcomes["pending"]:

@@ -19,7 +19,7 @@ PAGE_OF_COMMAND = {
     "demo": "evaluation",
     "doctor": "settings",  # its flags are those of serve
     "eval": "evaluation",
-    "memory": "memory-commands",
+    "memory": "memory",
     "replay": "replay",
     "run": "clients",
     "install": "clients",

@@ -41,7 +41,7 @@ def update(archive: Archive, root: Path, conversation_id: str) -> None:
         present = set(os.listdir(folder))
         _update_preambles(archive, conversation, folder, present)
         _update_messages(archive, conversation, folder, present)
-        _write(folder / "about.txt", sections.of_conversation(conversation))
+        _write(folder / "about.txt", sections.of_conversation(archive, conversation))
 
 
 def remove(database: Database, changed: Set[str] = frozenset()) -> None:

@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from tierwise.archive import export, plain
+from tierwise.archive import export, figures, plain, totals
 from tierwise.archive.browse import Archive, Conversation, Message, Preamble
+from tierwise.common.amounts import dollars
 
 _SHORTEST_FENCE = 3
 
@@ -34,10 +35,12 @@ def indented(section: Section) -> str:
     return f"{section.heading}\n  {body}\n\n"
 
 
-def of_conversation(conversation: Conversation) -> Section:
-    fields = export.overview(conversation)
-    fields["cost"] = f"${conversation.cost:.4f}"
-    fields["direct_cost"] = f"${conversation.direct_cost:.4f}"
+def of_conversation(archive: Archive, conversation: Conversation) -> Section:
+    total = totals.of_conversation(archive.database, conversation.id)
+    fields = export.names_and_times(conversation) | figures.picked(total.tokens, "original", "sent")
+    if "metered" in total.in_use:
+        fields |= {"cost": dollars(total.metered.cost), "direct_cost": dollars(total.metered.direct_cost)}
+    fields["saved"] = figures.saving(total)
     lines = []
     for name, value in fields.items():
         if value not in ("", None):
@@ -56,7 +59,7 @@ def of_message(message: Message) -> Section:
 
 
 def _all(archive: Archive, conversation: Conversation) -> Iterator[Section]:
-    yield of_conversation(conversation)
+    yield of_conversation(archive, conversation)
     for preamble in archive.preambles(conversation):
         yield of_preamble(archive, conversation, preamble)
     for message in archive.messages(conversation):

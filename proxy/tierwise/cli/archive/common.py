@@ -60,15 +60,15 @@ def with_archive(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def table(database: Database, conversations: "Sequence[Conversation]") -> str:
-    from tierwise.archive.totals import of_keys
+    from tierwise.archive.totals import Totals, of_keys
 
     totals = of_keys(database, "conversation", [each.id for each in conversations])
-    rows = [_HEADINGS, *(_row(each, totals.get(each.id)) for each in conversations)]
+    rows = [_HEADINGS, *(_row(each, totals.get(each.id, Totals())) for each in conversations)]
     return "\n".join(aligned(rows))
 
 
-def _row(conversation: "Conversation", totals: "Totals | None") -> list[str]:
-    from tierwise.archive import plain
+def _row(conversation: "Conversation", totals: "Totals") -> list[str]:
+    from tierwise.archive import figures, plain
 
     return [
         conversation.id,
@@ -79,15 +79,6 @@ def _row(conversation: "Conversation", totals: "Totals | None") -> list[str]:
         plain.one_line(conversation.model) or "-",
         str(conversation.length),
         str(conversation.requests),
-        _saving(totals),
+        figures.saving(totals),
         plain.one_line(conversation.title),
     ]
-
-
-def _saving(totals: "Totals | None") -> str:
-    """Nobody pays a subscription's dollars, so it gets only a share."""
-    if totals and totals.metered.share is not None:
-        return f"${totals.metered.saved:z.2f} ({totals.metered.share:z.0%})"
-    if totals and totals.subscription.share is not None:
-        return f"{totals.subscription.share:z.0%}"
-    return "-"

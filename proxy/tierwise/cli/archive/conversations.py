@@ -34,7 +34,7 @@ _limit = click.option(
 @options.as_json
 def list_(archive: "Archive", whose: "Filter", limit: int, as_json: bool) -> None:
     """List conversations and what was saved, newest first."""
-    from tierwise.archive import export
+    from tierwise.archive import export, totals
 
     if limit:
         found = archive.conversations(whose, limit + 1)  # one more tells whether there are more
@@ -43,8 +43,9 @@ def list_(archive: "Archive", whose: "Filter", limit: int, as_json: bool) -> Non
         found = shown = archive.conversations(whose)
 
     if as_json:
+        sums = totals.of_keys(archive.database, "conversation", [each.id for each in shown])
         for conversation in shown:
-            _print(export.json_line(export.overview(conversation)))
+            _print(export.json_line(export.overview(conversation, sums.get(conversation.id, totals.Totals()))))
     elif shown:
         click.echo(table(archive.database, shown))
     else:

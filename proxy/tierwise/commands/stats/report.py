@@ -6,12 +6,10 @@ from tierwise.archive import plain
 from tierwise.archive.browse import Filter
 from tierwise.archive.comparison import Comparison, Costs, compare
 from tierwise.archive.database import Database
-from tierwise.archive.totals import By, Estimate, Period, Sums, Totals, losers, totals
+from tierwise.archive.figures import by_payment, picked
+from tierwise.archive.totals import By, Period, Totals, losers, totals
 from tierwise.common.intervals import Difference
 from tierwise_core.common.exact_json import Json
-
-_TOKENS = ("requests", "original", "sent", "cached", "written", "output", "token_share")
-_DOLLARS = ("cost", "side_cost", "direct_cost", "saved")
 
 
 class Report(NamedTuple):
@@ -44,26 +42,14 @@ def as_json(report: Report) -> Json:
 
 
 def _totals(row: Totals) -> Json:
-    counts = _picked(row, "conversations", "requests", "without_usage", "rewrites", "failed_open")
-    return counts | {
-        "signs": {"requests": row.with_signs, **row.signs._asdict()},
-        "metered": _picked(row.metered, *_TOKENS, *_DOLLARS) | _shares(row.metered, "cost", "would_save"),
-        "subscription": _picked(row.subscription, *_TOKENS) | _shares(row.subscription),
-        "unpriced": _picked(row.unpriced, *_TOKENS, "side_cost"),
-    }
-
-
-def _shares(sums: Sums, *dollars: str) -> Json:
-    def estimate(found: Estimate) -> Json:
-        return _picked(found, "requests", *dollars, "share")
-
-    return {"share": sums.share, "shadow": estimate(sums.shadow), "holdout": estimate(sums.holdout)}
+    counts = picked(row, "conversations", "requests", "without_usage", "rewrites", "failed_open")
+    return counts | {"signs": {"requests": row.with_signs, **row.signs._asdict()}} | by_payment(row)
 
 
 def _comparison(found: Comparison) -> Json:
     rates = ("prompt_tokens", "requests_per_turn", "repeated_reads", "failed_calls")
     return {
-        **_picked(found, "rewritten_units", "held_out_units", "units_needed"),
+        **picked(found, "rewritten_units", "held_out_units", "units_needed"),
         "metered": _costs(found.metered, "rewritten", "held_out"),
         "subscription": _costs(found.subscription),
         **{name: _difference(getattr(found, name), "rewritten", "held_out") for name in rates},
@@ -73,12 +59,8 @@ def _comparison(found: Comparison) -> Json:
 def _costs(costs: Costs | None, *dollars: str) -> Json | None:
     if costs is None:
         return None
-    return _difference(costs.measured, *dollars) | _picked(costs, "estimated", "planned", "estimate_holds")
+    return _difference(costs.measured, *dollars) | picked(costs, "estimated", "planned", "estimate_holds")
 
 
 def _difference(found: Difference, *sides: str) -> Json:
-    return _picked(found, *sides, "change", "low", "high", "verdict")
-
-
-def _picked(figures: object, *names: str) -> Json:
-    return {name: getattr(figures, name) for name in names}
+    return picked(found, *sides, "change", "low", "high", "verdict")

@@ -21,7 +21,7 @@ from tierwise.simulator import Simulator
 from trials import rig
 
 DOCS = rig.CHECKOUT / "docs"
-WIDTH = 1200
+WIDTH = 1280
 
 
 class Task(NamedTuple):
@@ -87,7 +87,7 @@ class Office(NamedTuple):
 
 def take(origin: str, agent: Agent) -> None:
     conversation = f"conversations/{agent.exchanges[-1].conversation}"
-    pictures = {"conversations.png": ("", 800), "inspector.png": (conversation, 900)}
+    pictures = {"conversations.png": ("", 669), "inspector.png": (conversation, 900)}
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET)
         for name, (address, height) in pictures.items():

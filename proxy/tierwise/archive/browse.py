@@ -162,8 +162,8 @@ class Archive:
         return self._select(whose, limit=limit)
 
     def get(self, conversation: str) -> Conversation | None:
-        found = self._select(EVERYONE, "id = ?", [conversation])
-        return found[0] if found else None
+        rows = self._rows(_conversations_where("id = ?", limit=None), [conversation])
+        return Conversation(*rows[0]) if rows else None
 
     def find(self, prefix: str, whose: Filter = EVERYONE) -> Conversation:
         """Returns the one conversation whose id starts with `prefix`. Raises NotFound."""

@@ -104,14 +104,18 @@ def test_every_kind_of_file_that_is_no_log_is_listed(tmp_path, command, replay, 
     (logs / "circle").symlink_to(logs)
     os.mkfifo(logs / "pipe.jsonl")
     expected = {name: reason for name, (_, reason) in files.items()}
-    expected |= dict.fromkeys(["dangling.jsonl", "pipe.jsonl", "missing"], "unreadable")
+    expected |= dict.fromkeys(["dangling.jsonl", "pipe.jsonl"], "unreadable")
     expected |= {"unanswered.jsonl": "no request", "circle": "a link"}
 
-    report = replay(logs, tmp_path / "missing", "--html", tmp_path / "report.html")
+    report = replay(logs, "--html", tmp_path / "report.html")
     assert report["requests"] == 2
     assert {name: reason[: len(expected[name])] for name, reason in reasons(report).items()} == expected
     assert command(logs).stdout.splitlines()[-1].startswith("Skipped ")
     assert "Skipped 2 files: too large." in (tmp_path / "report.html").read_text("utf-8")
+
+
+def test_a_mistyped_path_is_a_usage_error(tmp_path, command):
+    assert "does not exist" in command(tmp_path, tmp_path / "sesions", status=2).stderr
 
 
 def test_a_fault_in_an_indented_document_names_its_line(tmp_path, command):

@@ -14,9 +14,11 @@ if TYPE_CHECKING:
     from tierwise.commands.replay.findings import Findings
     from tierwise.commands.replay.simulation import Options
 
+_LOGS = click.Path(exists=True, readable=False, path_type=Path)  # an unreadable one is skipped and listed
+
 
 @click.command()
-@click.argument("paths", nargs=-1, required=True, metavar="PATH...", type=click.Path(readable=False, path_type=Path))
+@click.argument("paths", nargs=-1, required=True, metavar="PATH...", type=_LOGS)
 @options.budget
 @click.option("--sweep", is_flag=True, help="Try several budgets, and recommend one.")
 @click.option("--model", metavar="NAME", help="Plan and price for this model. Default: each log's own.")
@@ -60,7 +62,7 @@ def replay(
 def _check_page_path(html: Path, logs: Sequence[Path]) -> None:
     if not html.parent.is_dir():
         raise click.BadParameter(f"there is no folder {html.parent}", param_hint="--html")
-    if html.exists() and any(log.exists() and html.samefile(log) for log in logs):
+    if html.exists() and any(map(html.samefile, logs)):
         raise click.BadParameter("that would overwrite a log", param_hint="--html")
 
 

@@ -9,6 +9,7 @@ import contextlib
 import random
 import secrets
 import sys
+import time
 from collections.abc import AsyncIterator, Iterable, Sequence
 from statistics import median
 
@@ -134,6 +135,29 @@ async def _growth_from_path(provider: Server, size: int) -> float:
     return peak - before
 
 
+async def search(provider: Server) -> AsyncIterator[Figure]:
+    """The inspector's search for a word that only the oldest conversation has, and for one that none has."""
+    async with _proxy(provider) as usual, _proxy(provider) as tenfold:
+        for proxy, conversations in ((usual, 10), (tenfold, 100)):
+            await _send(proxy, [_body(_messages("A zeppelin", 1))])
+            await _send(proxy, (_body(_messages(f"Talk {number}", 1001)) for number in range(conversations)))
+            for _ in range(30):  # each adds to the index, which spares us the wait for the proxy to do so
+                await _searched(proxy, "lighthouse", is_there=False)
+        for name, word, is_there in (("hit", "zeppelin", True), ("miss", "lighthouse", False)):
+            times = [[await _searched(proxy, word, is_there) for proxy in (usual, tenfold)] for _ in range(9)]
+            medians = map(median, zip(*times, strict=True))
+            yield _ratio(f"search, a {name}: 100,000 messages / 10,000", *medians, "ms", limit=10)
+
+
+async def _searched(proxy: Server, word: str, is_there: bool) -> float:
+    began = time.perf_counter()
+    async with proxy.session.get(f"{proxy.url}/_tierwise/search", params={"q": word}) as response:
+        page = await response.text()
+    if response.status != 200 or (f"<mark>{word}</mark>" in page) != is_there:
+        raise Failed(f"the search for {word} went wrong")
+    return 1000 * (time.perf_counter() - began)
+
+
 def _proxy(provider: Server) -> contextlib.AbstractAsyncContextManager[Server]:
     """Runs a proxy that never rewrites, so that only reading and archiving are measured."""
 
@@ -188,7 +212,7 @@ def _body(messages: list[dict], **fields: object) -> bytes:
     return dumps({"model": MODEL, **fields, "messages": messages})
 
 
-CASES = {case.__name__: case for case in (erase, fixed, window, live, json_path, distance)}
+CASES = {case.__name__: case for case in (erase, fixed, window, live, json_path, search, distance)}
 
 
 async def benchmark(names: Iterable[str]) -> bool:

@@ -130,7 +130,7 @@ def test_hostile_text_stays_text_and_fits_a_phone(proxy, page):
 def test_each_line_reads_in_its_own_direction(proxy, page):
     line = "ראשון Linux אחרון"
     agent = proxy.agent()
-    agent.say(line, Answer(f"first שלום last\n{line}"))
+    agent.say(line, Answer(f"first שלום last\n{line}\n[ code ]"))
     fact = remember(proxy, line, "name", line)
 
     for address, selector in (
@@ -146,3 +146,4 @@ def test_each_line_reads_in_its_own_direction(proxy, page):
         assert left["אחרון"] < left["Linux"] < left["ראשון"], address
         if selector == "pre":
             assert left["first"] < left["שלום"] < left["last"], address
+            assert left["["] < left["code"] < left["]"], address

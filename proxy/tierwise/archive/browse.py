@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from operator import attrgetter
 from typing import Any, NamedTuple
 
-from tierwise.archive import blobs, matching, plain, tree
+from tierwise.archive import blobs, matching, plain, searching, tree
 from tierwise.archive.ahead import Questions
 from tierwise.archive.database import Database, StoreError, slots
 from tierwise.common import names
@@ -248,19 +248,12 @@ class Archive:
             return blobs.get_one(db, preamble.key)
 
     def search(self, words: Sequence[str], whose: Filter = EVERYONE) -> Iterator[Hit]:
-        """Yields messages that hold all the words, in any case. It scans, since an index would be a copy to erase."""
-        for conversation in self.conversations(whose):
-            try:
-                yield from self._search_in(conversation, words)
-            except StoreError:
-                if self.get(conversation.id):  # otherwise it was erased while we read
-                    raise
-
-    def _search_in(self, conversation: Conversation, words: Sequence[str]) -> Iterator[Hit]:
-        for message in self.messages(conversation):
-            if matching.holds(message.dialect, message.raw, words):
-                text = matching.best_reading(message.dialect, message.raw, words)
-                yield Hit(conversation, message, matching.excerpt(text, words).replace("\n", " "))
+        """Yields messages that hold all the words, in any case. It adds to the index what that lacks."""
+        condition, values = whose.where()
+        rows = self._rows(f"SELECT id FROM conversations WHERE {condition} ORDER BY updated DESC, id", values)
+        for conversation, message in searching.search(self, [row[0] for row in rows], words):
+            text = matching.best_reading(message.dialect, message.raw, words)
+            yield Hit(conversation, message, matching.excerpt(text, words).replace("\n", " "))
 
     def _select(
         self,

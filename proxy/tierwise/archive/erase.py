@@ -7,7 +7,7 @@ import math
 import time
 from collections.abc import Iterable
 
-from tierwise.archive import mirror_files, responses, views
+from tierwise.archive import mirror_files, responses, search_index, views
 from tierwise.archive.database import LONG_TIMEOUT, Connection, Database, column
 
 _WORK_SECONDS = 0.02  # between two pauses
@@ -51,6 +51,7 @@ def _erase_if_idle(database: Database, conversation: str, at: float, idle_since:
             return False
         db.execute("INSERT INTO tombstones VALUES (?, ?) ON CONFLICT DO NOTHING", [conversation, at])
         _delete_requests(db, conversation)
+        search_index.erase(db, conversation)
         messages = _hand_over_nodes(db, conversation)
         responses.erase(db, conversation, at)
         db.execute("DELETE FROM nodes WHERE conversation = ?", [conversation])

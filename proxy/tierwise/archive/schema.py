@@ -188,6 +188,16 @@ MIGRATIONS = [
     ALTER TABLE facts ADD COLUMN corrects INTEGER;
     ALTER TABLE facts ADD COLUMN ends INTEGER;
 
+    -- The search's index, which `search_index.py` fills. Each sieve is of a run of messages.
+    CREATE TABLE sieves (key BLOB PRIMARY KEY, bits BLOB NOT NULL);
+    CREATE TABLE sieved (
+        conversation TEXT NOT NULL,
+        sieve BLOB NOT NULL,
+        head BLOB NOT NULL,  -- the conversation's head at the time, and how many nodes it had brought
+        nodes INTEGER NOT NULL,
+        PRIMARY KEY (conversation, sieve)
+    ) WITHOUT ROWID;
+
     -- What a provider's refusals have taught, so that other conversations and other replicas need not learn it again.
     CREATE TABLE lessons (
         way BLOB NOT NULL,  -- a keyed hash of the tenant, the upstream, the API and the model

@@ -40,6 +40,7 @@ _LINKS = {
     "conversation {}: it is missing, but some of what belongs to it is not": (
         "SELECT conversation FROM (SELECT conversation FROM nodes UNION SELECT conversation FROM requests"
         " UNION SELECT conversation FROM attachments UNION SELECT conversation FROM items"
+        " UNION SELECT conversation FROM sieved"
         " UNION SELECT conversation FROM responses WHERE conversation IS NOT NULL)"
         f" o WHERE {_lacks('conversations', 'id', 'o.conversation')}"
     ),

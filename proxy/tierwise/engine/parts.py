@@ -15,6 +15,7 @@ from tierwise.engine.reading import Reading
 from tierwise.jobs.background import Background
 from tierwise.jobs.eviction import Eviction
 from tierwise.jobs.expiry import Expiry
+from tierwise.jobs.indexing import Indexing
 from tierwise.jobs.side_calls import SideCalls
 from tierwise.memory.dreamer import Dreamer
 from tierwise.memory.service import Memory
@@ -59,6 +60,7 @@ class Parts:
             release(erased)
 
     def start(self) -> None:
+        self.background.keep(Indexing(self.database, self.background, self.indexes.idle_gate, self.clock).watch())
         if self.expiry:
             self.background.keep(self.expiry.watch())
         if self.settings.stores_in_memory and isinstance(self.database, InMemory):

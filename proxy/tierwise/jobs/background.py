@@ -3,8 +3,9 @@
 import asyncio
 import contextlib
 import logging
+import threading
 from collections.abc import Awaitable, Callable, Coroutine, Hashable
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from tierwise.archive.database import StoreError
 from tierwise.archive.jobs import Jobs
@@ -18,6 +19,7 @@ _LONGEST_PAUSE = 3600
 _MOST_RUNNING = 32  # each holds a request's body in memory
 
 Job = Callable[[], Awaitable[bool]]  # says whether it worked
+Result = TypeVar("Result")
 
 
 class _Failures(NamedTuple):
@@ -84,3 +86,14 @@ class Background:
         earlier = self._failures_of(group).in_a_row
         pause = min(_LONGEST_PAUSE, _FIRST_PAUSE * 2 ** min(earlier, 10))
         self._failures.put(group, _Failures(earlier + 1, self._clock() + pause))
+
+
+async def in_thread(work: Callable[[], Result], stopping: threading.Event) -> Result:
+    """If it is cancelled, it sets `stopping` and waits for the work, since the archive is about to be closed."""
+    task = asyncio.create_task(asyncio.to_thread(work))
+    try:
+        return await asyncio.shield(task)
+    except asyncio.CancelledError:
+        stopping.set()
+        await asyncio.gather(task, return_exceptions=True)
+        raise

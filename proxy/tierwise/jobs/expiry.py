@@ -10,7 +10,7 @@ from tierwise.archive import mirror_files, retention
 from tierwise.archive.erase import erase
 from tierwise.archive.jobs import Jobs
 from tierwise.common.metrics import Metrics
-from tierwise.jobs.background import Background
+from tierwise.jobs.background import Background, in_thread
 
 log = logging.getLogger("tierwise")
 
@@ -40,14 +40,7 @@ class Expiry:
             await asyncio.sleep(TICK_SECONDS)
 
     async def _sweep_in_thread(self) -> bool:
-        """If it is cancelled, it waits for the step in hand, since the archive is about to be closed."""
-        sweep = asyncio.create_task(asyncio.to_thread(self._sweep))
-        try:
-            await asyncio.shield(sweep)
-        except asyncio.CancelledError:
-            self._stopping.set()
-            await asyncio.gather(sweep, return_exceptions=True)
-            raise
+        await in_thread(self._sweep, self._stopping)
         return True
 
     def _sweep(self) -> None:

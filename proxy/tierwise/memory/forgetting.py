@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Sequence
 
-from tierwise.archive import attachments, blobs, conversion, courses, mirror_files, views
+from tierwise.archive import attachments, blobs, conversion, courses, mirror_files, search_index, views
 from tierwise.archive.browse import Archive, Conversation, Filter, Node
 from tierwise.archive.database import LONG_TIMEOUT, Connection, Database
 from tierwise.memory.store import FactStore
@@ -83,11 +83,15 @@ def _remove(database: Database, versions: Sequence[Fact], for_good: bool) -> Non
     store = FactStore(database)
     changed_conversations = set()
     changed_blobs: set[bytes] = set()
+    readers = set()
     for owner in {fact.owner for fact in versions}:
         facts = [fact for fact in versions if fact.owner == owner]
         for conversation in archive.conversations(_readers(owner)):
+            readers.add(conversation.id)
             if _scrub(archive, conversation, facts, for_good, changed_blobs):
                 changed_conversations.add(conversation.id)
+    if for_good:
+        search_index.scrub(database, readers)
     new_quotes = _new_quotes(store, versions) if for_good else []
     with database.write(LONG_TIMEOUT) as db:
         db.executemany("UPDATE facts SET quote = ? WHERE version = ?", new_quotes)

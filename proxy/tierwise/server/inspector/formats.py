@@ -10,6 +10,7 @@ from markupsafe import Markup
 
 from tierwise.archive import matching, plain
 from tierwise.archive.browse import Message
+from tierwise.server.inspector.directions import lines
 from tierwise_core.memory.facts import day
 from tierwise_core.tiers.ladder import LADDER
 from tierwise_core.tiers.placeholders import MARK
@@ -105,7 +106,7 @@ def _highlighted(text: str, spans: Iterable[tuple[int, int]]) -> Markup:
         pieces.append(Markup("<mark>%s</mark>") % text[start:end])
         position = end
     pieces.append(text[position:])
-    return Markup().join(pieces)  # escapes each piece that is not Markup
+    return lines(Markup().join(pieces))  # escapes each piece that is not Markup
 
 
 def with_query(query: dict[str, str], **changes: object) -> str:
@@ -122,6 +123,7 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "dollars": dollars,
     "duration": duration,
     "excerpt": matching.excerpt,
+    "lines": lines,
     "moment": moment,
     "preview": preview,
     "reading": reading,

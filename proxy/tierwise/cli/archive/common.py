@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from tierwise import settings as configuration
 from tierwise.archive.database import Database
 from tierwise.cli import options
 from tierwise.cli.printing import aligned
+from tierwise.cli.which_archive import settings_of_archive
 
 if TYPE_CHECKING:
     from tierwise.archive.browse import Conversation
@@ -33,10 +33,11 @@ def with_database(command: Callable[..., None]) -> Callable[..., None]:
     def run(data_dir: Path | None, store: str | None, config: Path | None, **flags: Any) -> None:
         from tierwise.archive.opening import open_database
 
-        with options.plain_errors():
-            settings = configuration.load(config, data_dir=data_dir, store=store)
-            with contextlib.closing(open_database(settings, create=False)) as database:
-                command(database, **flags)
+        with (
+            settings_of_archive(config, data_dir, store) as settings,
+            contextlib.closing(open_database(settings, create=False)) as database,
+        ):
+            command(database, **flags)
 
     return run
 

@@ -16,6 +16,7 @@ from tierwise.archive.database import Database
 from tierwise.cli import options
 from tierwise.cli.archive.common import table, with_database
 from tierwise.cli.printing import counted
+from tierwise.cli.which_archive import settings_of_archive
 
 if TYPE_CHECKING:
     from tierwise.archive.keys import Key
@@ -142,8 +143,8 @@ def encrypt(config: Path | None, data_dir: Path | None, old_key_env: str | None)
     from tierwise.archive.rekeying import rekey
     from tierwise.engine import token_counts
 
-    with options.plain_errors():
-        directory, key = _directory_and_key(config, data_dir)
+    with settings_of_archive(config, data_dir) as settings:
+        directory, key = _directory_and_key(settings)
         old_key = None if old_key_env is None else key_in(old_key_env, named_by="--old-key-env")
         count = rekey(directory, old_key, key)
     shutil.rmtree(directory / token_counts.FOLDER, ignore_errors=True)
@@ -158,17 +159,16 @@ def decrypt(config: Path | None, data_dir: Path | None) -> None:
     """Make an encrypted archive plain again. Stop the servers first."""
     from tierwise.archive.rekeying import rekey
 
-    with options.plain_errors():
-        directory, key = _directory_and_key(config, data_dir)
+    with settings_of_archive(config, data_dir) as settings:
+        directory, key = _directory_and_key(settings)
         count = rekey(directory, key, None)
     click.echo(f"Decrypted {counted(count, 'conversation')}, and verified the file. Now remove archive_key_env.")
 
 
-def _directory_and_key(config: Path | None, data_dir: Path | None) -> "tuple[Path, Key]":
+def _directory_and_key(settings: configuration.Settings) -> "tuple[Path, Key]":
     from tierwise.archive.keys import archive_key
     from tierwise.archive.opening import refuse_memory
 
-    settings = configuration.load(config, data_dir=data_dir)
     refuse_memory(settings)
     key = archive_key(settings)
     if key is None:

@@ -9,8 +9,8 @@ from typing import Any
 
 import click
 
-from tierwise import settings as configuration
 from tierwise.cli import options
+from tierwise.cli.which_archive import settings_of_archive
 from tierwise_core.memory.facts import Refused, moment
 
 Command = Callable[..., None]
@@ -52,14 +52,15 @@ def opened(create: bool = False) -> Callable[[Command], Command]:
 
             whose = Filter(*map(flags.pop, Filter._fields))
             upstream = flags.pop("upstream", None)
-            with options.plain_errors():
-                settings = configuration.load(config, data_dir=data_dir, store=store, upstream=upstream)
-                with contextlib.closing(open_database(settings, create)) as database:
-                    try:
-                        command(MemoryAdmin(settings, database, whose, time.time), **flags)
-                    except Refused as error:
-                        message = plain.one_line(str(error))
-                        raise click.ClickException(message) from None
+            with (
+                settings_of_archive(config, data_dir, store, upstream=upstream) as settings,
+                contextlib.closing(open_database(settings, create)) as database,
+            ):
+                try:
+                    command(MemoryAdmin(settings, database, whose, time.time), **flags)
+                except Refused as error:
+                    message = plain.one_line(str(error))
+                    raise click.ClickException(message) from None
 
         return run
 

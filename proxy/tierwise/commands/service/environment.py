@@ -68,6 +68,15 @@ def of_service(record: Record) -> Iterator[None]:
         os.environ.update(before)
 
 
+@contextlib.contextmanager
+def over_service(record: Record) -> Iterator[None]:
+    """Does the same, but where this shell has a variable, that holds."""
+    own = dict(os.environ)
+    with of_service(record):
+        os.environ.update(own)
+        yield
+
+
 def settings(record: Record) -> Settings:
     """Loads the settings. They are one user's, so the proxy listens on loopback whatever they say."""
     config = Path(record.config) if record.config else None

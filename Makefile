@@ -31,7 +31,7 @@ demo: $(VENV)/.runtime
 test: $(VENV)/.dev
 	$(BIN)/python -m pytest $(PARALLEL) $(ARGS)
 
-STORE_TESTS := tests/test_archive_cli.py tests/test_mirror.py tests/chat/test_branches.py tests/chat/test_fail_open.py \
+STORE_TESTS := tests/archive/test_commands.py tests/archive/test_mirror.py tests/filing/test_branches.py tests/faults/test_fail_open.py \
 	tests/recall/test_automatic.py tests/steering/test_admin.py tests/steering/test_summaries.py tests/memory \
 	tests/commands/test_memory.py tests/inspector/test_conversations.py tests/inspector/test_memory.py \
 	tests/released/test_archives.py

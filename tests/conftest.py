@@ -51,6 +51,18 @@ def postgres():
         yield server
 
 
+@pytest.fixture
+def postgres_url(postgres):
+    return postgres.emptied()
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def either_store(request, monkeypatch):
+    """The setting `store`, for each kind."""
+    monkeypatch.delenv("TIERWISE_STORE", raising=False)
+    return request.getfixturevalue("postgres_url") if request.param == "postgresql" else None
+
+
 @pytest.fixture(autouse=True)
 def store_url(request, clean_environment, monkeypatch):
     """With --store postgresql, an empty store, which commands find in the environment. Otherwise None."""

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
+from tests.support.files import write
 from tierwise.cli import main
 from tierwise.commands.checkup import clients
 from tierwise.commands.launch.claude import SWITCHES
@@ -52,11 +53,6 @@ def switches(claude, provider, tmp_path):
         return Path("seen").read_text().strip()
 
     return run
-
-
-def write(path, text):
-    path.parent.mkdir(exist_ok=True)
-    path.write_text(text)
 
 
 def advice(**settings):

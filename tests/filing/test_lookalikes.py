@@ -5,29 +5,12 @@ import json
 import pytest
 
 from tests.filing.checks import archive, conversations, stored_text
+from tests.filing.scenes import ANN, APIS, BEN, GREETING, assert_apart, take_turns
 from tests.support import assert_append_only, prose, text_of, tool
 from tests.support.habits import in_template, sending, with_status
 from tierwise.simulator import Answer, Raw
 
-APIS = ["chat", "anthropic", "responses", "gemini", "converse"]
-ANN = "You serve a library's readers. This is Ann, who has lost a book."
-BEN = "You serve a library's readers. This is Ben, who wants a card."
-GREETING = "Good morning, and welcome to the library. I can find books, renew loans and answer what you wish to know."
 BUSY = Raw(429, b'{"error":{"message":"Slow down."}}')
-
-
-def take_turns(people, turns, before=lambda person, turn: None):
-    """All say the same and hear the same, in an order that changes."""
-    for turn in range(turns):
-        for person in people[:: -1 if turn % 2 else 1]:
-            before(person, turn)
-            person.say("Hi" if turn == 0 else "Go on.", Answer(f"{GREETING} ({turn})"))
-
-
-def assert_apart(*people):
-    each = [conversations(person.exchanges) for person in people]
-    assert [len(ids) for ids in each] == [1] * len(people)
-    assert len(set.union(*each)) == len(people)
 
 
 @pytest.mark.parametrize("api", APIS)

@@ -7,7 +7,7 @@ import pytest
 from bs4 import BeautifulSoup
 
 from tests.filing.checks import archive, conversations, stored_text
-from tests.filing.test_lookalikes import ANN, APIS, BEN, assert_apart, take_turns
+from tests.filing.scenes import ANN, APIS, BEN, assert_apart, take_turns
 from tests.steering.scenes import work_until_summarising
 from tests.support import prose, text_of
 from tests.support.habits import chat, in_template, sending, window, with_status

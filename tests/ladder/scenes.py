@@ -3,12 +3,7 @@
 import json
 from dataclasses import replace
 
-import pytest
-
 from tierwise.simulator import Raw
-
-each_api = pytest.mark.parametrize("api", ["chat", "anthropic", "responses"])
-whole_and_streamed = pytest.mark.parametrize("stream", [False, True], ids=["whole", "streamed"])
 
 
 def demand(provider, rule, **changes):

@@ -6,8 +6,9 @@ from dataclasses import replace
 
 import pytest
 
-from tests.ladder.scenes import demand, each_api, error, retries
+from tests.ladder.scenes import demand, error, retries
 from tests.support import assert_append_only, marks, rewrites
+from tests.support.variants import each_api
 from tierwise.simulator import Answer, flavours
 from tierwise.simulator.rules import hosts
 from tierwise_core.apis.refusals import Refusal, refusal

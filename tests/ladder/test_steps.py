@@ -4,10 +4,11 @@ import json
 
 import pytest
 
-from tests.ladder.scenes import demand, each_api, error, forbid, retries, whole_and_streamed
+from tests.ladder.scenes import demand, error, forbid, retries
 from tests.recall.scenes import assert_hidden
 from tests.support import BUDGET, assert_append_only, marks, prose, tool
 from tests.support.habits import sending, with_status
+from tests.support.variants import each_api, whole_and_streamed
 from tierwise.simulator import Answer, Raw, flavours
 
 OUR_TOOL = '"context_search"'

@@ -4,10 +4,13 @@ import contextlib
 import json
 import re
 
+import zstandard
+
 from tests.recall.scenes import results
 from tests.steering.scenes import seen
 from tests.support import CLIENT_HEADER, eventually, tool
 from tierwise.archive.opening import open_database
+from tierwise.memory import forgetting
 from tierwise.memory.store import FactStore
 from tierwise.settings import Settings
 from tierwise.simulator import Answer
@@ -116,3 +119,17 @@ class Dreams:
     def pass_time(self):
         eventually(lambda: not self.proxy.archive.sql("SELECT id FROM conversations WHERE length % 2 = 1"))
         self.proxy.clock.advance(minutes=11)
+
+
+def forget(proxy, number=1):
+    with store(proxy) as opened:
+        forgetting.forget(opened.database, [number])
+
+
+def traces(proxy, word="priya"):
+    rows = proxy.archive.sql("SELECT data FROM blobs UNION ALL SELECT data FROM attachments")
+    stored = [zstandard.decompress(data) for (data,) in rows]
+    files = [path for path in proxy.data_dir.parent.rglob("*") if path.is_file() and path.name != ".partial"]
+    return [data for data in stored if word.encode() in data.lower()] + [
+        path for path in files if word.encode() in path.read_bytes().lower()
+    ]

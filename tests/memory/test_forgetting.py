@@ -1,15 +1,26 @@
 """After `forget` or `erase`, the words are nowhere on disk."""
 
 import pytest
-import zstandard
 from click.testing import CliRunner
 
 from tests.ladder.scenes import error
-from tests.memory.scenes import PRIYA, brief, calling, chat, fact, search, states, store, tell, versions, write
+from tests.memory.scenes import (
+    PRIYA,
+    brief,
+    calling,
+    chat,
+    fact,
+    forget,
+    search,
+    states,
+    tell,
+    traces,
+    versions,
+    write,
+)
 from tests.steering.scenes import seen, work_calmly
 from tests.support import CLIENT_HEADER, assert_append_only, eventually
 from tierwise.cli import main
-from tierwise.memory import forgetting
 from tierwise.simulator import Answer
 
 OFFICE = fact("Globex", "office", "Lisbon")
@@ -19,20 +30,6 @@ OFFICE = fact("Globex", "office", "Lisbon")
 def proxy(proxy, tmp_path):
     proxy.restart(mirror_dir=tmp_path / "mirror")
     return proxy
-
-
-def forget(proxy, number=1):
-    with store(proxy) as opened:
-        forgetting.forget(opened.database, [number])
-
-
-def traces(proxy, word="priya"):
-    rows = proxy.archive.sql("SELECT data FROM blobs UNION ALL SELECT data FROM attachments")
-    stored = [zstandard.decompress(data) for (data,) in rows]
-    files = [path for path in proxy.data_dir.parent.rglob("*") if path.is_file() and path.name != ".partial"]
-    return [data for data in stored if word.encode() in data.lower()] + [
-        path for path in files if word.encode() in path.read_bytes().lower()
-    ]
 
 
 def test_a_forgotten_fact_leaves_the_disk_and_every_conversation(proxy, kind):

@@ -5,8 +5,8 @@ import uuid
 
 import pytest
 
+from tests.apis.stored_responses.scenes import Chaining
 from tests.steering.scenes import BUDGET, work_calmly
-from tests.stored.scenes import Chaining
 from tests.support.wires import ALL_WIRES
 from tierwise.simulator import Answer, flavours
 

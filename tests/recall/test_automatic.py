@@ -3,22 +3,8 @@
 import pytest
 
 from tests.recall.scenes import BUDGET
-from tests.support import assert_append_only, prose, text_of
-from tierwise.simulator import Answer
-
-FACT = "Your sister Ingrid keeps her sailboat in the harbour at Bergen."
-QUESTION = "Where does Ingrid keep her sailboat?"
-ASIDES = ["That sounds great.", "I had a good day at work.", "We should write more often.", "It takes a long time."]
-
-
-def chat(agent):
-    """The fact is far into an early answer, where no digest keeps it."""
-    agent.tools = ()
-    for number in range(40):
-        aside = FACT if number == 2 else ASIDES[number % 4] if number < 16 else ""
-        agent.say(prose(f"user {number}", 30), Answer(f"{prose(number, 100)} {aside} {prose(-number, 60)}"))
-    assert FACT not in text_of(agent.exchanges[-1].messages)
-    return agent
+from tests.recall.small_talk import FACT, QUESTION, chat
+from tests.support import assert_append_only, text_of
 
 
 def test_what_bears_on_a_question_is_added_verbatim_and_stays(every):

@@ -2,8 +2,8 @@
 
 import pytest
 
+from tests.apis.stored_responses.scenes import Chaining, Referring
 from tests.released.scenes import SECOND, clients_of, json_lines, read_packed
-from tests.stored.scenes import Chaining, Referring
 from tests.support import Exchange, assert_append_only
 from tests.support.habits import sending, with_status
 from tierwise.simulator import Request

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support import assert_append_only, eventually, marks
+from tests.support.command_line import output_of
 from tests.support.postgresql import PASSWORD
 
 OUTAGES = {
@@ -17,7 +18,7 @@ def status(proxy, path):
 
 
 @pytest.mark.parametrize("outage", OUTAGES)
-def test_an_outage_fails_open_and_heals(start_replica, postgres, command, url, caplog, outage):
+def test_an_outage_fails_open_and_heals(start_replica, postgres, postgres_url, caplog, outage):
     proxy = start_replica("a", summaries=False)
     agent = proxy.agent()
     conversation = agent.work_until_rewritten().conversation
@@ -34,7 +35,7 @@ def test_an_outage_fails_open_and_heals(start_replica, postgres, command, url, c
     assert agent.work()[0].conversation == conversation
     eventually(lambda: proxy.archive.history(conversation) == agent.history)
     assert_append_only(agent.exchanges)
-    assert "is sound" in command("archive", "verify", "--store", url)
+    assert "is sound" in output_of("archive", "verify", "--store", postgres_url)
     assert "fail-open (store): PostgreSQL at" in caplog.text and PASSWORD not in caplog.text
 
 

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support import assert_append_only
+from tests.support.command_line import output_of
 from tierwise.archive.browse import Archive
 from tierwise.archive.erase import erase
 
@@ -25,7 +26,7 @@ def before_next(proxy, write, interruption):
 
 
 @pytest.mark.parametrize("result", ["ok", "another result"])
-def test_the_other_replica_stores_a_request_first(replicas, command, url, result):
+def test_the_other_replica_stores_a_request_first(replicas, postgres_url, result):
     a, b = replicas
     agent = a.agent()
     conversation = agent.work_until_rewritten().conversation
@@ -40,11 +41,11 @@ def test_the_other_replica_stores_a_request_first(replicas, command, url, result
     assert len(a.archive.sql("SELECT 1 FROM requests")) == len(agent.exchanges) + 1
     assert_append_only(agent.exchanges)
     assert_append_only(twin.exchanges)
-    assert "is sound" in command("archive", "verify", "--store", url)
+    assert "is sound" in output_of("archive", "verify", "--store", postgres_url)
 
 
 @pytest.mark.parametrize("write", ["commit", "finish"])
-def test_the_conversation_is_erased_first(replicas, command, url, clock, write):
+def test_the_conversation_is_erased_first(replicas, postgres_url, clock, write):
     a, b = replicas
     agent = a.agent()
     erased = agent.work_until_rewritten().conversation
@@ -59,4 +60,4 @@ def test_the_conversation_is_erased_first(replicas, command, url, clock, write):
     else:
         assert a.archive.sql("SELECT id FROM nodes UNION SELECT hash FROM blobs") == []
     assert a.metric("tierwise_fail_open_total") == 0
-    assert "is sound" in command("archive", "verify", "--store", url)
+    assert "is sound" in output_of("archive", "verify", "--store", postgres_url)

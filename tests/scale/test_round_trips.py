@@ -2,9 +2,9 @@
 
 import pytest
 
+from tests.apis.stored_responses.scenes import Chaining, Referring
 from tests.memory.scenes import PRIYA, chat, write
 from tests.steering.scenes import BUDGET, Summariser, summaries_in, work_until_summarising
-from tests.stored.scenes import Chaining, Referring
 from tests.support import assert_append_only, eventually, habits, marks, rewrites
 from tests.support.relay import Relay
 from tierwise.simulator import Answer, Raw
@@ -19,12 +19,12 @@ def relay(postgres):
 
 
 @pytest.fixture
-def start_far(start_proxy, relay, url, tmp_path):
+def start_far(start_proxy, relay, postgres_url, tmp_path):
     """Starts a replica that reaches the store through the relay, and has opened its connections."""
 
     def start(name="a", **settings):
         settings = {"budget": BUDGET, "summaries": False} | settings
-        proxy = start_proxy(store=relay.url(url), data_dir=tmp_path / name, **settings)
+        proxy = start_proxy(store=relay.url(postgres_url), data_dir=tmp_path / name, **settings)
         pool = proxy.app.engine.parts.database._pool._pool
         pool.resize(CONNECTIONS, CONNECTIONS)  # so that none is opened while we count
         eventually(lambda: pool.get_stats()["pool_available"] == CONNECTIONS)

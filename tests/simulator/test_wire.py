@@ -9,11 +9,11 @@ import openai
 import pytest
 
 from tests.support import CLIENT_HEADER, eventually, prose, tool
+from tests.support.variants import each_api
 from tierwise.simulator import Answer, HangUp, Raw
 
 ANSWER = Answer("Let me look.", thinking="It may be in a.py.", calls=[tool("read", path="a.py"), tool("run")])
 HELLO = [{"role": "user", "content": "Hello"}]
-each_api = pytest.mark.parametrize("api", ["chat", "anthropic", "responses"])
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ from functools import partial
 
 import pytest
 
-from tests.recall.test_automatic import FACT, QUESTION, chat
+from tests.recall.small_talk import FACT, QUESTION, chat
 from tests.steering.scenes import BUDGET, command, seen, summaries_in, work_calmly, work_until
 from tests.support import marks, text_of
 from tests.support.wires import WIRES

@@ -9,3 +9,7 @@ def run_command(*arguments, status=0, typed=None):
     result = CliRunner().invoke(main, list(map(str, arguments)), input=typed, catch_exceptions=False)
     assert result.exit_code == status, result.output
     return result
+
+
+def output_of(*arguments, **options):
+    return run_command(*arguments, **options).output

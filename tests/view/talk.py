@@ -4,8 +4,6 @@ import json
 from itertools import count
 from typing import Any, NamedTuple
 
-import pytest
-
 from tests.support.material import source_file
 from tests.support.wires import WIRES
 from tierwise_core.apis import APIS
@@ -25,8 +23,6 @@ READER = Reader(rough_tokens)
 TASK = "Move the tide tables to the new format."
 SUMMARY = "The agent built many targets, and all of them are done."
 DAY = 86_400
-
-each_api = pytest.mark.parametrize("api", WIRES)
 
 
 class Use(NamedTuple):

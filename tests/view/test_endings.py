@@ -5,7 +5,8 @@ import json
 import pytest
 
 from tests.support.material import source_file
-from tests.view.talk import Cline, MiniSwe, OpenHandsInText, Talk, Use, each_api
+from tests.support.variants import each_api
+from tests.view.talk import Cline, MiniSwe, OpenHandsInText, Talk, Use
 
 LOG = source_file("log", 300)
 COMMAND = {"command": "./publish tides"}

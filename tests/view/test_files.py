@@ -3,7 +3,8 @@
 import pytest
 
 from tests.support.material import source_file
-from tests.view.talk import Cline, MiniSwe, Talk, Use, each_api
+from tests.support.variants import each_api
+from tests.view.talk import Cline, MiniSwe, Talk, Use
 
 TEXT = source_file("tide")
 NEW = "    slack_water = True"

@@ -3,7 +3,8 @@
 import pytest
 
 from tests.support.material import prose
-from tests.view.talk import DAY, SUMMARY, Cline, MiniSwe, Talk, Use, each_api
+from tests.support.variants import each_api
+from tests.view.talk import DAY, SUMMARY, Cline, MiniSwe, Talk, Use
 
 WISH = "leave the tables of the outer harbour as they are"
 BRIEF = "\n".join(f"{number}. {prose(number)}" for number in range(40))

@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.view.talk import DAY, Cline, MiniSwe, Talk, Use, each_api
+from tests.support.variants import each_api
+from tests.view.talk import DAY, Cline, MiniSwe, Talk, Use
 
 VALUES = [None, True, 0, 1.5, 10**40, "", "half \ud83d", [], [None, 2.5], {}, {"a": {"b": [{}]}}]
 ARGUMENTS = {

@@ -3,7 +3,8 @@
 import pytest
 
 from tests.support.material import prose
-from tests.view.talk import Talk, each_api
+from tests.support.variants import each_api
+from tests.view.talk import Talk
 
 
 @each_api

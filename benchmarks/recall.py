@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from itertools import cycle
 from pathlib import Path
 
-from tierwise.archive.sqlite import Sqlite
+from tierwise.archive.databases.sqlite import Sqlite
 from tierwise.archive.store import Branch, Store
 from tierwise.commands.replay.traces import load
 from tierwise.common.catalog import token_counter

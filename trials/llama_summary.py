@@ -11,10 +11,10 @@ from urllib.request import ProxyHandler, build_opener
 from openai import OpenAI
 from prometheus_client.parser import text_string_to_metric_families
 
-from tierwise.archive import attachments, conversion
 from tierwise.archive.browse import Archive
-from tierwise.archive.restore import restored
-from tierwise.archive.sqlite import Sqlite
+from tierwise.archive.databases.sqlite import Sqlite
+from tierwise.archive.reassembly import restored
+from tierwise.archive.tables import attachments, conversion
 from tierwise.common.catalog import token_counter
 from tierwise_core.conversation.reader import Reader
 from tierwise_core.conversation.view import Summary

@@ -7,7 +7,7 @@ from click.testing import CliRunner
 
 from tests.support import assert_append_only
 from tests.support.command_line import run_command
-from tierwise.archive import blobs
+from tierwise.archive.tables import blobs
 from tierwise.cli import main
 from tierwise.simulator import Answer, flavours
 

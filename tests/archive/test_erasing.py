@@ -6,8 +6,8 @@ import pytest
 
 from tests.support import prose
 from tests.support.command_line import run_command
-from tierwise.archive.erase import erase
-from tierwise.archive.sqlite import Sqlite
+from tierwise.archive.databases.sqlite import Sqlite
+from tierwise.archive.upkeep.erase import erase
 from tierwise.simulator import Answer
 
 

@@ -9,9 +9,9 @@ from tests.apis.stored_responses.scenes import LONG, Chaining, read, rewritten
 from tests.memory.scenes import PRIYA, tell
 from tests.recall.scenes import BUDGET, SECRET, bury, call
 from tests.support import TIMEOUT, assert_append_only, eventually
-from tierwise.archive.jobs import Jobs
 from tierwise.archive.store import Store
-from tierwise.archive.verify import faults
+from tierwise.archive.tables.jobs import Jobs
+from tierwise.archive.upkeep.verify import faults
 from tierwise.jobs import expiry
 from tierwise.settings import SettingsError, load
 

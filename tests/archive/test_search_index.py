@@ -11,10 +11,11 @@ from tests.inspector.scenes import remember
 from tests.support import source_file
 from tests.support.command_line import run_command
 from tests.support.waiting import eventually
-from tierwise.archive import blobs, matching, search_index, searching, sieves
 from tierwise.archive.browse import Archive
-from tierwise.archive.database import StoreError
+from tierwise.archive.databases.database import StoreError
 from tierwise.archive.opening import open_database
+from tierwise.archive.search import matching, search_index, searching, sieves
+from tierwise.archive.tables import blobs
 from tierwise.jobs import indexing
 from tierwise.settings import Settings
 from tierwise.simulator import Answer

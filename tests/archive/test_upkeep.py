@@ -15,7 +15,7 @@ from tests.steering.scenes import BUDGET, Summariser, summaries_in, work_until_s
 from tests.support import assert_append_only, eventually
 from tests.support.archive import Archive
 from tests.support.command_line import output_of
-from tierwise.archive import blobs
+from tierwise.archive.tables import blobs
 from tierwise.simulator import Answer
 
 DAY = 86_400

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 from click.testing import CliRunner
 
-from tierwise.archive.sqlite import Sqlite
+from tierwise.archive.databases.sqlite import Sqlite
 from tierwise.cli import main
 from tierwise.commands.checkup import clouds, upstreams
 from tierwise.settings import Settings

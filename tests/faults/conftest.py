@@ -3,7 +3,7 @@ import pytest
 from tests.faults.rigs import ForkedProxy, SkippingProxy, Wire
 from tests.recall.scenes import BUDGET
 from tests.support.wires import WIRES
-from tierwise.archive import sqlite
+from tierwise.archive.databases import sqlite
 from tierwise.simulator import flavours
 
 

@@ -8,8 +8,8 @@ import pytest
 from tests.faults.checks import assert_archived
 from tests.faults.damage import DAMAGE, overwrite
 from tests.support import TIMEOUT, assert_append_only, marks
-from tierwise.archive.database import StoreError
-from tierwise.archive.sqlite import Sqlite
+from tierwise.archive.databases.database import StoreError
+from tierwise.archive.databases.sqlite import Sqlite
 
 PAGE = 4096
 

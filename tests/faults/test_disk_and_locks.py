@@ -12,7 +12,7 @@ import pytest
 from tests.faults.checks import assert_archived
 from tests.recall.scenes import READ, SECRET, bury, go_on, results
 from tests.support import TIMEOUT, assert_append_only, eventually, marks, prose
-from tierwise.archive import locks, sqlite
+from tierwise.archive.databases import locks, sqlite
 from tierwise.simulator import Answer
 
 pytestmark = pytest.mark.sqlite

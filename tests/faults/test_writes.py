@@ -6,9 +6,9 @@ import threading
 
 import pytest
 
-from tierwise.archive.database import StoreError
-from tierwise.archive.in_memory import InMemory
-from tierwise.archive.sqlite import Sqlite
+from tierwise.archive.databases.database import StoreError
+from tierwise.archive.databases.in_memory import InMemory
+from tierwise.archive.databases.sqlite import Sqlite
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ from tests.support import CLIENT_HEADER, text_of, tool
 from tests.support.archive import Archive
 from tests.support.wires import WIRES
 from tierwise import Engine, Policy, Reply, Request, Scope, Settings
-from tierwise.archive import courses
+from tierwise.archive.tables import request_events
 from tierwise.simulator import Answer, Raw, flavours
 from tierwise_core.common.format2 import Failure
 
@@ -179,7 +179,7 @@ async def test_an_error_that_is_the_apps_is_archived_until_the_same_body_is_answ
 
     def events():
         with engine.parts.database.read() as db:
-            return courses.of(db, send.conversation)
+            return request_events.of(db, send.conversation)
 
     assert await engine.refused(send, 429, {"error": {"message": "Slow down."}}) is None
     assert events()[1].failure == Failure("refused", 429, "Slow down.")

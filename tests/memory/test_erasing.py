@@ -6,7 +6,7 @@ from click.testing import CliRunner
 from tests.commands.memory_scenes import Operator
 from tests.memory.scenes import PRIYA, brief, chat, fact, store, tell, versions, write, writing
 from tests.steering.scenes import seen
-from tierwise.archive.erase import erase
+from tierwise.archive.upkeep.erase import erase
 from tierwise.cli import main
 
 OFFICE = fact("Globex", "office", "Lisbon")

@@ -9,8 +9,8 @@ import pytest
 from tests.monitoring.scenes import SUBSCRIPTION, add_sessions, stumble
 from tests.recall.scenes import BUDGET, bury, call
 from tests.support import eventually
-from tierwise.archive.comparison import compare
-from tierwise.archive.totals import totals
+from tierwise.archive.reports.holdout import compare
+from tierwise.archive.reports.totals import totals
 from tierwise.commands.launch import savings
 from tierwise.common.intervals import FEWEST
 from tierwise.common.metrics import MAX_LABELS

@@ -5,7 +5,7 @@ import sqlite3
 
 import pytest
 
-from tierwise.archive import conversion
+from tierwise.archive.tables import conversion
 from tierwise_core.common import folding, format1
 from tierwise_core.memory.facts import Fact, Owner, Source
 from tierwise_core.memory.markdown import versions

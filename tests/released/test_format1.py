@@ -14,9 +14,9 @@ import pytest
 
 from tests.memory.scenes import PRIYA, chat, tell
 from tests.steering.scenes import command
-from tierwise.archive import attachments, blobs, conversion, views
-from tierwise.archive.in_memory import InMemory
+from tierwise.archive.databases.in_memory import InMemory
 from tierwise.archive.store import Branch, Store
+from tierwise.archive.tables import attachments, blobs, conversion, views
 from tierwise.common.scope import Scope
 from tierwise_core.apis import APIS
 from tierwise_core.apis.body import Body

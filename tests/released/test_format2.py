@@ -2,7 +2,7 @@
 
 import msgspec
 
-from tierwise.archive import conversion, courses
+from tierwise.archive.tables import conversion, request_events
 from tierwise_core.common import format2
 from tierwise_core.conversation.account import Account, Cached
 from tierwise_core.conversation.state import State
@@ -83,9 +83,9 @@ def test_a_course_and_a_side_call():
         f'{{{stored_spent},"lookups":[{{"tool":"context_read","arguments":"{{}}","tokens":70,"outcome":"ok"}}]}}],'
         '"miss":{"cause":"expired","idle":400,"lifetime":300,"is_counted":true}}'
     )
-    assert courses.pack(course) == stored
+    assert request_events.pack(course) == stored
     side_calls = f'{{"purpose":"ask","model":"m",{stored_spent}}}\n'
-    assert courses.unpack(stored, side_calls) == (course, (format2.SideCall("ask", "m", spent),))
+    assert request_events.unpack(stored, side_calls) == (course, (format2.SideCall("ask", "m", spent),))
 
 
 def test_a_state():

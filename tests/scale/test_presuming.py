@@ -5,7 +5,7 @@ import pytest
 from tests.support import assert_append_only
 from tests.support.command_line import output_of
 from tierwise.archive.browse import Archive
-from tierwise.archive.erase import erase
+from tierwise.archive.upkeep.erase import erase
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ import pytest
 
 from tests.support import prose
 from tierwise import Engine, Request, Settings
-from tierwise.archive.in_memory import InMemory
+from tierwise.archive.databases.in_memory import InMemory
 from tierwise.common.catalog import token_counter
 from tierwise.engine import reading, token_counts
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from tests.support import TIMEOUT, assert_append_only, eventually, rewrites
-from tierwise.archive.locks import Lock
+from tierwise.archive.databases.locks import Lock
 from tierwise.simulator import Answer
 
 pytestmark = [pytest.mark.sqlite, pytest.mark.skipif(sys.platform != "linux", reason="finds the workers in /proc")]

@@ -5,7 +5,7 @@ import json
 import time
 
 from tests.support.command_line import run_command
-from tierwise.archive.database import insert
+from tierwise.archive.databases.database import insert
 
 _ids = (f"{number:012x}" for number in itertools.count())
 _NAMES = dict.fromkeys(["tenant", "end_user", "project", "title"], "") | {"api": "chat", "model": "gpt-5.4"}

@@ -11,7 +11,7 @@ from rich.cells import cell_len
 
 from tests.stats.scenes import add_conversation, add_drawn, stats, stats_json, unwrapped
 from tests.support.command_line import run_command
-from tierwise.archive.periods import period_since
+from tierwise.archive.reports.periods import period_since
 
 
 def fits(text):
@@ -176,6 +176,7 @@ def test_since_counts_whole_days(since, start):
 
 
 def test_the_proxy_does_not_load_the_statistics_libraries():
-    program = "import sys, tierwise.server.app, tierwise.archive.comparison; print({'numpy', 'scipy'} & {*sys.modules})"
+    imports = "import sys, tierwise.server.app, tierwise.archive.reports.holdout"
+    program = imports + "; print({'numpy', 'scipy'} & {*sys.modules})"
 
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "set()"

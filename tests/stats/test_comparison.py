@@ -7,8 +7,8 @@ import pytest
 
 from benchmarks.intervals import LEAST_COVERED, Scene, coverage
 from tests.stats.scenes import add_conversation, add_drawn
-from tierwise.archive.comparison import compare
-from tierwise.archive.totals import Period
+from tierwise.archive.reports.holdout import compare
+from tierwise.archive.reports.totals import Period
 from tierwise.common.intervals import FEWEST, Sample, difference
 from tierwise.simulator import Answer
 

@@ -6,7 +6,7 @@ from datetime import date
 import pytest
 
 from tierwise.archive.browse import Filter
-from tierwise.archive.totals import Period, Totals, start_of, totals
+from tierwise.archive.reports.totals import Period, Totals, start_of, totals
 from tierwise.simulator import Answer, Raw
 
 

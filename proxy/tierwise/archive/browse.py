@@ -5,9 +5,11 @@ from collections.abc import Iterator, Sequence
 from operator import attrgetter
 from typing import Any, NamedTuple
 
-from tierwise.archive import blobs, matching, plain, searching, tree
-from tierwise.archive.ahead import Questions
-from tierwise.archive.database import Database, StoreError, slots
+from tierwise.archive.databases.database import Database, StoreError, slots
+from tierwise.archive.databases.read_ahead import Questions
+from tierwise.archive.search import matching, searching
+from tierwise.archive.tables import blobs, tree
+from tierwise.archive.text import plain
 from tierwise.common import names
 from tierwise_core.apis import APIS
 from tierwise_core.apis.api import Api

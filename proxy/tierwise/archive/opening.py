@@ -1,9 +1,9 @@
 """Opens the database that the settings name."""
 
-from tierwise.archive.database import Database, StoreError
-from tierwise.archive.in_memory import InMemory
-from tierwise.archive.keys import archive_key
-from tierwise.archive.sqlite import Sqlite
+from tierwise.archive.databases.database import Database, StoreError
+from tierwise.archive.databases.in_memory import InMemory
+from tierwise.archive.databases.keys import archive_key
+from tierwise.archive.databases.sqlite import Sqlite
 from tierwise.settings import Settings
 
 _MEGABYTE = 1_000_000
@@ -16,7 +16,7 @@ def open_database(settings: Settings, create: bool = True) -> Database:
     if settings.postgresql_url is None:
         return Sqlite(settings.data_dir, create, key)
     try:
-        from tierwise.archive.postgresql import PostgreSql
+        from tierwise.archive.databases.postgresql import PostgreSql
     except ImportError:
         raise StoreError("store: PostgreSQL needs Tierwise to be installed with its extra [postgresql]") from None
     return PostgreSql(settings.postgresql_url, settings.data_dir, create)

@@ -8,26 +8,23 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from tierwise.archive import (
+from tierwise.archive.databases.database import Connection, Database, StoreError, insert, presumed
+from tierwise.archive.databases.read_ahead import Questions
+from tierwise.archive.filing import echoes, entries, likely_queries, lookalikes
+from tierwise.archive.filing.entries import Entry
+from tierwise.archive.tables import (
     attachments,
     blobs,
     conversations,
     conversion,
-    courses,
-    echoes,
-    entries,
-    foreseeing,
-    lookalikes,
+    request_events,
     responses,
     tree,
     views,
 )
-from tierwise.archive.ahead import Questions
-from tierwise.archive.attachments import Attachment
-from tierwise.archive.database import Connection, Database, StoreError, insert, presumed
-from tierwise.archive.entries import Entry
-from tierwise.archive.groups import UNDRAWN, Group
-from tierwise.archive.tree import Branch
+from tierwise.archive.tables.attachments import Attachment
+from tierwise.archive.tables.holdout_groups import UNDRAWN, Group
+from tierwise.archive.tables.tree import Branch
 from tierwise_core.common.format2 import Course, SideCall
 from tierwise_core.common.transcript import Command
 from tierwise_core.conversation.history import preamble_json
@@ -75,9 +72,9 @@ class Store:
         with self.database.read() as db:
             return entries.find(db, self._views, branch)
 
-    def foresee(self, questions: Questions, branch: Branch, guess: foreseeing.Guess, named: str | None) -> None:
+    def foresee(self, questions: Questions, branch: Branch, guess: likely_queries.Guess, named: str | None) -> None:
         """Foresees what `find` and `commit` read."""
-        foreseeing.foresee(questions, self._views, branch, guess, named)
+        likely_queries.foresee(questions, self._views, branch, guess, named)
 
     def commit(
         self,
@@ -177,7 +174,7 @@ class Store:
         """
         conversation = entry.conversation
         packed_state = conversion.pack_state(entry.state)
-        packed_course = courses.pack(course)
+        packed_course = request_events.pack(course)
         answer_key = echoes.answer_key(branch, *answers[0][0]) if answers and answers[0] else None
         if record and branch.place.skipped:  # its path holds messages that the client has dropped
             record = record._replace(is_rebuildable=False)
@@ -207,7 +204,7 @@ class Store:
 
     def leave_unanswered(self, branch: Branch, entry: Entry, course: Course | None) -> None:
         """Stores why a request has neither an answer nor figures."""
-        self.database.transact(branch.key, lambda db: courses.put(db, entry.conversation, entry.number, course))
+        self.database.transact(branch.key, lambda db: request_events.put(db, entry.conversation, entry.number, course))
 
     def attach(self, branch: Branch, entry: Entry, attachment: Attachment) -> None:
         with self.database.write(lock=branch.key) as db:
@@ -221,7 +218,7 @@ class Store:
     def charge(self, entry: Entry, call: SideCall) -> None:
         """Books a side call on the request that set it off."""
         with self.database.write() as db:
-            courses.charge(db, entry.conversation, entry.number, call)
+            request_events.charge(db, entry.conversation, entry.number, call)
 
     def _put_view(self, db: Connection, branch: Branch, found: Entry | None, state: State) -> bytes | None:
         """Stores the state's view unless it is the last request's, and returns its key."""

@@ -46,7 +46,7 @@ def evaluate(
 
     Exits with 0 if no case failed, 1 if one did, and 2 if there is no verdict.
     """
-    from tierwise.archive.database import StoreError
+    from tierwise.archive.databases.database import StoreError
     from tierwise.commands.caller import CallError
     from tierwise.commands.evaluation.case_files import CaseError
     from tierwise.commands.evaluation.running import Setup

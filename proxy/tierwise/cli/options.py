@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from tierwise.archive.database import StoreError
+from tierwise.archive.databases.database import StoreError
 from tierwise.settings import SettingsError
 
 config = click.option("--config", type=click.Path(path_type=Path), help="A TOML file of settings.")

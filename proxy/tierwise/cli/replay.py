@@ -80,7 +80,7 @@ def _replayed(paths: Sequence[Path], asked: "Options") -> "Findings":
     from rich.console import Console
     from rich.progress import Progress, TimeElapsedColumn
 
-    from tierwise.archive.plain import one_line
+    from tierwise.archive.text.plain import one_line
     from tierwise.commands.replay import findings, running, skips, sources
 
     console = Console(stderr=True)

@@ -9,11 +9,11 @@ from tierwise.cli.archive.common import with_archive
 
 if TYPE_CHECKING:
     from tierwise.archive.browse import Archive, Filter
-    from tierwise.archive.totals import By, Period
+    from tierwise.archive.reports.totals import By, Period
 
 
 def _period(context: click.Context, parameter: Any, text: str) -> "Period":
-    from tierwise.archive.periods import period_since
+    from tierwise.archive.reports.periods import period_since
 
     try:
         return period_since(text, time.time())
@@ -40,7 +40,7 @@ def _period(context: click.Context, parameter: Any, text: str) -> "Period":
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 def stats(archive: "Archive", whose: "Filter", period: "Period", by: "By", as_json: bool) -> None:
     """Show what was saved, and whether anything got worse."""
-    from tierwise.archive import export
+    from tierwise.archive.text import export
     from tierwise.commands.stats import harm, report, savings
 
     found = report.report_of(archive.database, period, whose, by)

@@ -8,8 +8,8 @@ from collections.abc import AsyncIterator
 
 from yarl import URL
 
-from tierwise.archive.database import Database
-from tierwise.archive.jobs import Jobs
+from tierwise.archive.databases.database import Database
+from tierwise.archive.tables.jobs import Jobs
 from tierwise.common.catalog import Catalog, token_counter
 from tierwise.common.metrics import Metrics
 from tierwise.common.routes import model_behind, route_for

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from tierwise.archive.in_memory import InMemory
+from tierwise.archive.databases.in_memory import InMemory
 from tierwise.engine.engine import Engine
 from tierwise.engine.messages import Send
 from tierwise.server.embedded import OwnSettings

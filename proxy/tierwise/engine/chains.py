@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence, Set
 from typing import NamedTuple
 
-from tierwise.archive import blobs, responses
-from tierwise.archive.ahead import Questions
-from tierwise.archive.database import StoreError
-from tierwise.archive.responses import Held, Link, Stored
+from tierwise.archive.databases.database import StoreError
+from tierwise.archive.databases.read_ahead import Questions
+from tierwise.archive.tables import blobs, responses
+from tierwise.archive.tables.responses import Held, Link, Stored
 from tierwise.common.scope import Scope
 from tierwise.engine.failures import report_failure
 from tierwise.engine.parts import Parts

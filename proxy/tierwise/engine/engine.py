@@ -10,8 +10,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Self
 
-from tierwise.archive import ahead
-from tierwise.archive.database import Database
+from tierwise.archive.databases import read_ahead
+from tierwise.archive.databases.database import Database
 from tierwise.archive.opening import open_for_engine
 from tierwise.archive.store import Branch
 from tierwise.common import sessions
@@ -183,7 +183,7 @@ class Engine:
     async def _plan(self, request: Request, asked: Policy | None, stores: bool) -> Progress:
         body = request.parsed()
         progress = Progress(request, Rebuilt(body, body), self._policies.complete(request, body, asked))
-        with ahead.answering():
+        with read_ahead.answering():
             try:
                 session = self._session_key(request, body)
                 guessed = await self._foresight.of_chain(progress, session)

@@ -2,7 +2,7 @@
 
 import logging
 
-from tierwise.archive.database import StoreError
+from tierwise.archive.databases.database import StoreError
 from tierwise.common.metrics import Metrics
 
 log = logging.getLogger("tierwise")

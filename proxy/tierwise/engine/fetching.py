@@ -1,8 +1,8 @@
 """Follows a client that fetches or deletes a stored response by its id."""
 
-from tierwise.archive import blobs, responses
-from tierwise.archive.database import StoreError
-from tierwise.archive.responses import Link
+from tierwise.archive.databases.database import StoreError
+from tierwise.archive.tables import blobs, responses
+from tierwise.archive.tables.responses import Link
 from tierwise.engine.chains import as_given
 from tierwise.engine.failures import report_failure
 from tierwise.engine.parts import Parts

@@ -6,10 +6,11 @@ It remembers each conversation's last request, only to ask for less. Without tha
 import contextlib
 from typing import NamedTuple
 
-from tierwise.archive import finding, lessons
-from tierwise.archive.ahead import Questions
-from tierwise.archive.foreseeing import Guess
+from tierwise.archive.databases.read_ahead import Questions
+from tierwise.archive.filing import finding
+from tierwise.archive.filing.likely_queries import Guess
 from tierwise.archive.store import Branch, Entry
+from tierwise.archive.tables import lessons
 from tierwise.engine.chains import Chains
 from tierwise.engine.lessons import way_of
 from tierwise.engine.messages import Progress

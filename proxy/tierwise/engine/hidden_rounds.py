@@ -4,8 +4,8 @@ import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from tierwise.archive.attachments import Attachment
-from tierwise.archive.conversion import pack_rounds
+from tierwise.archive.tables.attachments import Attachment
+from tierwise.archive.tables.conversion import pack_rounds
 from tierwise.engine.parts import Parts
 from tierwise.engine.toolbox import Toolbox, ToolUse
 from tierwise.engine.turn import Turn

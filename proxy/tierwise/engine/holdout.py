@@ -5,9 +5,9 @@ A lot is drawn once, when a conversation begins, and is stored with it. So no ch
 
 from dataclasses import replace
 
-from tierwise.archive import groups
-from tierwise.archive.groups import Group
 from tierwise.archive.store import Branch, Entry
+from tierwise.archive.tables import holdout_groups
+from tierwise.archive.tables.holdout_groups import Group
 from tierwise.engine.parts import Parts
 from tierwise.engine.policy import with_stand_in
 from tierwise.engine.turn import Arrival
@@ -24,7 +24,7 @@ class Holdout:
         group = _inherited(found)
         session = arrival.branch.session
         if group is None and session:
-            group = await self._database.look(groups.of_session, self._database, session)
+            group = await self._database.look(holdout_groups.of_session, self._database, session)
         return _in_group(arrival, group or self._drawn(arrival))
 
     def placed_from_memory(self, arrival: Arrival, found: Entry | None) -> Arrival:

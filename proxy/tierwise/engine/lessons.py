@@ -3,9 +3,9 @@
 import contextlib
 from typing import NamedTuple
 
-from tierwise.archive import lessons
-from tierwise.archive.database import StoreError
-from tierwise.archive.lessons import Way
+from tierwise.archive.databases.database import StoreError
+from tierwise.archive.tables import lessons
+from tierwise.archive.tables.lessons import Way
 from tierwise.engine.failures import report_failure
 from tierwise.engine.parts import Parts
 from tierwise.engine.request import Request

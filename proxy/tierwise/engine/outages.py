@@ -5,7 +5,7 @@ A server's fault and its refusal of our changes can look the same, such as a bar
 
 from collections.abc import Callable
 
-from tierwise.archive.lessons import Way
+from tierwise.archive.tables.lessons import Way
 from tierwise_core.apis.refusals import Refusal
 from tierwise_core.common.caches import BoundedCache
 

@@ -3,11 +3,11 @@
 import asyncio
 from collections.abc import Callable, Set
 
-from tierwise.archive.database import Database
-from tierwise.archive.in_memory import InMemory
-from tierwise.archive.jobs import Jobs
-from tierwise.archive.mirror import Mirror
+from tierwise.archive.databases.database import Database
+from tierwise.archive.databases.in_memory import InMemory
 from tierwise.archive.store import Store
+from tierwise.archive.tables.jobs import Jobs
+from tierwise.archive.text.mirror import Mirror
 from tierwise.common.metrics import Metrics
 from tierwise.common.scope import Scope
 from tierwise.common.unsaved import Announcer

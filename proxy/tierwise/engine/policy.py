@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from tierwise.archive.lessons import Way
+from tierwise.archive.tables.lessons import Way
 from tierwise.common.catalog import Catalog
 from tierwise.common.errors import SideError
 from tierwise.common.metrics import Traffic

@@ -7,9 +7,9 @@ message is kept on disk, where other workers find it.
 import asyncio
 import logging
 
-from tierwise.archive.database import Database
-from tierwise.archive.in_memory import InMemory
-from tierwise.archive.sqlite import Sqlite
+from tierwise.archive.databases.database import Database
+from tierwise.archive.databases.in_memory import InMemory
+from tierwise.archive.databases.sqlite import Sqlite
 from tierwise.common.catalog import token_counter
 from tierwise.engine.token_counts import TokenCounts
 from tierwise_core.apis.api import Api

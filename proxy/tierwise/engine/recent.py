@@ -3,7 +3,7 @@
 from collections.abc import Set
 from typing import NamedTuple
 
-from tierwise.archive import lookalikes
+from tierwise.archive.filing import lookalikes
 from tierwise.archive.store import Branch, Entry
 from tierwise.common.scope import Scope
 from tierwise_core.common.caches import BoundedCache

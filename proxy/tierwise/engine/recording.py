@@ -1,6 +1,6 @@
 """Says what to store of a response's ids, so that a later request can go on from it or refer to its items."""
 
-from tierwise.archive.responses import Record
+from tierwise.archive.tables.responses import Record
 from tierwise.engine.chains import Chain, Chains, Found
 from tierwise.engine.messages import Progress
 from tierwise_core.apis.api import Api

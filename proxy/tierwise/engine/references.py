@@ -8,8 +8,8 @@ from itertools import takewhile
 from operator import is_
 from typing import NamedTuple
 
-from tierwise.archive.ahead import Questions
-from tierwise.archive.responses import Stored
+from tierwise.archive.databases.read_ahead import Questions
+from tierwise.archive.tables.responses import Stored
 from tierwise.common.scope import Scope
 from tierwise.engine.failures import report_failure
 from tierwise.engine.parts import Parts

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
-from tierwise.archive.attachments import Attachment
-from tierwise.archive.conversion import unpack_rounds
-from tierwise.archive.responses import Record
 from tierwise.archive.store import Branch, Entry, Figures
+from tierwise.archive.tables.attachments import Attachment
+from tierwise.archive.tables.conversion import unpack_rounds
+from tierwise.archive.tables.responses import Record
 from tierwise.engine.failures import report_failure
 from tierwise.engine.foresight import Foresight
 from tierwise.engine.parts import Parts

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from tierwise.archive import plain
+from tierwise.archive.text import plain
 from tierwise.common.errors import SideError
 from tierwise.engine.failures import report_failure
 from tierwise.engine.parts import Parts

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from tierwise.archive.groups import UNDRAWN, Group
 from tierwise.archive.store import Branch, Entry
+from tierwise.archive.tables.holdout_groups import UNDRAWN, Group
 from tierwise.jobs.side_calls import SideModel
 from tierwise.steering.summaries import Subject
 from tierwise_core.common.policy import Policy

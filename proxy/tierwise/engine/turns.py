@@ -4,7 +4,7 @@ import asyncio
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
-from tierwise.archive.database import StoreError
+from tierwise.archive.databases.database import StoreError
 from tierwise.archive.store import Entry
 from tierwise.engine.failures import report_failure
 from tierwise.engine.holdout import Holdout

@@ -7,8 +7,8 @@ import threading
 from collections.abc import Awaitable, Callable, Coroutine, Hashable
 from typing import NamedTuple, TypeVar
 
-from tierwise.archive.database import StoreError
-from tierwise.archive.jobs import Jobs
+from tierwise.archive.databases.database import StoreError
+from tierwise.archive.tables.jobs import Jobs
 from tierwise_core.common.caches import BoundedCache
 
 log = logging.getLogger("tierwise")

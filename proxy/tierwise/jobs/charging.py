@@ -2,7 +2,7 @@
 
 import contextlib
 
-from tierwise.archive.database import StoreError
+from tierwise.archive.databases.database import StoreError
 from tierwise.archive.store import Entry, Store
 from tierwise_core.common.format2 import SideCall
 

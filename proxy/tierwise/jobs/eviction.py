@@ -8,10 +8,10 @@ import asyncio
 import logging
 from collections.abc import Callable
 
-from tierwise.archive import retention
-from tierwise.archive.database import StoreError
-from tierwise.archive.erase import erase
-from tierwise.archive.in_memory import InMemory
+from tierwise.archive.databases.database import StoreError
+from tierwise.archive.databases.in_memory import InMemory
+from tierwise.archive.upkeep import retention
+from tierwise.archive.upkeep.erase import erase
 from tierwise.common.metrics import Metrics
 
 log = logging.getLogger("tierwise")

@@ -6,9 +6,10 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 
-from tierwise.archive import mirror_files, retention
-from tierwise.archive.erase import erase
-from tierwise.archive.jobs import Jobs
+from tierwise.archive.tables.jobs import Jobs
+from tierwise.archive.text import mirror_files
+from tierwise.archive.upkeep import retention
+from tierwise.archive.upkeep.erase import erase
 from tierwise.common.metrics import Metrics
 from tierwise.jobs.background import Background, in_thread
 

@@ -9,9 +9,9 @@ import threading
 import time
 from collections.abc import Callable
 
-from tierwise.archive import search_index
 from tierwise.archive.browse import Archive
-from tierwise.archive.database import Database, StoreError
+from tierwise.archive.databases.database import Database, StoreError
+from tierwise.archive.search import search_index
 from tierwise.jobs.background import Background, in_thread
 from tierwise.jobs.idle_gate import IdleGate
 

@@ -10,8 +10,8 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from tierwise.archive.database import StoreError
-from tierwise.archive.jobs import Jobs
+from tierwise.archive.databases.database import StoreError
+from tierwise.archive.tables.jobs import Jobs
 from tierwise.common.errors import SideError
 from tierwise.common.metrics import Metrics, Traffic
 from tierwise_core.apis.api import Api

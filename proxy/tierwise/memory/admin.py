@@ -5,8 +5,8 @@ import shlex
 from collections.abc import Callable, Collection, Iterator, Sequence
 
 from tierwise.archive.browse import Filter
-from tierwise.archive.database import Database
-from tierwise.archive.naming import meant
+from tierwise.archive.databases.database import Database
+from tierwise.archive.typed_names import meant
 from tierwise.common.names import spellings
 from tierwise.common.scope import SINGLE_USER, Scope
 from tierwise.memory.store import FactStore, personal

@@ -7,9 +7,9 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
-from tierwise.archive import courses
 from tierwise.archive.browse import Archive, Conversation
-from tierwise.archive.jobs import Jobs
+from tierwise.archive.tables import request_events
+from tierwise.archive.tables.jobs import Jobs
 from tierwise.common.errors import SideError
 from tierwise.common.metrics import Metrics
 from tierwise.common.scope import Scope
@@ -245,4 +245,4 @@ class Dreamer:
 
     def _charge(self, conversation: Conversation, call: SideCall) -> None:
         with self._database.write() as db:
-            courses.charge(db, conversation.id, conversation.requests, call)
+            request_events.charge(db, conversation.id, conversation.requests, call)

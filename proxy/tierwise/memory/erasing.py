@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from tierwise.archive.browse import Archive, Conversation, Filter
-from tierwise.archive.erase import erase
+from tierwise.archive.upkeep.erase import erase
 from tierwise.memory.forgetting import erased_with, forget_erased
 from tierwise_core.memory.facts import Fact
 

@@ -2,9 +2,11 @@
 
 from collections.abc import Collection, Iterable, Sequence
 
-from tierwise.archive import attachments, blobs, conversion, courses, mirror_files, search_index, views
 from tierwise.archive.browse import Archive, Conversation, Filter, Node
-from tierwise.archive.database import LONG_TIMEOUT, Connection, Database
+from tierwise.archive.databases.database import LONG_TIMEOUT, Connection, Database
+from tierwise.archive.search import search_index
+from tierwise.archive.tables import attachments, blobs, conversion, request_events, views
+from tierwise.archive.text import mirror_files
 from tierwise.memory.store import FactStore
 from tierwise_core.memory.facts import Fact, Owner, folded
 from tierwise_core.memory.scrubbing import GONE, Redactor, Scrubber
@@ -148,7 +150,7 @@ def _scrub(
             db.execute("UPDATE conversations SET title = ? WHERE id = ?", [GONE, conversation.id])
         views.replace(db, scope, conversation.id, scrubber.view)
         _drop_attachments(db, conversation, scrubber)
-        courses.scrub(db, conversation.id, scrubber.excerpt)
+        request_events.scrub(db, conversation.id, scrubber.excerpt)
     if is_in_title or (with_originals and scrubber.holds_source):
         return True
     return any(node.blob in changed_blobs for node in nodes)

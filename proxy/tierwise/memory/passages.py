@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
-from tierwise.archive import blobs
-from tierwise.archive.ahead import Questions
 from tierwise.archive.browse import Archive, Node, foresee_nodes
+from tierwise.archive.databases.read_ahead import Questions
+from tierwise.archive.tables import blobs
 from tierwise.common.scope import Scope
 from tierwise.memory import record
 from tierwise.memory.embeddings import Embedder

@@ -7,9 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 from msgspec import structs
 
-from tierwise.archive.ahead import Questions
 from tierwise.archive.browse import Archive
-from tierwise.archive.database import Database, StoreError
+from tierwise.archive.databases.database import Database, StoreError
+from tierwise.archive.databases.read_ahead import Questions
 from tierwise.archive.store import Branch, Entry
 from tierwise.common.metrics import Metrics
 from tierwise.common.scope import Scope

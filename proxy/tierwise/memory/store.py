@@ -5,9 +5,9 @@ import secrets
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from tierwise.archive import conversion
-from tierwise.archive.ahead import Questions
-from tierwise.archive.database import Connection, Database
+from tierwise.archive.databases.database import Connection, Database
+from tierwise.archive.databases.read_ahead import Questions
+from tierwise.archive.tables import conversion
 from tierwise.common.scope import SINGLE_USER, Scope
 from tierwise_core.memory.facts import Fact, Owner, Refused, Source
 from tierwise_core.memory.ledger import Ledger

@@ -7,9 +7,9 @@ import asyncio
 import logging
 import math
 
-from tierwise.archive.comparison import Comparison, compare
-from tierwise.archive.database import StoreError
-from tierwise.archive.totals import Period
+from tierwise.archive.databases.database import StoreError
+from tierwise.archive.reports.holdout import Comparison, compare
+from tierwise.archive.reports.totals import Period
 from tierwise.common.intervals import Difference
 from tierwise.engine.parts import Parts
 

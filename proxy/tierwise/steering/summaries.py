@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from msgspec import structs
 
-from tierwise.archive import attachments
-from tierwise.archive.attachments import Attachment
-from tierwise.archive.conversion import pack_summary, unpack_summary
 from tierwise.archive.store import Branch, Entry, Store
+from tierwise.archive.tables import attachments
+from tierwise.archive.tables.attachments import Attachment
+from tierwise.archive.tables.conversion import pack_summary, unpack_summary
 from tierwise.common.errors import SideError
 from tierwise.common.metrics import Metrics
 from tierwise.jobs.background import Background

@@ -23,7 +23,7 @@ from tests.recall.scenes import SEARCH, go_on
 from tests.released.scenes import FIRST, Released
 from tests.support import prose, tool
 from tierwise import Engine, Request, Settings
-from tierwise.archive import blobs
+from tierwise.archive.tables import blobs
 from tierwise.simulator import Answer, Raw, flavours
 from tierwise_core.memory.scrubbing import GONE
 

@@ -3,8 +3,8 @@
 from tests.memory.scenes import PRIYA, tell
 from tests.recall.scenes import go_on
 from tests.support import assert_append_only, prose
-from tierwise.archive.keys import key_in
-from tierwise.archive.sqlite import Sqlite
+from tierwise.archive.databases.keys import key_in
+from tierwise.archive.databases.sqlite import Sqlite
 
 KEY = """ sesame'"; DROP TABLE meta; -- ключ x'00'\n"""
 PLANTED = ["Quillfeather", "ottoline", "Priya", "CREATE TABLE"]  # a title, a user, a fact and the schema

@@ -9,7 +9,7 @@ import pytest
 
 from tests.archive.encryption.scenes import PLANTED, SETTINGS, carry_on, contents, legible, make, plant
 from tests.released.scenes import HERE
-from tierwise.archive import rekeying
+from tierwise.archive.upkeep import rekeying
 
 pytestmark = pytest.mark.sqlite
 

@@ -12,7 +12,7 @@ from tests.archive.encryption.scenes import KEY, SETTINGS, carry_on, contents, l
 from tests.faults.damage import DAMAGE
 from tierwise import Engine, Request, Settings
 from tierwise.archive.browse import Archive
-from tierwise.archive.database import StoreError
+from tierwise.archive.databases.database import StoreError
 from tierwise.archive.opening import open_database
 from tierwise.simulator import Raw
 

@@ -7,9 +7,9 @@ import sys
 import pytest
 
 from tests.archive.encryption.scenes import SETTINGS, carry_on, contents, legible, plant
-from tierwise.archive import connecting
-from tierwise.archive.keys import key_in
-from tierwise.archive.sqlite import Sqlite
+from tierwise.archive.databases import sqlite_connector
+from tierwise.archive.databases.keys import key_in
+from tierwise.archive.databases.sqlite import Sqlite
 
 pytestmark = pytest.mark.sqlite
 
@@ -29,7 +29,7 @@ def test_no_file_gives_anything_away(start_proxy, command, data, tmp_path):
 @pytest.mark.skipif(sys.platform != "linux", reason="finds unlinked files in /proc")
 def test_the_temporary_file_of_a_vacuum_is_encrypted(data, monkeypatch):
     seen = []
-    connect = connecting.Connector.connect
+    connect = sqlite_connector.Connector.connect
 
     def look():
         for entry in os.scandir("/proc/self/fd"):
@@ -46,7 +46,7 @@ def test_the_temporary_file_of_a_vacuum_is_encrypted(data, monkeypatch):
     with contextlib.closing(Sqlite(data, key=key_in("THE_KEY"))) as database:
         with database.write() as db:
             db.executemany("INSERT INTO meta VALUES (?, ?)", [(str(n), "Quillfeather" * 300) for n in range(4000)])
-        monkeypatch.setattr(connecting.Connector, "connect", watched)
+        monkeypatch.setattr(sqlite_connector.Connector, "connect", watched)
         database.vacuum()
 
     assert any(seen) and not any(b"Quillfeather" in raw for raw in seen)

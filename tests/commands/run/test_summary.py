@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from tierwise.archive.totals import Estimate, Sums, Totals
+from tierwise.archive.reports.totals import Estimate, Sums, Totals
 from tierwise.commands.launch import savings
 
 

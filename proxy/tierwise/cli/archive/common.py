@@ -11,14 +11,14 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from tierwise.archive.database import Database
+from tierwise.archive.databases.database import Database
 from tierwise.cli import options
 from tierwise.cli.printing import aligned
 from tierwise.cli.which_archive import settings_of_archive
 
 if TYPE_CHECKING:
     from tierwise.archive.browse import Conversation
-    from tierwise.archive.totals import Totals
+    from tierwise.archive.reports.totals import Totals
 
 _HEADINGS = ["ID", "UPDATED", "TENANT", "USER", "PROJECT", "MODEL", "MESSAGES", "REQUESTS", "SAVED", "TITLE"]
 
@@ -52,7 +52,7 @@ def with_archive(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def run(database: Database, tenant: str | None, user: str | None, project: str | None, **flags: Any) -> None:
         from tierwise.archive.browse import Archive, Filter
-        from tierwise.archive.naming import meant
+        from tierwise.archive.typed_names import meant
 
         whose = meant(database, Filter(tenant, user, project))
         command(Archive(database), whose, **flags)
@@ -61,7 +61,7 @@ def with_archive(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def table(database: Database, conversations: "Sequence[Conversation]") -> str:
-    from tierwise.archive.totals import Totals, of_keys
+    from tierwise.archive.reports.totals import Totals, of_keys
 
     totals = of_keys(database, "conversation", [each.id for each in conversations])
     rows = [_HEADINGS, *(_row(each, totals.get(each.id, Totals())) for each in conversations)]
@@ -69,7 +69,8 @@ def table(database: Database, conversations: "Sequence[Conversation]") -> str:
 
 
 def _row(conversation: "Conversation", totals: "Totals") -> list[str]:
-    from tierwise.archive import figures, plain
+    from tierwise.archive.reports import figures
+    from tierwise.archive.text import plain
 
     return [
         conversation.id,

@@ -34,7 +34,8 @@ _limit = click.option(
 @options.as_json
 def list_(archive: "Archive", whose: "Filter", limit: int, as_json: bool) -> None:
     """List conversations and what was saved, newest first."""
-    from tierwise.archive import export, totals
+    from tierwise.archive.reports import totals
+    from tierwise.archive.text import export
 
     if limit:
         found = archive.conversations(whose, limit + 1)  # one more tells whether there are more
@@ -61,7 +62,7 @@ def list_(archive: "Archive", whose: "Filter", limit: int, as_json: bool) -> Non
 @options.as_json
 def show(archive: "Archive", whose: "Filter", prefix: str, messages: Sequence[str], as_json: bool) -> None:
     """Print a conversation, or only some of its messages, such as m12."""
-    from tierwise.archive import export, sections
+    from tierwise.archive.text import export, sections
 
     conversation = archive.find(prefix, whose)
     if not messages:
@@ -108,7 +109,7 @@ def search(archive: "Archive", whose: "Filter", words: Sequence[str], limit: int
 @click.option("--output", "-o", type=click.Path(path_type=Path), help="A new file. Default: standard output.")
 def export_(archive: "Archive", whose: "Filter", ids: Sequence[str], form: str, output: Path | None) -> None:
     """Write out these conversations, or all that pass the filters."""
-    from tierwise.archive import export, sections
+    from tierwise.archive.text import export, sections
 
     render = export.json_lines if form == "jsonl" else sections.as_markdown
     chosen = archive.chosen(whose, ids)
@@ -162,7 +163,7 @@ def _named_nodes(archive: "Archive", conversation: "Conversation", message_ids: 
 
 
 def _print_hit(hit: "Hit", as_json: bool) -> None:
-    from tierwise.archive import export, plain
+    from tierwise.archive.text import export, plain
 
     conversation, message, snippet = hit
     if not as_json:
@@ -179,7 +180,7 @@ def _print_hit(hit: "Hit", as_json: bool) -> None:
 
 
 def _write_new_file(path: Path, pieces: Iterable[str]) -> None:
-    from tierwise.archive.mirror_files import open_owner_only
+    from tierwise.archive.text.mirror_files import open_owner_only
 
     try:
         with open(path, "xb", opener=open_owner_only) as file:

@@ -12,15 +12,15 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from tierwise import settings as configuration
-from tierwise.archive.database import Database
+from tierwise.archive.databases.database import Database
 from tierwise.cli import options
 from tierwise.cli.archive.common import table, with_database
 from tierwise.cli.printing import counted
 from tierwise.cli.which_archive import settings_of_archive
 
 if TYPE_CHECKING:
-    from tierwise.archive.keys import Key
-    from tierwise.archive.retention import Limits
+    from tierwise.archive.databases.keys import Key
+    from tierwise.archive.upkeep.retention import Limits
 
 _AMOUNT = re.compile(r"(?P<number>[0-9]{1,15}(?:\.[0-9]+)?) ?(?P<unit>[A-Za-z]+)")
 
@@ -49,8 +49,8 @@ _SIZE = _Amount("size", {"KB": 1000, "MB": 1_000_000, "GB": 1_000_000_000, "TB":
 @with_database
 def verify(database: Database) -> None:
     """Check every message, view and fact. Exits with 1 if anything is damaged or missing."""
-    from tierwise.archive import plain
-    from tierwise.archive.verify import faults
+    from tierwise.archive.text import plain
+    from tierwise.archive.upkeep.verify import faults
 
     count = 0
     with database.snapshot() as db:
@@ -68,8 +68,8 @@ def verify(database: Database) -> None:
 @with_database
 def backup(database: Database, directory: Path) -> None:
     """Copy the archive, as it is at one moment, into a new data directory. The copy has the archive's key."""
-    from tierwise.archive.copying import back_up
-    from tierwise.archive.sqlite import Sqlite
+    from tierwise.archive.databases.sqlite import Sqlite
+    from tierwise.archive.upkeep.copying import back_up
 
     key = database.key if isinstance(database, Sqlite) else None
     count = back_up(database, directory, key)
@@ -82,8 +82,8 @@ def backup(database: Database, directory: Path) -> None:
 @options.config
 def move(config: Path | None, **flags: Any) -> None:
     """Copy the archive in the data directory into an empty PostgreSQL store. Stop the servers first."""
-    from tierwise.archive import copying
     from tierwise.archive.opening import open_database
+    from tierwise.archive.upkeep import copying
 
     with options.plain_errors():
         settings = configuration.load(config, **flags)
@@ -112,7 +112,7 @@ def prune(database: Database, older_than: int | None, max_size: int | None, dry_
 
     Those used in the last 24 hours stay, and so do memory's facts.
     """
-    from tierwise.archive import retention
+    from tierwise.archive.upkeep import retention
 
     if older_than is None and max_size is None:
         raise click.UsageError("give --older-than, --max-size or both")
@@ -139,8 +139,8 @@ def prune(database: Database, older_than: int | None, max_size: int | None, dry_
 @click.option("--old-key-env", metavar="NAME", help="To change the key: the variable that holds the present one.")
 def encrypt(config: Path | None, data_dir: Path | None, old_key_env: str | None) -> None:
     """Encrypt the archive with the key that archive_key_env names. Stop the servers first."""
-    from tierwise.archive.keys import key_in
-    from tierwise.archive.rekeying import rekey
+    from tierwise.archive.databases.keys import key_in
+    from tierwise.archive.upkeep.rekeying import rekey
     from tierwise.engine import token_counts
 
     with settings_of_archive(config, data_dir) as settings:
@@ -157,7 +157,7 @@ def encrypt(config: Path | None, data_dir: Path | None, old_key_env: str | None)
 @options.config
 def decrypt(config: Path | None, data_dir: Path | None) -> None:
     """Make an encrypted archive plain again. Stop the servers first."""
-    from tierwise.archive.rekeying import rekey
+    from tierwise.archive.upkeep.rekeying import rekey
 
     with settings_of_archive(config, data_dir) as settings:
         directory, key = _directory_and_key(settings)
@@ -166,7 +166,7 @@ def decrypt(config: Path | None, data_dir: Path | None) -> None:
 
 
 def _directory_and_key(settings: configuration.Settings) -> "tuple[Path, Key]":
-    from tierwise.archive.keys import archive_key
+    from tierwise.archive.databases.keys import archive_key
     from tierwise.archive.opening import refuse_memory
 
     refuse_memory(settings)
@@ -177,8 +177,8 @@ def _directory_and_key(settings: configuration.Settings) -> "tuple[Path, Key]":
 
 
 def _list_what_is_due(database: Database, limits: "Limits") -> None:
-    from tierwise.archive import retention
     from tierwise.archive.browse import Archive
+    from tierwise.archive.upkeep import retention
 
     archive = Archive(database)
     chosen = []

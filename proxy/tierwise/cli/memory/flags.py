@@ -45,9 +45,9 @@ def opened(create: bool = False) -> Callable[[Command], Command]:
         @click.option("--project", help="and the project.")
         @functools.wraps(command)
         def run(data_dir: Path | None, store: str | None, config: Path | None, **flags: Any) -> None:
-            from tierwise.archive import plain
             from tierwise.archive.browse import Filter
             from tierwise.archive.opening import open_database
+            from tierwise.archive.text import plain
             from tierwise.memory.admin import MemoryAdmin
 
             whose = Filter(*map(flags.pop, Filter._fields))

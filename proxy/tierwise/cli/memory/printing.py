@@ -16,13 +16,13 @@ DRY_RUN = "A dry run: nothing was kept."
 
 def say(text: str, err: bool = False) -> None:
     """Prints one line that a terminal won't obey, as UTF-8 whatever the locale."""
-    from tierwise.archive import plain
+    from tierwise.archive.text import plain
 
     click.echo(plain.one_line(text).encode(), err=err)
 
 
 def say_json(records: Iterable[dict[str, Any]]) -> None:
-    from tierwise.archive import export
+    from tierwise.archive.text import export
 
     for each in records:
         click.echo(export.json_line(each).encode(), nl=False)
@@ -34,7 +34,7 @@ def show_json(facts: Iterable[Fact]) -> None:
 
 def show_table(facts: Sequence[Fact], now: float | None = None) -> None:
     """Prints facts as a table, which with `now` has each one's state too."""
-    from tierwise.archive import plain
+    from tierwise.archive.text import plain
 
     headings = ["ID", "WHOSE", "SINCE", "UNTIL", "STATE", "SUBJECT", "ATTRIBUTE", "VALUE"]
     if not now:
@@ -124,7 +124,7 @@ def _status(fact: Fact, now: float) -> str:
 
 
 def _time(at: float | None) -> str | None:
-    from tierwise.archive import plain
+    from tierwise.archive.text import plain
 
     return None if at is None else plain.moment(at)
 

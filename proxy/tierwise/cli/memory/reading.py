@@ -75,7 +75,7 @@ def history(admin: "MemoryAdmin", words: Sequence[str], as_json: bool) -> None:
 
     A fact comes with the other values that its attribute has had.
     """
-    from tierwise.archive import plain
+    from tierwise.archive.text import plain
     from tierwise.commands.memory import reading
 
     versions = reading.history(admin, " ".join(words))

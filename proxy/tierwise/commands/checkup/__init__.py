@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from tierwise.archive.database import StoreError
-from tierwise.archive.keys import archive_key
+from tierwise.archive.databases.database import StoreError
+from tierwise.archive.databases.keys import archive_key
 from tierwise.commands.checkup import clients, clouds, configuration, installation, port, postgresql, sqlite, upstreams
 from tierwise.commands.checkup.configuration import variables
 from tierwise.commands.checkup.findings import Finding

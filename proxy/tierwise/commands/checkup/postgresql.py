@@ -5,7 +5,7 @@ import ipaddress
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from tierwise.archive.database import StoreError
+from tierwise.archive.databases.database import StoreError
 from tierwise.commands.checkup.findings import Finding, fault, ok, warning
 from tierwise.commands.checkup.installation import is_installed
 from tierwise.commands.checkup.stored_format import check_format
@@ -46,8 +46,8 @@ def check(url: str, workers: int) -> Iterator[Finding]:
 
 
 def _ask(url: str) -> _Server:
-    from tierwise.archive.pool import SCHEMA, Pool
-    from tierwise.archive.postgresql import stored_format
+    from tierwise.archive.databases.postgresql import stored_format
+    from tierwise.archive.databases.postgresql_pool import SCHEMA, Pool
 
     with contextlib.closing(Pool(url)) as pool, pool.borrowed(_TIMEOUT) as link:
         version = stored_format(link)
@@ -56,7 +56,7 @@ def _ask(url: str) -> _Server:
 
 
 def _archive(server: _Server) -> Finding:
-    from tierwise.archive.pool import SCHEMA
+    from tierwise.archive.databases.postgresql_pool import SCHEMA
 
     if server.version:
         return check_format(server.name, "holds an archive", server.version)
@@ -67,7 +67,7 @@ def _archive(server: _Server) -> Finding:
 
 
 def _server_settings(server: _Server, workers: int) -> Iterator[Finding]:
-    from tierwise.archive.pool import CONNECTIONS
+    from tierwise.archive.databases.postgresql_pool import CONNECTIONS
 
     if server.is_read_only:
         yield fault("store", f"{server.name} is read-only", "Name the primary server.")

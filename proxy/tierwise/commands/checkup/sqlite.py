@@ -6,9 +6,9 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from tierwise.archive.connecting import Connector, connector_for
-from tierwise.archive.keys import Key
-from tierwise.archive.sqlite import FILE_NAME
+from tierwise.archive.databases.keys import Key
+from tierwise.archive.databases.sqlite import FILE_NAME
+from tierwise.archive.databases.sqlite_connector import Connector, connector_for
 from tierwise.commands.checkup.findings import Finding, fault, ok, warning
 from tierwise.commands.checkup.stored_format import check_format
 

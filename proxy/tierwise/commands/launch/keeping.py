@@ -11,7 +11,7 @@ from typing import IO
 
 import psutil
 
-from tierwise.archive.database import StoreError
+from tierwise.archive.databases.database import StoreError
 from tierwise.commands.launch.keeper import LOG_FILE
 from tierwise.commands.launch.loopback import HOST
 from tierwise.commands.launch.users import Users

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from prometheus_client.parser import text_string_to_metric_families
 from pydantic import TypeAdapter
 
-from tierwise.archive.totals import Estimate, Sums, Totals, combined
+from tierwise.archive.reports.totals import Estimate, Sums, Totals, combined
 from tierwise.commands.launch import loopback
 from tierwise.common.amounts import counted, dollars, is_loss, percent, tokens
 from tierwise.common.identity import SERVED_PATH

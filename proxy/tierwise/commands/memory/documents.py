@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from tierwise.archive import plain
+from tierwise.archive.text import plain
 from tierwise.common.text_files import decoded
 from tierwise_core.memory import documents
 from tierwise_core.memory.evidence import Said

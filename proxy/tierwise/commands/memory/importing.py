@@ -8,8 +8,8 @@ from typing import BinaryIO, NamedTuple
 
 from msgspec import structs
 
-from tierwise.archive import plain
 from tierwise.archive.browse import Filter
+from tierwise.archive.text import plain
 from tierwise.common.text_files import decoded
 from tierwise.memory.admin import MemoryAdmin, as_stored
 from tierwise_core.memory import importing

@@ -6,7 +6,7 @@ from itertools import accumulate
 
 import jinja2
 
-from tierwise.archive import plain
+from tierwise.archive.text import plain
 from tierwise.commands.replay import plots, tables
 from tierwise.commands.replay.findings import Findings, Report
 from tierwise.commands.replay.plots import Plot, Points, plot, short_count

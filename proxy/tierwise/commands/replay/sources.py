@@ -7,11 +7,11 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from tierwise.archive import export
 from tierwise.archive.browse import Archive
-from tierwise.archive.database import StoreError
-from tierwise.archive.keys import key_in
-from tierwise.archive.sqlite import FILE_NAME, Sqlite
+from tierwise.archive.databases.database import StoreError
+from tierwise.archive.databases.keys import key_in
+from tierwise.archive.databases.sqlite import FILE_NAME, Sqlite
+from tierwise.archive.text import export
 from tierwise.commands.replay import traces, unpacking
 from tierwise.commands.replay.formats import bodies, claude_code, codex, exported, pi
 from tierwise.commands.replay.json_lines import parse

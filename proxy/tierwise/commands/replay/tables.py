@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from tierwise.archive.plain import one_line
+from tierwise.archive.text.plain import one_line
 from tierwise.commands.replay.findings import Figures, Report
 from tierwise.commands.replay.needs import KINDS
 from tierwise.commands.replay.skips import counted

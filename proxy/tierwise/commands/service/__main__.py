@@ -5,7 +5,7 @@ import signal
 import sys
 from pathlib import Path
 
-from tierwise.archive.database import StoreError
+from tierwise.archive.databases.database import StoreError
 from tierwise.commands.service import environment, record
 from tierwise.commands.service.record import Record, ServiceError
 from tierwise.common import logs

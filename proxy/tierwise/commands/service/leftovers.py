@@ -3,7 +3,7 @@
 import shutil
 from pathlib import Path
 
-from tierwise.archive.sqlite import FILE_NAME, NEXT_FOLDER
+from tierwise.archive.databases.sqlite import FILE_NAME, NEXT_FOLDER
 from tierwise.commands.launch.keeper import LOG_FILE
 from tierwise.commands.service import record
 from tierwise.engine.token_counts import FOLDER

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from tierwise.archive import verdicts
-from tierwise.archive.totals import LOSS, Totals
+from tierwise.archive.reports import holdout_wording
+from tierwise.archive.reports.totals import LOSS, Totals
 from tierwise.commands.stats.layout import paragraph, table
 from tierwise.commands.stats.report import Report
 from tierwise.common.amounts import counted
@@ -22,9 +22,9 @@ def blocks(report: Report) -> Iterator[str]:
     if found is None:
         yield _without_holdout(total)
         return
-    yield paragraph(f"{verdicts.sides(found)}:")
-    yield table([list(map(str.upper, verdicts.HEADINGS)), *verdicts.rows(found)])
-    yield paragraph(*verdicts.remarks(found))
+    yield paragraph(f"{holdout_wording.sides(found)}:")
+    yield table([list(map(str.upper, holdout_wording.HEADINGS)), *holdout_wording.rows(found)])
+    yield paragraph(*holdout_wording.remarks(found))
 
 
 def _without_holdout(total: Totals) -> str:

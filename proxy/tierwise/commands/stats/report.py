@@ -2,12 +2,12 @@
 
 from typing import NamedTuple
 
-from tierwise.archive import plain
 from tierwise.archive.browse import Filter
-from tierwise.archive.comparison import Comparison, Costs, compare
-from tierwise.archive.database import Database
-from tierwise.archive.figures import by_payment, picked
-from tierwise.archive.totals import By, Period, Totals, losers, totals
+from tierwise.archive.databases.database import Database
+from tierwise.archive.reports.figures import by_payment, picked
+from tierwise.archive.reports.holdout import Comparison, Costs, compare
+from tierwise.archive.reports.totals import By, Period, Totals, losers, totals
+from tierwise.archive.text import plain
 from tierwise.common.intervals import Difference
 from tierwise_core.common.exact_json import Json
 

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterator
 from datetime import datetime
 
-from tierwise.archive import plain
-from tierwise.archive.totals import Estimate, Sums
+from tierwise.archive.reports.totals import Estimate, Sums
+from tierwise.archive.text import plain
 from tierwise.commands.stats.layout import paragraph, table
 from tierwise.commands.stats.report import Report
 from tierwise.common.amounts import NOTHING, counted, dollars, is_loss, percent, tokens

@@ -10,7 +10,7 @@ from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.routing import Route
 
 from tierwise.archive.browse import Archive
-from tierwise.archive.restore import restored
+from tierwise.archive.reassembly import restored
 from tierwise.common.catalog import Catalog
 from tierwise.common.errors import Rejected
 from tierwise.common.routes import budget_for, model_behind

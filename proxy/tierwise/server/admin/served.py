@@ -6,8 +6,8 @@ from typing import Any
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
-from tierwise.archive import totals
-from tierwise.archive.totals import Period
+from tierwise.archive.reports import totals
+from tierwise.archive.reports.totals import Period
 from tierwise.engine.parts import Parts
 from tierwise.server.admin.refusals import problem
 from tierwise.server.report.served import Served

@@ -9,7 +9,7 @@ from starlette.routing import Route
 from starlette.types import ASGIApp
 
 from tierwise.archive.browse import NotFound
-from tierwise.archive.database import StoreError
+from tierwise.archive.databases.database import StoreError
 from tierwise.common import identity
 from tierwise.engine.parts import Parts
 from tierwise.server.admin import commands, served, today

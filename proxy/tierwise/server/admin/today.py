@@ -5,8 +5,8 @@ from datetime import date
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
-from tierwise.archive import totals
-from tierwise.archive.totals import Period, Sums
+from tierwise.archive.reports import totals
+from tierwise.archive.reports.totals import Period, Sums
 from tierwise.engine.parts import Parts
 
 

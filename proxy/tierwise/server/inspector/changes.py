@@ -5,8 +5,8 @@ from itertools import takewhile
 from operator import eq
 from typing import NamedTuple
 
-from tierwise.archive import plain
 from tierwise.archive.browse import Archive, Node, Preamble
+from tierwise.archive.text import plain
 from tierwise.server.inspector.falls import Answered
 from tierwise_core.common.exact_json import dumps, loads
 from tierwise_core.conversation.studying import is_attribution

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
-from tierwise.archive import plain
 from tierwise.archive.browse import Archive, Conversation, Request
+from tierwise.archive.text import plain
 from tierwise.server.inspector.figures import tier_of
 from tierwise_core.conversation.reader import Reader
 from tierwise_core.conversation.view import Bucket, View

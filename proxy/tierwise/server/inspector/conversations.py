@@ -5,8 +5,9 @@ from collections.abc import Iterable
 from starlette.requests import Request
 from starlette.routing import Route
 
-from tierwise.archive import courses, listing, totals
 from tierwise.archive.browse import Archive, Conversation, Hit, NotFound
+from tierwise.archive.reports import listing, totals
+from tierwise.archive.tables import request_events
 from tierwise.server.inspector import figures
 from tierwise.server.inspector.chart import chart
 from tierwise.server.inspector.falls import falls
@@ -44,7 +45,7 @@ class Conversations:
         first = last - _CHARTED + 1
         shown = figures.sized_requests(self._database, conversation, first, last)
         with self._database.read() as db:
-            events = courses.of(db, conversation.id)
+            events = request_events.of(db, conversation.id)
         return Page(
             "conversation.html",
             conversation=conversation,

@@ -10,7 +10,7 @@ import unicodedata
 
 from markupsafe import Markup, escape
 
-from tierwise.archive import plain
+from tierwise.archive.text import plain
 
 _BLOCK_TAG = re.compile("(</?span[^>]*>)")
 _TAG = re.compile("<[^>]*>")

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from tierwise.archive import courses
 from tierwise.archive.browse import Archive, Conversation, Request
-from tierwise.archive.courses import Events
+from tierwise.archive.tables import request_events
+from tierwise.archive.tables.request_events import Events
 from tierwise_core.common.format2 import Miss
 from tierwise_core.planner.misses import MOST
 
@@ -90,5 +90,5 @@ def _before_fork(archive: Archive, fork: Conversation, first: Request) -> Answer
     if not earlier:
         return None
     with archive.database.read() as db:
-        events = courses.of(db, parent.id)
+        events = request_events.of(db, parent.id)
     return Answered(parent, earlier[-1], events.get(earlier[-1].number, Events()))

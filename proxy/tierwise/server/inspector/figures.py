@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tierwise.archive import conversion, views
 from tierwise.archive.browse import Conversation, Request
-from tierwise.archive.database import Database
+from tierwise.archive.databases.database import Database
+from tierwise.archive.tables import conversion, views
 from tierwise_core.conversation.state import State
 from tierwise_core.conversation.view import Bucket, View
 from tierwise_core.tiers.ladder import DIGEST

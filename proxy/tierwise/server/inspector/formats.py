@@ -8,8 +8,9 @@ from urllib.parse import urlencode
 
 from markupsafe import Markup
 
-from tierwise.archive import matching, plain
 from tierwise.archive.browse import Message
+from tierwise.archive.search import matching
+from tierwise.archive.text import plain
 from tierwise.server.inspector.directions import lines
 from tierwise_core.memory.facts import day
 from tierwise_core.tiers.ladder import LADDER

@@ -7,12 +7,12 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.routing import Route
 
-from tierwise.archive import comparison, draws, listing, totals, verdicts
 from tierwise.archive.browse import NotFound
-from tierwise.archive.database import Database
-from tierwise.archive.listing import Grouping, Order, Wanted
-from tierwise.archive.periods import period_since
-from tierwise.archive.totals import Period
+from tierwise.archive.databases.database import Database
+from tierwise.archive.reports import holdout, holdout_units, holdout_wording, listing, totals
+from tierwise.archive.reports.listing import Grouping, Order, Wanted
+from tierwise.archive.reports.periods import period_since
+from tierwise.archive.reports.totals import Period
 from tierwise.server.inspector import paging
 from tierwise.server.inspector.serving import Page, Pages
 
@@ -39,7 +39,7 @@ class Listing:
         rows = listing.sessions(database, wanted) if by == "session" else listing.groups(database, wanted, by)
         page = paging.page_of(request, rows)
         [total] = totals.totals(database, wanted.period, wanted.whose)
-        has_holdout = draws.has_any(database, wanted.period, wanted.whose)
+        has_holdout = holdout_units.has_any(database, wanted.period, wanted.whose)
         return Page(
             "conversations.html", since=since, wanted=wanted, by=by, page=page, totals=total, has_holdout=has_holdout
         )
@@ -58,8 +58,8 @@ class Listing:
         """It has a page of its own, since it reads every request of the period once more."""
         since = self._since(request)
         wanted = self._wanted(request, since)
-        found = comparison.compare(self._database, wanted.period, wanted.whose)
-        return Page("holdout.html", since=since, wanted=wanted, found=found, verdicts=verdicts)
+        found = holdout.compare(self._database, wanted.period, wanted.whose)
+        return Page("holdout.html", since=since, wanted=wanted, found=found, verdicts=holdout_wording)
 
     def _since(self, request: Request) -> str:
         """Unless a period is asked for, it is the usual one, or all time if nothing has happened in that."""

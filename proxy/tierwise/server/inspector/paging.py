@@ -10,8 +10,8 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
 from tierwise.archive.browse import Filter
-from tierwise.archive.database import Database
-from tierwise.archive.naming import meant
+from tierwise.archive.databases.database import Database
+from tierwise.archive.typed_names import meant
 
 PAGE_SIZE = 50
 

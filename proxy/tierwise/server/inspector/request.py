@@ -3,9 +3,12 @@
 from starlette.requests import Request
 from starlette.routing import Route
 
-from tierwise.archive import browse, courses, plain, totals
+from tierwise.archive import browse
 from tierwise.archive.browse import Archive, Conversation, NotFound, Preamble
-from tierwise.archive.courses import Events
+from tierwise.archive.reports import totals
+from tierwise.archive.tables import request_events
+from tierwise.archive.tables.request_events import Events
+from tierwise.archive.text import plain
 from tierwise.server.inspector import comparison, figures
 from tierwise.server.inspector.changes import changes
 from tierwise.server.inspector.falls import falls
@@ -40,7 +43,7 @@ class RequestPage:
         page = paged(request, spans)
         preamble = self._archive.fields(Preamble(stored.preamble, stored.number))
         with self._database.read() as db:
-            events = courses.of(db, conversation.id)
+            events = request_events.of(db, conversation.id)
         fall = falls(self._archive, conversation, events).get(stored.number)
         shows_state = page.number == 1 and bool(view.whole_from or view.chosen)
         is_studied = shows_state and sized.received <= _MOST_STUDIED

@@ -12,9 +12,9 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.routing import Route
 
-from tierwise.archive import plain
 from tierwise.archive.browse import NotFound
-from tierwise.archive.database import StoreError
+from tierwise.archive.databases.database import StoreError
+from tierwise.archive.text import plain
 from tierwise.common import amounts
 from tierwise.server.inspector import formats
 from tierwise.server.inspector.paging import PAGE_SIZE

@@ -1,0 +1,1 @@
+"""SQLite, PostgreSQL and memory behind one interface, which `database.py` defines."""

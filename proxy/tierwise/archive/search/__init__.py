@@ -1,0 +1,1 @@
+"""The operator's search for words in the whole archive. Begin with `searching.py`."""

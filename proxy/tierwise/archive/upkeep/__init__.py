@@ -1,0 +1,1 @@
+"""Erasing, pruning, verifying, backing up, moving and encrypting an archive."""

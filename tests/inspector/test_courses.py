@@ -5,8 +5,8 @@ import math
 
 import pytest
 
+from tests.fallbacks.scenes import error, forbid
 from tests.inspector.scenes import figures, last_request, place, texts
-from tests.ladder.scenes import error, forbid
 from tests.recall.scenes import bury, go_on
 from tests.support import eventually, tool
 from tests.support.command_line import run_command

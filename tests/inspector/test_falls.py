@@ -2,8 +2,8 @@
 
 import pytest
 
+from tests.fallbacks.scenes import error
 from tests.inspector.scenes import last_request, place, texts
-from tests.ladder.scenes import error
 from tests.recall.scenes import bury, go_on
 from tests.support import prose, source_file, tool
 from tierwise.simulator import Answer

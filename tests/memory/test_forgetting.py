@@ -3,7 +3,7 @@
 import pytest
 from click.testing import CliRunner
 
-from tests.ladder.scenes import error
+from tests.fallbacks.scenes import error
 from tests.memory.scenes import (
     PRIYA,
     brief,

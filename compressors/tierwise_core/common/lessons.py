@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
-# A step of the fall-back ladder. The names stand in headers, metrics and the archive, so they must not change.
+# What is changed after a refusal. The names stand in headers, metrics and the archive, so they must not change.
 Remedy = Literal[
     "overflow",  # a smaller view
     "bytes",  # without old media

@@ -1,4 +1,4 @@
-"""The fall-back ladder: which remedies to try when the provider refuses a request, and the view that each one makes."""
+"""Which remedies to try when the provider refuses a request, and the view that each one makes."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -25,7 +25,7 @@ UNEDITED_SECONDS = 15 * MINUTE  # short, since it costs all savings, and a new t
 
 _GENERAL: tuple[Remedy, ...] = ("rounds", "markers", "tools", "usage_option", "original")
 # The steps for each cause, in order. Those that would change nothing are passed over.
-_LADDERS: dict[str, tuple[Remedy, ...]] = {
+_BY_CAUSE: dict[str, tuple[Remedy, ...]] = {
     "overflow": ("overflow", "original"),
     "bytes": ("bytes", "overflow", "original"),
     "pictures": ("pictures", "original"),
@@ -49,8 +49,8 @@ def remedies(refusal: Refusal, retried: Sequence[Remedy]) -> list[Remedy]:
         return ["thinking"] if is_bound else []
     if len(retried) >= _MOST_RETRIES - 1:
         return ["original"]
-    ladder = dict.fromkeys(_LADDERS[refusal.cause])
-    return [remedy for remedy in ladder if retried.count(remedy) < _TRIES.get(remedy, 1)]
+    in_order = dict.fromkeys(_BY_CAUSE[refusal.cause])
+    return [remedy for remedy in in_order if retried.count(remedy) < _TRIES.get(remedy, 1)]
 
 
 def after_refusal(history: History, policy: Policy, inputs: Inputs, retry: Retry) -> Draft:

@@ -19,7 +19,6 @@ from tierwise.engine import app_json, hidden_rounds, recording
 from tierwise.engine.failures import report_failure
 from tierwise.engine.fetching import Fetching
 from tierwise.engine.foresight import Foresight
-from tierwise.engine.ladder import Ladder, failed_open, with_plain_rounds
 from tierwise.engine.messages import Progress, Reply, Send
 from tierwise.engine.parts import Parts
 from tierwise.engine.policy import Policies
@@ -27,6 +26,7 @@ from tierwise.engine.posts import Post
 from tierwise.engine.provider_errors import failure_of
 from tierwise.engine.rebuilding import Rebuilder, Rebuilt
 from tierwise.engine.request import Request
+from tierwise.engine.retrying import Retrying, failed_open, with_plain_rounds
 from tierwise.engine.settling import leave_unanswered, settle
 from tierwise.engine.storing import Storing
 from tierwise.engine.turn import Arrival, Turn
@@ -63,7 +63,7 @@ class Engine:
         self._foresight = Foresight(self.parts, self._rebuilder.chains)
         self._storing = Storing(self.parts, self._foresight)
         self._turns = Turns(self.parts, self._storing)
-        self._ladder = Ladder(self.parts, self._turns, self._send)
+        self._retrying = Retrying(self.parts, self._turns, self._send)
 
     async def __aenter__(self) -> Self:
         self.parts.start()
@@ -102,7 +102,7 @@ class Engine:
                 return retry
             failure = failure_of(progress.request, 200, raw)
         elif answer:
-            progress = await self._ladder.accepted(progress)
+            progress = await self._retrying.accepted(progress)
 
         progress = self._with_post(progress, answer, failure)
         turn = progress.turn
@@ -158,7 +158,7 @@ class Engine:
         try:
             progress = send.progress
             usage = self._usage_in(progress, partial or object_in(error))
-            retry = await self._ladder.next_try(send, found)
+            retry = await self._retrying.next_try(send, found)
             if retry is None:
                 return None
             post = Post(usage, failure_of(progress.request, status, error), retry.progress.retried[-1])
@@ -223,7 +223,7 @@ class Engine:
         return replace(progress, turn=turn, policy=turn.policy)
 
     async def _taught(self, progress: Progress) -> Progress:
-        return replace(progress, policy=await self._ladder.taught(progress.request, progress.body, progress.policy))
+        return replace(progress, policy=await self._retrying.taught(progress.request, progress.body, progress.policy))
 
     def _session_key(self, request: Request, body: Body) -> str | None:
         session = request.session or sessions.in_body(body)
@@ -262,7 +262,7 @@ class Engine:
         return body.usage_option
 
     async def _settle(self, progress: Progress, reply: Json) -> Bill | None:
-        progress = await self._ladder.counted(progress)
+        progress = await self._retrying.counted(progress)
         return await settle(self._storing, self._rebuilder.chains, self.parts.metrics, progress, reply)
 
     def _with_post(self, progress: Progress, answer: Json, failure: Failure | None) -> Progress:

@@ -25,7 +25,7 @@ from tierwise_core.recall.guard import Guard
 
 @dataclass(frozen=True)
 class Trial:
-    """A step of the fall-back ladder that the provider has yet to accept."""
+    """A remedy that the provider has yet to accept."""
 
     cause: Cause  # of the refusal before it
     lesson: Lesson | None  # to remember if it works
@@ -41,7 +41,7 @@ class Progress:
     turn: Turn | None = None  # None if the request is passed on unplanned
     failed: bool = False  # it is unplanned because of a fault of ours
     unsaved: Unsaved | None = None  # why it is unplanned, if there is a history that we can't work on
-    retried: tuple[Remedy, ...] = ()  # the steps of the fall-back ladder that it has taken
+    retried: tuple[Remedy, ...] = ()  # the remedies that have been tried
     refused: tuple[int, ...] = ()  # hashes of the bodies that the provider has refused
     trial: Trial | None = None
     withdrawn: tuple[Tool, ...] = ()  # our tools in hidden rounds that were given up, whose calls must stay hidden

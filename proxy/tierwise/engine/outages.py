@@ -1,4 +1,4 @@
-"""Keeps the fall-back ladder from hammering a provider that is merely down.
+"""Keeps our retries from hammering a provider that is merely down.
 
 A server's fault and its refusal of our changes can look the same, such as a bare 500 from a chat template.
 """
@@ -21,7 +21,7 @@ class Outages:
         self._paused_until: BoundedCache[Way, float] = BoundedCache(10_000)
 
     def may_try(self, way: Way, refusal: Refusal, body_hash: int) -> bool:
-        """Says whether to start on the ladder. An error that reads as an outage is believed the first times."""
+        """Says whether to try the remedies. An error that reads as an outage is believed the first times."""
         if refusal.cause not in _MAY_BE_DOWN:
             return True
         if self._clock() < (self._paused_until.get(way) or 0):

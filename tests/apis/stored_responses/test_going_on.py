@@ -137,7 +137,7 @@ def test_shadow_mode_plans_and_sends_the_clients_bytes(start_proxy, client):
     assert exchanges[-1].tokens("planned") < exchanges[-1].tokens("received")
 
 
-def test_the_ladder_ends_with_the_whole_history(agent, provider):
+def test_the_last_fallback_is_the_whole_history(agent, provider):
     rewritten(agent)
     provider.improvise = lambda request: REFUSAL if b"tierwise" in request.raw else Answer("OK.")
     exchange = go_on(agent)

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.ladder.scenes import demand, error, forbid, retries
+from tests.fallbacks.scenes import demand, error, forbid, retries
 from tests.recall.scenes import assert_hidden
 from tests.support import BUDGET, assert_append_only, marks, prose, tool
 from tests.support.habits import sending, with_status
@@ -133,7 +133,7 @@ def test_a_refused_hidden_round_is_given_up_and_the_model_answers_without_it(pro
     assert agent.say("Thanks.").header("fallback") is None
 
 
-def test_an_error_inside_a_stream_walks_the_ladder(proxy):
+def test_an_error_inside_a_stream_sets_off_the_fallbacks(proxy):
     agent = proxy.agent(stream=True)
     agent.work_until_rewritten(tokens=2000)
     agent.add_results("ok")
@@ -143,12 +143,12 @@ def test_an_error_inside_a_stream_walks_the_ladder(proxy):
     assert agent.history[-1]["content"] == "Done."
 
 
-def test_an_error_with_the_status_200_walks_the_ladder(proxy, provider):
+def test_an_error_with_the_status_200_sets_off_the_fallbacks(proxy, provider):
     forbid(provider, OUR_TOOL, 200)
     assert retries(proxy.agent().work(8, tokens=2000)) == ["again,tools"]
 
 
-def test_a_templates_500_walks_the_ladder(proxy, provider):
+def test_a_templates_500_sets_off_the_fallbacks(proxy, provider):
     forbid(provider, OUR_TOOL, 500)
     assert retries(proxy.agent().work(12, tokens=2000)) == ["again,tools"]
 

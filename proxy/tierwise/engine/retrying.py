@@ -1,6 +1,6 @@
-"""Walks a refused request down the fall-back ladder, and remembers the step that worked.
+"""Tries the remedies for a refused request one after another, and remembers the one that worked.
 
-A step is stored only once the provider has accepted it. So if the client's own bytes are refused too, nothing is
+A remedy is stored only once the provider has accepted it. So if the client's own bytes are refused too, nothing is
 learned, and the conversation keeps its view.
 """
 
@@ -45,7 +45,7 @@ _REFUSED: dict[Remedy, str] = {
 }
 
 
-class Ladder:
+class Retrying:
     def __init__(self, parts: Parts, turns: Turns, write: Callable[[Progress], Send]) -> None:
         """`write` makes the body for a request."""
         self._parts = parts
@@ -81,7 +81,7 @@ class Ladder:
         return last_try
 
     async def accepted(self, progress: Progress) -> Progress:
-        """Stores the view that a request was mended with, and the lesson of the step that made the difference."""
+        """Stores the view that a request was mended with, and the lesson of the remedy that made the difference."""
         trial = progress.trial
         if trial is None:
             return progress

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from tests.ladder.scenes import demand, error, retries
+from tests.fallbacks.scenes import demand, error, retries
 from tests.support import assert_append_only, marks, rewrites
 from tests.support.variants import each_api
 from tierwise.simulator import Answer, flavours

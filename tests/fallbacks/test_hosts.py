@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.ladder.scenes import retries
+from tests.fallbacks.scenes import retries
 from tests.support import BUDGET, assert_append_only, marks, prose, rewrites, source_file, tool
 from tierwise.simulator import Answer, flavours
 

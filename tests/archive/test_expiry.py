@@ -12,8 +12,9 @@ from tests.support import TIMEOUT, assert_append_only, eventually
 from tierwise.archive.store import Store
 from tierwise.archive.tables.jobs import Jobs
 from tierwise.archive.upkeep.verify import faults
+from tierwise.common.settings_sources import load
 from tierwise.jobs import expiry
-from tierwise.settings import SettingsError, load
+from tierwise.settings import SettingsError
 
 EXPIRED = "tierwise_expired_total"
 

@@ -10,8 +10,9 @@ from tests.memory.scenes import PRIYA, tell
 from tests.recall.scenes import BUDGET, SECRET, bury, call, go_on
 from tests.support import assert_append_only, eventually, prose
 from tests.support.command_line import run_command
+from tierwise.common.settings_sources import load
 from tierwise.jobs import eviction
-from tierwise.settings import SettingsError, load
+from tierwise.settings import SettingsError
 from tierwise.simulator import Answer, Raw
 
 pytestmark = pytest.mark.sqlite

@@ -6,8 +6,9 @@ import pytest
 from click.testing import CliRunner
 
 from tests.support import prose, text_of, tool
-from tierwise import settings
 from tierwise.cli import main
+from tierwise.common import settings_sources
+from tierwise.settings import SettingsError, Tool
 from tierwise.simulator import Answer
 from tierwise_core.common.tool_roles import ToolRole
 
@@ -21,12 +22,12 @@ def test_flags_beat_variables_which_beat_the_file(config, monkeypatch):
     config.write_text('port = 1\nbudget = 1111\nhost = "::1"\n')
     monkeypatch.setenv("TIERWISE_PORT", "2")
     monkeypatch.setenv("TIERWISE_BUDGET", "2222")
-    loaded = settings.load(config, port="3", budget=None)
+    loaded = settings_sources.load(config, port="3", budget=None)
     assert (loaded.port, loaded.budget, loaded.host) == (3, 2222, "::1")
 
 
 def test_the_defaults_serve_loopback_and_rewrite():
-    loaded = settings.load()
+    loaded = settings_sources.load()
     assert (loaded.host, loaded.budget, loaded.shadow) == ("127.0.0.1", 96_000, False)
 
 
@@ -51,8 +52,8 @@ def test_the_defaults_serve_loopback_and_rewrite():
 )
 def test_a_bad_setting_names_its_key_and_what_is_allowed(config, text, words):
     config.write_text(text + "\n")
-    with pytest.raises(settings.SettingsError) as raised:
-        settings.load(config)
+    with pytest.raises(SettingsError) as raised:
+        settings_sources.load(config)
     assert [word for word in words if word not in str(raised.value)] == []
 
 
@@ -73,9 +74,9 @@ def test_a_tool_that_is_given_a_role_is_kept_as_that_role_demands(config, start_
         *_, last = agent.work(30)
         return playbook in text_of(last.messages)
 
-    assert is_playbook_kept("told", tools=settings.load(config).tools)
+    assert is_playbook_kept("told", tools=settings_sources.load(config).tools)
     assert not is_playbook_kept("untold")
 
 
 def test_a_tool_may_be_given_every_role_that_the_planner_knows():
-    assert get_args(settings.Tool.model_fields["role"].annotation) == get_args(ToolRole)
+    assert get_args(Tool.model_fields["role"].annotation) == get_args(ToolRole)

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from tierwise import settings as configuration
 from tierwise.cli import options
 from tierwise.cli.printing import inert
+from tierwise.common import settings_sources
+from tierwise.settings import SettingsError
 
 if TYPE_CHECKING:
     from tierwise.commands.checkup import Finding
@@ -41,8 +42,8 @@ def _findings(config: Path | None, flags: dict[str, Any]) -> Iterator["Finding"]
 
     yield from checkup.variables()
     try:
-        settings = configuration.load(config, **flags)
-    except configuration.SettingsError as error:
+        settings = settings_sources.load(config, **flags)
+    except SettingsError as error:
         for line in str(error).splitlines():
             yield checkup.Finding("fault", "settings", line)
         yield checkup.Finding("warning", "the rest", "not checked until the settings load")

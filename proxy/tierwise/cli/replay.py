@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 import click
 import msgspec
 
-from tierwise import settings as configuration
 from tierwise.cli import options
+from tierwise.common import settings_sources
 
 if TYPE_CHECKING:
     from tierwise.commands.replay.findings import Findings
@@ -47,7 +47,7 @@ def replay(
     if html:
         _check_page_path(html, paths)
     with options.plain_errors():
-        settings = configuration.load(config, budget=budget)
+        settings = settings_sources.load(config, budget=budget)
         swept = {*findings.SWEPT, settings.budget} if sweep else set()
         asked = Options(settings, tuple(sorted(swept)), model, uses_times=not ignore_times)
         found = _replayed(paths, asked)

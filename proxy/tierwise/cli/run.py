@@ -9,12 +9,12 @@ from typing import Any
 
 import click
 
-from tierwise import settings as configuration
 from tierwise.cli import options
 from tierwise.commands.launch import child, clients, savings
 from tierwise.commands.launch.invocation import Invocation
 from tierwise.commands.launch.proxies import Proxies
 from tierwise.commands.service.beside import Installed
+from tierwise.common import settings_sources
 from tierwise.settings import Settings, SettingsError
 
 # The statuses that a shell would give.
@@ -42,9 +42,9 @@ def run(command: tuple[str, ...], config: Path | None, upstream: str | None, **f
     def settings_for(base: str | None, is_straight: bool = False) -> Settings:
         try:
             if is_straight:
-                settings = configuration.load(config, upstream=base, single_user=True, **flags)
+                settings = settings_sources.load(config, upstream=base, single_user=True, **flags)
                 return settings.model_copy(update={"upstream": base and settings.upstream, "routes": []})
-            return configuration.load(config, upstream=upstream or base, single_user=True, **flags)
+            return settings_sources.load(config, upstream=upstream or base, single_user=True, **flags)
         except SettingsError as error:
             raise SettingsError(f"the base URL that {program} already has can't be the {error}") from None
 
@@ -55,7 +55,7 @@ def run(command: tuple[str, ...], config: Path | None, upstream: str | None, **f
     proxies = Proxies(settings_for, port_was_given)
     with options.plain_errors(), _left_afterwards(proxies):
         # Loaded first, so that a later error can only be the base URL's.
-        settings = configuration.load(config, upstream=upstream, **flags)
+        settings = settings_sources.load(config, upstream=upstream, **flags)
         installed = Installed(upstream)
         invocation = Invocation(
             list(command),

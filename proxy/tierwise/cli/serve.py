@@ -6,8 +6,8 @@ from typing import Any
 
 import click
 
-from tierwise import settings as configuration
 from tierwise.cli import options
+from tierwise.common import settings_sources
 from tierwise.settings import Settings
 
 log = logging.getLogger("tierwise")
@@ -36,7 +36,7 @@ def serve(config: Path | None, **flags: Any) -> None:
 
     try:
         with options.plain_errors():
-            settings = configuration.load(config, **flags)
+            settings = settings_sources.load(config, **flags)
             if settings.log_format == "json":
                 _serve_in_json(settings)
             else:

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import click
 
-from tierwise import settings as configuration
 from tierwise.cli import options
 from tierwise.cli.printing import inert
 from tierwise.commands.service import files, leftovers, record, uninstalling
 from tierwise.commands.service.record import Record, ServiceError
+from tierwise.common import settings_sources
 
 
 @click.command()
@@ -28,7 +28,7 @@ def uninstall(delete_archive: bool, data_dir: Path | None) -> None:
         raise click.ClickException(inert(f"{str(error).rstrip('.')}. Mend that, and run this again.")) from None
 
     with options.plain_errors():
-        folder = data_dir or (Path(installed.data_dir) if installed else configuration.load().data_dir)
+        folder = data_dir or (Path(installed.data_dir) if installed else settings_sources.load().data_dir)
     try:
         if delete_archive:
             _delete_archive(folder)

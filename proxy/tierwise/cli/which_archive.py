@@ -8,10 +8,10 @@ from typing import Any
 
 import click
 
-from tierwise import settings as configuration
 from tierwise.cli import options
 from tierwise.cli.printing import inert
 from tierwise.commands.service import record
+from tierwise.common import settings_sources
 from tierwise.settings import Settings
 
 _NAMING = ("TIERWISE_CONFIG", "TIERWISE_DATA_DIR", "TIERWISE_STORE")
@@ -27,14 +27,14 @@ def settings_of_archive(
         with options.plain_errors():
             installed = None if is_named else record.load()
             if installed is None:
-                yield configuration.load(config, data_dir=data_dir, store=store, **flags)
+                yield settings_sources.load(config, data_dir=data_dir, store=store, **flags)
                 return
             from tierwise.commands.service import environment
 
-            usual = configuration.load()
+            usual = settings_sources.load()
             with environment.over_service(installed):
                 its_config = Path(installed.config) if installed.config else None
-                settings = configuration.load(its_config, data_dir=installed.data_dir, **flags)
+                settings = settings_sources.load(its_config, data_dir=installed.data_dir, **flags)
                 if settings.store or settings.data_dir != usual.data_dir:
                     place = "" if settings.store else f", in {settings.data_dir}"
                     click.echo(inert(f"Using the installed service's archive{place}."), err=True)

@@ -2,12 +2,12 @@
 
 import codecs
 
-_UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 
 def decoded(raw: bytes) -> str:
     """Reads UTF-8, UTF-16 with its mark, or else Windows-1252, and gives the text plain newlines."""
-    if raw.startswith(_UTF16_MARKS):
+    if raw.startswith(UTF16_MARKS):
         text = _decode(raw, "utf-16", fallback="utf-16")
     else:
         text = _decode(raw, "utf-8-sig", fallback="cp1252")

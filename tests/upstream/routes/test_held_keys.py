@@ -3,16 +3,17 @@
 import pytest
 
 from tests.upstream.routes.scenes import CLIENT_KEY, HELD_KEY, TENANTS
-from tierwise import settings
+from tierwise.common import settings_sources
 from tierwise.server.app import create_app
+from tierwise.settings import SettingsError
 from tierwise.simulator import Raw
 from tierwise.upstream.redaction import Redacted
 
 
 def test_the_proxy_does_not_start_without_the_key(tmp_path, other):
     routes = [{"model": "*", "upstream": other.url, "key_env": "NEVER_SET"}]
-    with pytest.raises(settings.SettingsError, match="is not set"):
-        create_app(settings.load(routes=routes, tenants=TENANTS, data_dir=tmp_path, upstream=other.url))
+    with pytest.raises(SettingsError, match="is not set"):
+        create_app(settings_sources.load(routes=routes, tenants=TENANTS, data_dir=tmp_path, upstream=other.url))
 
 
 @pytest.mark.parametrize("api", ["chat", "anthropic", "responses"])

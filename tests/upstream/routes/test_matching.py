@@ -3,7 +3,8 @@
 import pytest
 
 from tests.upstream.routes.scenes import CLIENT_KEY, HELD_KEY
-from tierwise import settings
+from tierwise.common import settings_sources
+from tierwise.settings import SettingsError
 
 
 def test_the_first_matching_route_wins_and_other_models_fall_back(start_proxy, provider, other):
@@ -28,6 +29,6 @@ def test_the_first_matching_route_wins_and_other_models_fall_back(start_proxy, p
     ],
 )
 def test_bad_routes_are_explained(route, complaint):
-    with pytest.raises(settings.SettingsError, match=complaint) as raised:
-        settings.load(routes=[{"model": "*"} | route])
+    with pytest.raises(SettingsError, match=complaint) as raised:
+        settings_sources.load(routes=[{"model": "*"} | route])
     assert HELD_KEY not in str(raised.value)

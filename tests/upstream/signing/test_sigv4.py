@@ -27,7 +27,8 @@ from tests.upstream.signing.scenes import (
 )
 from tierwise.common.errors import Rejected
 from tierwise.common.scope import Scopes
-from tierwise.settings import Settings, SettingsError, load
+from tierwise.common.settings_sources import load
+from tierwise.settings import Settings, SettingsError
 from tierwise.simulator import Answer, Raw, Simulator
 from tierwise.simulator.sigv4 import AwsAccount, AwsUser
 from tierwise.upstream import envelopes

@@ -11,12 +11,13 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from tierwise import settings as configuration
 from tierwise.archive.databases.database import Database
 from tierwise.cli import options
 from tierwise.cli.archive.common import table, with_database
 from tierwise.cli.printing import counted
 from tierwise.cli.which_archive import settings_of_archive
+from tierwise.common import settings_sources
+from tierwise.settings import Settings
 
 if TYPE_CHECKING:
     from tierwise.archive.databases.keys import Key
@@ -86,7 +87,7 @@ def move(config: Path | None, **flags: Any) -> None:
     from tierwise.archive.upkeep import copying
 
     with options.plain_errors():
-        settings = configuration.load(config, **flags)
+        settings = settings_sources.load(config, **flags)
         if settings.postgresql_url is None:
             raise click.UsageError("name the PostgreSQL database to move to, with --store or TIERWISE_STORE")
         of_source = settings.model_copy(update={"store": None})
@@ -165,7 +166,7 @@ def decrypt(config: Path | None, data_dir: Path | None) -> None:
     click.echo(f"Decrypted {counted(count, 'conversation')}, and verified the file. Now remove archive_key_env.")
 
 
-def _directory_and_key(settings: configuration.Settings) -> "tuple[Path, Key]":
+def _directory_and_key(settings: Settings) -> "tuple[Path, Key]":
     from tierwise.archive.databases.keys import archive_key
     from tierwise.archive.opening import refuse_memory
 

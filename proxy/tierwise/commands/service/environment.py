@@ -8,11 +8,10 @@ from pathlib import Path
 
 from dotenv import dotenv_values
 
-from tierwise import settings as configuration
 from tierwise.commands.launch import loopback
 from tierwise.commands.service import files
 from tierwise.commands.service.record import Record, ServiceError, Way
-from tierwise.common import text_files
+from tierwise.common import settings_sources, text_files
 from tierwise.settings import Settings
 
 _PREFIX = "TIERWISE_"
@@ -81,7 +80,7 @@ def settings(record: Record) -> Settings:
     """Loads the settings. They are one user's, so the proxy listens on loopback whatever they say."""
     config = Path(record.config) if record.config else None
     with of_service(record):
-        return configuration.load(config, **record.flags, host=loopback.HOST, single_user=True)
+        return settings_sources.load(config, **record.flags, host=loopback.HOST, single_user=True)
 
 
 def of_way(way: Way, common: Settings) -> Settings:

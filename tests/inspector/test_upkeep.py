@@ -185,6 +185,16 @@ def test_a_user_is_erased_as_the_page_said_and_only_once(proxy, visit, click):
     assert proxy.archive.sql("SELECT end_user FROM conversations") == [("bo",)]
 
 
+def test_a_user_who_has_left_only_forgotten_facts_can_be_erased(proxy, visit, click):
+    gone = remember(proxy, "billing", "database", "Postgres 16")
+    click(visit(f"memory/facts/{gone.number}/forget"), "Forget")
+    asked = visit("memory/erase?user=ana")
+
+    assert "what they had forgotten" in asked.text
+    assert "Erased" in notice(click(asked, "Erase"))
+    assert proxy.archive.sql("SELECT end_user FROM forgotten") == []
+
+
 def test_nothing_goes_that_the_page_did_not_show(proxy, visit, click):
     proxy.agent(user="ana").say("Hello.")
     asked = visit("memory/erase?user=ana")

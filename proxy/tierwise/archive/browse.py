@@ -33,7 +33,7 @@ class Filter(NamedTuple):
     project: str | None = None
 
     def where(self) -> tuple[str, list[str]]:
-        """Returns the condition on the table `conversations` or `facts`, and its values."""
+        """Returns the condition on the table `conversations`, `facts` or `forgotten`, and its values."""
         tests = []
         values = []
         for column, name in zip(NAME_COLUMNS, self, strict=True):

@@ -4,14 +4,18 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from tierwise.archive.browse import Archive, Conversation, Filter
+from tierwise.archive.tables.jobs import Jobs
 from tierwise.archive.upkeep.erase import erase
+from tierwise.common.names import spellings
 from tierwise.memory.forgetting import erased_with, forget_erased
+from tierwise.memory.store import FactStore
 from tierwise_core.memory.facts import Fact
 
 
 class Erased(NamedTuple):
     conversations: int
     facts: int
+    hashes: int  # of facts that had been forgotten
 
 
 class Erasure:
@@ -19,6 +23,7 @@ class Erasure:
 
     def __init__(self, archive: Archive, whose: Filter, ids: Sequence[str] = ()) -> None:
         self._database = archive.database
+        self._store = FactStore(archive.database)
         self._people = None if ids else whose
         self.conversations: list[Conversation] = archive.chosen(whose, ids)
         self._ids = {conversation.id for conversation in self.conversations}
@@ -28,7 +33,25 @@ class Erasure:
         versions = erased_with(self._database, self._ids, self._people)
         return list({fact.number: fact for fact in versions}.values())
 
+    def hashes(self) -> int:
+        """Counts the hashes of forgotten facts that would go, since they are stored under their owners' names."""
+        return 0 if self._people is None else self._store.count_forgotten(self._people)
+
     def carry_out(self, at: float) -> Erased:
-        """The facts go first, since a run that is interrupted finds them again by their conversations."""
+        """Erases the facts first, since a run that is interrupted finds them again by their conversations."""
         facts = forget_erased(self._database, self._ids, self._people)
-        return Erased(erase(self._database, self._ids, at), facts)
+        hashes = self.hashes()
+        if self._people is not None:
+            self._erase_names(self._people)
+        return Erased(erase(self._database, self._ids, at), facts, hashes)
+
+    def _erase_names(self, people: Filter) -> None:
+        """Deletes the rows that name these people and belong to no conversation or fact.
+
+        Someone who comes back after that is a stranger, so what they had asked us to forget is no longer barred.
+        """
+        self._store.erase_forgotten(people)
+        if people.tenant is not None and people == Filter(tenant=people.tenant):
+            for tenant in spellings(people.tenant):
+                self._store.erase_revision(tenant)
+                Jobs(self._database).erase_spending(tenant)

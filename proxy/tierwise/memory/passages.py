@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from tierwise.archive.browse import Archive, Node, foresee_nodes
 from tierwise.archive.databases.read_ahead import Questions
+from tierwise.archive.search.search_index import SCRUBS
 from tierwise.archive.tables import blobs
 from tierwise.common.scope import Scope
 from tierwise.memory import record
@@ -33,7 +34,7 @@ _FORESEEN_CONVERSATIONS = 20
 _FORESEEN_MESSAGES = 500
 _FORESEEN_BYTES = 50_000  # of each, compressed
 _REPLACED_MESSAGES = 4  # a client may have changed its last few since they were indexed
-_COUNT_DELETIONS = "SELECT (SELECT count(*) FROM tombstones), (SELECT count(*) FROM forgotten)"
+_COUNT_DELETIONS = f"SELECT (SELECT count(*) FROM tombstones), {SCRUBS}"  # neither ever falls
 _SELECT_HEADS = (
     "SELECT id, head FROM conversations WHERE tenant = ? AND end_user = ? AND project = ? ORDER BY updated DESC"
 )
@@ -60,7 +61,7 @@ class Passages:
         self._embedder = embedder
         self._scope = scope
         self._lock = threading.Lock()
-        self._clear(deletions=(0, 0))
+        self._clear(deletions=())
 
     @property
     def chars(self) -> int:
@@ -141,7 +142,7 @@ class Passages:
             return False
         return self._said[one].source.conversation == self._said[other].source.conversation
 
-    def _clear(self, deletions: tuple[int, int]) -> None:
+    def _clear(self, deletions: tuple[object, ...]) -> None:
         self._keywords = Keywords()
         self._deletions = deletions  # how many there had been when the index was begun
         self._said: list[Said] = []

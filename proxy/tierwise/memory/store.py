@@ -5,7 +5,8 @@ import secrets
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from tierwise.archive.databases.database import Connection, Database
+from tierwise.archive.browse import Filter
+from tierwise.archive.databases.database import Connection, Database, column
 from tierwise.archive.databases.read_ahead import Questions
 from tierwise.archive.tables import conversion
 from tierwise.common.scope import SINGLE_USER, Scope
@@ -156,6 +157,28 @@ class FactStore:
         db.executemany("DELETE FROM facts WHERE version = ?", numbers)
         for tenant in {fact.owner.tenant for fact in versions}:
             _new_revision(db, tenant)
+
+    def count_forgotten(self, whose: Filter) -> int:
+        condition, values = whose.where()
+        with self.database.read() as db:
+            (count,) = db.execute(f"SELECT COUNT(*) FROM forgotten WHERE {condition}", values).fetchone()
+        return int(count)
+
+    def erase_forgotten(self, whose: Filter) -> None:
+        """Deletes the hashes of what those within a filter have forgotten. Those of a wider owner stay."""
+        condition, values = whose.where()
+        with self.database.write(_WRITE_TIMEOUT) as db:
+            for tenant in column(db, f"SELECT DISTINCT tenant FROM forgotten WHERE {condition}", values):
+                _new_revision(db, tenant)
+            db.execute(f"DELETE FROM forgotten WHERE {condition}", values)
+
+    def erase_revision(self, tenant: str) -> None:
+        """Deletes a tenant's revision if its memory is empty, which is what the lack of one stands for."""
+        with self.database.write(_WRITE_TIMEOUT) as db:
+            db.execute(
+                "DELETE FROM meta WHERE name = ? AND NOT EXISTS (SELECT 1 FROM facts WHERE tenant = ?)",
+                [_revision_name(tenant), tenant],
+            )
 
     def _add_tombstones(self, db: Connection, versions: Sequence[Fact]) -> None:
         forgotten = Forgotten(self.database.secret)

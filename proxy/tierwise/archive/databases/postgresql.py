@@ -136,7 +136,7 @@ class PostgreSql(Database):
 
     def scrub(self) -> None:
         with self.read() as db:
-            db.execute("VACUUM blobs, attachments, facts, conversations, sieves")
+            db.execute("VACUUM blobs, attachments, facts, forgotten, conversations, sieves")
 
     def close(self) -> None:
         self._executor.shutdown(wait=False, cancel_futures=True)

@@ -20,8 +20,8 @@ if TYPE_CHECKING:
 _RUN = 32  # positions
 # Its own nodes only ever grow in number, and its head settles the others, so these two say if it has changed.
 _OWN_NODES = "(SELECT COUNT(*) FROM nodes WHERE conversation = c.id)"
-_SCRUBS = "COALESCE((SELECT value FROM meta WHERE name = 'scrubs'), '0')"
-_STATE = f"SELECT scope, head, {_OWN_NODES}, {_SCRUBS} FROM conversations c WHERE id = ?"
+SCRUBS = "COALESCE((SELECT value FROM meta WHERE name = 'scrubs'), '0')"  # how often forgetting has changed originals
+_STATE = f"SELECT scope, head, {_OWN_NODES}, {SCRUBS} FROM conversations c WHERE id = ?"
 _IS_CURRENT = f"""(
     (SELECT MIN(nodes) FROM sieved WHERE conversation = c.id AND head = c.head) = {_OWN_NODES}
     AND NOT EXISTS (
@@ -91,7 +91,7 @@ def erase(db: Connection, conversation: str) -> None:
 def scrub(database: Database, conversations: Iterable[str]) -> None:
     """Deletes the sieves of conversations whose originals have been changed, and voids any that are being made."""
     with database.write(LONG_TIMEOUT) as db:
-        (scrubs,) = db.execute(f"SELECT {_SCRUBS}").fetchone()
+        (scrubs,) = db.execute(f"SELECT {SCRUBS}").fetchone()
         sql = "INSERT INTO meta VALUES ('scrubs', ?) ON CONFLICT (name) DO UPDATE SET value = excluded.value"
         db.execute(sql, [str(int(scrubs) + 1)])
     with database.read() as db:

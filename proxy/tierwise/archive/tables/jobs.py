@@ -47,6 +47,10 @@ class Jobs:
         with self.database.write(lock=_LOCK) as db:
             db.execute("DELETE FROM spending WHERE day < ?", [_day(max(0, before))])
 
+    def erase_spending(self, tenant: str) -> None:
+        with self.database.write(lock=_LOCK) as db:
+            db.execute("DELETE FROM spending WHERE tenant = ?", [tenant])
+
 
 def _day(at: float) -> int:
     return int(at // _SECONDS_A_DAY)

@@ -133,7 +133,7 @@ def erase_(archive: "Archive", whose: "Filter", ids: Sequence[str], yes: bool) -
         raise click.UsageError("name what to erase: an ID, --tenant, --user or --project")
     erasure = Erasure(archive, whose, ids)
     if not yes:
-        _confirm_erasing(archive, erasure.conversations, len(erasure.facts()))
+        _confirm_erasing(archive, erasure.conversations, len(erasure.facts()), erasure.hashes())
 
     erased = erasure.carry_out(time.time())  # even with no match, it finishes what an interrupted run left
     if not any(erased):
@@ -142,16 +142,20 @@ def erase_(archive: "Archive", whose: "Filter", ids: Sequence[str], yes: bool) -
     click.echo(f"Erased {_amount(*erased)}.")
 
 
-def _confirm_erasing(archive: "Archive", conversations: "Sequence[Conversation]", facts: int) -> None:
+def _confirm_erasing(archive: "Archive", conversations: "Sequence[Conversation]", facts: int, hashes: int) -> None:
     if conversations:
         click.echo(table(archive.database, conversations[:_SHOWN_BEFORE_ERASING]))
-    if conversations or facts:
-        click.confirm(f"Erase {_amount(len(conversations), facts)} for good?", abort=True)
+    if conversations or facts or hashes:
+        click.confirm(f"Erase {_amount(len(conversations), facts, hashes)} for good?", abort=True)
 
 
-def _amount(conversations: int, facts: int) -> str:
+def _amount(conversations: int, facts: int, hashes: int) -> str:
     amount = counted(conversations, "conversation")
-    return f"{amount}, and {facts} of the facts in memory" if facts else amount
+    if facts:
+        amount += f", and {facts} of the facts in memory"
+    if hashes:
+        amount += ", and the hashes that bar forgotten facts"
+    return amount
 
 
 def _named_nodes(archive: "Archive", conversation: "Conversation", message_ids: Sequence[str]) -> "list[Node]":

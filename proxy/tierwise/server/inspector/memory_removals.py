@@ -104,6 +104,7 @@ class MemoryRemovals:
             scopes=sorted(_by_scope(erasure).items()),
             conversation_count=len(erasure.conversations),
             fact_count=len(facts),
+            has_hashes=bool(erasure.hashes()),
             shared_count=sum(fact.owner.audience != "user" for fact in facts),
             page=paged(request, shared_first),
             seen=_hash(_all_ids(erasure, facts)),
@@ -120,7 +121,8 @@ def _ids(facts: Iterable[Fact]) -> list[str]:
 
 
 def _all_ids(erasure: Erasure, facts: Iterable[Fact]) -> list[str]:
-    return [conversation.id for conversation in erasure.conversations] + _ids(facts)
+    ids = [conversation.id for conversation in erasure.conversations] + _ids(facts)
+    return [*ids, "hashes"] if erasure.hashes() else ids
 
 
 def _hash(ids: Iterable[str]) -> str:

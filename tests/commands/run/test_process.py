@@ -137,15 +137,16 @@ def test_ctrl_c_arrives_once_and_leaves_the_proxy_up(start):
     assert (out, status) == ("forwarded\n0\n", 0)
 
 
-def test_a_client_that_detaches_keeps_its_proxy_which_then_ends_by_itself(start):
+@pytest.mark.parametrize("env", [{}, {"TIERWISE_STORE": "memory"}], ids=["on disk", "in memory"])
+def test_a_client_that_detaches_keeps_its_proxy_which_then_ends_by_itself(start, env):
     # Its output goes to the test's pipe under another number, so that the run's own can close.
     go, go_end = os.pipe()
     said_end, said = os.pipe()
     detaches = f"import os\nif os.fork(): exit()\nos.setsid(); os.dup2({said}, 1); os.close(2); os.read({go}, 1)\n"
-    _, err, status = ended(start(detaches + CHAT, pass_fds=(go, said)))
+    _, err, status = ended(start(detaches + CHAT, env=env, pass_fds=(go, said)))
     keeper = psutil.Process(int(re.search(r"stays in the background, as process (\d+)", err)[1]))
     os.close(said)
-    assert "using the proxy on port" in ended(start(CHAT))[1]
+    assert "using the proxy on port" in ended(start(CHAT, env=env))[1]
     os.write(go_end, b"!")
 
     with open(said_end) as output:

@@ -20,10 +20,10 @@ _PARTING_SECONDS = 1.0
 class Keeper:
     """Starts that process, and gives it orders. Without an order to stop, it ends when its last client has."""
 
-    def __init__(self) -> None:
+    def __init__(self, data_dir: Path) -> None:
         self.users = Users(since=psutil.Process().create_time())
         self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", _PROGRAM, repr(self.users.since)],
+            [sys.executable, "-P", "-m", *_marks(data_dir), repr(self.users.since)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,  # whoever reads ours would wait for it to close
@@ -75,20 +75,24 @@ class Keeper:
 
 def ports_left_open(data_dir: Path) -> list[int]:
     """Returns the ports of the proxies that earlier runs with this data directory have left to their clients."""
-    log = str((data_dir / LOG_FILE).resolve())
+    marks = _marks(data_dir)
     ports = []
     for process in psutil.process_iter():
         with contextlib.suppress(psutil.Error):
-            if _is_left(process) and any(file.path == log for file in process.open_files()):
+            if process.cmdline()[-3:-1] == marks and _is_left_by_our_user(process):
                 sockets = process.net_connections("tcp4")
                 ports += [each.laddr.port for each in sockets if each.status == psutil.CONN_LISTEN]
     return ports
 
 
-def _is_left(process: psutil.Process) -> bool:
-    """A keeper's last argument is the time at which its run began."""
-    words = process.cmdline()
-    if words[-2:-1] != [_PROGRAM]:
+def _marks(data_dir: Path) -> list[str]:
+    """Returns the arguments by which a later run knows a keeper, which may have no file open."""
+    return [_PROGRAM, str(data_dir.resolve())]
+
+
+def _is_left_by_our_user(keeper: psutil.Process) -> bool:
+    """Says whether its run has ended. A keeper's last argument is the time at which its run began."""
+    if keeper.username() != psutil.Process().username():
         return False
-    parent = process.parent()
-    return parent is None or repr(parent.create_time()) != words[-1]
+    parent = keeper.parent()
+    return parent is None or repr(parent.create_time()) != keeper.cmdline()[-1]

@@ -25,7 +25,7 @@ _PAUSE_SECONDS = 1.0
 
 def main() -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
-    users = Users(since=float(sys.argv[1]))
+    users = Users(since=float(sys.argv[-1]))
     answers = os.fdopen(os.dup(sys.stdout.fileno()), "wb", buffering=0)
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # so that no library prints among the answers
     with contextlib.ExitStack() as proxies:

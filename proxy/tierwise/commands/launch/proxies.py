@@ -110,7 +110,7 @@ class Proxies:
         return loopback.origin(port)
 
     def _start(self, settings: Settings) -> str:
-        self._keeper = self._keeper or Keeper()
+        self._keeper = self._keeper or Keeper(settings.data_dir)
         wanted_port = settings.port if self._port_was_given else 0
         port = self._keeper.start(settings, wanted_port)
         if wanted_port not in (0, port):

@@ -140,8 +140,8 @@ def test_bodies_a_trace_the_archive_and_its_export_hold_the_same_requests(tmp_pa
     (tmp_path / "trace.json").write_text(json.dumps({"dialect": api, "body": bodies[-1]}))
     [(_, [guessed], *_)] = recordings(tmp_path / "last.json")
     assert guessed.api is load(tmp_path / "trace.json").api
-    [stored] = sources.found([proxy.data_dir])[0]
-    lines = (json.dumps(record.value) for record in sources._exported(stored.path, None, stored.conversation))
+    [source] = sources.found([proxy.data_dir])[0]
+    lines = (json.dumps(record.value) for record in sources._exported(source.path, source.stored))
     (tmp_path / "export.jsonl").write_text("\n".join(lines))
     for name in ("last.json", "all.jsonl", "trace.json", "export.jsonl", "data"):
         assert replay(tmp_path / name)["requests"] == 4, name
@@ -197,8 +197,8 @@ def test_codexs_earliest_rollouts_have_bare_items(tmp_path, replay):
 def test_a_sliding_window_in_the_archive_is_replayed_as_it_was_sent(proxy, replay, pinned):
     agent = sending(proxy.agent(tools=()), window(5, pinned))
     chat(agent, 12, answered=20)
-    [stored] = sources.found([proxy.data_dir])[0]
-    [(_, traces, *_)], _ = sources.read(stored)
+    [source] = sources.found([proxy.data_dir])[0]
+    [(_, traces, *_)], _ = sources.read(source)
     replayed = [trace.entries[:end] for trace in traces for end in trace.ends()]
     assert replayed == [exchange.body["messages"] for exchange in agent.exchanges]
     assert replay(proxy.data_dir)["requests"] == 12

@@ -1,7 +1,10 @@
 """Finds the logs under the paths that a user names, and reads each with the reader of its format."""
 
+import atexit
 import contextlib
 import os
+import shutil
+import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
@@ -10,7 +13,8 @@ from typing import NamedTuple
 from tierwise.archive.browse import Archive
 from tierwise.archive.databases.database import StoreError
 from tierwise.archive.databases.keys import key_in
-from tierwise.archive.databases.sqlite import FILE_NAME, Sqlite
+from tierwise.archive.databases.sqlite import FILE_NAME
+from tierwise.archive.databases.sqlite_read_only import ReadOnly
 from tierwise.archive.text import export
 from tierwise.commands.replay import traces, unpacking
 from tierwise.commands.replay.formats import bodies, claude_code, codex, exported, pi
@@ -28,13 +32,24 @@ _BYTES_PER_MESSAGE = 2000
 _PACKING_FACTOR = 4
 
 
+class Stored(NamedTuple):
+    """A conversation in an archive."""
+
+    file: Path  # the archive's own, or a copy in today's format
+    conversation: str
+    key_env: str | None  # if it is encrypted
+
+
 class Source(NamedTuple):
     """What one process reads at a time: a file, or one conversation of an archive."""
 
     path: Path
     size: int  # roughly, in bytes
-    conversation: str | None = None
-    key_env: str | None = None  # of an encrypted archive
+    stored: Stored | None = None
+
+    @property
+    def conversation(self) -> str | None:
+        return self.stored.conversation if self.stored else None
 
 
 def found(paths: Sequence[Path], key_env: str | None = None) -> tuple[list[Source], list[Skip]]:
@@ -69,8 +84,8 @@ def read(source: Source) -> tuple[list[Recording], list[Skip]]:
 
 def _recognised(source: Source, log: Log) -> tuple[Read, list[Record]]:
     """Returns a source's records, with the reader of the format that knows most of the first ones."""
-    if source.conversation:
-        return exported.read, _exported(source.path, source.key_env, source.conversation)
+    if source.stored:
+        return exported.read, _exported(source.path, source.stored)
     lines = log.lines()
     first = log.records(islice(lines, _TELLING_LINES))
     known = {log_format: sum(map(log_format.recognises, first)) for log_format in _FORMATS}
@@ -122,23 +137,34 @@ def _sources_in(file: Path, key_env: str | None) -> list[Source]:
 
 def _archived(path: Path, key_env: str | None) -> list[Source]:
     """Returns a source for each conversation in an archive, the oldest first."""
-    with _opened(path, key_env) as archive:
-        conversations = archive.conversations()
-    return [Source(path, each.length * _BYTES_PER_MESSAGE, each.id, key_env) for each in reversed(conversations)]
+    with _opened(path, key_env) as database:
+        file = database.upgraded_copy(_scratch_folder()) if database.is_outdated else path
+    with _opened(file, key_env) as database:
+        conversations = Archive(database).conversations()
+    return [
+        Source(path, each.length * _BYTES_PER_MESSAGE, Stored(file, each.id, key_env))
+        for each in reversed(conversations)
+    ]
 
 
-def _exported(path: Path, key_env: str | None, conversation: str) -> list[Record]:
+def _exported(path: Path, stored: Stored) -> list[Record]:
     """Returns the lines that `tierwise archive export` would write for one conversation."""
-    with _opened(path, key_env) as archive:
-        stored = archive.get(conversation)
-        if stored is None:
-            raise LogError(path, Reason.NO_REQUEST, f"{conversation} has just been erased")
-        lines = enumerate(export.json_lines(archive, stored), 1)
+    with _opened(stored.file, stored.key_env) as database:
+        archive = Archive(database)
+        conversation = archive.get(stored.conversation)
+        if conversation is None:
+            raise LogError(path, Reason.NO_REQUEST, f"{stored.conversation} has just been erased")
+        lines = enumerate(export.json_lines(archive, conversation), 1)
         return [Record(path, number, parse(line)) for number, line in lines]
 
 
-@contextlib.contextmanager
-def _opened(path: Path, key_env: str | None) -> Iterator[Archive]:
-    database = Sqlite(path.parent, create=False, key=key_in(key_env) if key_env else None)
-    with contextlib.closing(database):
-        yield Archive(database)
+def _opened(path: Path, key_env: str | None) -> contextlib.closing[ReadOnly]:
+    key = key_in(key_env) if key_env else None
+    return contextlib.closing(ReadOnly(path, key))
+
+
+def _scratch_folder() -> Path:
+    """Makes a private folder that lasts as long as this process, since its workers read from it too."""
+    folder = tempfile.mkdtemp(prefix="tierwise-replay-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return Path(folder)

@@ -32,4 +32,8 @@ class _OnDemand(UserDict[str, Any]):
 @click.group(commands=_OnDemand(_COMMANDS), context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="tierwise")
 def main() -> None:
-    """A reverse proxy that makes long LLM conversations cheaper, and loses nothing."""
+    """A reverse proxy that makes long LLM conversations cheaper, and loses nothing.
+
+    Start with `tierwise demo`. Then `tierwise replay` says what it would save you, and `tierwise run -- claude`
+    puts it to work.
+    """

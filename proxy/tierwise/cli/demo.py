@@ -27,7 +27,7 @@ To measure yours, run: tierwise replay ~/.claude/projects ~/.codex/sessions"""
 @click.option("--port", type=click.IntRange(0, 65535), default=0, metavar="PORT", help="Default: a free one.")
 @click.option("--serve/--no-serve", default=None, help="Keep the inspector open afterwards. Default: on a terminal.")
 def demo(port: int, serve: bool | None) -> None:
-    """See it work on a simulated provider, with no key and no network."""
+    """See it work on a simulated provider. It needs no key and no network."""
     from tierwise.commands.demo.comparison import comparison
     from tierwise.commands.demo.play import MODEL, play
     from tierwise.commands.demo.stage import staged

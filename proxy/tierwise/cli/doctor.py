@@ -25,7 +25,11 @@ _LEVEL_WIDTH = 8
 @options.store
 @options.config
 def doctor(config: Path | None, **flags: Any) -> None:
-    """Check the settings, the store and the upstreams, and say what to mend."""
+    """Check the setup, and say what to mend.
+
+    It looks at the settings, the archive, the port, the upstreams and your clients, and spends nothing.
+    Exits with 1 if it finds a fault.
+    """
     faults = 0
     for finding in _findings(config, flags):
         _print(finding)

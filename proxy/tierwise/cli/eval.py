@@ -30,8 +30,8 @@ class _NoVerdict(click.ClickException):
 @click.option("--upstream", metavar="URL", help="The endpoint to ask. Without it, no model is called.")
 @click.option("--model", help="The model to ask; needed with --upstream.")
 @click.option("--key-env", metavar="NAME", help="The variable that holds the endpoint's key. Default: send none.")
-@click.option("--api", type=options.ApiChoice(), default="chat", show_default=True)
-@click.option("--turns", type=click.IntRange(1, 500), default=10, metavar="N", help="Turns to load. Default: 10.")
+@click.option("--api", type=options.ApiChoice(), default="chat", help="The API to speak. Default: chat.")
+@click.option("--turns", type=click.IntRange(1, 500), default=10, metavar="N", help="Turns in a case. Default: 10.")
 @click.option("--budget", type=click.IntRange(1000), default=4000, metavar="TOKENS", help="Default: 4000.")
 def evaluate(
     files: tuple[Path, ...],
@@ -42,8 +42,9 @@ def evaluate(
     turns: int,
     budget: int,
 ) -> None:
-    """Test what survives a long conversation, on the shipped cases or those in FILES.
+    """Test which details survive a long conversation.
 
+    It runs the shipped cases, or those in the TOML FILES.
     Exits with 0 if no case failed, 1 if one did, and 2 if there is no verdict.
     """
     from tierwise.archive.databases.database import StoreError

@@ -26,7 +26,11 @@ from tierwise.upstream import urls
 @options.config
 @click.option("--env-file", type=click.Path(path_type=Path), help="NAME=value lines, for the service's secrets.")
 def install(yes: bool, config: Path | None, env_file: Path | None, data_dir: Path | None, **flags: Any) -> None:
-    """Keep the proxy running as a user service, and point Claude Code and Codex at it."""
+    """Keep the proxy running, for Claude Code and Codex.
+
+    It starts a systemd or launchd user service, and points those clients' settings at it.
+    It shows every change, and asks first.
+    """
     flags["data_dir"] = data_dir and os.path.abspath(data_dir.expanduser())
     given = {name: value for name, value in flags.items() if value is not None}
     try:

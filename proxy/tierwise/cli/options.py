@@ -10,10 +10,12 @@ from tierwise.archive.databases.database import StoreError
 from tierwise.settings import SettingsError
 
 config = click.option("--config", type=click.Path(path_type=Path), help="A TOML file of settings.")
-data_dir = click.option("--data-dir", type=click.Path(path_type=Path), help="Where the archive is kept.")
-store = click.option("--store", metavar="URL", help="A postgresql:// URL or memory, to keep the archive there instead.")
-upstream = click.option("--upstream", metavar="URL", help="The base URL that the app used. Default: each API's vendor.")
-budget = click.option("--budget", metavar="TOKENS", help="The history to stay within. Default: 96000.")
+data_dir = click.option(
+    "--data-dir", type=click.Path(path_type=Path), help="The archive's folder. Default: ~/.local/share/tierwise."
+)
+store = click.option("--store", metavar="URL", help="Where the archive is instead: a postgresql:// URL, or 'memory'.")
+upstream = click.option("--upstream", metavar="URL", help="The provider's base URL. Default: each API's vendor.")
+budget = click.option("--budget", metavar="TOKENS", help="Keep the history within this size. Default: 96000.")
 holdout = click.option("--holdout", metavar="SHARE", help="Leave this share of conversations untouched, such as 0.1.")
 self_manage = click.option("--self-manage", is_flag=True, default=None, help="Let the model manage its own context.")
 memory = click.option("--memory", is_flag=True, default=None, help="Remember facts across conversations.")

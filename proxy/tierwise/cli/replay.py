@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from tierwise.commands.replay.simulation import Options
 
 _LOGS = click.Path(exists=True, readable=False, path_type=Path)  # an unreadable one is skipped and listed
+_USUAL_PLACES = "Claude Code keeps its logs in ~/.claude/projects, and Codex in ~/.codex/sessions."
 
 
 @click.command()
@@ -92,6 +93,6 @@ def _replayed(paths: Sequence[Path], asked: "Options") -> "Findings":
 
     skipped = unread + passed_over
     if not replayed:
-        lines = ["there is no request to replay", *map(one_line, skips.listed(skipped))]
+        lines = ["there is no request to replay", *map(one_line, skips.listed(skipped)), _USUAL_PLACES]
         raise click.ClickException("\n".join(lines))
     return findings.findings(replayed, asked, skipped)

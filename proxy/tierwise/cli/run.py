@@ -30,12 +30,13 @@ _NOT_FOUND = 127
 @options.config
 @options.self_manage
 @options.memory
-@click.option("--port", metavar="PORT", help="Where to look for a running proxy (default: 8787), or start one.")
+@click.option("--port", metavar="PORT", help="Use the proxy on this port, or start one there. Default: look on 8787.")
 @click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED, metavar="-- COMMAND...")
 def run(command: tuple[str, ...], config: Path | None, upstream: str | None, **flags: Any) -> None:
     """Run a command through the proxy, and print what it saved.
 
     Knows claude, codex, gemini, opencode, aider, and programs that use the SDKs of OpenAI, Anthropic, Google or AWS.
+    For example: tierwise run -- claude
     """
     program = command[0]
 

@@ -16,8 +16,8 @@ _INTERRUPTED = 130  # the status that a shell would give
 
 
 @click.command()
-@click.option("--port", metavar="PORT", help="Default: 8787.")
-@click.option("--host", help="Default: 127.0.0.1.")
+@click.option("--port", metavar="PORT", help="The port to listen on. Default: 8787.")
+@click.option("--host", metavar="ADDRESS", help="The address to listen on. Default: 127.0.0.1.")
 @options.upstream
 @options.data_dir
 @options.store
@@ -28,10 +28,14 @@ _INTERRUPTED = 130  # the status that a shell would give
 @click.option("--shadow", is_flag=True, default=None, help="Rewrite nothing, and report what would have been saved.")
 @options.self_manage
 @options.memory
-@click.option("--single-user", is_flag=True, default=None, help="Treat every key as one tenant.")
+@click.option("--single-user", is_flag=True, default=None, help="Treat every API key as the same person's.")
 @click.option("--log-format", metavar="text|json", help="json writes one line for each request. Default: text.")
 def serve(config: Path | None, **flags: Any) -> None:
-    """Run the proxy."""
+    """Run the proxy.
+
+    Give your app the base URL that it prints. The app keeps its own key.
+    A flag outranks a variable such as TIERWISE_BUDGET, which outranks --config.
+    """
     from tierwise.server import serving as server
 
     try:

@@ -1,4 +1,4 @@
-"""tierwise stats."""
+"""tierwise stats"""
 
 import time
 from typing import TYPE_CHECKING, Any

@@ -24,7 +24,10 @@ _NOT_RUNNING = 3  # as systemctl has it
     help="Where to look if no service is installed. Default: 8787.",
 )
 def status(line: bool, port: int) -> None:
-    """Say whether the proxy is running, which clients go through it, and what it saved today."""
+    """Say whether the proxy is running, and what it saved today.
+
+    It also names the clients that go through it. Exits with 3 if it is not running, except with --line.
+    """
     try:
         installed = record.load() or Record(ways=[Way(port)])
         found = condition.of(installed)

@@ -17,7 +17,7 @@ from tierwise.common import settings_sources
 @click.option("--delete-archive", is_flag=True, help="Delete the archive too, with every conversation in it.")
 @options.data_dir
 def uninstall(delete_archive: bool, data_dir: Path | None) -> None:
-    """Remove the service, and put the settings of Claude Code and Codex back."""
+    """Remove the service, and restore the clients' settings."""
     try:
         installed = record.load()
         if installed:

@@ -52,7 +52,7 @@ class Sqlite(Database):
         self._damage: str | None = None
         self._rows_at_checkpoint = 0
         if not create and not self.path.exists():
-            raise StoreError(f"there is no archive in {directory}")
+            raise StoreError(f"there is no archive in {directory}; a proxy makes one when it first starts")
 
         with contextlib.ExitStack() as on_failure, self._as_store_errors():
             directory.mkdir(mode=0o700, parents=True, exist_ok=True)

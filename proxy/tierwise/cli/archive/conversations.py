@@ -61,7 +61,7 @@ def list_(archive: "Archive", whose: "Filter", limit: int, as_json: bool) -> Non
 @with_archive
 @options.as_json
 def show(archive: "Archive", whose: "Filter", prefix: str, messages: Sequence[str], as_json: bool) -> None:
-    """Print a conversation, or only some of its messages, such as m12."""
+    """Print a conversation, or some of its messages. A MESSAGE is an id such as m12."""
     from tierwise.archive.text import export, sections
 
     conversation = archive.find(prefix, whose)
@@ -126,7 +126,10 @@ def export_(archive: "Archive", whose: "Filter", ids: Sequence[str], form: str, 
 @with_archive
 @click.option("--yes", is_flag=True, help="Don't ask first.")
 def erase_(archive: "Archive", whose: "Filter", ids: Sequence[str], yes: bool) -> None:
-    """Erase these conversations, or all of a tenant, user or project, for good. Exits with 1 if nothing matches."""
+    """Erase conversations for good.
+
+    Name them by ID, or give a tenant, user or project, whose facts go too. Exits with 1 if nothing matches.
+    """
     from tierwise.memory.erasing import Erasure
 
     if not ids and not any(whose):

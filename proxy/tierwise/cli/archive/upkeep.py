@@ -68,7 +68,7 @@ def verify(database: Database) -> None:
 @click.argument("directory", type=click.Path(path_type=Path))
 @with_database
 def backup(database: Database, directory: Path) -> None:
-    """Copy the archive, as it is at one moment, into a new data directory. The copy has the archive's key."""
+    """Copy the archive into a new data directory. The copy is of one moment, and has the archive's key."""
     from tierwise.archive.databases.sqlite import Sqlite
     from tierwise.archive.upkeep.copying import back_up
 
@@ -82,7 +82,7 @@ def backup(database: Database, directory: Path) -> None:
 @options.store
 @options.config
 def move(config: Path | None, **flags: Any) -> None:
-    """Copy the archive in the data directory into an empty PostgreSQL store. Stop the servers first."""
+    """Copy the archive into an empty PostgreSQL database. Stop the servers first."""
     from tierwise.archive.opening import open_database
     from tierwise.archive.upkeep import copying
 

@@ -9,7 +9,7 @@ import click
 
 from tierwise.cli import options
 from tierwise.cli.memory import flags, printing
-from tierwise.cli.memory.flags import Command, Date, opened
+from tierwise.cli.memory.flags import Command, Date, with_memory
 from tierwise.cli.memory.printing import say
 from tierwise.cli.printing import counted
 from tierwise_core.memory.facts import Audience
@@ -33,10 +33,10 @@ def _asks_a_model(command: Command) -> Command:
 
 
 @click.command()
-@opened()
+@with_memory()
 @_asks_a_model
 def dream(admin: "MemoryAdmin", model: str | None, api: str | None, dry_run: bool, as_json: bool) -> None:
-    """Compile the messages that memory has not seen yet into facts.
+    """Have a model find facts in the messages not yet read.
 
     The key comes from the API's usual variable, such as OPENAI_API_KEY, or from a route's key_env.
     """
@@ -51,7 +51,7 @@ def dream(admin: "MemoryAdmin", model: str | None, api: str | None, dry_run: boo
 
 @click.command()
 @click.argument("paths", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path), metavar="PATH...")
-@opened(create=True)
+@with_memory(create=True)
 @click.option("--trusted", is_flag=True, help="Their facts needn't wait for sign-off.")
 @click.option("--date", type=Date(), help="For text that has no date of its own. Default: the file's time.")
 @flags.share
@@ -67,8 +67,9 @@ def ingest(
     dry_run: bool,
     as_json: bool,
 ) -> None:
-    """Compile text and Markdown files, or folders of them, into quoted facts.
+    """Have a model find facts in text and Markdown files.
 
+    A PATH may be a folder.
     The key comes from the API's usual variable, such as OPENAI_API_KEY, or from a route's key_env.
     """
     import asyncio

@@ -8,7 +8,7 @@ import click
 
 from tierwise.cli import options
 from tierwise.cli.memory import flags, printing
-from tierwise.cli.memory.flags import Date, opened
+from tierwise.cli.memory.flags import Date, with_memory
 from tierwise.cli.memory.printing import say
 from tierwise.cli.printing import counted
 from tierwise_core.memory.facts import Audience, Fact, number_of
@@ -24,7 +24,7 @@ _until = click.option("--until", type=Date(), help="The first day on which it is
 @click.argument("subject")
 @click.argument("attribute")
 @click.argument("value")
-@opened(create=True)
+@with_memory(create=True)
 @click.option("--since", type=Date(), help="When it became true. Default: now.")
 @_until
 @flags.share
@@ -39,7 +39,10 @@ def add(
     share: Audience | None,
     as_json: bool,
 ) -> None:
-    """Add a fact, which closes the value before it: add "Acme renewal" owner Priya"""
+    """Add a fact, which ends the value before it.
+
+    For example: tierwise memory add "Acme renewal" owner Priya
+    """
     from tierwise.memory import editing
 
     owner = admin.owner(share)
@@ -53,7 +56,7 @@ def add(
 @click.command()
 @click.argument("id")
 @click.argument("value", required=False)
-@opened()
+@with_memory()
 @click.option("--since", type=Date(), help="When it really became true.")
 @_until
 @click.option("--retire", is_flag=True, help="It was never true, and nothing takes its place.")
@@ -83,10 +86,10 @@ def correct(
 
 @click.command()
 @flags.ids
-@opened()
+@with_memory()
 @options.as_json
 def approve(admin: "MemoryAdmin", ids: Sequence[str], as_json: bool) -> None:
-    """Sign off facts that wait."""
+    """Approve facts that wait for sign-off."""
     facts = admin.facts(ids)
     with _editing(admin, facts, as_json) as ledger:
         for number in sorted(fact.number for fact in facts):  # a later one may correct an earlier one
@@ -95,10 +98,10 @@ def approve(admin: "MemoryAdmin", ids: Sequence[str], as_json: bool) -> None:
 
 @click.command()
 @flags.ids
-@opened()
+@with_memory()
 @options.as_json
 def reject(admin: "MemoryAdmin", ids: Sequence[str], as_json: bool) -> None:
-    """Turn down facts that wait."""
+    """Reject facts that wait for sign-off."""
     facts = admin.facts(ids)
     with _editing(admin, facts, as_json) as ledger:
         for fact in facts:
@@ -107,7 +110,7 @@ def reject(admin: "MemoryAdmin", ids: Sequence[str], as_json: bool) -> None:
 
 @click.command()
 @flags.ids
-@opened()
+@with_memory()
 @click.option("--with", "audience", type=flags.audiences, required=True, help="Who is to see them.")
 @options.as_json
 def share(admin: "MemoryAdmin", ids: Sequence[str], audience: Audience, as_json: bool) -> None:
@@ -120,7 +123,7 @@ def share(admin: "MemoryAdmin", ids: Sequence[str], audience: Audience, as_json:
 
 @click.command()
 @click.argument("edit")
-@opened()
+@with_memory()
 @options.as_json
 def undo(admin: "MemoryAdmin", edit: str, as_json: bool) -> None:
     """Take back an edit, such as e12. `history` shows them."""
@@ -131,10 +134,10 @@ def undo(admin: "MemoryAdmin", edit: str, as_json: bool) -> None:
 
 @click.command("forget")
 @flags.ids
-@opened()
+@with_memory()
 @click.option("--yes", is_flag=True, help="Don't ask first.")
 def forget_(admin: "MemoryAdmin", ids: Sequence[str], yes: bool) -> None:
-    """Delete facts for good, with their history and their quotes in the archive."""
+    """Delete facts for good. Their history goes too, and so do their quotes in the archive."""
     from tierwise.memory import editing
     from tierwise.memory.forgetting import forget
 

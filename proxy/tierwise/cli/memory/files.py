@@ -7,7 +7,7 @@ import click
 
 from tierwise.cli import options
 from tierwise.cli.memory import flags, printing
-from tierwise.cli.memory.flags import opened
+from tierwise.cli.memory.flags import with_memory
 from tierwise.cli.memory.printing import say
 from tierwise.cli.printing import counted
 from tierwise_core.memory.facts import Audience
@@ -17,11 +17,11 @@ if TYPE_CHECKING:
 
 
 @click.command("export")
-@opened()
+@with_memory()
 @click.option("--output", "-o", type=click.Path(path_type=Path), help="A new file. Default: standard output.")
 @click.option("--wiki", type=click.Path(path_type=Path), metavar="DIR", help="One user's pages, in a new folder.")
 def export_(admin: "MemoryAdmin", output: Path | None, wiki: Path | None) -> None:
-    """Write a tenant's facts and their history as Markdown that import reads back."""
+    """Write a tenant's facts and their history as Markdown. `import` reads it back."""
     from tierwise.commands.memory import exporting
 
     if output and wiki:
@@ -39,7 +39,7 @@ def export_(admin: "MemoryAdmin", output: Path | None, wiki: Path | None) -> Non
 
 @click.command("import")
 @click.argument("file", type=click.File("rb"))
-@opened(create=True)
+@with_memory(create=True)
 @flags.share
 @click.option("--dry-run", is_flag=True, help="Only say what would happen.")
 @options.as_json

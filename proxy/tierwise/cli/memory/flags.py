@@ -33,16 +33,16 @@ class Date(click.ParamType):  # type: ignore[type-arg]  # click 8.2 takes no typ
             self.fail(str(error), param, ctx)
 
 
-def opened(create: bool = False) -> Callable[[Command], Command]:
+def with_memory(create: bool = False) -> Callable[[Command], Command]:
     """Adds the flags that all these commands take, and passes a MemoryAdmin in their place."""
 
     def decorate(command: Command) -> Command:
         @options.data_dir
         @options.store
         @options.config
-        @click.option("--tenant", help="Whose memory: the tenant,")
-        @click.option("--user", help="the end user,")
-        @click.option("--project", help="and the project.")
+        @click.option("--tenant", help="The tenant whose memory is meant.")
+        @click.option("--user", help="The end user whose memory is meant.")
+        @click.option("--project", help="The project whose memory is meant.")
         @functools.wraps(command)
         def run(data_dir: Path | None, store: str | None, config: Path | None, **flags: Any) -> None:
             from tierwise.archive.browse import Filter

@@ -8,7 +8,7 @@ import click
 
 from tierwise.cli import options
 from tierwise.cli.memory import printing
-from tierwise.cli.memory.flags import Date, opened
+from tierwise.cli.memory.flags import Date, with_memory
 from tierwise.cli.memory.printing import say
 from tierwise_core.memory.facts import Fact
 
@@ -19,7 +19,7 @@ _PASSAGES_HEADING = re.compile(r"(?P<date>[\d-]+) in (?P<conversation>\w+):")
 
 
 @click.command("list")
-@opened()
+@with_memory()
 @click.option("--pending", is_flag=True, help="Those that wait for sign-off, with their quotes.")
 @click.option("--all", "everything", is_flag=True, help="Also closed, future, waiting, rejected and retired ones.")
 @options.as_json
@@ -44,11 +44,11 @@ def list_(admin: "MemoryAdmin", pending: bool, everything: bool, as_json: bool) 
 
 @click.command()
 @click.argument("words", nargs=-1, required=True, metavar="WORD...")
-@opened()
+@with_memory()
 @click.option("--as-of", type=Date(end_of_day=True), help="As things stood at the end of this day.")
 @options.as_json
 def search(admin: "MemoryAdmin", words: Sequence[str], as_of: float | None, as_json: bool) -> None:
-    """Search one user's facts, pages and conversations, as their model would. Exits with 1 if nothing is found."""
+    """Search one user's memory, as their model would. Exits with 1 if nothing is found."""
     from tierwise.commands.memory import searching
     from tierwise_core.common.exact_json import printable
 
@@ -68,11 +68,12 @@ def search(admin: "MemoryAdmin", words: Sequence[str], as_of: float | None, as_j
 
 @click.command()
 @click.argument("words", nargs=-1, required=True, metavar="ID|SUBJECT")
-@opened()
+@with_memory()
 @options.as_json
 def history(admin: "MemoryAdmin", words: Sequence[str], as_json: bool) -> None:
-    """Show when belief in a fact or a subject changed, why, and on which words.
+    """Show how a fact or a subject changed over time.
 
+    Each change has its reason, and the words that it rests on.
     A fact comes with the other values that its attribute has had.
     """
     from tierwise.archive.text import plain
@@ -92,7 +93,7 @@ def history(admin: "MemoryAdmin", words: Sequence[str], as_json: bool) -> None:
 
 @click.command("as-of")
 @click.argument("date", type=Date(end_of_day=True))
-@opened()
+@with_memory()
 @click.option("--believed", "then", type=Date(end_of_day=True), help="By what was known at the end of this day.")
 @options.as_json
 def as_of(admin: "MemoryAdmin", date: float, then: float | None, as_json: bool) -> None:

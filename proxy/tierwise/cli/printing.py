@@ -1,14 +1,8 @@
-"""Counts and tables, as the commands print them."""
+"""Tables and untrusted text, as the commands print them."""
 
 from collections.abc import Sequence
 
 _MOST_PADDING = 40  # a longer cell pushes its own row out, and not the whole column
-
-
-def counted(number: int, noun: str) -> str:
-    if number != 1:
-        noun += "s"
-    return f"{number} {noun}"
 
 
 def aligned(rows: Sequence[Sequence[str]]) -> list[str]:

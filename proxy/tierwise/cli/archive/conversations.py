@@ -11,7 +11,8 @@ import click
 
 from tierwise.cli import options
 from tierwise.cli.archive.common import table, with_archive
-from tierwise.cli.printing import counted, inert
+from tierwise.cli.printing import inert
+from tierwise.common.amounts import counted
 
 if TYPE_CHECKING:
     from tierwise.archive.browse import Archive, Conversation, Filter, Hit, Node

@@ -14,9 +14,9 @@ import click
 from tierwise.archive.databases.database import Database
 from tierwise.cli import options
 from tierwise.cli.archive.common import table, with_database
-from tierwise.cli.printing import counted
 from tierwise.cli.which_archive import settings_of_archive
 from tierwise.common import settings_sources
+from tierwise.common.amounts import counted
 from tierwise.settings import Settings
 
 if TYPE_CHECKING:

@@ -11,7 +11,7 @@ from tierwise.cli import options
 from tierwise.cli.memory import flags, printing
 from tierwise.cli.memory.flags import Command, Date, with_memory
 from tierwise.cli.memory.printing import say
-from tierwise.cli.printing import counted
+from tierwise.common.amounts import counted
 from tierwise_core.memory.facts import Audience
 
 if TYPE_CHECKING:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from tierwise.common.amounts import counted
 from tierwise_core.common.exact_json import printable
 
 _MOST_NAMED = 3  # for each reason
@@ -92,9 +93,3 @@ def _extent(group: Sequence[Skip]) -> str:
         return counted(len(group), "conversation")
     files = counted(len(group), "file")
     return f"the rest of {files}" if reason is Reason.COMPRESSION else files
-
-
-def counted(count: int, noun: str) -> str:
-    if count > 1:
-        noun += "s"
-    return f"{count:,} {noun}"

@@ -10,8 +10,8 @@ from rich.text import Text
 from tierwise.archive.text.plain import one_line
 from tierwise.commands.replay.findings import Figures, Report
 from tierwise.commands.replay.needs import KINDS
-from tierwise.commands.replay.skips import counted
 from tierwise.commands.replay.spread import LONG_REQUESTS
+from tierwise.common.amounts import counted, dollars
 
 LABELS = {
     "direct": "Direct call",
@@ -57,7 +57,7 @@ def headline(report: Report) -> str:
         return "Tierwise would have changed nothing."
     text = f"Tierwise would have cost {ours.percent}% of the whole bill"
     if report.is_in_dollars:
-        text += f": {money(ours.dollars_with_recall)} instead of {money(direct.dollars)}"
+        text += f": {dollars(ours.dollars_with_recall)} instead of {dollars(direct.dollars)}"
     if ours.percent < 100:
         return f"{text}."
     return f"{text}. That is {'a loss' if ours.percent > 100 else 'no saving to speak of'}."
@@ -80,7 +80,7 @@ def extent(report: Report) -> str:
     text = f"{requests} in {conversations}, with a budget of {report.budget:,} tokens."
     ours = report.policies["tierwise"]
     if ours.summaries:
-        estimate = f", at an estimated {money(ours.summary_dollars)}" if report.is_in_dollars else ""
+        estimate = f", at an estimated {dollars(ours.summary_dollars)}" if report.is_in_dollars else ""
         text += f" Tierwise's summaries ({ours.summaries:,}) are included{estimate}."
     return text + _payment(report)
 
@@ -95,7 +95,7 @@ def _payment(report: Report) -> str:
     direct = sum(policies["direct"].dollars for policies in others)
     if direct:
         ours = sum(policies["tierwise"].dollars_with_recall for policies in others)
-        text += f" The others would have cost {money(ours)} instead of {money(direct)}."
+        text += f" The others would have cost {dollars(ours)} instead of {dollars(direct)}."
     return text
 
 
@@ -114,7 +114,7 @@ def advice(report: Report) -> str:
 def by_client(report: Report) -> Table:
     rows = []
     for client, agreement in report.reported.items():
-        bills = [money(agreement.reported_dollars), money(agreement.modelled_dollars)]
+        bills = [dollars(agreement.reported_dollars), dollars(agreement.modelled_dollars)]
         if agreement.subscription or not agreement.reported_dollars:
             bills = [f"{agreement.reported_tokens:,} tokens", f"{agreement.modelled_tokens:,} tokens"]
         rows.append([client, f"{agreement.modelled_share - 1:+z.1%}", *bills, f"{agreement.requests:,}"])
@@ -180,13 +180,6 @@ def by_conversation(report: Report) -> Table:
     return Table(heads, rows, words=2)
 
 
-def money(dollars: float) -> str:
-    """Writes dollars to the cent, or more finely if they are less than ten cents."""
-    if 0 < dollars < 0.1:
-        return f"${dollars:.4f}"
-    return f"${dollars:,.2f}"
-
-
 def show(report: Report) -> None:
     """Prints a report on the terminal. Text from logs is never read as markup."""
     console = Console(markup=False, emoji=False, highlight=False)
@@ -232,8 +225,8 @@ def _cells(figures: Figures, report: Report) -> list[str]:
     ]
 
 
-def _dollars(dollars: float, is_money: bool) -> str:
-    return money(dollars) if is_money else "-"
+def _dollars(amount: float, is_money: bool) -> str:
+    return dollars(amount) if is_money else "-"
 
 
 def _share(value: float | None) -> str:

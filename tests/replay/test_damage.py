@@ -114,6 +114,10 @@ def test_every_kind_of_file_that_is_no_log_is_listed(tmp_path, command, replay, 
     assert "Skipped 2 files: too large." in (tmp_path / "report.html").read_text("utf-8")
 
 
+def test_an_empty_folder_gets_a_hint_of_where_logs_are(tmp_path, command):
+    assert "~/.claude/projects" in command(tmp_path, status=1).stderr
+
+
 def test_a_mistyped_path_is_a_usage_error(tmp_path, command):
     assert "does not exist" in command(tmp_path, tmp_path / "sesions", status=2).stderr
 

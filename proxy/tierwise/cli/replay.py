@@ -93,6 +93,7 @@ def _replayed(paths: Sequence[Path], asked: "Options") -> "Findings":
 
     skipped = unread + passed_over
     if not replayed:
-        lines = ["there is no request to replay", *map(one_line, skips.listed(skipped)), _USUAL_PLACES]
+        reasons = skips.listed(skipped) or [_USUAL_PLACES]
+        lines = ["there is no request to replay", *map(one_line, reasons)]
         raise click.ClickException("\n".join(lines))
     return findings.findings(replayed, asked, skipped)

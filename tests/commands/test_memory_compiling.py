@@ -5,7 +5,7 @@ import os
 import pytest
 
 from tests.commands.memory_scenes import ANN, Operator, finds_owners
-from tierwise.commands.dreaming import api_at
+from tierwise.commands.memory.dreaming import api_at
 from tierwise.settings import SettingsError
 from tierwise.simulator import Answer, Raw
 from tierwise_core.apis import APIS

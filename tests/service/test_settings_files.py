@@ -9,7 +9,7 @@ from tests.support.command_line import run_command
 from tierwise.commands.launch import claude, clouds
 from tierwise.commands.launch.invocation import Invocation
 from tierwise.commands.service import record
-from tierwise.commands.service.beside import Installed
+from tierwise.commands.service.during_run import Installed
 from tierwise.common import chatgpt
 
 BASE = claude.BASE_VARIABLE

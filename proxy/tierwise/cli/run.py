@@ -13,7 +13,7 @@ from tierwise.cli import options
 from tierwise.commands.launch import child, clients, savings
 from tierwise.commands.launch.invocation import Invocation
 from tierwise.commands.launch.proxies import Proxies
-from tierwise.commands.service.beside import Installed
+from tierwise.commands.service.during_run import Installed
 from tierwise.common import settings_sources
 from tierwise.settings import Settings, SettingsError
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from tierwise.cli.archive.common import with_archive
+from tierwise.cli.archive.flags import with_archive
 
 if TYPE_CHECKING:
     from tierwise.archive.browse import Archive, Filter

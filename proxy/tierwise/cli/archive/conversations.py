@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING
 import click
 
 from tierwise.cli import options
-from tierwise.cli.archive.common import table, with_archive
+from tierwise.cli.archive.flags import with_archive
+from tierwise.cli.archive.listing import table
 from tierwise.cli.printing import inert
 from tierwise.common.amounts import counted
 

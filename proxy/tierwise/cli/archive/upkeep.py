@@ -13,7 +13,8 @@ import click
 
 from tierwise.archive.databases.database import Database
 from tierwise.cli import options
-from tierwise.cli.archive.common import table, with_database
+from tierwise.cli.archive.flags import with_database
+from tierwise.cli.archive.listing import table
 from tierwise.cli.which_archive import settings_of_archive
 from tierwise.common import settings_sources
 from tierwise.common.amounts import counted

@@ -9,11 +9,11 @@ from typing import IO
 
 import psutil
 
-from tierwise.commands.launch.users import Users
+from tierwise.commands.launch.client_processes import ClientProcesses
 from tierwise.settings import Settings, SettingsError
 
 LOG_FILE = "run.log"
-_PROGRAM = "tierwise.commands.launch.keeping"
+_PROGRAM = "tierwise.commands.launch.keeper_main"
 _PARTING_SECONDS = 1.0
 
 
@@ -21,9 +21,9 @@ class Keeper:
     """Starts that process, and gives it orders. Without an order to stop, it ends when its last client has."""
 
     def __init__(self, data_dir: Path) -> None:
-        self.users = Users(since=psutil.Process().create_time())
+        self.clients = ClientProcesses(since=psutil.Process().create_time())
         self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", *_marks(data_dir), repr(self.users.since)],
+            [sys.executable, "-P", "-m", *_marks(data_dir), repr(self.clients.since)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,  # whoever reads ours would wait for it to close
@@ -42,29 +42,30 @@ class Keeper:
             raise SettingsError("the proxy did not start; `tierwise doctor` may say why") from None
         if isinstance(answer, Exception):
             raise answer
-        self.users.ports.append(answer)
+        self.clients.ports.append(answer)
         return answer
 
     def leave(self) -> str | None:
         """Stops the proxies unless a client is left. Then they stay, and it returns what to tell the user."""
-        clients = self._clients()
+        staying = self._staying_clients()
         with contextlib.suppress(BrokenPipeError), self._orders, self._answers:
-            if not clients:
+            if not staying:
                 self._order(None)
-        if not clients:
+        if not staying:
             self._process.wait()
             return None
-        return f"the proxy stays in the background, as process {self._process.pid}, until the end of {clients}."
+        return f"the proxy stays in the background, as process {self._process.pid}, until the end of {staying}."
 
-    def _clients(self) -> str:
+    def _staying_clients(self) -> str:
+        """Names the clients that outlive the command, for a sentence. The text is empty if there is none."""
         if self._process.poll() is not None:
             return ""
         keeper = psutil.Process(self._process.pid)
         names = set()
-        for process in self.users.staying(keeper, _PARTING_SECONDS):
+        for process in self.clients.staying(keeper, _PARTING_SECONDS):
             with contextlib.suppress(psutil.Error):
                 names.add(repr(process.name()))
-        if not names and self.users.are_connected(keeper):
+        if not names and self.clients.are_connected(keeper):
             return "its last connection"
         return ", ".join(sorted(names))
 

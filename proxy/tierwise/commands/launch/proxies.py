@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from yarl import URL
 
-from tierwise.commands.launch import loopback, savings, users
+from tierwise.commands.launch import client_processes, loopback, savings
 from tierwise.commands.launch.keeper import Keeper, ports_left_open
 from tierwise.commands.launch.loopback import Identity
 from tierwise.common import identity
@@ -50,7 +50,7 @@ class Proxies:
     @property
     def variables(self) -> dict[str, str]:
         """What to add to the command's environment, so that its processes can be found later."""
-        return {users.VARIABLE: self._keeper.users.addresses} if self._keeper else {}
+        return {client_processes.VARIABLE: self._keeper.clients.addresses} if self._keeper else {}
 
     def leave(self) -> str | None:
         """Stops those that it started. If they must stay for a client, it returns what to tell the user."""

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterable, Sequence
 from typing import Protocol
 
-from tierwise.commands.dreaming import on_command
+from tierwise.commands.memory.dreaming import on_command
 from tierwise.common.errors import SideError
 from tierwise.common.scope import Scope
 from tierwise.memory.admin import MemoryAdmin

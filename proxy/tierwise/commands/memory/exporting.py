@@ -1,10 +1,10 @@
 """Writes memory to Markdown files that only their owner can read."""
 
 import contextlib
-import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from tierwise.archive.text.mirror_files import open_owner_only
 from tierwise.memory.admin import MemoryAdmin
 from tierwise.memory.store import owners
 from tierwise_core.memory import wiki
@@ -70,9 +70,5 @@ def _writing(path: Path) -> Iterator[None]:
 
 
 def _create(path: Path, text: str) -> None:
-    with open(path, "xb", opener=_open_private) as file:
+    with open(path, "xb", opener=open_owner_only) as file:
         file.write(text.encode())
-
-
-def _open_private(path: str, flags: int) -> int:
-    return os.open(path, flags, 0o600)

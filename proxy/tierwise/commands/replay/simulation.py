@@ -12,9 +12,9 @@ from tierwise.commands.replay import policies
 from tierwise.commands.replay.billing import Billing, Price, Sent, price_of
 from tierwise.commands.replay.calibration import Unlogged, calibrate, with_unlogged
 from tierwise.commands.replay.evidence import Lost
+from tierwise.commands.replay.in_view import Lacking, Sight, Wanted
 from tierwise.commands.replay.policies import UsualPolicy
 from tierwise.commands.replay.requests import RecordedHistory, RecordedRequest
-from tierwise.commands.replay.sight import Lacking, Sight, Wanted
 from tierwise.commands.replay.through_engine import ThroughEngine, through_engine
 from tierwise.commands.replay.traces import Recording, Trace
 from tierwise.common.catalog import Catalog, token_counter

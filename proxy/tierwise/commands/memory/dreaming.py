@@ -1,4 +1,4 @@
-"""Dreaming for the operator. No client lends its key, so the key comes from the environment, and stays in memory."""
+"""Sets up dreaming for a command. No client lends its key, so the key comes from the environment, and is not stored."""
 
 import contextlib
 import os
@@ -34,6 +34,8 @@ _CLOUDS_NAME = re.compile(r"^arn:|(^|\.)anthropic\.claude-|^claude-.*@")
 
 
 class OnCommand:
+    """What a command needs to dream without a proxy: a dreamer, its jobs, and a way to each model."""
+
     def __init__(self, settings: Settings, database: Database, http: Http) -> None:
         self._settings = settings
         self._http = http

@@ -1,26 +1,19 @@
-"""What the archive's commands share.
+"""The flags that name an archive and filter it.
 
 Most imports in this package are inside functions, so that `tierwise --help` doesn't wait for them.
 """
 
 import contextlib
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from tierwise.archive.databases.database import Database
 from tierwise.cli import options
-from tierwise.cli.printing import aligned
 from tierwise.cli.which_archive import settings_of_archive
-
-if TYPE_CHECKING:
-    from tierwise.archive.browse import Conversation
-    from tierwise.archive.reports.totals import Totals
-
-_HEADINGS = ["ID", "UPDATED", "TENANT", "USER", "PROJECT", "MODEL", "MESSAGES", "REQUESTS", "SAVED", "TITLE"]
 
 
 def with_database(command: Callable[..., None]) -> Callable[..., None]:
@@ -58,29 +51,3 @@ def with_archive(command: Callable[..., None]) -> Callable[..., None]:
         command(Archive(database), whose, **flags)
 
     return run
-
-
-def table(database: Database, conversations: "Sequence[Conversation]") -> str:
-    from tierwise.archive.reports.totals import Totals, of_keys
-
-    totals = of_keys(database, "conversation", [each.id for each in conversations])
-    rows = [_HEADINGS, *(_row(each, totals.get(each.id, Totals())) for each in conversations)]
-    return "\n".join(aligned(rows))
-
-
-def _row(conversation: "Conversation", totals: "Totals") -> list[str]:
-    from tierwise.archive.reports import figures
-    from tierwise.archive.text import plain
-
-    return [
-        conversation.id,
-        plain.moment(conversation.updated),
-        plain.one_line(conversation.tenant) or "-",
-        plain.one_line(conversation.user) or "-",
-        plain.one_line(conversation.project) or "-",
-        plain.one_line(conversation.model) or "-",
-        str(conversation.length),
-        str(conversation.requests),
-        figures.saving(totals),
-        plain.one_line(conversation.title),
-    ]

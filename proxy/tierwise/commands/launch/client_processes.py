@@ -14,7 +14,7 @@ _PAUSE_SECONDS = 0.1
 
 
 @dataclass
-class Users:
+class ClientProcesses:
     """Finds the processes that began after the run, and have a proxy's address in their environment or arguments."""
 
     since: float

@@ -12,9 +12,9 @@ from typing import IO
 import psutil
 
 from tierwise.archive.databases.database import StoreError
+from tierwise.commands.launch.client_processes import ClientProcesses
 from tierwise.commands.launch.keeper import LOG_FILE
 from tierwise.commands.launch.loopback import HOST
-from tierwise.commands.launch.users import Users
 from tierwise.common import logs
 from tierwise.server.app import create_app
 from tierwise.server.serving import in_thread, port_of
@@ -25,22 +25,22 @@ _PAUSE_SECONDS = 1.0
 
 def main() -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
-    users = Users(since=float(sys.argv[-1]))
+    clients = ClientProcesses(since=float(sys.argv[-1]))
     answers = os.fdopen(os.dup(sys.stdout.fileno()), "wb", buffering=0)
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # so that no library prints among the answers
     with contextlib.ExitStack() as proxies:
         try:
-            _obey(sys.stdin.buffer, answers, proxies, users)
+            _obey(sys.stdin.buffer, answers, proxies, clients)
         except EOFError:  # the run has left us to its clients, or was killed
-            _outlast(users)
+            _outlast(clients)
 
 
-def _obey(orders: IO[bytes], answers: IO[bytes], proxies: contextlib.ExitStack, users: Users) -> None:
+def _obey(orders: IO[bytes], answers: IO[bytes], proxies: contextlib.ExitStack, clients: ClientProcesses) -> None:
     while order := pickle.load(orders):
         settings, wanted_port = order
         try:
-            users.ports.append(_start(settings, wanted_port, proxies))
-            pickle.dump(users.ports[-1], answers)
+            clients.ports.append(_start(settings, wanted_port, proxies))
+            pickle.dump(clients.ports[-1], answers)
         except (SettingsError, StoreError, OSError) as error:
             pickle.dump(SettingsError(str(error)), answers)
 
@@ -62,15 +62,15 @@ def _listen(port: int) -> socket.socket:
         return socket.create_server((HOST, 0))
 
 
-def _outlast(users: Users) -> None:
+def _outlast(clients: ClientProcesses) -> None:
     """Returns when two looks in a row find no client. A single one can miss a client that is handing over."""
     keeper = psutil.Process()
     known: list[psutil.Process] = []
     empty_looks = 0
     while empty_looks < 2:
         time.sleep(_PAUSE_SECONDS)
-        known = list(filter(users.includes, known)) or users.find(keeper)
-        empty_looks = 0 if known or users.are_connected(keeper) else empty_looks + 1
+        known = list(filter(clients.includes, known)) or clients.find(keeper)
+        empty_looks = 0 if known or clients.are_connected(keeper) else empty_looks + 1
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-# Tierwise with Prometheus and Grafana, reachable from this machine only. See docs/docker.md.
+# Tierwise with Prometheus and Grafana, reachable from this machine only. See docs/operations.md.
 name: tierwise
 
 services:

@@ -14,24 +14,30 @@ from tierwise.settings import ModelOverride, Route, Settings
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 EXAMPLE = "config/tierwise.example.toml"
+# Commands that share a page each have a section, so that one's flag can't stand in for another's.
+SECTION_OF_COMMAND = {"demo": "Demo", "eval": "Eval", "replay": "Replay", "stats": "Stats"}
 PAGE_OF_COMMAND = {
     "archive": "archive",
     "demo": "evaluation",
     "doctor": "settings",  # its flags are those of serve
     "eval": "evaluation",
     "memory": "memory",
-    "replay": "replay",
+    "replay": "evaluation",
     "run": "clients",
     "install": "clients",
     "uninstall": "clients",
     "status": "clients",
     "serve": "settings",
-    "stats": "stats",
+    "stats": "savings",
 }
 
 
 def read(name):
     return (ROOT / name).read_text(encoding="utf-8")
+
+
+def section(name, heading):
+    return read(name).partition(f"\n## {heading}\n")[2].partition("\n## ")[0]
 
 
 def prose(page):
@@ -66,6 +72,18 @@ def test_every_link_and_anchor_resolves(page):
     assert [(to, at) for to, at in links(page) if not to.exists() or (at and at not in anchors(to))] == []
 
 
+def test_the_pages_that_other_files_name_exist():
+    files = [
+        ROOT / "compose.yaml",
+        *ROOT.glob("config/*"),
+        *ROOT.glob("trials/*.py"),
+        *ROOT.glob("*/tierwise*/**/*.py"),
+    ]
+    named = {page for file in files for page in re.findall(r"docs/[\w-]+\.md", read(file))}
+    assert named
+    assert [page for page in named if not (ROOT / page).exists()] == []
+
+
 def test_the_readme_leads_to_every_page():
     assert {page.resolve() for page in PAGES[1:]} - {to for to, _ in links(PAGES[0])} == set()
 
@@ -82,18 +100,21 @@ def test_the_example_file_has_every_setting_with_its_default():
 
 
 def test_the_metrics_that_are_documented_are_those_that_exist():
-    assert first_column(read("docs/metrics.md")) == set(re.findall(r"# TYPE (\w+)", Metrics().page().decode()))
+    page = Metrics().page().decode()
+    assert first_column(section("docs/monitoring.md", "Metrics")) == set(re.findall(r"# TYPE (\w+)", page))
 
 
 @pytest.mark.parametrize("name", main.commands)
 def test_every_flag_is_on_its_commands_page(name):
-    written = set(re.findall(r"(?<![\w-])--?[a-z][\w-]*", read(f"docs/{PAGE_OF_COMMAND[name]}.md")))
+    page = f"docs/{PAGE_OF_COMMAND[name]}.md"
+    text = section(page, SECTION_OF_COMMAND[name]) if name in SECTION_OF_COMMAND else read(page)
+    written = set(re.findall(r"(?<![\w-])--?[a-z][\w-]*", text))
     assert [spellings for spellings in flags(main.commands[name]) if written.isdisjoint(spellings)] == []
 
 
 def test_the_map_of_the_code_has_every_folder():
     folders = {f"{each.parent.name}/" for each in ROOT.glob("*/tierwise*/*/__init__.py")}
-    assert first_column(read("docs/how-it-works.md").partition("## Code")[2]) == folders
+    assert first_column(section("docs/contributing.md", "Code")) == folders
 
 
 def test_makes_help_lists_every_target():

@@ -1,1 +1,1 @@
-"""Optional trials of Tierwise against real programs. See docs/trials.md."""
+"""Optional trials of Tierwise against real programs. See docs/performance.md."""

@@ -31,13 +31,11 @@ demo: $(VENV)/.runtime
 test: $(VENV)/.dev
 	$(BIN)/python -m pytest $(PARALLEL) $(ARGS)
 
-STORE_TESTS := tests/archive/test_commands.py tests/archive/test_mirror.py tests/filing/test_branches.py tests/faults/test_fail_open.py \
-	tests/recall/test_automatic.py tests/steering/test_admin.py tests/steering/test_summaries.py tests/memory \
-	tests/commands/test_memory.py tests/inspector/test_conversations.py tests/inspector/test_memory.py \
-	tests/released/test_archives.py
+# Naming the files spares each process the imports of all the others.
+STORE_TESTS = $(shell grep -rl --include='test_*.py' pytest.mark.store tests)
 
 test-postgresql: $(VENV)/.dev
-	$(BIN)/python -m pytest $(PARALLEL) --store postgresql $(STORE_TESTS) $(ARGS)
+	$(BIN)/python -m pytest $(PARALLEL) --store postgresql -m store $(STORE_TESTS) $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check

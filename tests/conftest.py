@@ -24,7 +24,6 @@ def pytest_configure(config):
     # Many containers turn bytecode off, and then every process that a test starts would compile our source again.
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     sys.dont_write_bytecode = False
-    config.addinivalue_line("markers", "sqlite: about SQLite's files, so skipped with --store postgresql")
     if config.getoption("store") == "postgresql" and not postgresql.programs():
         raise pytest.UsageError(postgresql.MISSING)
 
@@ -38,8 +37,12 @@ def pytest_collection_finish():
 
 
 def pytest_runtest_setup(item):
-    if item.config.getoption("store") == "postgresql" and item.get_closest_marker("sqlite"):
+    if item.config.getoption("store") == "sqlite":
+        return
+    if item.get_closest_marker("sqlite"):
         pytest.skip("about SQLite's files")
+    if "tmp_path" not in item.fixturenames:
+        pytest.skip("it has no data directory, and so no archive")
 
 
 @pytest.fixture(scope="session")

@@ -11,6 +11,8 @@ from tierwise.archive.tables import blobs
 from tierwise.cli import main
 from tierwise.simulator import Answer, flavours
 
+pytestmark = pytest.mark.store
+
 every_api = pytest.mark.parametrize("api", ["chat", "anthropic", "responses"])
 
 

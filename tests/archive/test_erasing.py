@@ -10,6 +10,8 @@ from tierwise.archive.databases.sqlite import Sqlite
 from tierwise.archive.upkeep.erase import erase
 from tierwise.simulator import Answer
 
+pytestmark = pytest.mark.store
+
 
 class Counting(Sqlite):
     """Counts the steps of SQLite's machine in every transaction, which no load on this one changes."""

@@ -7,6 +7,8 @@ from tests.support import eventually
 from tierwise.cli import main
 from tierwise.simulator import Answer
 
+pytestmark = pytest.mark.store
+
 
 @pytest.fixture
 def root(tmp_path):

@@ -21,6 +21,8 @@ from tierwise.settings import Settings
 from tierwise.simulator import Answer
 from tierwise_core.memory.facts import Owner
 
+pytestmark = pytest.mark.store
+
 NAME = "Quetzalcoatlus"
 
 

@@ -8,6 +8,8 @@ import pytest
 from tests.commands.memory_scenes import ANN, Operator
 from tierwise.simulator import Answer
 
+pytestmark = pytest.mark.store
+
 
 @pytest.fixture
 def memory(tmp_path):

@@ -6,13 +6,14 @@ import resource
 import sqlite3
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 
 from tests.faults.checks import assert_archived
 from tests.recall.scenes import READ, SECRET, bury, go_on, results
 from tests.support import TIMEOUT, assert_append_only, eventually, marks, prose
-from tierwise.archive.databases import locks, sqlite
+from tierwise.archive.databases import database, locks, sqlite
 from tierwise.simulator import Answer
 
 pytestmark = pytest.mark.sqlite
@@ -78,7 +79,8 @@ def foreign_transaction(proxy):
 
 @pytest.fixture
 def waits(monkeypatch):
-    """Notes each wait for a lock, and holds it until `go` is set, so that no test has to time anything."""
+    """Notes each wait for a lock, and holds it until `go` is set. For the store, time stands still meanwhile."""
+    stopped_clock = SimpleNamespace(monotonic=lambda: 1.0)
 
     class Waits(list):
         go, retry_until = threading.Event(), staticmethod(locks.retry_until)
@@ -94,6 +96,8 @@ def waits(monkeypatch):
     noted = Waits()
     for module in (locks, sqlite):
         monkeypatch.setattr(module, "retry_until", noted)
+        monkeypatch.setattr(module, "time", stopped_clock)
+    monkeypatch.setattr(database, "_DEADLINE", TIMEOUT)
     return noted
 
 

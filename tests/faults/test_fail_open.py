@@ -5,6 +5,8 @@ import pytest
 from tests.support import assert_append_only, marks, raw_messages
 from tierwise_core.planner import drafts
 
+pytestmark = pytest.mark.store
+
 FAIL_OPENS = "tierwise_fail_open_total"
 
 

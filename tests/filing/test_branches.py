@@ -10,6 +10,8 @@ import pytest
 from tests.support import assert_append_only, marks, prose, rewrites, source_file, text_of, tool
 from tierwise.simulator import Answer
 
+pytestmark = pytest.mark.store
+
 
 def files(proxy):
     return [path for path in proxy.data_dir.rglob("*") if path.is_file()]

@@ -10,6 +10,8 @@ from tests.support import assert_append_only, prose, text_of, tool
 from tests.support.habits import in_template, sending, with_status
 from tierwise.simulator import Answer, Raw
 
+pytestmark = pytest.mark.store
+
 BUSY = Raw(429, b'{"error":{"message":"Slow down."}}')
 
 

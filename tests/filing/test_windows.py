@@ -43,6 +43,7 @@ def test_each_message_has_one_node_and_each_request_goes_out_as_it_came(proxy, a
     [[window(3)], [window(5, 1)], [in_jumps], [window(5), in_template], [window(5), with_status]],
     ids=["narrow", "behind its first message", "in jumps", "in a template", "with a note"],
 )
+@pytest.mark.store
 def test_other_windows_are_one_conversation_too(proxy, changes):
     agent = sending(proxy.agent(tools=()), *changes)
     assert len(conversations(chat(agent, 10, answered=20))) == 1
@@ -59,6 +60,7 @@ def test_a_client_that_changes_the_answers_is_followed_by_its_own_messages(proxy
     assert len(conversations(agent.exchanges)) == 1
 
 
+@pytest.mark.store
 def test_the_archive_tells_what_each_request_held(proxy):
     agent = sending(proxy.agent(tools=()), window(3, 2))
     exchanges = chat(agent, 6, answered=20)
@@ -77,6 +79,7 @@ def test_the_archive_tells_what_each_request_held(proxy):
             assert held == [message["content"] for message in exchange.body["messages"][1:]]
 
 
+@pytest.mark.store
 def test_a_window_is_backed_up_and_erased_whole(proxy, tmp_path):
     agent = sending(proxy.agent(tools=()), window(5, 2))
     [conversation] = conversations(chat(agent, 7, answered=20))
@@ -87,6 +90,7 @@ def test_a_window_is_backed_up_and_erased_whole(proxy, tmp_path):
     archive(proxy, "verify")
 
 
+@pytest.mark.store
 def test_an_edit_within_a_window_is_a_fork_that_outlives_the_erasing(proxy):
     agent = sending(proxy.agent(tools=()), window(5))
     [first] = conversations(chat(agent, 6, answered=20))
@@ -98,6 +102,7 @@ def test_an_edit_within_a_window_is_a_fork_that_outlives_the_erasing(proxy):
 
 
 @pytest.mark.parametrize("pinned", [0, 2])
+@pytest.mark.store
 def test_no_view_or_summary_brings_back_what_was_dropped(start_proxy, provider, pinned):
     proxy = start_proxy(budget=4000)
     agent = proxy.agent()
@@ -130,6 +135,7 @@ def test_the_inspector_shows_a_window_as_it_was_sent(proxy, http):
     assert page.find("a", string="the answer")["href"].endswith("/messages/10")
 
 
+@pytest.mark.store
 def test_two_windows_with_the_same_turns_are_two(proxy):
     people = [sending(proxy.agent(system=system), window(5)) for system in (ANN, BEN)]
     take_turns(people, 7)

@@ -10,6 +10,8 @@ from tierwise_core.apis import APIS
 from tierwise_core.common.exact_json import dumps
 from tierwise_core.common.transcript import Result, Text
 
+pytestmark = pytest.mark.store
+
 
 def amount(text):
     return float(text.replace("\N{MINUS SIGN}", "-").replace("$", "").replace(",", ""))

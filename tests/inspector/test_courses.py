@@ -87,6 +87,7 @@ def test_a_client_that_leaves(proxy, provider, agent, visit):
     assert texts(visit(place(agent, "/requests/2")), ".failure") == ["The client left before the answer was complete"]
 
 
+@pytest.mark.store
 def test_rounds_and_side_calls_add_up_to_what_was_paid(proxy, agent, visit):
     proxy.restart(summaries=False)
     bury(agent)
@@ -105,6 +106,7 @@ def test_rounds_and_side_calls_add_up_to_what_was_paid(proxy, agent, visit):
     assert [call["spent"]["cost"] for call in request["side_calls"]] == [request["side_cost"]]
 
 
+@pytest.mark.store
 def test_a_retry_names_its_cause_and_its_remedy(proxy, provider, agent, visit):
     forbid(provider, "context_read")
     agent.work_until_rewritten()
@@ -128,6 +130,7 @@ def test_a_subscription_is_shown_no_dollars(proxy, visit):
     assert "$" not in visit(place(agent)).get_text()
 
 
+@pytest.mark.store
 def test_a_side_cost_from_format_1_is_not_made_up(proxy, agent, visit):
     agent.work()
     proxy.archive.sql("UPDATE requests SET side_cost = 0.5")
@@ -135,6 +138,7 @@ def test_a_side_cost_from_format_1_is_not_made_up(proxy, agent, visit):
     assert "are not known" in row and row.endswith("$0.5000")
 
 
+@pytest.mark.store
 def test_verify_finds_a_damaged_course(proxy, agent):
     agent.work()
     proxy.archive.sql("UPDATE requests SET course = '{'")

@@ -10,6 +10,8 @@ from tierwise.common.intervals import FEWEST
 from tierwise.server.inspector import paging
 from tierwise.simulator import Answer
 
+pytestmark = pytest.mark.store
+
 DAY = 86_400
 MAIN, OTHER, CHILD = (f"{digit * 8}-1111-4111-8111-111111111111" for digit in "abc")
 

@@ -5,6 +5,8 @@ import pytest
 from tests.inspector.scenes import ANA, remember, texts
 from tests.support import text_of
 
+pytestmark = pytest.mark.store
+
 WIKI = "memory/wiki?tenant=local&audience=user&user=ana"
 
 

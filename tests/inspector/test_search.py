@@ -36,6 +36,7 @@ def test_each_line_of_a_file_is_found_in_a_call_and_in_its_result(proxy, visit, 
     ],
     ids=["JSON in JSON", "cut short, among other text"],
 )
+@pytest.mark.store
 def test_a_hit_under_escapes_leads_to_a_page_that_marks_it(agent, visit, result):
     agent.work(1)
     agent.report(result, then=Answer("Seen."))
@@ -52,6 +53,7 @@ def test_code_outside_json_keeps_its_backslashes(agent, visit):
     assert 'path = C:\\new\\table\nprint("a\\tb")' in search(visit, "path").select_one("pre").get_text()
 
 
+@pytest.mark.store
 def test_a_letter_that_folds_to_two_is_marked_in_its_place(agent, visit):
     agent.say(f"{'Maß ' * 100}die Hauptstraße, İzmir und Ulm")
     assert texts(search(visit, "STRASSE ulm"), "mark") == ["straße", "Ulm"]

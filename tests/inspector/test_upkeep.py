@@ -12,6 +12,8 @@ from tests.support.command_line import run_command
 from tierwise.archive.store import Entry
 from tierwise_core.memory.operator_ledger import OperatorLedger, entered
 
+pytestmark = pytest.mark.store
+
 
 @pytest.fixture
 def proxy(start_proxy):

@@ -10,6 +10,8 @@ from tests.support import assert_append_only, prose, rewrites, text_of
 from tierwise.common.catalog import token_counter
 from tierwise.simulator import Answer
 
+pytestmark = pytest.mark.store
+
 
 def test_a_running_conversation_keeps_its_prefix_and_hears_of_a_change_once(proxy, kind):
     tell(proxy, PRIYA, **kind)

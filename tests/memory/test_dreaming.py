@@ -11,6 +11,8 @@ from tierwise_core.memory import wiki
 from tierwise_core.memory.brief import line
 from tierwise_core.memory.facts import believed
 
+pytestmark = pytest.mark.store
+
 
 def refused(proxy):
     return proxy.metric("tierwise_memory_edits_total", by="dream", outcome="refused")

@@ -9,6 +9,8 @@ from tests.steering.scenes import seen
 from tierwise.archive.upkeep.erase import erase
 from tierwise.cli import main
 
+pytestmark = pytest.mark.store
+
 OFFICE = fact("Globex", "office", "Lisbon")
 FLAGS = [("--user", "ann"), ("--project", "shop")]
 

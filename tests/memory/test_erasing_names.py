@@ -8,6 +8,8 @@ from tierwise.archive.schema import TABLES
 from tierwise.archive.tables.jobs import Jobs
 from tierwise.memory import forgetting
 
+pytestmark = pytest.mark.store
+
 OFFICE = fact("Globex", "office", "Lisbon")
 
 

@@ -23,6 +23,8 @@ from tests.support import CLIENT_HEADER, assert_append_only, eventually
 from tierwise.cli import main
 from tierwise.simulator import Answer
 
+pytestmark = pytest.mark.store
+
 OFFICE = fact("Globex", "office", "Lisbon")
 
 

@@ -7,6 +7,8 @@ from tests.steering.scenes import seen
 from tierwise_core.memory.facts import Fact, Owner, Refused, Source
 from tierwise_core.memory.screening import Forgotten, screened
 
+pytestmark = pytest.mark.store
+
 
 @pytest.mark.parametrize("other", [{"user": "bob"}, {"key": "sk-other"}, {"project": "blog"}, {"user": None}])
 def test_nothing_reaches_another_scope(proxy, other):

@@ -156,6 +156,7 @@ def test_each_subject_has_a_wiki_file_of_its_own():
     assert not set("".join(names)) & set("/:<>%#+")
 
 
+@pytest.mark.store
 def test_a_fact_in_hindi_is_kept_replaced_found_and_forgotten(proxy):
     first, second = (fact("दुकान", "मालिक", name, f"दुकान की मालिक {name} है।") for name in ("सीता", "सुता"))
     assert tell(proxy, first).startswith("Remembered")

@@ -12,6 +12,8 @@ from tierwise_core.memory.ledger import Ledger
 from tierwise_core.memory.operator_ledger import OperatorLedger, entered
 from tierwise_core.memory.screening import Forgotten
 
+pytestmark = pytest.mark.store
+
 ANN = Owner("acme", "user", "ann")
 ALL = Owner("acme", "tenant")
 GLOBEX = fact("Globex renewal", "owner", "Omar", "I meant Globex: Omar owns the Globex renewal.")

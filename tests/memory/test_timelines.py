@@ -9,6 +9,8 @@ from tierwise_core.memory.facts import Fact, Owner, Refused, Source, believed, d
 from tierwise_core.memory.ledger import Ledger
 from tierwise_core.memory.screening import Forgotten
 
+pytestmark = pytest.mark.store
+
 
 def owner(proxy, true, believed_on):
     return [each.value for each in true_at(believed(versions(proxy), moment(believed_on)), moment(true))]

@@ -13,6 +13,8 @@ from tierwise.settings import SettingsError
 from tierwise.simulator import Answer
 from tierwise_core.memory.facts import Refused
 
+pytestmark = pytest.mark.store
+
 
 def test_what_one_conversation_writes_another_finds_and_the_app_sees_neither(proxy, kind):
     agent = chat(proxy, **kind)

@@ -58,6 +58,7 @@ def test_no_budget_outranks_the_window(start_proxy):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "latin-1"])
+@pytest.mark.store
 def test_names_in_headers_are_stored_as_text_and_stay_with_us(proxy, agent, encoding):
     names = {"label": "Büro 'Süd'", "user": "Zoé", "project": "café", "budget": "9000"}
     exchange = agent.say("Hi", headers={f"x-tierwise-{name}": text.encode(encoding) for name, text in names.items()})

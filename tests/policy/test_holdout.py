@@ -100,6 +100,7 @@ def test_a_stored_chain_stays_with_the_provider(start_proxy):
 
 
 @either_side
+@pytest.mark.store
 def test_a_new_share_moves_no_conversation_nor_its_forks(start_proxy, share):
     proxy = start_proxy(holdout=share)
     agent = proxy.agent()
@@ -134,6 +135,7 @@ def test_a_session_keeps_its_side_through_compaction(start_proxy, client):
 
 
 @either_side
+@pytest.mark.store
 def test_a_session_that_is_resumed_under_another_id_keeps_its_side(start_proxy, share):
     proxy = start_proxy(holdout=share)
     agent = in_session(proxy)
@@ -147,11 +149,13 @@ def test_a_session_that_is_resumed_under_another_id_keeps_its_side(start_proxy, 
     assert group(proxy, compacted) == group(proxy, first)
 
 
+@pytest.mark.store
 def test_one_users_session_id_means_nothing_for_another(start_proxy):
     in_session(start_proxy(holdout=1), "1", user="ana").say("Hi")
     assert held(in_session(start_proxy(holdout=0), "1", user="ben").say("Hi")) == {False}
 
 
+@pytest.mark.store
 def test_sessions_that_say_the_very_same_are_drawn_apart_and_stay_so(start_proxy):
     replicas = [start_proxy(holdout=0.5), start_proxy(holdout=0.5)]
     agents = [in_session(replicas[0]) for _ in range(MANY)]
@@ -165,6 +169,7 @@ def test_sessions_that_say_the_very_same_are_drawn_apart_and_stay_so(start_proxy
         assert len({(each.conversation, each.action) for each in agent.exchanges}) == 1
 
 
+@pytest.mark.store
 def test_conversations_that_greet_alike_are_drawn_apart_once_they_differ(start_proxy):
     proxy = start_proxy(holdout=0.5)
     agents = [proxy.agent(prompt_cache_key="support-bot") for _ in range(MANY)]
@@ -190,6 +195,7 @@ def test_prompts_with_the_same_examples_are_drawn_apart(start_proxy):
 
 
 @pytest.mark.parametrize("failure", ["full", "broken"])
+@pytest.mark.store
 def test_it_stays_untouched_while_the_store_fails(start_proxy, failure):
     proxy = start_proxy(holdout=1)
     agent = proxy.agent()

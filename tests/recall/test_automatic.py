@@ -36,6 +36,7 @@ def test_a_name_or_a_lone_subject_is_enough(agent, message):
     assert FACT in text_of(chat(agent).say(message).messages[-1])
 
 
+@pytest.mark.store
 def test_a_retry_sends_the_same_bytes(agent):
     first = chat(agent).say(QUESTION)
     assert FACT in text_of(first.messages[-1])

@@ -16,6 +16,8 @@ from tests.support import Exchange, assert_append_only, raw_messages, text_of
 from tests.support.command_line import run_command
 from tierwise.simulator import Request
 
+pytestmark = pytest.mark.store
+
 both_archives = pytest.mark.parametrize("released", [FIRST, FULL], indirect=True)
 
 FORGOTTEN = fact("Globex vault", "keeper", "Zebulon")

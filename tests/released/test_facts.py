@@ -54,6 +54,7 @@ def test_what_format_1_forgot_with_signs_or_marks_stays_forgotten(subject, value
     assert not forgotten.is_in(f"{value} has nothing to do with it")
 
 
+@pytest.mark.store
 def test_the_migration_notes_whose_conversation_each_fact_quotes(proxy):
     speakers = proxy.archive.sql("SELECT DISTINCT value, speaker, speaker_project FROM facts")
 

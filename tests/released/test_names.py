@@ -12,6 +12,8 @@ from tests.released.test_archives import FORGOTTEN, assert_same_prefix
 from tests.steering.scenes import seen
 from tests.support import eventually
 
+pytestmark = pytest.mark.store
+
 ZOES = 7  # conversations: three by header, two by body and two by path
 LONG = "語" * 70
 

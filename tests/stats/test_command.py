@@ -18,6 +18,7 @@ def fits(text):
     return max(map(cell_len, text.splitlines())) <= 80
 
 
+@pytest.mark.store
 def test_it_says_what_a_task_saved_as_the_archive_does(proxy, agent):
     agent.work(45)
     proxy.settle()
@@ -69,6 +70,7 @@ def test_a_subscription_sees_no_dollars(database, tmp_path):
     assert "7.77" not in json.dumps(found)
 
 
+@pytest.mark.store
 def test_mixed_traffic_is_kept_apart(database, tmp_path):
     with database.write() as db:
         add_conversation(db, {"cost": 1, "direct_cost": 2}, {"cost": 90, "direct_cost": 100, "payment": "subscription"})
@@ -83,6 +85,7 @@ def test_mixed_traffic_is_kept_apart(database, tmp_path):
     assert "no known price" in text
 
 
+@pytest.mark.store
 def test_rows_of_format_1_count_but_claim_no_signs(database, tmp_path):
     unknown = dict.fromkeys(["payment", "user_turns", "repeated_reads", "failed_calls"])
     with database.write() as db:
@@ -119,6 +122,7 @@ def test_a_holdout_says_how_many_more_it_needs(database, tmp_path):
     assert fits(text)
 
 
+@pytest.mark.store
 def test_a_holdout_shows_what_got_better_and_what_got_worse(database, tmp_path):
     with database.write() as db:
         for index in range(250):

@@ -12,6 +12,8 @@ from tierwise.archive.reports.totals import Period
 from tierwise.common.intervals import FEWEST, Sample, difference
 from tierwise.simulator import Answer
 
+pytestmark = pytest.mark.store
+
 
 @pytest.mark.parametrize(
     "scene",

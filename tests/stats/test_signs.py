@@ -52,6 +52,7 @@ def test_a_read_is_a_repeat_whether_or_not_the_first_is_still_in_view(proxy, rew
     assert [sum(column) for column in zip(*recorded(proxy), strict=True)] == [1, 1, 0]
 
 
+@pytest.mark.store
 def test_a_request_that_is_sent_again_counts_once(proxy, agent):
     agent.say("Fix the totals.", Answer(calls=[tool("run", command="make test")]))
     agent.report("Exit code: 2\nboom", then=Raw(429), status=429)

@@ -9,6 +9,8 @@ from tierwise.archive.browse import Filter
 from tierwise.archive.reports.totals import Period, Totals, start_of, totals
 from tierwise.simulator import Answer, Raw
 
+pytestmark = pytest.mark.store
+
 
 def totals_of(proxy, *arguments, **options):
     proxy.settle()

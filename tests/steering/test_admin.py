@@ -5,6 +5,8 @@ import pytest
 from tests.steering.scenes import summaries_in
 from tests.support import assert_append_only, text_of
 
+pytestmark = pytest.mark.store
+
 TOKEN = "a-token-of-some-length"
 BEARER = {"authorization": f"Bearer {TOKEN}"}
 

@@ -42,6 +42,7 @@ def test_a_summary_is_adopted_only_at_a_rewrite(proxy, provider, every):
     assert [request.refusal for request in provider.requests + provider.side_calls if request.refusal] == []
 
 
+@pytest.mark.store
 def test_summaries_merge_into_one_and_add_to_the_log(proxy, provider, agent):
     last = work_until(proxy, agent, lambda exchange: max(summaries_in(exchange), default=0) >= 3)
 
@@ -53,6 +54,7 @@ def test_summaries_merge_into_one_and_add_to_the_log(proxy, provider, agent):
     assert max(exchange.tokens("sent") for exchange in agent.exchanges) < BUDGET + 600  # system text and tools
 
 
+@pytest.mark.store
 def test_a_summary_that_is_merged_before_any_rewrite_adopts_it_still_adds_to_the_log(proxy, agent):
     work_until_summarising(proxy, agent)
     proxy.settle()
@@ -133,6 +135,7 @@ def test_a_summary_cannot_forge_our_marks(proxy, agent, summariser):
     assert [mark for mark in marks(last.messages) if "forged" in mark] == []
 
 
+@pytest.mark.store
 def test_failures_back_off_and_a_success_ends_that(proxy, provider, agent, summariser, clock):
     def calls_after(seconds):
         clock.advance(seconds=seconds)
@@ -150,6 +153,7 @@ def test_failures_back_off_and_a_success_ends_that(proxy, provider, agent, summa
     assert len(provider.side_calls) == 5
 
 
+@pytest.mark.store
 def test_spending_stops_at_the_daily_cap_of_each_tenant(start_proxy, provider, clock):
     proxy = start_proxy(budget=BUDGET, side_tokens_per_day=100)
     agent = proxy.agent()
@@ -198,6 +202,7 @@ def test_a_side_call_carries_the_clients_headers_but_for_those_of_one_request(pr
     assert not {"tools", "temperature"} & call.body.keys()
 
 
+@pytest.mark.store
 def test_side_calls_count_in_the_cost(proxy, provider, agent, summariser):
     summariser.reply = STALLED
     call = work_until_summarising(proxy, agent)
@@ -226,6 +231,7 @@ def test_a_stalled_summariser_delays_no_request(proxy, provider, agent, summaris
     assert summaries_in(rewritten_whole(proxy, agent)) == [1]
 
 
+@pytest.mark.store
 def test_a_stored_summary_outlives_a_restart(proxy, agent, summariser):
     work_until_summarising(proxy, agent)
     proxy.settle()
@@ -236,6 +242,7 @@ def test_a_stored_summary_outlives_a_restart(proxy, agent, summariser):
     assert_append_only(agent.exchanges)
 
 
+@pytest.mark.store
 def test_a_summary_stays_out_of_a_fork_that_lacks_its_messages(proxy, agent, summariser):
     agent.work(2)
     twin = agent.fork()
@@ -246,6 +253,7 @@ def test_a_summary_stays_out_of_a_fork_that_lacks_its_messages(proxy, agent, sum
     assert not any(map(summaries_in, twin.work(agent.steps)))
 
 
+@pytest.mark.store
 def test_a_kill_in_mid_summary_loses_nothing_and_changes_no_prefix(proxy, spawn_proxy, agent, summariser, clock):
     clock.now = time.time()  # a spawned proxy goes by the real clock
     summariser.reply = STALLED

@@ -127,31 +127,33 @@ MIGRATIONS = [
     CREATE TABLE tombstones (conversation TEXT PRIMARY KEY, at REAL NOT NULL);
     """,
     """
-    -- A client that changes its last messages sends no request twice, but it does send the answer back.
-    ALTER TABLE requests ADD COLUMN answer BLOB;
-    CREATE INDEX requests_by_answer ON requests (answer, at, number);
+    -- What SQL can't do of this migration is in the folder `upgrade`. Rows of format 1 have NULL in new columns.
 
-    -- People whose messages are the same have roots of their own, and a sliding window goes on from a longer path.
-    ALTER TABLE requests ADD COLUMN place BLOB;  -- NULL if neither is the case
-    ALTER TABLE requests ADD COLUMN trail BLOB;  -- the node that it would have then; NULL if that is its node
-    ALTER TABLE requests ADD COLUMN persona BLOB;  -- hashes of its system text and its session
-    ALTER TABLE requests ADD COLUMN ending BLOB;  -- a hash of its last messages
-    CREATE INDEX requests_by_trail ON requests ((COALESCE(trail, node)), at, number);
-    CREATE INDEX requests_by_persona ON requests ((COALESCE(trail, node)), persona, at, number);
-    CREATE INDEX requests_by_ending ON requests (ending, at, number);
+    -- Table nodes. Erasing asks whether anything else goes on from a node, or has its message.
+    CREATE INDEX nodes_by_parent ON nodes (parent);
+    CREATE INDEX nodes_by_message ON nodes (message);
 
-    -- The kinds of rules for data that its requests have had, as bits, so that no dream sends it under weaker ones.
+    -- Table conversations: the kinds of rules for data that its requests have had, as bits, which dreams must keep.
     ALTER TABLE conversations ADD COLUMN restriction INTEGER NOT NULL DEFAULT 0;
-
-    -- Its side of a holdout. The conversations of a session are drawn as one, so they are to be counted as one.
+    -- Its side of a holdout. The conversations of a session are drawn as one, and so are counted as one.
     ALTER TABLE conversations ADD COLUMN session TEXT;  -- a keyed hash; NULL only if unnamed and not drawn
     ALTER TABLE conversations ADD COLUMN holdout_share REAL;  -- when it was drawn; NULL if there was no holdout
     ALTER TABLE conversations ADD COLUMN is_held_out INTEGER NOT NULL DEFAULT 0;
+
+    DROP INDEX conversations_by_scope;  -- one person may have several scopes, since each hashes a name as it arrived
+    CREATE INDEX conversations_by_name ON conversations (tenant, end_user, project);  -- to find a person's
     CREATE INDEX conversations_by_session ON conversations (session, created);  -- a new one joins its session's side
     CREATE INDEX conversations_by_parent ON conversations (forked_from) WHERE forked_from IS NOT NULL;  -- to list forks
-    ALTER TABLE requests ADD COLUMN later_session TEXT;  -- if it gave another id than its conversation began with
-    CREATE INDEX requests_by_later_session ON requests (later_session) WHERE later_session IS NOT NULL;
+    CREATE INDEX conversations_by_head ON conversations (head);  -- erasing asks whether another ends at a node
 
+    -- Table requests: how a later request finds it. The folder `filing` explains these words.
+    ALTER TABLE requests ADD COLUMN answer BLOB;  -- a hash of the answer, which the client sends back
+    ALTER TABLE requests ADD COLUMN place BLOB;  -- NULL under its scope's root, unless messages have been dropped
+    ALTER TABLE requests ADD COLUMN trail BLOB;  -- the node that it would have without a place; NULL if that is its own
+    ALTER TABLE requests ADD COLUMN persona BLOB;  -- hashes of its system text and its session
+    ALTER TABLE requests ADD COLUMN ending BLOB;  -- a hash of its last messages
+    ALTER TABLE requests ADD COLUMN later_session TEXT;  -- if it gave another id than its conversation began with
+    -- What reports add up, and group by.
     ALTER TABLE requests ADD COLUMN label TEXT;  -- from x-tierwise-label
     ALTER TABLE requests ADD COLUMN planned_cost REAL;  -- of the view that a held-out or shadow request went without
     ALTER TABLE requests ADD COLUMN model TEXT;  -- a conversation may change its own
@@ -159,36 +161,36 @@ MIGRATIONS = [
     ALTER TABLE requests ADD COLUMN user_turns INTEGER;  -- these three are of the messages that it added
     ALTER TABLE requests ADD COLUMN repeated_reads INTEGER;
     ALTER TABLE requests ADD COLUMN failed_calls INTEGER;
+    -- What happened to it, as JSON.
     ALTER TABLE requests ADD COLUMN course TEXT;  -- its rounds, failures and cache miss; NULL if it had none
     ALTER TABLE requests ADD COLUMN side_calls TEXT;  -- a line for each, whose costs make up side_cost
-    CREATE INDEX requests_by_time ON requests (at);  -- for the totals of a period
 
-    -- One person may have several scopes' keys, since a key has a name as it arrived. `upgrading.py` mends the names.
-    DROP INDEX conversations_by_scope;
-    CREATE INDEX conversations_by_name ON conversations (tenant, end_user, project);
-
-    -- Erasing asks these whether anything else needs a node or a blob.
-    CREATE INDEX nodes_by_parent ON nodes (parent);
-    CREATE INDEX nodes_by_message ON nodes (message);
-    CREATE INDEX conversations_by_head ON conversations (head);
+    -- Filing takes the latest few of the requests that are alike in some way.
+    CREATE INDEX requests_by_trail ON requests ((COALESCE(trail, node)), at, number);
+    CREATE INDEX requests_by_persona ON requests ((COALESCE(trail, node)), persona, at, number);
+    CREATE INDEX requests_by_answer ON requests (answer, at, number);
+    CREATE INDEX requests_by_ending ON requests (ending, at, number);
+    CREATE INDEX requests_by_later_session ON requests (later_session) WHERE later_session IS NOT NULL;
+    -- Reports take those of a period.
+    CREATE INDEX requests_by_time ON requests (at);
+    -- Erasing asks whether another still needs a blob.
     CREATE INDEX requests_by_preamble ON requests (preamble);
     CREATE INDEX requests_by_view ON requests (view) WHERE view IS NOT NULL;
 
-    -- The buckets of each view that are blobs of their own. `upgrading.py` adds those of format 1.
-    CREATE TABLE view_buckets (view BLOB NOT NULL, bucket BLOB NOT NULL, PRIMARY KEY (view, bucket)) WITHOUT ROWID;
-    CREATE INDEX view_buckets_by_bucket ON view_buckets (bucket);
-
-    -- Whose words a fact holds, which erasing must know after the conversation has gone. NULL if it is not noted.
+    -- Table facts: whose words it holds, which erasing must know after the conversation has gone. NULL if not noted.
     ALTER TABLE facts ADD COLUMN speaker TEXT;
     ALTER TABLE facts ADD COLUMN speaker_project TEXT;
     UPDATE facts SET (speaker, speaker_project) =
         (SELECT c.end_user, c.project FROM conversations c WHERE c.id = facts.conversation);
-
     -- The number of another fact that it corrects or ends, which may have to wait for sign-off.
     ALTER TABLE facts ADD COLUMN corrects INTEGER;
     ALTER TABLE facts ADD COLUMN ends INTEGER;
 
-    -- The search's index, which `search_index.py` fills. Each sieve is of a run of messages.
+    -- The buckets of each view that are blobs of their own.
+    CREATE TABLE view_buckets (view BLOB NOT NULL, bucket BLOB NOT NULL, PRIMARY KEY (view, bucket)) WITHOUT ROWID;
+    CREATE INDEX view_buckets_by_bucket ON view_buckets (bucket);  -- erasing asks whether another view has one
+
+    -- The search's index: a Bloom filter for each run of messages, and the filters that each conversation has.
     CREATE TABLE sieves (key BLOB PRIMARY KEY, bits BLOB NOT NULL);
     CREATE TABLE sieved (
         conversation TEXT NOT NULL,
@@ -218,7 +220,7 @@ MIGRATIONS = [
         previous TEXT,  -- the id that its request went on from
         is_held INTEGER NOT NULL,  -- the provider has the client's own history under the id
         is_pending INTEGER NOT NULL,  -- it runs in the background, and its answer has yet to pass through us
-        detour BLOB,
+        detour BLOB,  -- how to go on from an id that the provider can't go on from
         at REAL NOT NULL
     ) WITHOUT ROWID;
     CREATE INDEX responses_by_conversation ON responses (conversation, at);  -- to erase them

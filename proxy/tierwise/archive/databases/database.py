@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from tierwise.archive.schema import MIGRATIONS
-from tierwise.archive.upgrade import closed_facts, from_format1
+from tierwise.archive.upgrade import from_format1
 
 if TYPE_CHECKING:
     from tierwise.archive.databases.read_ahead import Questions
@@ -121,10 +121,7 @@ class Database(ABC):
         if version == 0:
             db.execute("INSERT INTO meta VALUES ('secret', ?)", [secrets.token_hex(32)])
         if version == 1:
-            closed_facts.reopen_look_alikes(db)
-            rows = from_format1.view_buckets(self.stream(db, from_format1.VIEWS))
-            db.executemany("INSERT INTO view_buckets VALUES (?, ?) ON CONFLICT DO NOTHING", rows)
-            from_format1.mend_names(db)
+            from_format1.upgrade(self, db)
 
         row = db.execute("SELECT value FROM meta WHERE name = 'secret'").fetchone()
         if row is None:

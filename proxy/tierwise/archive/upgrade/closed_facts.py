@@ -1,4 +1,4 @@
-"""The part of the second migration that reopens facts which format 1 closed because it took two names for one."""
+"""Reopens the facts that format 1 closed because it took two subjects or attributes, such as C and C++, for one."""
 
 from collections import defaultdict
 from typing import TYPE_CHECKING, NamedTuple

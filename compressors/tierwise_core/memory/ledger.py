@@ -5,14 +5,14 @@ Nothing is overwritten, so each edit can be seen and undone.
 """
 
 from collections.abc import Iterable
-from itertools import zip_longest
 from typing import Literal, NamedTuple
 
 from msgspec import structs
 
-from tierwise_core.memory import screening
-from tierwise_core.memory.facts import MERGED, TRUST, Audience, Fact, Refused, State, believed, folded, in_order
+from tierwise_core.memory import judging, screening
+from tierwise_core.memory.facts import MERGED, Audience, Fact, Refused
 from tierwise_core.memory.screening import Forgotten
+from tierwise_core.memory.timelines import Timelines
 
 _OPEN = ("active", "pending")  # the states in which a fact can still be found wrong
 _ALL_WAIT = "every fact waits"
@@ -25,28 +25,12 @@ class Verdict(NamedTuple):
     fact: Fact
 
 
-class Ledger:
-    """One tenant's facts, or some owners' part of them. `changed` is what the store must write."""
+class Ledger(Timelines):
+    """Timelines with the edits that can be made to them."""
 
     def __init__(self, versions: Iterable[Fact], serial: int, now: float, forgotten: Forgotten) -> None:
-        self.versions = {fact.version: fact for fact in versions}
-        self.changed: dict[int, Fact] = {}
-        self.serial = serial  # the last number that was given to a version
-        self.now = now
+        super().__init__(versions, serial, now)
         self.forgotten = forgotten
-        latest = believed(self.versions.values())
-        self._latest = {fact.number: fact for fact in latest}
-        self._edit = 0
-
-    @property
-    def facts(self) -> list[Fact]:
-        """The latest version of each fact."""
-        return list(self._latest.values())
-
-    def get(self, number: int) -> Fact:
-        if number not in self._latest:
-            raise Refused(f"there is no fact f{number}")
-        return self._latest[number]
 
     def propose(self, claim: Fact, hold: bool = False, corrects: int | None = None) -> Verdict:
         """Records a claim, unless it is known. It waits for sign-off if it is in doubt, or with `hold`.
@@ -54,7 +38,7 @@ class Ledger:
         `corrects` is the number of a fact that was never true.
         """
         claim = screening.screened(claim, self.forgotten)
-        same = self._standing(claim)
+        same = judging.standing(self, claim)
         wrong = None if corrects is None else self.get(corrects)
         if wrong and (wrong is same or wrong.state not in _OPEN):
             wrong = None
@@ -62,9 +46,9 @@ class Ledger:
         if ended and claim.expires in (None, ended.expires):
             return Verdict("known", ended)
         claim = structs.replace(claim, corrects=_number(wrong), ends=_number(ended))
-        if repeated := self._with_same_evidence(claim, same):
+        if repeated := judging.with_same_evidence(self, claim, same):
             return Verdict("known", repeated)
-        doubt = self._doubt(claim, wrong or ended)
+        doubt = judging.doubt(self, claim, wrong or ended)
         if hold and not doubt and claim.origin != "operator":
             doubt = _ALL_WAIT
         # The date of a fact that waits is in doubt too, so only a claim that waits may take it.
@@ -84,9 +68,9 @@ class Ledger:
     def hold_end(self, claim: Fact, fact: Fact) -> Verdict:
         """Records a claim that a fact is over, to wait for sign-off."""
         claim = screening.screened(claim, self.forgotten)
-        if repeated := self._with_same_evidence(claim, fact):
+        if repeated := judging.with_same_evidence(self, claim, fact):
             return Verdict("known", repeated)
-        return self._hold(claim, self._doubt(claim, fact) or _ALL_WAIT)
+        return self._hold(claim, judging.doubt(self, claim, fact) or _ALL_WAIT)
 
     def approve(self, number: int) -> Verdict:
         """Does what `propose` would have done if the claim had not had to wait."""
@@ -94,7 +78,7 @@ class Ledger:
         amended = self._amended(claim)
         if claim.ends:
             return self._approve_end(claim, amended)
-        if not amended and not claim.corrects and (same := self._standing(claim)):
+        if not amended and not claim.corrects and (same := judging.standing(self, claim)):
             return self._merge(claim, same)
         if amended and amended.state in _OPEN:
             claim = _in_place_of(claim, amended)
@@ -182,7 +166,7 @@ class Ledger:
 
     def _approve_end(self, claim: Fact, ended: Fact | None) -> Verdict:
         if ended is None or ended.state != "active":
-            ended = self._standing(claim)  # it may have been entered again, with other dates
+            ended = judging.standing(self, claim)  # it may have been entered again, with other dates
         if ended:
             return self._merge(claim, ended)
         return Verdict("past", self._record(claim, "approved, with nothing left to end", state="retired"))
@@ -198,125 +182,12 @@ class Ledger:
         ended = self._record(fact, f"ends, by {claim.source}", expires=claim.expires)
         return self._verdict(self._settle(ended))
 
-    def _standing(self, claim: Fact) -> Fact | None:
-        """Returns the fact that has a claim's value at its start, and would whatever else is approved."""
-        standing = None
-        for fact in self.timeline(claim):
-            if not fact.has_value_of(claim):
-                if fact.state == "pending" and not fact.ends and fact.true_from <= claim.true_from:
-                    standing = None
-            elif fact.is_true(claim.true_from):
-                standing = fact
-        return standing
-
-    def _with_same_evidence(self, claim: Fact, standing: Fact | None) -> Fact | None:
-        """Returns the fact that was recorded or judged on the same words, unless the claim adds a correction."""
-        for fact in self.timeline(claim):
-            if fact is standing or not fact.has_value_of(claim) or not _is_same_evidence(claim, fact):
-                continue
-            if fact.state != "pending" or claim.corrects in (None, fact.corrects, fact.number):
-                return fact
-        return None
-
-    def _doubt(self, claim: Fact, wrong: Fact | None) -> str | None:
-        """Returns the reason why a claim has to wait for sign-off, if there is one."""
-        if claim.origin == "operator":
-            return None
-        if not TRUST[claim.origin]:
-            return f"it rests on {claim.origin} text"
-        if claim.owner.audience != "user" and claim.origin != "document":
-            return "it is to be shared"
-        replaced = [fact for fact in self.timeline(claim) if fact.is_true(claim.true_from)]
-        if wrong:
-            if wrong.owner != claim.owner:
-                return f"it would change {wrong.id}, which is shared"
-            is_same_subject = wrong.key[0] == claim.key[0]
-            if not is_same_subject and not wrong.has_value_of(claim):
-                return f"it would retire {wrong.id}, which is about something else"
-            replaced.insert(0, wrong)
-        for fact in replaced:
-            if TRUST[fact.origin] > TRUST[claim.origin]:
-                return f"it would replace {fact.id}, which the operator entered"
-        # An old note that is met again looks like news, also to a colleague of the one who wrote it.
-        for fact in self._latest.values():
-            if _repeats_closed(claim, fact):
-                return f"it repeats the words of {fact.id}, which has been closed"
-        return None
-
-    def timeline(self, fact: Fact) -> list[Fact]:
-        """Returns the facts with the same owner, subject and attribute as this one, oldest first."""
-        key = fact.key
-        found = []
-        for other in self._latest.values():
-            if other.owner == fact.owner and other.key == key:
-                found.append(other)
-        return sorted(found, key=in_order)
-
-    def _settle(self, fact: Fact, *others: Fact) -> Fact:
-        """Ends each value on these facts' timelines where the next begins, and returns the first fact as it then is."""
-        for changed in (fact, *others):
-            active = [each for each in self.timeline(changed) if each.state == "active"]
-            for each, following in zip_longest(active, active[1:]):
-                self._set_end(each, following)
-        return self._latest[fact.number]
-
-    def _set_end(self, fact: Fact, following: Fact | None) -> None:
-        until = fact.expires
-        why = "reopened"
-        if following and (until is None or following.true_from <= until):
-            until = following.true_from
-            why = f"closed by {following.id}"
-        if until == fact.true_until:
-            return
-        if fact.edit == self._edit:
-            why = fact.why
-        self._record(fact, why, true_until=until)
-
     def _verdict(self, fact: Fact) -> Verdict:
         if fact.is_true(self.now):
             return Verdict("current", fact)
         if fact.true_from > self.now:
             return Verdict("future", fact)
         return Verdict("past", fact)
-
-    def _begin_edit(self) -> None:
-        self._edit = self.serial + 1
-
-    def _begin_edit_of(self, number: int, state: State) -> Fact:
-        """Begins an edit of a fact, which has to be in that state."""
-        fact = self.get(number)
-        if fact.state != state:
-            raise Refused(f"{fact.id} is {fact.state}, not {state}")
-        self._begin_edit()
-        return fact
-
-    def _record(self, fact: Fact, why: str, **changes: object) -> Fact:
-        """Records a new version of a fact. One edit makes at most one version of each."""
-        old = self._latest.get(fact.number)
-        if old and old.edit == self._edit:
-            version = old.version
-        else:
-            self.serial += 1
-            version = self.serial
-            if old:
-                self._put(structs.replace(old, retired=self.now))
-        new = structs.replace(
-            fact,
-            number=fact.number or version,
-            version=version,
-            edit=self._edit,
-            why=why,
-            recorded=self.now,
-            retired=None,
-            **changes,
-        )
-        self._put(new)
-        self._latest[new.number] = new
-        return new
-
-    def _put(self, fact: Fact) -> None:
-        self.versions[fact.version] = fact
-        self.changed[fact.version] = fact
 
 
 def _number(fact: Fact | None) -> int | None:
@@ -328,30 +199,6 @@ def _in_place_of(claim: Fact, wrong: Fact) -> Fact:
     if wrong.key != claim.key:
         return claim
     return structs.replace(claim, true_from=min(wrong.true_from, claim.true_from))
-
-
-def _is_same_evidence(claim: Fact, fact: Fact) -> bool:
-    """Tells whether a claim only brings again the words that a fact was recorded or judged on."""
-    if claim.origin == "operator" or folded(fact.quote) != folded(claim.quote):
-        return False
-    if fact.source == claim.source and fact.true_from == claim.true_from:
-        return True
-    if fact.source.node and fact.source.node == claim.source.node:
-        return True
-    return fact.state != "active" and TRUST[claim.origin] <= TRUST[fact.origin]
-
-
-def _repeats_closed(claim: Fact, fact: Fact) -> bool:
-    """Tells whether a claim has the value and the words of a fact that a newer value had closed by then."""
-    if fact.state != "active" or fact.true_until is None or fact.true_until == fact.expires:
-        return False
-    if claim.true_from < fact.true_until:
-        return False
-    if fact.key != claim.key or not fact.has_value_of(claim):
-        return False
-    old_words = folded(fact.quote)
-    new_words = folded(claim.quote)
-    return old_words in new_words or new_words in old_words
 
 
 def _editable_part(fact: Fact) -> object:

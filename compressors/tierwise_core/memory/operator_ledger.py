@@ -1,13 +1,11 @@
 """The edits that only the operator makes: entering a fact, correcting one, and restoring versions from an export."""
 
-from collections import defaultdict
 from collections.abc import Sequence
-from itertools import islice
 
 from msgspec import structs
 
 from tierwise_core.memory import screening
-from tierwise_core.memory.facts import Fact, Owner, Refused, Source, in_order
+from tierwise_core.memory.facts import Fact, Owner, Refused, Source
 from tierwise_core.memory.ledger import Ledger, Verdict
 from tierwise_core.memory.speakers import speakers
 
@@ -32,8 +30,6 @@ class OperatorLedger(Ledger):
 
     def __init__(self, ledger: Ledger) -> None:
         super().__init__(ledger.versions.values(), ledger.serial, ledger.now, ledger.forgotten)
-        self._numbers_by_key: dict[tuple[str, str], list[int]] = defaultdict(list)
-        self._indexed = 0
 
     def correct(self, number: int, claim: Fact) -> Verdict:
         """Replaces a wrong fact in one edit. Unlike a model's correction, it may change only the spelling or dates."""
@@ -60,20 +56,3 @@ class OperatorLedger(Ledger):
         one_of_each_timeline = {(fact.owner, fact.key): fact for fact in self.changed.values()}
         for fact in one_of_each_timeline.values():
             self._settle(fact)
-
-    def timeline(self, fact: Fact) -> list[Fact]:
-        """Finds a timeline by an index, since a file may bring thousands of facts while a server waits to write."""
-        self._index_new_facts()
-        found = []
-        for number in self._numbers_by_key[fact.key]:
-            other = self._latest[number]
-            if other.owner == fact.owner:
-                found.append(other)
-        return sorted(found, key=in_order)
-
-    def _index_new_facts(self) -> None:
-        unindexed = len(self._latest) - self._indexed
-        newest_first = reversed(self._latest.values())
-        for fact in islice(newest_first, unindexed):
-            self._numbers_by_key[fact.key].append(fact.number)
-        self._indexed += unindexed

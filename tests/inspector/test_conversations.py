@@ -95,7 +95,7 @@ def test_a_digest_that_was_joined_to_a_message_shares_its_row(agent, visit):
     row = page.select_one(".pair")
 
     assert texts(row, ".original b")[:2] == ["m3 tool", "m4 assistant"]
-    assert texts(row, ".sent h3 b") == ["Kept in place, for the parts still needed"]
+    assert texts(row, ".sent h3 b") == ["Kept in place, with only the parts still needed"]
     assert texts(row, ".sent .more")[0].startswith("Joined to its end, for m4-m")
     sent = agent.exchanges[-1].messages[3]["content"]
     assert row.select_one(".sent pre").get_text() == f"[result of call_1_0]\n{sent}"
@@ -128,6 +128,15 @@ def test_a_request_that_went_out_whole_is_not_passed_off_as_shortened(proxy, age
     assert not off.select(".pair")
     assert texts(shadow, ".columns h2")[1] == "Planned"
     assert "would have sent" in texts(visit(place(agent)), ".notice")[0]
+
+
+def test_the_chart_of_a_held_out_conversation_is_said_to_be_a_plan(proxy, agent, visit):
+    proxy.restart(holdout=1)
+    agent.work()
+    page = visit(place(agent))
+
+    assert "held out" in texts(page, ".notice")[0]
+    assert "Tokens planned, by tier" in texts(page, ".chart h2")
 
 
 def test_hidden_rounds_and_commands_are_shown(agent, visit):
@@ -213,7 +222,7 @@ def test_every_route_is_guarded_and_cannot_be_framed_or_cached(start_proxy, http
         allowed = http.request(method, url, auth=("", token))
         assert http.request(method, url).status_code == 401
         assert [http.request(method, url, auth=("", token), headers=each).status_code for each in foreign] == [403] * 2
-        assert allowed.status_code == (200 if method == "GET" else 404)
+        assert allowed.status_code == (200 if method == "GET" else 303)
         assert {"default-src 'none'", "frame-ancestors 'none'"} < {
             *allowed.headers["content-security-policy"].split("; ")
         }

@@ -122,6 +122,49 @@ def test_rounds_before_a_refusal_keep_their_cost(agent, visit):
     assert texts(page, ".calls tbody b") == ["Recall round", "Not answered"] and "Paid" in figures(page)
 
 
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize("moment", ["while our tool runs", "while the next round waits"])
+def test_a_round_keeps_its_cost_when_the_client_leaves_after_it(proxy, provider, visit, moment, stream):
+    proxy.restart(summaries=False)
+    agent = bury(proxy.agent(stream=stream))
+    page = place(agent, f"/requests/{len(agent.exchanges) + 1}")
+    posts, paid = len(provider.requests), proxy.metric("tierwise_cost_dollars_total", kind="actual")
+    provider.improvise = lambda request: Answer(delay=math.inf)
+    lookup = tool("context_ask", question="Why?") if moment == "while our tool runs" else tool("context_read", id="m3")
+
+    agent.add_results("ok")
+    with agent.waiting(Answer(calls=[lookup]), Answer(delay=math.inf)):
+        eventually(lambda: len(provider.requests + provider.side_calls) == posts + 2)
+    proxy.settle()
+
+    [(cost,)] = proxy.archive.sql("SELECT cost FROM requests ORDER BY number DESC LIMIT 1")
+    assert cost > 0
+    assert proxy.metric("tierwise_cost_dollars_total", kind="actual") == pytest.approx(paid + cost)
+    assert "client left" in texts(visit(page), ".failure")[0]
+    assert "Paid" in figures(visit(page))
+
+
+def test_a_failed_side_call_is_listed_with_its_cause_and_no_cost(proxy, provider, agent, visit):
+    proxy.restart(summaries=False)
+    bury(agent)
+    provider.improvise = lambda request: error(529, "Busy.")
+    go_on(agent, Answer(calls=[tool("context_ask", question="Why?")]), Answer("Noted."))
+
+    row = texts(visit(last_request(agent)), ".calls tbody tr")[-1]
+    assert row.startswith("Failed side call") and "status 529" in row and "$" not in row
+    assert "1 side call, 1 failed" in texts(visit(place(agent)), ".requests small")
+
+
+def test_so_is_a_failed_summary(provider, agent, visit):
+    agent.work_until_rewritten()
+    agent.finish()
+    provider.improvise = lambda request: error(529, "Busy.")
+    agent.say("/summarize")
+
+    [row] = texts(visit(last_request(agent)), ".calls tbody tr")
+    assert row.startswith("Failed side call For a summary")
+
+
 def test_a_subscription_is_shown_no_dollars(proxy, visit):
     agent = bury(proxy.agent(api="anthropic", headers={"anthropic-beta": "oauth-2025-04-20"}))
     go_on(agent, Answer(calls=[tool("context_read", id="m3")]), Answer("Noted."))

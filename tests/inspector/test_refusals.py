@@ -29,6 +29,13 @@ def test_each_refusal_has_a_page_and_a_message(start_proxy, http, settings, head
     assert TOKEN not in page.text
 
 
+def test_todays_figures_need_the_token_since_they_are_the_whole_archives(start_proxy, http):
+    url = f"{start_proxy(admin_token=TOKEN).url}/_tierwise/today"
+
+    assert http.get(url).status_code == 401
+    assert http.get(url, headers={"authorization": f"Bearer {TOKEN}"}).json()["requests"] == 0
+
+
 def test_a_runs_figures_need_no_token_on_loopback_only(start_proxy, http):
     url = f"{start_proxy(admin_token=TOKEN).url}/_tierwise/served"
 

@@ -50,6 +50,20 @@ def test_each_part_is_linked_and_said_to_be_whole_only_if_it_went_out(proxy, vis
         assert went_out == (row.select_one(".tag").text == "whole"), row.text
 
 
+@pytest.mark.parametrize(("tokens", "state"), [(120, "whole"), (9000, "shortened")])
+@pytest.mark.parametrize(("topic", "name"), [("plan", "ExitPlanMode"), ("instructions", "Skill"), ("reports", "Task")])
+def test_a_plan_a_skill_and_a_report_are_whole_unless_they_lack_the_room(proxy, visit, topic, name, tokens, state):
+    agent = proxy.agent(api="anthropic", tools=("Bash", "read", name))
+    text = prose(topic, tokens)
+    agent.work()
+    does(agent, tool(name), text)
+    agent.work_until_rewritten(tokens=900)
+    agent.work_until_rewritten(tokens=900)
+
+    assert states(visit(last_request(agent)), topic) == [("m5", state)]
+    assert (text in text_of(agent.exchanges[-1].messages)) == (state == "whole")
+
+
 def test_a_history_that_went_out_whole_has_none(agent, visit):
     agent.say(prose(1, 50))
     assert visit(last_request(agent)).select(".state") == []

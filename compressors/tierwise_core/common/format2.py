@@ -148,12 +148,13 @@ class Course(Struct, frozen=True, omit_defaults=True):
     miss: Miss | None = None
 
 
-class SideCall(Struct, frozen=True):
+class SideCall(Struct, frozen=True, omit_defaults=True):
     """A line of JSON."""
 
     purpose: str
     model: str
     spent: Spent
+    failure: str = ""  # why no answer came, in words that quote nothing of the conversation
 
 
 def stored_id_key(secret: bytes, tenant: str, an_id: str) -> bytes:

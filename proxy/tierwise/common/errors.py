@@ -2,6 +2,8 @@
 
 import re
 
+from tierwise_core.common.format2 import SideCall
+
 
 class Rejected(Exception):
     """A request that we answer ourselves, with an error. What its message quotes follows ": " or ", not "."""
@@ -19,3 +21,5 @@ class Rejected(Exception):
 
 class SideError(Exception):
     """A side call gave nothing to use. The message says why, and holds nothing of the conversation."""
+
+    charge: SideCall | None = None  # the failed call, to be booked on the request that set it off

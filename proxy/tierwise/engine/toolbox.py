@@ -158,6 +158,7 @@ class Toolbox:
             return await asking.ask(self._history, model, self._side_call, run, question[:_QUESTION_CHARS])
         except SideError as error:
             log.warning("context_ask failed: %s", error)
+            await charge(self._parts.store, self._turn.entry, error.charge)
             raise ToolError(f"The helper failed: {error}. Use context_search and context_read.") from None
 
     async def _side_call(self, *request: Any, **fields: Any) -> SideReply:

@@ -17,8 +17,8 @@ from tierwise.common.metrics import Metrics, Traffic
 from tierwise_core.apis.api import Api
 from tierwise_core.apis.requests import Items
 from tierwise_core.apis.side_requests import Manners
-from tierwise_core.common import format2
 from tierwise_core.common.exact_json import Json, dumps, object_in
+from tierwise_core.common.format2 import SideCall, Spent
 from tierwise_core.common.model_names import LONGEST_NAME
 from tierwise_core.common.profiles import Profile
 from tierwise_core.common.transcript import Count, Text
@@ -29,6 +29,7 @@ AskModel = Callable[[bytes], Awaitable[bytes]]  # from a request's body to the w
 
 _REASONING_TOKENS = 2000  # a model's thinking counts against its output limit
 _OPEN_THINKING = re.compile(r"^\s*<think>.*?</think>", re.DOTALL)  # local models think in the open
+_NOTHING_SPENT = Spent(0, 0, 0, 0, 0.0)
 
 
 @dataclass(frozen=True)
@@ -54,10 +55,10 @@ class SideReply(NamedTuple):
     answer: Items
     text: str
     is_cut_short: bool
-    charge: format2.SideCall | None  # None if no model was really asked
+    charge: SideCall | None  # None if no model was really asked
 
 
-class SideCall(NamedTuple):
+class TracedCall(NamedTuple):
     """A call that has just ended, for whoever traces them."""
 
     model: SideModel
@@ -81,7 +82,7 @@ class SideCalls:
         self._metrics = metrics
         self._count = count
         self._clock = clock
-        self.observer: Callable[[SideCall], None] | None = None
+        self.observer: Callable[[TracedCall], None] | None = None
 
     async def ask(
         self,
@@ -111,13 +112,14 @@ class SideCalls:
         try:
             await self._check_cap(model.tenant)
             return await self._observed(model, purpose, request)
-        except SideError:
+        except SideError as error:
             if not model.is_stand_in:
                 self._metrics.side_calls.labels(self._label(model), purpose, "failed").inc()
+                error.charge = SideCall(purpose, model.name[:LONGEST_NAME], _NOTHING_SPENT, failure=str(error))
             raise
 
     async def _observed(self, model: SideModel, purpose: Purpose, request: bytes) -> Json:
-        call = SideCall(model, purpose, time.time_ns(), {})
+        call = TracedCall(model, purpose, time.time_ns(), {})
         try:
             call = call._replace(reply=object_in(await model.ask_model(request)))
         except BaseException as error:
@@ -136,7 +138,7 @@ class SideCalls:
         if sum(spent.values()) >= self._tokens_per_day:
             raise SideError("today's side_tokens_per_day are spent")
 
-    async def _account(self, model: SideModel, purpose: Purpose, usage: Usage) -> format2.SideCall | None:
+    async def _account(self, model: SideModel, purpose: Purpose, usage: Usage) -> SideCall | None:
         """Counts a call that was answered, and returns what it really cost."""
         metrics = self._metrics
         label = self._label(model)
@@ -152,8 +154,8 @@ class SideCalls:
         metrics.count_cost(label, model.traffic, "actual", cost)
         with contextlib.suppress(StoreError):
             await self._jobs.database.run(self._jobs.spend, model.tenant, purpose, tokens, self._clock())
-        spent = format2.Spent(usage.prompt, usage.cached, usage.written, usage.output, cost)
-        return format2.SideCall(purpose, model.name[:LONGEST_NAME], spent)
+        spent = Spent(usage.prompt, usage.cached, usage.written, usage.output, cost)
+        return SideCall(purpose, model.name[:LONGEST_NAME], spent)
 
     def _label(self, model: SideModel) -> str:
         return self._metrics.model(model.profile.name)

@@ -175,9 +175,12 @@ class Dreamer:
         versions = await asyncio.to_thread(self._store.versions, visible)
         current = true_at(believed(versions), self._clock())
         asked = model.say(dreaming.prompt(batch, current))
-        reply = await self._side_calls.ask(model, "memory", dreaming.SYSTEM, [asked], dreaming.ANSWER_TOKENS)
-        if conversation and reply.charge:
-            await self._database.run(self._charge, conversation, reply.charge)
+        try:
+            reply = await self._side_calls.ask(model, "memory", dreaming.SYSTEM, [asked], dreaming.ANSWER_TOKENS)
+        except SideError as error:
+            await self._book(conversation, error.charge)
+            raise
+        await self._book(conversation, reply.charge)
 
         def apply() -> list[Edit]:
             if conversation and self._archive.get(conversation.id) is None:
@@ -242,6 +245,10 @@ class Dreamer:
         with self._database.write() as db:
             sql = "UPDATE conversations SET dreamed = ? WHERE id = ? AND dreamed < ?"
             db.execute(sql, [position, conversation.id, position])
+
+    async def _book(self, conversation: Conversation | None, call: SideCall | None) -> None:
+        if conversation and call:
+            await self._database.run(self._charge, conversation, call)
 
     def _charge(self, conversation: Conversation, call: SideCall) -> None:
         with self._database.write() as db:

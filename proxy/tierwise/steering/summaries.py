@@ -133,7 +133,7 @@ class Summaries:
         try:
             reply = await self._side_calls.ask(model, "summary", system, [model.say(text)], cap)
         except SideError as error:
-            return self._no_summary("failed", error, None)
+            return self._no_summary("failed", error, error.charge)
         try:
             summary = summarising.parse_summary(history, reply.text, reply.is_cut_short, span.stop, cap)
         except Unusable as error:

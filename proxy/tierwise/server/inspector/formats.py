@@ -11,6 +11,7 @@ from markupsafe import Markup
 from tierwise.archive.browse import Message
 from tierwise.archive.search import matching
 from tierwise.archive.text import plain
+from tierwise.common import amounts
 from tierwise.server.inspector.directions import lines
 from tierwise_core.memory.facts import day
 from tierwise_core.tiers.ladder import LADDER
@@ -19,7 +20,6 @@ from tierwise_core.tiers.placeholders import MARK
 _NOTHING = "\N{EN DASH}"
 _MINUS = "\N{MINUS SIGN}"
 _WHOLE_MARK = re.compile(rf"{MARK.pattern}\]?")
-_UNITS = {"B": 1e9, "M": 1e6, "k": 1e3}
 _ROUNDS_TO_ONE = 0.9995  # with three figures
 _PREVIEW_CHARS = 200
 
@@ -30,39 +30,30 @@ def count(value: float | None) -> str:
     return f"{value:,.0f}"
 
 
-def counted(value: int, noun: str) -> str:
-    if value != 1:
-        noun += "s"
-    return f"{value:,} {noun}"
-
-
 def short(value: float) -> str:
     """Writes a number with at most three figures, such as 1.25M."""
-    for unit, size in _UNITS.items():
+    for unit, size in amounts.UNITS.items():
         if value >= size * _ROUNDS_TO_ONE:
             return f"{value / size:.3g}{unit}"
     return f"{value:.0f}"
 
 
 def dollars(value: float | None, places: int | None = None) -> str:
-    """Writes an amount of money. Unless `places` is given, it has two, or four if it is under ten cents."""
     if value is None:
         return _NOTHING
-    amount = abs(value)
-    if not places:
-        is_small = 0 < round(amount, 4) < 0.1
-        places = 4 if is_small else 2
-    text = f"${amount:,.{places}f}"
-    if round(value, places) < 0:
-        return _MINUS + text
-    return text
+    return amounts.dollars(value, places).replace("-", _MINUS)
+
+
+def percent(value: float | None) -> str:
+    if value is None:
+        return _NOTHING
+    return amounts.percent(value).replace("-", _MINUS)
 
 
 def share(part: float | None, whole: float | None) -> str:
     if part is None or not whole:
         return _NOTHING
-    percent = round(100 * part / whole)
-    return f"{percent}%".replace("-", _MINUS)
+    return percent(part / whole)
 
 
 def moment(at: float) -> str:
@@ -119,17 +110,19 @@ def with_query(query: dict[str, str], **changes: object) -> str:
 
 FILTERS: dict[str, Callable[..., Any]] = {
     "count": count,
-    "counted": counted,
+    "counted": amounts.counted,
     "day": day,
     "dollars": dollars,
     "duration": duration,
     "excerpt": matching.excerpt,
     "lines": lines,
     "moment": moment,
+    "percent": percent,
     "preview": preview,
     "reading": reading,
     "share": share,
     "short": short,
+    "tokens": amounts.tokens,
     "with_marks": with_marks,
     "with_query": with_query,
     "with_words": with_words,

@@ -61,7 +61,7 @@ class Pages:
             trim_blocks=True,
             lstrip_blocks=True,
         )
-        self._templates.filters |= formats.FILTERS | {"percent": amounts.percent, "tokens": amounts.tokens}
+        self._templates.filters |= formats.FILTERS
         self._templates.tests["loss"] = amounts.is_loss
         self._templates.globals |= formats.NAMES | {"root": prefix, "page_size": PAGE_SIZE}
         self._templates.globals["keeps_nothing"] = keeps_nothing

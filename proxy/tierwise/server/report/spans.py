@@ -19,7 +19,7 @@ from opentelemetry.trace import Span, SpanKind, StatusCode, format_trace_id
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
 from tierwise.engine.messages import Progress
-from tierwise.jobs.side_calls import SideCall
+from tierwise.jobs.side_calls import TracedCall
 from tierwise.server.report import gen_ai
 from tierwise.server.report.facts import Facts, facts, route
 from tierwise.server.report.record import Record, Round
@@ -55,7 +55,7 @@ class Spans:
                 if span.is_recording():
                     self._describe(span, record)
 
-    def side_call(self, call: SideCall) -> None:
+    def side_call(self, call: TracedCall) -> None:
         model = call.model
         attributes = gen_ai.request(model.api, model.name, model.upstream) | gen_ai.response(model.api, call.reply)
         attributes["tierwise.purpose"] = call.purpose

@@ -11,8 +11,8 @@ from tierwise.simulator.apis import Turn, api_for
 from tierwise.simulator.prompt import Usage
 from tierwise_core.apis import APIS
 from tierwise_core.apis.body import Body
+from tierwise_core.apis.messages import BadRequest
 from tierwise_core.apis.replies import StreamOptions
-from tierwise_core.apis.requests import BadRequest
 from tierwise_core.common import exact_json
 from tierwise_core.common.exact_json import MAX_DEPTH, BadJson
 from tierwise_core.common.sse import EventReader

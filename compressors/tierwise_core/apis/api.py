@@ -1,7 +1,7 @@
 """The interface that every API implements.
 
-This file says how an API is reached, `requests.py` and `fields.py` how its requests are read and edited, and
-`replies.py` the same for its responses.
+This file says how an API is reached, `fields.py` and `messages.py` how its requests are read, `requests.py` how they
+are edited, and `replies.py` both for its responses.
 """
 
 from abc import abstractmethod

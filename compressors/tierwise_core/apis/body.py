@@ -9,7 +9,7 @@ from msgspec import Raw
 
 from tierwise_core.apis.api import Api
 from tierwise_core.apis.fields import Forcing
-from tierwise_core.apis.requests import BadRequest
+from tierwise_core.apis.messages import BadRequest
 from tierwise_core.common import exact_json
 from tierwise_core.common.exact_json import BadJson, Bytes, Json
 

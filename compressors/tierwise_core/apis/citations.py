@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import ClassVar
 
-from tierwise_core.apis.requests import Items
+from tierwise_core.apis.messages import Items
 from tierwise_core.common.exact_json import Json
 from tierwise_core.common.transcript import Source
 

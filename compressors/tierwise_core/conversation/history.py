@@ -8,7 +8,7 @@ from typing import NamedTuple
 from msgspec import structs
 
 from tierwise_core.apis.body import Body
-from tierwise_core.apis.requests import Items
+from tierwise_core.apis.messages import Items
 from tierwise_core.common import format1, transcript
 from tierwise_core.common.exact_json import dumps, loads
 from tierwise_core.common.transcript import (

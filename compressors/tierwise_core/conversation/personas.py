@@ -1,4 +1,4 @@
-"""What a system text says of whom it is for. A clock in it says nothing of that."""
+"""Tells people apart by their system text. The time of day is left out of it, since it changes for everyone."""
 
 import re
 from collections.abc import Iterable
@@ -23,7 +23,7 @@ def text_key(texts: Iterable[str]) -> bytes:
     return format2.system_text_key(_without_clock(texts))
 
 
-def key_of(history: History) -> bytes:
+def system_key(history: History) -> bytes:
     """Returns what stands for a request's system text, with any that the provider keeps for it."""
     named = [history.body.value(name) for name in history.api.stored_system_fields]
     return history.preamble.text_key + dumps(named, sort=True) if any(named) else history.preamble.text_key

@@ -23,9 +23,10 @@ def key_of(raw: Bytes) -> bytes:
 
 
 class Studied:
-    """Has the newest messages one by one, wherever they turn up again, and far more as runs within their histories.
+    """Two caches of MessageInfo, each by `key_of` a message's bytes.
 
-    A message is named by `key_of` its bytes.
+    One has the newest messages, and finds them in any history. The other has far more, packed in runs, and finds them
+    only behind the same earlier messages.
     """
 
     def __init__(self) -> None:
@@ -55,7 +56,8 @@ class Studied:
             run = slice(first, first + _RUN)
             run_key = _run_key(api, keys, first)
             packed = self._runs.get(run_key)
-            if packed is None or not all(key in packed for key in keys[run]):
+            is_packed = packed is not None and all(key in packed for key in keys[run])  # pickle keeps bytes as they are
+            if not is_packed:
                 rows = dict(zip(keys[run], map(structs.astuple, info[run]), strict=True))
                 packed = pickle.dumps(rows)
                 self._runs.put(run_key, packed, _RUN_OVERHEAD + len(packed))

@@ -101,7 +101,7 @@ def settled(history: History, decision: Decision, policy: Policy, rounds: Sequen
         account,
         direct_cache=direct.prompt.stored(account.direct_cache, now),
         lead=_lead(decision, sent),
-        unread=_misses(sent),
+        unread=_unread_in_a_row(sent),
         answered=len(history),
         sent_ratio=round(sent.ratio, 5),
         direct_ratio=round(direct_size / decision.state.received, 5) if _is_measured(decision, reported) else 0.0,
@@ -140,7 +140,7 @@ def carried(previous: State, view: View, diverged: bool) -> Account:
     return structs.replace(account, direct_cache=direct_cache, view_cache=previous.cache_for(view))
 
 
-def plausible_scale(ratio: float) -> float:
+def plausible_ratio(ratio: float) -> float:
     """Bounds a ratio of the provider's tokens to ours."""
     return min(max(ratio, _LOWEST_RATIO), _HIGHEST_RATIO)
 
@@ -149,7 +149,7 @@ def calibrated(state: State, ours: int, theirs: int) -> State:
     """Corrects our token counts by the provider's. Small differences are left, so that decisions don't flutter."""
     if ours < MEASURABLE or not theirs:
         return state
-    ratio = plausible_scale(theirs / ours)
+    ratio = plausible_ratio(theirs / ours)
     if abs(ratio / state.token_ratio - 1) < _RATIO_TOLERANCE:
         return state
     return structs.replace(state, token_ratio=round(ratio, 3))
@@ -210,10 +210,10 @@ def _new_answers(history: History, previous: State) -> list[int]:
     return [index for index in answers if info[index - 1].role != "assistant"]
 
 
-def _misses(sent: Observed) -> int:
+def _unread_in_a_row(sent: Observed) -> int:
     if sent.was_lost and not sent.may_be_too_short:
-        return sent.misses + 1
-    return 0 if sent.usage.cached else sent.misses
+        return sent.unread_before + 1
+    return 0 if sent.usage.cached else sent.unread_before
 
 
 def _direct_size(decision: Decision, sent: Observed) -> int:

@@ -24,7 +24,7 @@ class Observed:
     usage: Usage
     ratio: float  # the provider's tokens for each of ours
     now: float
-    misses: int  # of the requests just before it, in a row
+    unread_before: int  # the requests just before it, in a row, for which the provider read nothing
 
     @property
     def uncached(self) -> int:
@@ -37,7 +37,7 @@ class Observed:
     @property
     def may_be_too_short(self) -> bool:
         """Whether a miss may only show that the prefix is below this provider's minimum."""
-        has_other_cause = self.misses or self.usage.written
+        has_other_cause = self.unread_before or self.usage.written
         return self.lookup.read * self.ratio < _SURELY_CACHED and not has_other_cause
 
     @property
@@ -45,7 +45,7 @@ class Observed:
         """Whether the provider has lost what it should have had, or keeps no cache at all."""
         entry = self.lookup.entry
         if entry is None or not self.expects_a_hit:
-            return self.misses > 1 and not self.usage.cached
+            return self.unread_before > 1 and not self.usage.cached
         expected = self.lookup.read * self.ratio
         may_have_expired = self.now - entry.used >= _SHORTEST_LIFETIME
         if self.may_be_too_short and self.lookup.prompt.view.whole_from and not may_have_expired:

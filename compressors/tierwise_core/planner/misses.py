@@ -8,7 +8,7 @@ from tierwise_core.planner.estimates import Observed
 
 Cause = Literal["rewrite", "expired", "client_change", "provider", "unknown"]
 
-MOST = 0.8  # of a prefix; providers cache in blocks, and our counts are not theirs
+HIT_SHARE = 0.8  # of a prefix, which counts as all of it: providers cache in blocks, and our counts are not theirs
 _SHORT = 2000  # tokens; a provider may not cache so few
 
 
@@ -27,7 +27,7 @@ def miss_of(decision: Decision, policy: Policy, sent: Observed) -> Miss | None:
     is_ours = policy.mode == "on"
     is_rewritten = is_ours and decision.reason is not None
     expected = (decision.kept if is_ours else previous.received) * decision.state.token_ratio
-    has_lost = expected > _SHORT and sent.usage.cached < expected * MOST
+    has_lost = expected > _SHORT and sent.usage.cached < expected * HIT_SHARE
 
     cause: Cause
     if decision.cold in ("expired", "client_change") and (has_lost or is_rewritten or not expected):
@@ -55,7 +55,7 @@ def miss_of(decision: Decision, policy: Policy, sent: Observed) -> Miss | None:
 
 def _should_have_read_more(sent: Observed) -> bool:
     """The provider is blamed only for a prefix that it was given to keep, and that this request could reach."""
-    return sent.usage.cached < sent.lookup.read * sent.ratio * MOST
+    return sent.usage.cached < sent.lookup.read * sent.ratio * HIT_SHARE
 
 
 def _is_view_unseen(decision: Decision) -> bool:

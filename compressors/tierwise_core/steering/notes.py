@@ -1,6 +1,6 @@
 """Notes of ours, added at the end of a message that the provider has yet to see. They stay until the next rewrite."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from msgspec import structs
@@ -16,10 +16,6 @@ MOST_BYTES = 25_000
 class Note(NamedTuple):
     tag: str  # by which a later request knows that the view has it
     text: str
-
-
-# Given the tags in a view, and whether they are for its opening request: the notes that it lacks.
-Notes = Callable[[Sequence[str], bool], Sequence[Note]]
 
 
 def capped(text: str) -> str:

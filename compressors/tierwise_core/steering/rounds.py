@@ -11,7 +11,8 @@ from msgspec import Struct, structs
 from tierwise_core.apis.api import Api
 from tierwise_core.apis.blocks import kind_of
 from tierwise_core.apis.canonical import same_arguments
-from tierwise_core.apis.requests import Edits, Items
+from tierwise_core.apis.messages import Items
+from tierwise_core.apis.requests import Edits
 from tierwise_core.common import format1
 from tierwise_core.common.counting import tokens_of
 from tierwise_core.common.exact_json import BadJson, dumps, loads

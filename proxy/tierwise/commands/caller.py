@@ -10,7 +10,7 @@ from tierwise.upstream import urls
 from tierwise.upstream.http import Http, UpstreamError
 from tierwise.upstream.target import Answer, HeaderList
 from tierwise_core.apis.api import Api
-from tierwise_core.apis.requests import Items
+from tierwise_core.apis.messages import Items
 from tierwise_core.common.exact_json import Json, dumps, object_in
 from tierwise_core.common.profiles import Profile
 from tierwise_core.common.transcript import Outcome, Role, Text

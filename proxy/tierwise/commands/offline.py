@@ -10,7 +10,7 @@ from tierwise.engine.engine import Engine
 from tierwise.engine.messages import Send
 from tierwise.server.embedded import OwnSettings
 from tierwise_core.apis.api import Api
-from tierwise_core.apis.requests import Items
+from tierwise_core.apis.messages import Items
 from tierwise_core.common.exact_json import Json
 from tierwise_core.common.usage import Usage
 

@@ -33,9 +33,9 @@ from tierwise.engine.turn import Arrival, Turn
 from tierwise.engine.turns import Turns
 from tierwise.settings import Settings
 from tierwise_core.apis.body import Body
+from tierwise_core.apis.messages import BadRequest
 from tierwise_core.apis.refusals import refusal
 from tierwise_core.apis.replies import with_restored
-from tierwise_core.apis.requests import BadRequest
 from tierwise_core.common import format2
 from tierwise_core.common.exact_json import BadJson, Json, object_in
 from tierwise_core.common.format2 import Failure

@@ -16,7 +16,7 @@ from tierwise.engine.lessons import way_of
 from tierwise.engine.messages import Progress
 from tierwise.engine.parts import Parts
 from tierwise.engine.rebuilding import after_chain
-from tierwise_core.apis.requests import BadRequest
+from tierwise_core.apis.messages import BadRequest
 from tierwise_core.apis.responses import stored
 from tierwise_core.common.caches import BoundedCache
 from tierwise_core.common.exact_json import BadJson

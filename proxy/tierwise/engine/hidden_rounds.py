@@ -10,7 +10,7 @@ from tierwise.engine.parts import Parts
 from tierwise.engine.toolbox import Toolbox, ToolUse
 from tierwise.engine.turn import Turn
 from tierwise_core.apis.api import Api
-from tierwise_core.apis.requests import Items
+from tierwise_core.apis.messages import Items
 from tierwise_core.common.exact_json import Json
 from tierwise_core.common.transcript import REPLY_PREFIX, Call, Text
 from tierwise_core.planner import outgoing

@@ -14,7 +14,7 @@ from tierwise.common.catalog import token_counter
 from tierwise.engine.token_counts import TokenCounts
 from tierwise_core.apis.api import Api
 from tierwise_core.apis.body import Body
-from tierwise_core.apis.requests import Items
+from tierwise_core.apis.messages import Items
 from tierwise_core.common.counting import rough_tokens
 from tierwise_core.common.exact_json import Bytes
 from tierwise_core.common.transcript import MessageInfo

@@ -4,7 +4,7 @@ from tierwise.archive.tables.responses import Record
 from tierwise.engine.chains import Chain, Chains, Found
 from tierwise.engine.messages import Progress
 from tierwise_core.apis.api import Api
-from tierwise_core.apis.requests import Items
+from tierwise_core.apis.messages import Items
 from tierwise_core.apis.responses import stored
 from tierwise_core.common.exact_json import Json
 from tierwise_core.common.format2 import Detour

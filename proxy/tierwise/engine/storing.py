@@ -13,7 +13,7 @@ from tierwise.engine.foresight import Foresight
 from tierwise.engine.parts import Parts
 from tierwise.engine.recent import Recent
 from tierwise.engine.turn import Turn
-from tierwise_core.apis.requests import Items
+from tierwise_core.apis.messages import Items
 from tierwise_core.common.caches import BoundedCache
 from tierwise_core.common.format2 import Course
 from tierwise_core.common.usage import Usage

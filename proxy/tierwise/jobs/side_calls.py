@@ -15,7 +15,7 @@ from tierwise.archive.tables.jobs import Jobs
 from tierwise.common.errors import SideError
 from tierwise.common.metrics import Metrics, Traffic
 from tierwise_core.apis.api import Api
-from tierwise_core.apis.requests import Items
+from tierwise_core.apis.messages import Items
 from tierwise_core.apis.side_requests import Manners
 from tierwise_core.common.exact_json import Json, dumps, object_in
 from tierwise_core.common.format2 import SideCall, Spent

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from typing import NamedTuple
 
 from tierwise.jobs.side_calls import SideModel, SideReply
-from tierwise_core.apis.requests import Items
+from tierwise_core.apis.messages import Items
 from tierwise_core.common.exact_json import dumps, printable
 from tierwise_core.common.transcript import Call, Outcome
 from tierwise_core.conversation.history import History

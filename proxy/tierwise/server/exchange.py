@@ -21,8 +21,8 @@ from tierwise.upstream.envelopes.envelope import Envelope
 from tierwise.upstream.framings.framing import Framing
 from tierwise.upstream.http import UpstreamError
 from tierwise.upstream.target import Answer, Target
+from tierwise_core.apis.messages import BadRequest
 from tierwise_core.apis.replies import Stream, StreamOptions
-from tierwise_core.apis.requests import BadRequest
 from tierwise_core.common.exact_json import BadJson, Json, dumps, object_in
 from tierwise_core.common.format2 import Failure
 from tierwise_core.common.sse import Event

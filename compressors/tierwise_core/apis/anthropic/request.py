@@ -9,7 +9,9 @@ from tierwise_core.apis.blocks import THINKING_TYPES, kind_of
 from tierwise_core.apis.caching import CACHE_CONTROL
 from tierwise_core.apis.canonical import same_arguments, same_content
 from tierwise_core.apis.fields import Field, embedded
-from tierwise_core.apis.requests import NO_TEXT, BadRequest, Items, Outcomes, RequestFormat, Ties, opaque
+from tierwise_core.apis.messages import BadRequest, Items, Ties
+from tierwise_core.apis.parts import opaque
+from tierwise_core.apis.requests import NO_TEXT, Outcomes, RequestFormat
 from tierwise_core.common.exact_json import Bytes, Json, dumps, loads
 from tierwise_core.common.profiles import MarkerField, Profile
 from tierwise_core.common.transcript import SEARCH_RESULT, Call, Media, Part, Path, Result, Role, Text

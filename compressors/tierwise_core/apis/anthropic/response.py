@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from tierwise_core.apis.anthropic.stream import AnthropicStream, is_hidden, own_events
 from tierwise_core.apis.billing import as_billed, long_share
 from tierwise_core.apis.blocks import kind_of
+from tierwise_core.apis.messages import Items
 from tierwise_core.apis.replies import (
     ReplyFormat,
     Screen,
@@ -15,7 +16,6 @@ from tierwise_core.apis.replies import (
     objects,
     summed_output,
 )
-from tierwise_core.apis.requests import Items
 from tierwise_core.common.exact_json import Json
 from tierwise_core.common.usage import Pass, Tokens, Usage
 

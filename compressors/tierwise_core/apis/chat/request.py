@@ -9,15 +9,9 @@ from typing import Any, ClassVar
 from tierwise_core.apis.blocks import kind_of
 from tierwise_core.apis.canonical import same_arguments, same_content, same_unknown, without_nulls
 from tierwise_core.apis.fields import embedded
-from tierwise_core.apis.requests import (
-    NO_TEXT,
-    SEALED_CHARS_PER_TOKEN,
-    BadRequest,
-    Items,
-    Outcomes,
-    RequestFormat,
-    opaque,
-)
+from tierwise_core.apis.messages import BadRequest, Items
+from tierwise_core.apis.parts import SEALED_CHARS_PER_TOKEN, opaque
+from tierwise_core.apis.requests import NO_TEXT, Outcomes, RequestFormat
 from tierwise_core.common.exact_json import Bytes, Json, dumps
 from tierwise_core.common.profiles import Profile
 from tierwise_core.common.transcript import Call, Part, Path, Result, Role, Text, Thinking, value_at

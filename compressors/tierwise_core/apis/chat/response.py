@@ -6,6 +6,7 @@ from typing import Any
 from tierwise_core.apis.billing import as_billed, long_share
 from tierwise_core.apis.chat.joining import joined, messages_of
 from tierwise_core.apis.chat.stream import ChatStream, is_hidden, own_events
+from tierwise_core.apis.messages import Items
 from tierwise_core.apis.replies import (
     ReplyFormat,
     Screen,
@@ -16,7 +17,6 @@ from tierwise_core.apis.replies import (
     objects,
     summed_output,
 )
-from tierwise_core.apis.requests import Items
 from tierwise_core.common.exact_json import Json
 from tierwise_core.common.usage import Usage
 

@@ -7,8 +7,8 @@ from typing import Any
 
 from tierwise_core.apis.citations import CitationFormat, Renumber
 from tierwise_core.apis.converse.blocks import answer_blocks, blocks_of, member, output
+from tierwise_core.apis.messages import Items
 from tierwise_core.apis.replies import number_at, object_at, objects
-from tierwise_core.apis.requests import Items
 from tierwise_core.common.exact_json import Json, dumps
 from tierwise_core.common.transcript import Source
 

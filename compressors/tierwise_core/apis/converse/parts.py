@@ -5,8 +5,8 @@ from typing import Any
 
 from tierwise_core.apis.canonical import same_arguments
 from tierwise_core.apis.converse.blocks import apps_call, blocks_of, is_blank, member
+from tierwise_core.apis.parts import SEALED_CHARS_PER_TOKEN, opaque
 from tierwise_core.apis.replies import object_at
-from tierwise_core.apis.requests import SEALED_CHARS_PER_TOKEN, opaque
 from tierwise_core.common.exact_json import Json, dumps
 from tierwise_core.common.media import file_from
 from tierwise_core.common.transcript import SEARCH_RESULT, Call, Media, Part, Path, Result, Text, Thinking, strings

@@ -11,8 +11,9 @@ from tierwise_core.apis.converse import parts
 from tierwise_core.apis.converse.blocks import apps_call, blocks_of, member
 from tierwise_core.apis.converse.fields import ConverseFields
 from tierwise_core.apis.fields import embedded
+from tierwise_core.apis.messages import BadRequest, Items, Ties
 from tierwise_core.apis.replies import object_at
-from tierwise_core.apis.requests import NO_TEXT, BadRequest, Edits, Items, Outcomes, RequestFormat, Ties
+from tierwise_core.apis.requests import NO_TEXT, Edits, Outcomes, RequestFormat
 from tierwise_core.common.exact_json import Bytes, Json, dumps
 from tierwise_core.common.profiles import MarkerField, Profile
 from tierwise_core.common.transcript import Part, Path, Role, value_at

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from tierwise_core.apis.converse.blocks import answer_blocks, apps_call, blocks_of, is_blank, output
 from tierwise_core.apis.converse.stream import ConverseStream, is_hidden, own_events
+from tierwise_core.apis.messages import Items
 from tierwise_core.apis.replies import ReplyFormat, Screen, Stream, StreamOptions, number_at, object_at, objects
-from tierwise_core.apis.requests import Items
 from tierwise_core.common.exact_json import Json
 from tierwise_core.common.usage import Usage
 

@@ -26,8 +26,10 @@ from tierwise_core.apis.gemini.parts import (
     tidy_parts,
 )
 from tierwise_core.apis.gemini.spelling import camel, standard_base64
+from tierwise_core.apis.messages import Items
+from tierwise_core.apis.parts import SEALED_CHARS_PER_TOKEN, opaque
 from tierwise_core.apis.replies import without
-from tierwise_core.apis.requests import NO_TEXT, SEALED_CHARS_PER_TOKEN, Edits, Items, Outcomes, RequestFormat, opaque
+from tierwise_core.apis.requests import NO_TEXT, Edits, Outcomes, RequestFormat
 from tierwise_core.common.exact_json import Bytes, Json, dumps, loads
 from tierwise_core.common.media import split_files
 from tierwise_core.common.profiles import MarkerField, Profile

@@ -6,8 +6,8 @@ from tierwise_core.apis.gemini import citations
 from tierwise_core.apis.gemini.parts import one_answer, tidy_parts
 from tierwise_core.apis.gemini.signatures import Sieve
 from tierwise_core.apis.gemini.stream import USAGE, GeminiStream, is_blocked, parts_in, with_parts
+from tierwise_core.apis.messages import Items
 from tierwise_core.apis.replies import ReplyFormat, Screen, Stream, StreamOptions, number_at, object_at, objects
-from tierwise_core.apis.requests import Items
 from tierwise_core.common import sse
 from tierwise_core.common.exact_json import Json
 from tierwise_core.common.usage import Usage

@@ -16,15 +16,9 @@ from tierwise_core.apis.blocks import kind_of
 from tierwise_core.apis.caching import CACHE_CONTROL
 from tierwise_core.apis.canonical import same_arguments, same_content, without_nulls
 from tierwise_core.apis.fields import embedded
-from tierwise_core.apis.requests import (
-    NO_TEXT,
-    SEALED_CHARS_PER_TOKEN,
-    Items,
-    Outcomes,
-    RequestFormat,
-    Ties,
-    opaque,
-)
+from tierwise_core.apis.messages import Items, Ties
+from tierwise_core.apis.parts import SEALED_CHARS_PER_TOKEN, opaque
+from tierwise_core.apis.requests import NO_TEXT, Outcomes, RequestFormat
 from tierwise_core.common.exact_json import Bytes, Json, dumps, loads
 from tierwise_core.common.profiles import MarkerField, Profile
 from tierwise_core.common.transcript import Call, Outcome, Part, Result, Role, Text, Thinking, strings

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from tierwise_core.apis.billing import as_billed, long_share
 from tierwise_core.apis.blocks import kind_of
+from tierwise_core.apis.messages import Items
 from tierwise_core.apis.replies import (
     ReplyFormat,
     Screen,
@@ -14,7 +15,6 @@ from tierwise_core.apis.replies import (
     objects,
     summed_output,
 )
-from tierwise_core.apis.requests import Items
 from tierwise_core.apis.responses.request import CALL_FIELDS
 from tierwise_core.apis.responses.stream import ResponsesStream, is_hidden, own_events, without_our_tools
 from tierwise_core.common.exact_json import Json

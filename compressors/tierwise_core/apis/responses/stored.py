@@ -6,8 +6,8 @@ from typing import NamedTuple
 from tierwise_core.apis.blocks import kind_of
 from tierwise_core.apis.body import Body
 from tierwise_core.apis.caching import MARKER_FIELDS
+from tierwise_core.apis.messages import Items
 from tierwise_core.apis.replies import number_at, object_at, objects, without
-from tierwise_core.apis.requests import Items
 from tierwise_core.apis.responses.response import OWN_ITEM, OWN_RESPONSE
 from tierwise_core.common.exact_json import Json, dumps, object_in
 from tierwise_core.common.transcript import REPLY_PREFIX

@@ -46,7 +46,7 @@ class Branch:
         self.key = scope.key
         self.root = format1.root_node(self.key, history.api.name)
         self.preamble_key = format1.preamble_key(self.key, history.preamble.identity)
-        self.persona = format2.persona(self.root, personas.key_of(history), session)
+        self.persona = format2.persona(self.root, personas.system_key(history), session)
         self.trails = history.chain(self.root)  # these depend on the messages alone
         self.place = _COMMON_PLACE
         self.nodes = self.trails

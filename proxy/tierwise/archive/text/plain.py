@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from tierwise_core.apis.api import Api
-from tierwise_core.apis.requests import Items
+from tierwise_core.apis.messages import Items
 from tierwise_core.common.exact_json import BadJson, dumps, loads
 from tierwise_core.common.transcript import Call, Part, Result, Text, Thinking, value_at
 

@@ -9,7 +9,7 @@ from tierwise.commands.replay.requests import RecordedHistory
 from tierwise.commands.replay.traces import Trace
 from tierwise_core.apis.replies import objects
 from tierwise_core.common.exact_json import Json
-from tierwise_core.planner.accounting import MEASURABLE, plausible_scale
+from tierwise_core.planner.accounting import MEASURABLE, plausible_ratio
 
 _FILLER = " x"  # one token
 
@@ -42,7 +42,7 @@ def _slope(sizes: Sequence[_Size]) -> float:
         growth = size.ours - first.ours
         if growth >= MEASURABLE:
             slopes.append((size.theirs - first.theirs) / growth)
-    return plausible_scale(statistics.median(slopes or [1.0]))
+    return plausible_ratio(statistics.median(slopes or [1.0]))
 
 
 class Unlogged:

@@ -13,7 +13,7 @@ from tierwise.commands.replay.reported_cache import CacheLuck, luck_of
 from tierwise.commands.replay.traces import UNREPORTED, Reported, Trace
 from tierwise_core.apis.blocks import kind_of
 from tierwise_core.apis.body import Body
-from tierwise_core.apis.requests import Items
+from tierwise_core.apis.messages import Items
 from tierwise_core.common.counting import FRAMING_TOKENS, tokens_of
 from tierwise_core.common.exact_json import Bytes, Json
 from tierwise_core.common.format1 import digest

@@ -7,7 +7,7 @@ from tierwise.archive.browse import Archive, Conversation, Request
 from tierwise.archive.tables import request_events
 from tierwise.archive.tables.request_events import Events
 from tierwise_core.common.format2 import Miss
-from tierwise_core.planner.misses import MOST
+from tierwise_core.planner.misses import HIT_SHARE
 
 _NOTICEABLE = 0.1  # of the prompt
 _SENT_AS_IT_CAME = ("shadow", "holdout", "off")
@@ -78,7 +78,7 @@ def _cause(before: Answered, after: Answered, rewrite: Request | None) -> str:
         return "unknown" if rewrite.reason == "cold" else "rewrite"
     earlier_prompt, _ = before.tokens
     _, cached = after.tokens
-    return "growth" if cached >= earlier_prompt * MOST else "unknown"
+    return "growth" if cached >= earlier_prompt * HIT_SHARE else "unknown"
 
 
 def _before_fork(archive: Archive, fork: Conversation, first: Request) -> Answered | None:

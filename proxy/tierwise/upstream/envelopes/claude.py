@@ -11,8 +11,8 @@ from tierwise.upstream.framings.aws_chunks import AwsChunks
 from tierwise.upstream.framings.framing import Framing
 from tierwise_core.apis import APIS
 from tierwise_core.apis.body import Body
+from tierwise_core.apis.messages import BadRequest
 from tierwise_core.apis.replies import object_at
-from tierwise_core.apis.requests import BadRequest
 from tierwise_core.common.exact_json import BadJson, Json, dumps, object_in
 
 _MESSAGES = APIS["anthropic"]

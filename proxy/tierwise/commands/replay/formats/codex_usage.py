@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from tierwise.commands.replay.traces import Reported, Tokens, Trace
 from tierwise_core.apis.blocks import kind_of
-from tierwise_core.apis.requests import SEALED_CHARS_PER_TOKEN
+from tierwise_core.apis.parts import SEALED_CHARS_PER_TOKEN
 from tierwise_core.common.exact_json import Json
 from tierwise_core.common.usage import Usage
 

@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from tierwise.commands.offline import SetClock, give_answer, offline_engine, response_with
 from tierwise.common.catalog import token_counter
 from tierwise.engine.engine import Engine
-from tierwise.engine.messages import Send
+from tierwise.engine.progress import Send
 from tierwise.engine.request import Request
 from tierwise_core.apis import APIS
 from tierwise_core.apis.body import Body

@@ -15,12 +15,16 @@ from grafana_foundation_sdk.models import dashboard as models
 OUTPUT = Path(__file__).parent / "dashboards" / "tierwise.json"
 SOURCE = kinds.DataSourceRef("prometheus", "${datasource}")
 MODEL = 'model=~"$model"'
-DOLLARS, SHARE, COUNT = "currencyUSD", "percentunit", "short"
+DOLLARS = "currencyUSD"
+SHARE = "percentunit"
+COUNT = "short"
 ONLY_ON = "Held-out, shadow and opted-out requests are left out."
 
 
 def series(metric: str, **labels: str) -> str:
-    return f"tierwise_{metric}{{{', '.join([MODEL, *(f'{name}={json.dumps(v)}' for name, v in labels.items())])}}}"
+    matchers = [f"{name}={json.dumps(value)}" for name, value in labels.items()]
+    selector = ", ".join([MODEL, *matchers])
+    return f"tierwise_{metric}{{{selector}}}"
 
 
 def rate(metric: str, **labels: str) -> str:
@@ -36,7 +40,7 @@ def hourly(rates: str, by: str) -> str:
 
 
 def saved(over) -> str:
-    """A union, since a side model has a cost and no direct cost, and a subtraction would drop it."""
+    """Queries the saving as a union, since a side model has no direct cost, and a subtraction would drop it."""
     return f"{over('cost_dollars', kind='direct')} or -{over('cost_dollars', kind='actual')}"
 
 
@@ -45,7 +49,7 @@ def total(over, metric: str, by: str = "", **labels: str) -> str:
 
 
 def saved_share(over, metric: str, by: str = "") -> str:
-    """Only where rewriting is on, since what goes out untouched would water the share down."""
+    """Queries the share saved where rewriting is on, since what goes out untouched would water it down."""
     actual, direct = (total(over, metric, by, group="on", kind=kind) for kind in ("actual", "direct"))
     return f"1 - {actual} / ({direct} > 0)"
 
@@ -79,7 +83,7 @@ def figure(title: str, about: str, unit: str, query: str | None, colour: str, *s
 
 
 def chart(title: str, about: str, unit: str, queries: dict[str, str], span: int = 8, stacked: bool = False):
-    """`queries` are by their legends."""
+    """Draws lines over time. `queries` maps each legend to its query."""
     legend = common.VizLegendOptions().show_legend(True).display_mode(kinds.LegendDisplayMode.LIST)
     panel = (
         timeseries.Panel()
@@ -144,7 +148,7 @@ def headline() -> list:
 
 
 def measured(title: str, about: str, measure: str, unit: str) -> stat.Panel:
-    """Every replica reports the same archive, so these are never summed."""
+    """Shows one of the holdout's measures. Every replica reports the same archive, so they are never summed."""
     about = f"{about} Rewritten against held out, with a 95% interval, over 30 days and all models. Lower is better."
     change = 'max(tierwise_holdout_change{measure="%s", bound="%s"})'
     too_few = models.ValueMappingResult(text="too few to tell")
@@ -280,10 +284,16 @@ def rendered() -> str:
             .current(models.VariableOption(True, "All", "$__all"))
         )
     )
-    rows = {"Is it saving money, and is the cache healthy?": headline()}
-    rows |= {"What has the holdout measured?": holdout(), "Groups, labels and subscriptions": groups()}
-    rows |= {"Tiers": tiers(), "Rewrites": rewrites()}
-    rows |= {"Recall": recall(), "Overhead": overhead(), "Errors": errors()}
+    rows = {
+        "Is it saving money, and is the cache healthy?": headline(),
+        "What has the holdout measured?": holdout(),
+        "Groups, labels and subscriptions": groups(),
+        "Tiers": tiers(),
+        "Rewrites": rewrites(),
+        "Recall": recall(),
+        "Overhead": overhead(),
+        "Errors": errors(),
+    }
     for number, (title, panels) in enumerate(rows.items(), 1):
         board.with_row(dashboard.Row(title).id(100 * number))
         for place, panel in enumerate(panels, 1):

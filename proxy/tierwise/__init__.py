@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from tierwise.common.scope import Scope
     from tierwise.engine.engine import Engine
-    from tierwise.engine.messages import Reply, Send
+    from tierwise.engine.progress import Reply, Send
     from tierwise.engine.request import Request
     from tierwise.settings import Settings
     from tierwise_core.common.policy import Policy
@@ -19,10 +19,10 @@ __all__ = ["Engine", "Policy", "Reply", "Request", "Scope", "Send", "Settings"]
 _HOMES = {
     "Engine": "tierwise.engine.engine",
     "Policy": "tierwise_core.common.policy",
-    "Reply": "tierwise.engine.messages",
+    "Reply": "tierwise.engine.progress",
     "Request": "tierwise.engine.request",
     "Scope": "tierwise.common.scope",
-    "Send": "tierwise.engine.messages",
+    "Send": "tierwise.engine.progress",
     "Settings": "tierwise.settings",
 }
 

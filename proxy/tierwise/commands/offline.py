@@ -7,7 +7,7 @@ from typing import Any
 
 from tierwise.archive.databases.in_memory import InMemory
 from tierwise.engine.engine import Engine
-from tierwise.engine.messages import Send
+from tierwise.engine.progress import Send
 from tierwise.server.embedded import OwnSettings
 from tierwise_core.apis.api import Api
 from tierwise_core.apis.messages import Items

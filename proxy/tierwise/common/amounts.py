@@ -10,7 +10,7 @@ def counted(number: int, noun: str) -> str:
 
 
 def dollars(amount: float, places: int | None = None) -> str:
-    """An amount under ten cents gets more places, or a first trial would show nothing but zeros."""
+    """Writes an amount. One under ten cents gets more places, or a first trial would show nothing but zeros."""
     if places is None:
         places = 4 if 0 < round(abs(amount), 4) < 0.1 else 2
     return f"{'-' if is_loss(amount) else ''}${abs(amount):,.{places}f}"

@@ -1,4 +1,4 @@
-"""What a running proxy tells of itself, so that `tierwise run` can judge whether to use it.
+"""The paths at which the commands ask a running proxy, and what it tells `tierwise run` of its settings.
 
 The settings and the APIs are imported late, since `tierwise status` needs only the paths, and must start fast.
 """

@@ -56,7 +56,7 @@ class _Answered(NamedTuple):
 
 
 class Chains:
-    """The archive is asked every time, so that all workers agree, and nothing erased comes back from memory."""
+    """Finds chains by id. It asks the archive every time, so that workers agree and nothing erased comes back."""
 
     def __init__(self, parts: Parts) -> None:
         self._parts = parts

@@ -15,14 +15,14 @@ from tierwise.archive.databases.database import Database
 from tierwise.archive.opening import open_for_engine
 from tierwise.archive.store import Branch
 from tierwise.common import sessions
-from tierwise.engine import app_json, hidden_rounds, recording
+from tierwise.engine import app_json, hidden_rounds, response_ids
 from tierwise.engine.failures import report_failure
 from tierwise.engine.fetching import Fetching
 from tierwise.engine.foresight import Foresight
-from tierwise.engine.messages import Progress, Reply, Send
 from tierwise.engine.parts import Parts
 from tierwise.engine.policy import Policies
 from tierwise.engine.posts import Post
+from tierwise.engine.progress import Progress, Reply, Send
 from tierwise.engine.provider_errors import failure_of
 from tierwise.engine.rebuilding import Rebuilder, Rebuilt
 from tierwise.engine.request import Request
@@ -200,7 +200,7 @@ class Engine:
     async def _with_turn(
         self, progress: Progress, session: str | None, guessed: bytes | None, stores: bool
     ) -> Progress:
-        """A request that gets no turn goes out as it came, with nothing stored."""
+        """Plans and stores a request. One that gets no turn goes out as it came, with nothing stored."""
         request = progress.request
         body = progress.body
         unsaved = _why_unsaved(request, body)
@@ -230,11 +230,11 @@ class Engine:
         return format2.session_key(self.parts.database.secret, request.stored_scope.key, session) if session else None
 
     async def _reply_to_command(self, progress: Progress, turn: Turn) -> Reply:
-        """Clients judge by the usage how full their context is, so the reply gives the new size."""
+        """Answers a command, with the new size as its usage, since clients judge their context by that."""
         body = progress.body
         text = turn.decision.reply or ""
         reply = body.api.own_reply(text, secrets.token_hex(12), body.model, turn.decision.tokens_planned)
-        reply = recording.reply_to_command(progress, with_restored(reply, progress.rebuilt.restored))
+        reply = response_ids.reply_to_command(progress, with_restored(reply, progress.rebuilt.restored))
         await self._settle(progress, reply)
         return Reply(progress, reply, last_word=reply)
 
@@ -254,7 +254,7 @@ class Engine:
         return _sending(progress, body, bool(changes))
 
     def _usage_option(self, progress: Progress) -> Json:
-        """Only a proxy can hide from its client a usage that the client didn't ask for."""
+        """Returns the fields that ask for a stream's usage. Only a proxy can hide that from its client."""
         body = progress.body
         is_refused = "usage_option" in progress.policy.lessons or "original" in progress.retried
         if not body.streams or progress.request.proxied is None or is_refused:
@@ -279,7 +279,7 @@ class Engine:
 
 
 def _why_unsaved(request: Request, body: Body) -> Unsaved | None:
-    """A guardrail masks only some parts of a request, and recall, a digest or memory would put their text in others."""
+    """Says why a request must pass untouched. Recall, a digest or memory could show what a guardrail masks."""
     if body.has_guardrail or (request.proxied and request.proxied.has_guardrail):
         return "guardrail"
     return body.api.why_unsaved(body.fields)

@@ -16,7 +16,7 @@ _API = APIS["responses"]
 
 
 class Fetching:
-    """If the archive fails, the provider's own copy is what the client gets."""
+    """Mends fetched responses and forgets deleted ones. If the archive fails, the client gets the provider's copy."""
 
     def __init__(self, parts: Parts, rebuilder: Rebuilder) -> None:
         self._parts = parts

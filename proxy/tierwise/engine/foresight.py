@@ -13,8 +13,8 @@ from tierwise.archive.store import Branch, Entry
 from tierwise.archive.tables import lessons
 from tierwise.engine.chains import Chains
 from tierwise.engine.lessons import way_of
-from tierwise.engine.messages import Progress
 from tierwise.engine.parts import Parts
+from tierwise.engine.progress import Progress
 from tierwise.engine.rebuilding import after_chain
 from tierwise_core.apis.messages import BadRequest
 from tierwise_core.apis.responses import stored

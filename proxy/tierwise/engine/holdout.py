@@ -32,7 +32,7 @@ class Holdout:
         return _in_group(arrival, _inherited(found) or self._drawn(arrival))
 
     def _drawn(self, arrival: Arrival) -> Group:
-        """What would go out untouched on either side tells nothing, so it is not drawn."""
+        """Draws a group, unless the request would go out untouched on either side, and so tell nothing."""
         branch = arrival.branch
         if not self._share or arrival.policy.mode != "on":
             return Group(branch.session)

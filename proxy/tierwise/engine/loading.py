@@ -42,7 +42,7 @@ class Loading:
         )
 
     async def with_needs(self, arrival: Arrival, state: State, inputs: Inputs, needed: Needs) -> Loaded:
-        """Adds the dear inputs that the planner has asked for."""
+        """Adds the costly inputs that the planner has asked for."""
         side_call = None
         command = arrival.history.command or inputs.queued_command
         if command and needed.summary_until is not None:
@@ -63,7 +63,7 @@ class Loading:
         return replace(inputs, summary=summary)
 
     def _with_matches(self, branch: Branch, inputs: Inputs, searches_history: bool) -> Inputs:
-        """A search that fails costs the request only its recall. Blocks."""
+        """Adds what the searches find, and blocks meanwhile. If one fails, the request loses only its recall."""
         parts = self._parts
         try:
             if searches_history:

@@ -21,7 +21,7 @@ class Outages:
         self._paused_until: BoundedCache[Way, float] = BoundedCache(10_000)
 
     def may_try(self, way: Way, refusal: Refusal, body_hash: int) -> bool:
-        """Says whether to try the remedies. An error that reads as an outage is believed the first times."""
+        """Says whether to try the remedies. What reads as an outage is taken for one until it recurs."""
         if refusal.cause not in _MAY_BE_DOWN:
             return True
         if self._clock() < (self._paused_until.get(way) or 0):

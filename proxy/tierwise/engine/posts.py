@@ -18,7 +18,7 @@ class Post(NamedTuple):
 
 
 def course_of(posts: Sequence[Post], bill: Bill | None = None) -> Course | None:
-    """Returns None for a request whose figures tell it all, as those of most do."""
+    """Returns what to store of the posts, or None if the figures tell it all, as they mostly do."""
     miss = bill.miss if bill else None
     stored_miss = format2.Miss(miss.cause, miss.idle, miss.lifetime, miss.is_counted) if miss else None
     if len(posts) <= 1 and not any(post.failure or post.lookups for post in posts):

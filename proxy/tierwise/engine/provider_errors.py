@@ -26,7 +26,7 @@ _LIKE_A_SECRET = re.compile(
 
 
 def failure_of(request: Request, status: int, error: bytes) -> Failure:
-    """An error with a status of success came inside a stream, or in the place of an answer."""
+    """Describes an error. One with a status of success came inside a stream, or in the place of an answer."""
     secrets = request.proxied.secrets() if request.proxied else ()
     return Failure("refused" if status >= 400 else "in_answer", status, _message(error, secrets))
 

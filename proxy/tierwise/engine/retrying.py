@@ -13,9 +13,9 @@ from msgspec import structs
 from tierwise.engine import hidden_rounds
 from tierwise.engine.hidden_rounds import HiddenRounds
 from tierwise.engine.lessons import KnownLessons, way_of
-from tierwise.engine.messages import Progress, Send, Trial
 from tierwise.engine.outages import Outages
 from tierwise.engine.parts import Parts
+from tierwise.engine.progress import Progress, Send, Trial
 from tierwise.engine.request import Request
 from tierwise.engine.turn import Turn
 from tierwise.engine.turns import Turns
@@ -141,7 +141,7 @@ class Retrying:
         return None
 
     async def _learn(self, progress: Progress, lesson: Lesson, is_named: bool) -> None:
-        """The client's bytes are a lesson for one conversation, whose own text may be the cause. Its state has it."""
+        """Stores and logs a lesson. "original" stays in the conversation's state, whose own text may be the cause."""
         seconds = windows.KNOWN_SECONDS if is_named else windows.GUESSED_SECONDS
         if lesson.remedy == "original":
             seconds = fallback.UNEDITED_SECONDS
@@ -187,7 +187,7 @@ def with_plain_rounds(turn: Turn, hidden: HiddenRounds) -> HiddenRounds:
 
 
 def _remedies(progress: Progress, refusal: Refusal) -> list[Remedy]:
-    """In a hidden round the markers have passed already, and a round that is too large can be given up."""
+    """Lists what to try. In a hidden round the markers have passed already, and the round can be given up."""
     remedies = fallback.remedies(refusal, progress.retried)
     if not progress.hidden.messages or "original" not in remedies:
         return remedies
@@ -231,7 +231,7 @@ def _lesson(send: Send, refusal: Refusal, remedy: Remedy) -> Lesson | None:
 
 
 def _may_repeat(send: Send, refusal: Refusal, remedy: Remedy) -> bool:
-    """If our remedy was refused for another cause than the client's own bytes, the client is owed its own error."""
+    """Tells whether a refused body may go again, as when the client is owed the error for its own bytes."""
     progress = send.progress
     if remedy == "again":
         return True

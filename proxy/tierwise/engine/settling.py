@@ -6,11 +6,11 @@ from dataclasses import replace
 from msgspec import structs
 
 from tierwise.common.metrics import Metrics, Traffic
-from tierwise.engine import hidden_rounds, recording
+from tierwise.engine import hidden_rounds, response_ids
 from tierwise.engine.chains import Chains
 from tierwise.engine.failures import report_failure
-from tierwise.engine.messages import Progress
 from tierwise.engine.posts import course_of
+from tierwise.engine.progress import Progress
 from tierwise.engine.storing import Storing
 from tierwise.engine.turn import Turn
 from tierwise_core.agents.signs import Signs, signs_of
@@ -22,7 +22,7 @@ from tierwise_core.planner.misses import Miss
 
 
 async def settle(storing: Storing, chains: Chains, metrics: Metrics, progress: Progress, reply: Json) -> Bill | None:
-    """Runs before the client's last byte, so that a client which has its answer can count on the archive too."""
+    """Bills and archives a request. It runs before the client's last byte, so an answer implies its archiving."""
     turn = progress.turn
     bill = None
     if turn and progress.usages:
@@ -43,11 +43,11 @@ async def settle(storing: Storing, chains: Chains, metrics: Metrics, progress: P
         answers = progress.body.api.answers(reply) if progress.request.purpose == "answer" else []
         hidden = hidden_rounds.attachment(turn, progress.hidden, answers)
         first = progress.usages[0] if progress.usages else None
-        record = recording.record_of(progress, reply)
+        record = response_ids.record_of(progress, reply)
         course = course_of(progress.posts, bill)
         is_stored = await asyncio.shield(storing.finish(turn, answers, hidden, first, bill, record, course))
         if record:
-            recording.remember(chains, progress, record, answers, is_stored)
+            response_ids.remember(chains, progress, record, answers, is_stored)
     return bill
 
 
@@ -58,7 +58,7 @@ async def leave_unanswered(storing: Storing, progress: Progress) -> None:
 
 
 def _signs(metrics: Metrics, turn: Turn) -> Signs | None:
-    """A message is counted with the first request that has it and gets a bill, however often it is sent."""
+    """Counts the signs of quality in the messages that no billed request has had before."""
     previous = turn.decision.previous
     known = min(previous.length, previous.account.answered)
     if turn.entry:

@@ -94,7 +94,7 @@ class Storing:
         return False
 
     async def leave_unanswered(self, turn: Turn, course: Course | None) -> None:
-        """The client gets its error either way."""
+        """Stores how a request failed. If that fails too, the client still gets its error."""
         try:
             if turn.entry:
                 await self._store.database.run(self._store.leave_unanswered, turn.branch, turn.entry, course)
@@ -111,7 +111,7 @@ class Storing:
         record: Record | None,
         course: Course | None,
     ) -> None:
-        """Runs in the archive's thread, since counting a long answer would stall the event loop."""
+        """Counts and writes the answers in the archive's thread, since a long one would stall the event loop."""
         messages = [self._parts.reading.answer_messages(branch.history.api, answer) for answer in answers]
         self._store.finish(branch, entry, messages, figures, hidden, self._parts.clock(), record, course)
 

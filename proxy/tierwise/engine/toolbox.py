@@ -121,7 +121,7 @@ class Toolbox:
             return Outcome("The tool failed. Go on without it.", failed=True)
 
     def _handlers(self) -> dict[str, Handler]:
-        """The table is not kept, since that cycle would hold the request's body until the next garbage collection."""
+        """Returns each tool's handler. Keeping this table would make a cycle, which holds the request's body."""
         handlers: dict[str, Handler] = {
             tools.SEARCH.name: self._search,
             tools.READ.name: self._read,

@@ -105,12 +105,13 @@ class Turns:
         return turn
 
     async def _decide_in_thread(self, arrival: Arrival, state: State, inputs: Inputs) -> Decision:
-        """A rewrite takes long enough to stall other streams."""
+        """Decides off the event loop, since a rewrite takes long enough to stall other streams."""
         is_huge = state.view.tokens(arrival.history) > _HUGE_TOKENS
         rewriter = self._huge_rewriter if is_huge else self._rewriter
         return await asyncio.get_running_loop().run_in_executor(rewriter, _decide, arrival, state, inputs)
 
     def _held(self, arrival: Arrival, found: Entry | None, failed: bool) -> Turn:
+        """Plans the last view with the new messages whole."""
         inputs = Inputs(self._parts.clock(), append_only=True, failed=failed)
         if found is None:
             return arrival.decided(_decide(arrival, State(), inputs))

@@ -89,7 +89,7 @@ class Background:
 
 
 async def in_thread(work: Callable[[], Result], stopping: threading.Event) -> Result:
-    """If it is cancelled, it sets `stopping` and waits for the work, since the archive is about to be closed."""
+    """Runs work in a thread. If cancelled, it sets `stopping` and waits, since the archive is about to close."""
     task = asyncio.create_task(asyncio.to_thread(work))
     try:
         return await asyncio.shield(task)

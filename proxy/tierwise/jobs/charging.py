@@ -8,7 +8,7 @@ from tierwise_core.common.format2 import SideCall
 
 
 async def charge(store: Store, entry: Entry | None, call: SideCall | None) -> None:
-    """The metrics have the cost already, so a store that fails loses only its own copy."""
+    """Adds the call to the request. If the store fails, the metrics still have the cost."""
     if entry and call:
         with contextlib.suppress(StoreError):
             await store.database.run(store.charge, entry, call)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from tierwise.common import sessions
 from tierwise.common.errors import Rejected
-from tierwise.engine.messages import Reply, Send
+from tierwise.engine.progress import Reply, Send
 from tierwise.engine.provider_errors import failure_of
 from tierwise.engine.request import Proxied, Request
 from tierwise.server.asking import asked_in

@@ -48,7 +48,7 @@ async def _fetch(shared: Shared, client: Client, envelope: Envelope, tenant: str
 
 
 async def _delete(shared: Shared, client: Client, envelope: Envelope, tenant: str, response_id: str) -> None:
-    """If the client has the id of an earlier round, the last one is deleted too, since that holds the answer."""
+    """Deletes a response. If its id is that of an earlier round, the last goes too, since it holds the answer."""
     fetching = shared.engine.fetching
     link = await fetching.link(tenant, response_id)
     if link and link.detour and link.detour.response != response_id:

@@ -28,7 +28,7 @@ class DecliningUpgrades(HttpToolsProtocol):
             super().on_message_complete()
 
     def _has_offer(self) -> bool:
-        """A WebSocket's handshake is no offer but a demand, which the app refuses."""
+        """Tells whether the request offers another protocol. A WebSocket's handshake is left for the app to refuse."""
         if not self.parser.should_upgrade():
             return False
         return any(name == b"upgrade" and value.lower() != b"websocket" for name, value in self.headers)

@@ -61,7 +61,7 @@ class NotesFiles:
             raise ToolError(f"That file can't be written: {error.strerror}.") from None
 
     def _text(self, path: Path) -> str:
-        """A file that is missing is empty; one that can't be read stays as it last was."""
+        """Returns a file's text. One that is missing is empty, and one that can't be read stays as it last was."""
         last = self._last_read.get(path, _LastRead())
         try:
             status = path.stat()

@@ -44,12 +44,12 @@ class Subject:
 
     @property
     def key(self) -> bytes:
-        """Under what its summaries are kept at a node."""
+        """The key under which its summaries are kept at a node."""
         return self.real_key + _STAND_IN_KEY if self.model.is_stand_in else self.real_key
 
     @property
     def real_key(self) -> bytes:
-        """A sliding window shares its nodes with wider ones, whose summaries tell of what it has dropped."""
+        """The key of its real summaries. It names the sliding window, since a wider one's tell of dropped steps."""
         place = self.branch.place
         return place.last_pinned + place.last_skipped
 

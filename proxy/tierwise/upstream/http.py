@@ -149,7 +149,7 @@ def forwardable(headers: Iterable[tuple[str, str]], *dropped: str) -> list[tuple
 
 
 def in_utf8(value: str) -> str:
-    """We read a header's bytes as Latin-1, and aiohttp and botocore write UTF-8."""
+    """Decodes a header again as UTF-8, since we read it as Latin-1, and aiohttp and botocore write UTF-8."""
     return value if value.isascii() else value.encode("latin-1").decode(errors="replace")
 
 

@@ -37,7 +37,7 @@ class Renewals:
         self._newest: WeakValueDictionary[Hashable, _Newest] = WeakValueDictionary()
 
     def renewing(self, caller: Hashable, poster: SidePoster) -> SidePoster | RenewedPoster:
-        """A lasting key is never exchanged for another, since it may have been chosen for its conversation."""
+        """Returns a poster that takes the newest token. A lasting key stays, since it may be a deliberate choice."""
         headers = dict(poster.headers)
         if not vendors.has_expiring_token(headers):
             return poster

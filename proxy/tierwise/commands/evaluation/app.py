@@ -10,7 +10,7 @@ from tierwise.commands.evaluation.endpoint import Response
 from tierwise.commands.offline import give_answer, response_with
 from tierwise.common.catalog import Catalog
 from tierwise.engine.engine import Engine
-from tierwise.engine.messages import Reply, Send
+from tierwise.engine.progress import Reply, Send
 from tierwise.engine.request import Request
 from tierwise_core.apis.api import Api
 from tierwise_core.common.exact_json import Json, dumps

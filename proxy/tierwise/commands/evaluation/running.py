@@ -12,7 +12,7 @@ from tierwise.commands.evaluation.endpoint import connected
 from tierwise.commands.evaluation.reader import Reader
 from tierwise.commands.offline import offline_engine
 from tierwise.engine.engine import Engine
-from tierwise.engine.messages import Reply
+from tierwise.engine.progress import Reply
 from tierwise.upstream import envelopes
 from tierwise_core.apis import APIS
 

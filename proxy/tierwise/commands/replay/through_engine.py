@@ -10,7 +10,7 @@ from tierwise.commands.replay.billing import Billing, Sent
 from tierwise.commands.replay.policies import Prompt, direct
 from tierwise.commands.replay.requests import Block, RecordedRequest, block_at
 from tierwise.engine.engine import Engine
-from tierwise.engine.messages import Send
+from tierwise.engine.progress import Send
 from tierwise.engine.request import Request
 from tierwise.jobs.stand_in import stand_in, summary_tokens
 from tierwise_core.apis.api import Api

@@ -15,7 +15,8 @@ from tierwise.server.admin.refusals import Refusal
 from tierwise.settings import Settings
 
 _FORWARDED = ("forwarded", "x-forwarded-for", "x-real-ip")
-_OPEN_ON_LOOPBACK = (identity.PATH, identity.SERVED_PATH)  # for `tierwise run`; the sums are in /metrics anyway
+# `tierwise run` may lack the token. These name no user or conversation, and /metrics has the same kinds of sums.
+_OPEN_ON_LOOPBACK = (identity.PATH, identity.SERVED_PATH)
 
 
 def guarded(app: ASGIApp, settings: Settings) -> ASGIApp:

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Literal
 
 import msgspec
+from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.routing import Route
@@ -12,10 +13,10 @@ from starlette.routing import Route
 from tierwise.archive.browse import Archive
 from tierwise.archive.reassembly import restored
 from tierwise.common.catalog import Catalog
-from tierwise.common.errors import Rejected
 from tierwise.common.routes import budget_for, model_behind
 from tierwise.engine.parts import Parts
 from tierwise.server.admin.refusals import problem
+from tierwise.server.small_bodies import read_body
 from tierwise_core.common.transcript import Command
 from tierwise_core.steering import commands
 
@@ -40,8 +41,8 @@ async def _queue(parts: Parts, name: Literal["summarize", "compact"], request: R
     """Leaves a command for the conversation's next request, which brings the credential that a summary needs."""
     try:
         options = await _options_of(request)
-    except Rejected as error:
-        return problem(error.status, str(error))
+    except HTTPException as error:
+        return problem(error.status_code, error.detail)
     archive = Archive(parts.database)
     conversation = await asyncio.to_thread(archive.find, request.path_params["id"])
     command = Command(name, options.instructions)
@@ -50,15 +51,12 @@ async def _queue(parts: Parts, name: Literal["summarize", "compact"], request: R
 
 
 async def _options_of(request: Request) -> _Options:
-    raw = b""
-    async for chunk in request.stream():
-        raw += chunk
-        if len(raw) > _MOST_BYTES:
-            raise Rejected(413, f"The body may have {_MOST_BYTES} bytes.")
+    raw = await read_body(request, _MOST_BYTES)
     try:
         return msgspec.json.decode(raw or b"{}", type=_Options)
     except (msgspec.DecodeError, UnicodeError) as error:
-        raise Rejected(400, f'The body should be empty, or JSON such as {{"instructions": "…"}}: {error}') from None
+        message = f'The body should be empty, or JSON such as {{"instructions": "…"}}: {error}'
+        raise HTTPException(400, message) from None
 
 
 def _context(parts: Parts, request: Request) -> Response:

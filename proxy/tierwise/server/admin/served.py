@@ -30,6 +30,7 @@ def figures(parts: Parts, served: Served, request: Request) -> Response:
 
 
 def _named(figures: Any) -> Any:
+    """Turns nested named tuples into objects, since JSON would write them as lists."""
     if hasattr(figures, "_asdict"):
         return {name: _named(figure) for name, figure in figures._asdict().items()}
     return figures

@@ -28,8 +28,12 @@ def site(parts: Parts, conversations: Served, private: bool) -> ASGIApp:
     def explain(_: Request, error: Exception) -> Response:
         return problem(404 if isinstance(error, NotFound) else 503, str(error))
 
-    routes = [Route(identity.PATH.removeprefix(PREFIX), identify), *commands.routes(parts)]
-    routes.append(Route(identity.TODAY_PATH.removeprefix(PREFIX), partial(today.figures, parts)))
-    routes.append(Route(identity.SERVED_PATH.removeprefix(PREFIX), partial(served.figures, parts, conversations)))
-    routes += inspector.routes(parts, PREFIX)
-    return guarded(Starlette(routes=routes, exception_handlers={StoreError: explain}), parts.settings)
+    routes = [
+        Route(identity.PATH.removeprefix(PREFIX), identify),
+        Route(identity.TODAY_PATH.removeprefix(PREFIX), partial(today.figures, parts)),
+        Route(identity.SERVED_PATH.removeprefix(PREFIX), partial(served.figures, parts, conversations)),
+        *commands.routes(parts),
+        *inspector.routes(parts, PREFIX),
+    ]
+    app = Starlette(routes=routes, exception_handlers={StoreError: explain})
+    return guarded(app, parts.settings)

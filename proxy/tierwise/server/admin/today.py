@@ -1,4 +1,7 @@
-"""What was saved since midnight, for `tierwise status`, which has neither the time nor the key to open the archive."""
+"""What was saved since midnight, for `tierwise status`, which has neither the time nor the key to open the archive.
+
+These are the whole archive's figures, so unlike those in `served.py` they need the admin token.
+"""
 
 from datetime import date
 

@@ -71,7 +71,7 @@ def _in_messages(archive: Archive, before: Answered, after: Answered) -> Iterato
 
 
 def _between(archive: Archive, answered: Answered, *nodes: Node) -> Difference:
-    """Falls back on the JSON for messages that read alike, such as two with another signature."""
+    """Compares two messages as text, or as JSON if they read alike, as two with different signatures do."""
     old, new = archive.messages(answered.conversation, nodes)
     if old.text != new.text:
         return _difference(old.text, new.text)

@@ -11,8 +11,8 @@ from tierwise.archive.tables import request_events
 from tierwise.server.inspector import figures
 from tierwise.server.inspector.chart import chart
 from tierwise.server.inspector.falls import falls
+from tierwise.server.inspector.pages import Page, Pages
 from tierwise.server.inspector.paging import number, paged, whose
-from tierwise.server.inspector.serving import Page, Pages
 
 _CHARTED = 200  # requests
 

@@ -22,7 +22,7 @@ class Answered(NamedTuple):
 
     @property
     def share(self) -> float:
-        """Of its first round, since later ones read what that one wrote, and would hide a miss."""
+        """The cached share of its first round. Later ones read what that one wrote, and would hide a miss."""
         prompt, cached = self.tokens
         return cached / (prompt or 1)
 
@@ -70,7 +70,7 @@ def _has_fallen(before: Answered, after: Answered) -> bool:
 
 
 def _cause(before: Answered, after: Answered, rewrite: Request | None) -> str:
-    """Format 1 stored no miss, but it did store a rewrite and the tokens."""
+    """Names the cause. Format 1 stored no miss, so there it follows from the rewrite and the tokens."""
     miss = after.events.course.miss
     if miss:
         return miss.cause

@@ -14,7 +14,7 @@ from tierwise.archive.reports.listing import Grouping, Order, Wanted
 from tierwise.archive.reports.periods import period_since
 from tierwise.archive.reports.totals import Period
 from tierwise.server.inspector import paging
-from tierwise.server.inspector.serving import Page, Pages
+from tierwise.server.inspector.pages import Page, Pages
 
 _USUAL_PERIOD = "7d"  # as in `tierwise stats`
 
@@ -55,14 +55,14 @@ class Listing:
         return Page("session.html", since=since, wanted=wanted, session=session, page=page)
 
     def holdout(self, request: Request) -> Page:
-        """It has a page of its own, since it reads every request of the period once more."""
+        """Shows the comparison. It has a page of its own, since it reads every request of the period once more."""
         since = self._since(request)
         wanted = self._wanted(request, since)
         found = holdout.compare(self._database, wanted.period, wanted.whose)
         return Page("holdout.html", since=since, wanted=wanted, found=found, verdicts=holdout_wording)
 
     def _since(self, request: Request) -> str:
-        """Unless a period is asked for, it is the usual one, or all time if nothing has happened in that."""
+        """Returns the period that is asked for, or else the usual one, or all time if nothing happened in that."""
         if given := paging.query_text(request, "since"):
             return given
         is_in_use = listing.has_any(self._database, self._period(_USUAL_PERIOD), paging.whose(request, self._database))

@@ -13,8 +13,8 @@ from tierwise.archive.browse import EVERYONE, NotFound
 from tierwise.engine.parts import Parts
 from tierwise.memory.admin import MemoryAdmin, as_stored
 from tierwise.memory.store import FactStore
+from tierwise.server.inspector.pages import Page, Pages
 from tierwise.server.inspector.paging import choice, items_needed, number, paged, query_text, whose
-from tierwise.server.inspector.serving import Page, Pages
 from tierwise_core.memory import wiki
 from tierwise_core.memory.facts import Audience, Fact, Owner, Refused, believed, in_order
 

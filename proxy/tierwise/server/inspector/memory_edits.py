@@ -12,8 +12,8 @@ from starlette.routing import Route
 
 from tierwise.memory import editing
 from tierwise.server.inspector.memory import Memory
+from tierwise.server.inspector.pages import Page, Pages, form_of
 from tierwise.server.inspector.paging import number
-from tierwise.server.inspector.serving import Page, Pages, form_of
 from tierwise_core.memory.facts import Fact, Refused, day, moment
 from tierwise_core.memory.operator_ledger import OperatorLedger
 
@@ -106,7 +106,7 @@ class MemoryEdits:
 
 
 def _correct(ledger: OperatorLedger, number: int, form: Mapping[str, str], typed: _Typed) -> None:
-    """The form has only days, so a date that was left alone keeps its time."""
+    """Applies the form to a fact. It has only days, so a date that was left alone keeps its time."""
     fact = ledger.get(number)
     shown = _as_typed(fact)
     if not _can_be_corrected(fact):

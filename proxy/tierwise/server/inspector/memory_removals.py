@@ -18,8 +18,8 @@ from tierwise.memory.erasing import Erasure
 from tierwise.memory.forgetting import forget
 from tierwise.server.inspector import paging
 from tierwise.server.inspector.memory import Memory
+from tierwise.server.inspector.pages import Page, Pages, form_of
 from tierwise.server.inspector.paging import number, paged
-from tierwise.server.inspector.serving import Page, Pages, form_of
 from tierwise_core.common.format1 import digest
 from tierwise_core.memory.facts import Fact, Refused
 

@@ -12,8 +12,8 @@ from tierwise.archive.text import plain
 from tierwise.server.inspector import comparison, figures
 from tierwise.server.inspector.changes import changes
 from tierwise.server.inspector.falls import falls
+from tierwise.server.inspector.pages import Page, Pages
 from tierwise.server.inspector.paging import number, paged
-from tierwise.server.inspector.serving import Page, Pages
 from tierwise_core.agents.working_state import Topic
 from tierwise_core.apis.body import Body
 from tierwise_core.common.tool_roles import Vocabulary

@@ -10,8 +10,8 @@ from tierwise.server.inspector.listing import Listing
 from tierwise.server.inspector.memory import Memory
 from tierwise.server.inspector.memory_edits import MemoryEdits
 from tierwise.server.inspector.memory_removals import MemoryRemovals
+from tierwise.server.inspector.pages import Pages
 from tierwise.server.inspector.request import RequestPage
-from tierwise.server.inspector.serving import Pages
 
 
 def routes(parts: Parts, prefix: str) -> list[Route]:

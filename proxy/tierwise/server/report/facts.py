@@ -6,7 +6,7 @@ Of what a client wrote, only the model's name and the label are here. Nothing co
 import re
 import time
 
-from tierwise.engine.messages import Progress
+from tierwise.engine.progress import Progress
 from tierwise.server.report.record import Record
 from tierwise_core.common.exact_json import printable
 from tierwise_core.planner.accounting import Bill

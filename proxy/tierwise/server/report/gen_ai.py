@@ -65,7 +65,7 @@ def _operation(api: Api, purpose: Purpose) -> str:
 
 
 def _provider(api: Api, host: str) -> str:
-    """For a host that we don't know, the conventions take the provider whose API it speaks."""
+    """Names the provider. For an unknown host, the conventions take the one whose API it speaks."""
     for pattern, provider in _PROVIDERS_BY_HOST.items():
         if re.search(pattern, host):
             return provider

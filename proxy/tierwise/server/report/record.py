@@ -6,7 +6,7 @@ from typing import Literal
 
 from tierwise.common.errors import Rejected
 from tierwise.common.metrics import Metrics
-from tierwise.engine.messages import Progress
+from tierwise.engine.progress import Progress
 from tierwise.server.client import Client
 from tierwise.upstream.http import UpstreamError
 from tierwise_core.common.exact_json import Json
@@ -89,7 +89,7 @@ class Record:
 
     @property
     def fallbacks(self) -> list[Remedy]:
-        """A step that ended in an error has not worked, so it is not reported."""
+        """The fall-backs that worked. After an error of the upstream, none did."""
         if self.progress is None or self.upstream_error:
             return []
         return self.progress.fallbacks

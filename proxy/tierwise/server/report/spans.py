@@ -18,7 +18,7 @@ from opentelemetry.sdk.trace.export import BatchSpanProcessor
 from opentelemetry.trace import Span, SpanKind, StatusCode, format_trace_id
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
-from tierwise.engine.messages import Progress
+from tierwise.engine.progress import Progress
 from tierwise.jobs.side_calls import TracedCall
 from tierwise.server.report import gen_ai
 from tierwise.server.report.facts import Facts, facts, route

@@ -2,7 +2,7 @@
 
 import logging
 
-from tierwise.engine.messages import Progress
+from tierwise.engine.progress import Progress
 from tierwise.server.report.record import Record
 from tierwise_core.planner.accounting import Bill
 

@@ -7,7 +7,7 @@ from typing import ClassVar, Self
 from urllib.parse import unquote
 
 from tierwise.common.errors import Rejected
-from tierwise.upstream.envelopes.envelope import SEGMENT, Envelope, Failure, quoted
+from tierwise.upstream.envelopes.envelope import SEGMENT, Envelope, OwnError, quoted
 from tierwise.upstream.framings.aws_events import AwsEvents
 from tierwise.upstream.framings.framing import Framing
 from tierwise.upstream.sigv4 import claims
@@ -65,9 +65,9 @@ class Bedrock(Envelope):
     def framing(self) -> Framing:
         return AwsEvents()
 
-    def error(self, status: int, message: str) -> Failure:
+    def error(self, status: int, message: str) -> OwnError:
         kind = _ERROR_TYPES.get(status, "ValidationException" if status < 500 else "InternalServerException")
-        return Failure({"message": message}, ((b"x-amzn-errortype", kind.encode()),))
+        return OwnError({"message": message}, ((b"x-amzn-errortype", kind.encode()),))
 
     def for_side_calls(self, model: str) -> Self:
         """A side call streams if its client does, since the two ways need different permissions."""

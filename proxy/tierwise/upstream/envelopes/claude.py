@@ -51,7 +51,7 @@ class InvokeModel(Bedrock):
     count_verb = "count-tokens"
 
     def opened(self, raw: bytes) -> Body | None:
-        """An ARN needn't show whose model it is, so the body decides. Bedrock is the one to refuse a faulty one."""
+        """Reads a body only if it is Claude's, which an ARN needn't show. Bedrock refuses a faulty one."""
         try:
             body = super().opened(_counted(raw) if self.purpose == "count" else raw)
         except (BadJson, BadRequest):

@@ -16,7 +16,7 @@ from tierwise_core.common.model_names import USUAL_TARIFF, Tariff
 SEGMENT = r"(?!(?:\.|%2[eE])+[/:;])[^/]+"  # a pattern for a name in a path, which dots alone would lead out of
 
 
-class Failure(NamedTuple):
+class OwnError(NamedTuple):
     """An error of our own, as a host would send it."""
 
     body: Json
@@ -101,8 +101,8 @@ class Envelope(ABC):
         """Returns what the client is to get for a whole response of the API."""
         return reply
 
-    def error(self, status: int, message: str) -> Failure:
-        return Failure(self.api.error(status, message))
+    def error(self, status: int, message: str) -> OwnError:
+        return OwnError(self.api.error(status, message))
 
     # Side calls
 

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 from urllib.parse import unquote
 
 from tierwise.upstream import vendors
-from tierwise.upstream.envelopes.envelope import SEGMENT, Envelope, Failure, quoted
+from tierwise.upstream.envelopes.envelope import SEGMENT, Envelope, OwnError, quoted
 from tierwise_core.apis import APIS
 from tierwise_core.apis.api import Header
 from tierwise_core.common.model_names import Tariff
@@ -91,8 +91,8 @@ class Vertex(Envelope):
         is_global = self.route.place.rpartition("/")[2] in ("", "global")
         return Tariff("vertex_ai/", "" if is_global else "regional")
 
-    def error(self, status: int, message: str) -> Failure:
-        return Failure(APIS["gemini"].error(status, message))
+    def error(self, status: int, message: str) -> OwnError:
+        return OwnError(APIS["gemini"].error(status, message))
 
     def answering(self, model: str, verb: str) -> Self:
         """Returns the envelope in which a model answers to a verb, at the same place. No name keeps this one's."""

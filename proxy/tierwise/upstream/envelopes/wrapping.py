@@ -14,7 +14,7 @@ def turned_out(outer: Json, key: str, inner: Json) -> Json:
 
 
 def turned_in(turned: Json, key: str) -> Json:
-    """Does the reverse. An object of our own has no fields around it."""
+    """Puts an object back under its key, among the fields that were around it. One of our own has none."""
     inner = dict(turned)
     outer: Json = inner.pop(OUTER, {})
     return outer | {key: inner} if inner else outer

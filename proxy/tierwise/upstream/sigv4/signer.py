@@ -62,7 +62,7 @@ class Signer:
         return kept + await _without_stalling(self._signature_headers, message)
 
     def _expected_signature(self, message: Message) -> str:
-        """The caller chose which headers to cover. The body is hashed, whatever a header says of it."""
+        """Signs the headers that the caller chose, and the body itself, whatever a header says of its hash."""
         covered = [(name, in_utf8(value)) for name, value in message.headers if name in self._claim.header_names]
         request = _aws_request(message._replace(headers=covered))
         request.context["timestamp"] = self._claim.timestamp

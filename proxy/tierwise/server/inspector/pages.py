@@ -18,6 +18,7 @@ from tierwise.archive.text import plain
 from tierwise.common import amounts
 from tierwise.server.inspector import formats
 from tierwise.server.inspector.paging import PAGE_SIZE
+from tierwise.server.small_bodies import read_body
 from tierwise_core.memory.facts import Refused
 
 _HEADERS = {
@@ -112,11 +113,7 @@ def form_of(request: Request) -> dict[str, str]:
 
 
 async def _read_form(request: Request) -> list[tuple[str, str]]:
-    body = b""
-    async for chunk in request.stream():
-        body += chunk
-        if len(body) > _MOST_FORM_BYTES:
-            raise HTTPException(413, f"the form is larger than {_MOST_FORM_BYTES // 1000} kB")
+    body = await read_body(request, _MOST_FORM_BYTES)
     return parse_qsl(body.decode(errors="replace"))
 
 

@@ -2,7 +2,7 @@
 
 from tierwise.archive.tables.responses import Record
 from tierwise.engine.chains import Chain, Chains, Found
-from tierwise.engine.messages import Progress
+from tierwise.engine.progress import Progress
 from tierwise_core.apis.api import Api
 from tierwise_core.apis.messages import Items
 from tierwise_core.apis.responses import stored
@@ -14,7 +14,7 @@ _NO_RESULT = Outcome("[tierwise: the result of this call is no longer available]
 
 
 def record_of(progress: Progress, reply: Json) -> Record | None:
-    """Returns None if the provider doesn't keep the response, since its ids must then be unknown to us too."""
+    """Returns what to store of a response's ids, or None if the provider doesn't keep the response."""
     body = progress.body
     if progress.request.purpose != "answer" or not stored.is_stored(body, reply):
         return None

@@ -1,4 +1,4 @@
-"""What the engine hands back: a body to send to the provider, or a reply for the client."""
+"""How far a request has come, and what the engine hands back: a body for the provider, or the client's reply."""
 
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -57,7 +57,7 @@ class Progress:
 
     @property
     def usages(self) -> list[Usage]:
-        """Those of its rounds so far."""
+        """The usages of its rounds so far."""
         return [post.usage for post in self.posts if post.usage and not post.remedy]
 
     @property
@@ -122,7 +122,7 @@ class Progress:
 
     @property
     def screen(self) -> Guard | None:
-        """Tells the calls that the client must not see and its numbers for citations, if the answer may hold either."""
+        """The guard that hides our calls from the client and renumbers citations, if the answer may need either."""
         turn = self.turn
         if turn and self.hidden.replies and not turn.decision.view.tools:
             return Guard(turn.history, structs.replace(turn.decision.view, tools=self.withdrawn), self.hidden.messages)

@@ -11,7 +11,8 @@ import pytest
 pytest.register_assert_rewrite("tests.support")
 
 from tests.support import BUDGET, CLIENT_HEADER, TIMEOUT, Clock, Proxy, ProxyProcess, postgresql  # noqa: E402
-from tierwise.simulator import Simulator  # noqa: E402
+from tests.support.wires import WIRES  # noqa: E402
+from tierwise.simulator import Simulator, flavours  # noqa: E402
 
 IS_ALL_REQUIRED = os.environ.get("TIERWISE_TEST_ALL") == "1"  # read now, since a fixture clears these variables
 
@@ -141,3 +142,11 @@ def proxy(start_proxy):
 @pytest.fixture
 def agent(proxy):
     return proxy.agent()
+
+
+@pytest.fixture(params=WIRES)
+def api(request, provider):
+    """Each of the three main APIs, with a provider that has its rules."""
+    if request.param == "anthropic":
+        provider.flavour = flavours.ANTHROPIC
+    return request.param

@@ -8,7 +8,7 @@ import pytest
 from tests.apis.stored_responses.scenes import TASK, Chaining, Referring
 from tests.memory.scenes import PRIYA, Dreams, calling, forget, states, traces
 from tests.support import tool
-from tests.support.command_line import run_command
+from tests.support.command_line import archive
 from tests.support.habits import sending, with_status
 from tierwise.memory import dreamer
 from tierwise.simulator import Answer, flavours
@@ -35,10 +35,6 @@ def serve(start_proxy, provider):
 
 def connect(proxy, way, **options):
     return STORED[way](proxy, **options) if way in STORED else proxy.agent(api=way, **options)
-
-
-def archive(proxy, *words):
-    return run_command("archive", *words, "--data-dir", proxy.data_dir).output
 
 
 def test_a_conversation_is_inspected_exported_mirrored_and_erased(serve, way, tmp_path, monkeypatch):

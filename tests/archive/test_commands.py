@@ -3,12 +3,10 @@
 import json
 
 import pytest
-from click.testing import CliRunner
 
 from tests.support import assert_append_only
 from tests.support.command_line import run_command
 from tierwise.archive.tables import blobs
-from tierwise.cli import main
 from tierwise.simulator import Answer, flavours
 
 pytestmark = pytest.mark.store
@@ -102,7 +100,7 @@ def test_mistakes_are_explained(agent, archive, tmp_path):
 
 
 def test_a_missing_archive_is_not_made(tmp_path):
-    assert "no archive" in CliRunner().invoke(main, ["archive", "list", "--data-dir", str(tmp_path / "x")]).output
+    assert "no archive" in run_command("archive", "list", "--data-dir", tmp_path / "x", status=1).output
 
 
 def test_erasing_asks_first_and_leaves_a_tombstone(proxy, archive):

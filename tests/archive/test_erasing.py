@@ -5,7 +5,7 @@ import contextlib
 import pytest
 
 from tests.support import prose
-from tests.support.command_line import run_command
+from tests.support.command_line import archive
 from tierwise.archive.databases.sqlite import Sqlite
 from tierwise.archive.upkeep.erase import erase
 from tierwise.simulator import Answer
@@ -36,10 +36,6 @@ def longest_transaction(proxy, conversations):
         database.longest = 0
         assert erase(database, conversations, at=0) == len(conversations)
     return database.longest
-
-
-def archive(proxy, *words):
-    return run_command("archive", *words, "--data-dir", proxy.data_dir).output
 
 
 def long_talk(proxy, number):

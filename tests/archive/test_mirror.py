@@ -1,10 +1,9 @@
 """`mirror_dir` keeps each conversation as plain files."""
 
 import pytest
-from click.testing import CliRunner
 
 from tests.support import eventually
-from tierwise.cli import main
+from tests.support.command_line import archive
 from tierwise.simulator import Answer
 
 pytestmark = pytest.mark.store
@@ -82,5 +81,5 @@ def test_erasing_removes_the_folder_without_being_told_of_the_mirror(proxy, root
     for name in ("ann", "bob"):
         proxy.agent(user=name).say("Hello.")
     eventually(lambda: len(texts(root)) == 4)
-    CliRunner().invoke(main, ["archive", "erase", "--user=ann", "--yes", f"--data-dir={proxy.data_dir}"])
+    archive(proxy, "erase", "--user=ann", "--yes")
     assert [path.name for path in (root / "local").iterdir()] == ["bob"]

@@ -16,7 +16,6 @@ from tests.apis.stored_responses.scenes import (
     rewritten,
 )
 from tests.recall.scenes import SEARCH, go_on
-from tests.support.command_line import output_of
 from tierwise.simulator import Answer
 
 DAY = 86_400
@@ -26,12 +25,6 @@ DAY = 86_400
 def proxy(start_proxy, either_store, clock):
     clock.now = time.time() - 10 * DAY  # the commands go by the real clock
     return start_proxy(store=either_store, budget=BUDGET)
-
-
-@pytest.fixture
-def archive(proxy, either_store):
-    where = ["--data-dir", proxy.data_dir, *(["--store", either_store] if either_store else [])]
-    return lambda *arguments, status=0: output_of("archive", *arguments, *where, status=status)
 
 
 def both_clients(proxy):

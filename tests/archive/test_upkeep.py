@@ -29,12 +29,6 @@ def proxy(start_proxy, either_store, clock):
     return start_proxy(store=either_store, **SETTINGS)
 
 
-@pytest.fixture
-def archive(proxy, either_store):
-    where = ["--data-dir", proxy.data_dir, *(["--store", either_store] if either_store else [])]
-    return lambda *arguments, status=0: output_of("archive", *arguments, *where, status=status)
-
-
 def fill(proxy):
     """A fact, and a conversation with a view and a hidden round that only its next request takes in."""
     tell(proxy, PRIYA)

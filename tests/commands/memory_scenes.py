@@ -3,9 +3,7 @@
 import json
 import re
 
-from click.testing import CliRunner
-
-from tierwise.cli import main
+from tests.support.command_line import run_command
 from tierwise.simulator import Answer
 
 ANN = ("--tenant", "acme", "--user", "ann")
@@ -16,9 +14,7 @@ class Operator:
         self.data_dir = data_dir
 
     def __call__(self, *arguments, status=0, typed=None):
-        command = ["memory", *map(str, arguments), "--data-dir", str(self.data_dir)]
-        self.result = CliRunner().invoke(main, command, input=typed, catch_exceptions=False)
-        assert self.result.exit_code == status, self.result.output
+        self.result = run_command("memory", *arguments, "--data-dir", self.data_dir, status=status, typed=typed)
         return self.result.output
 
     def records(self, *arguments):

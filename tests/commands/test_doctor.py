@@ -6,10 +6,9 @@ import sqlite3
 from types import SimpleNamespace
 
 import pytest
-from click.testing import CliRunner
 
+from tests.support.command_line import output_of
 from tierwise.archive.databases.sqlite import Sqlite
-from tierwise.cli import main
 from tierwise.commands.checkup import clouds, upstreams
 from tierwise.settings import Settings
 from tierwise.simulator import HangUp, Raw
@@ -25,9 +24,7 @@ def doctor(provider, tmp_path):
     def run(*flags, config="", status):
         (tmp_path / "t.toml").write_text(config)
         own = [f"--upstream={provider.url}", f"--data-dir={tmp_path}/data", f"--config={tmp_path}/t.toml", "--port=0"]
-        result = CliRunner().invoke(main, ["doctor", *own, *flags], catch_exceptions=False)
-        assert result.exit_code == status, result.output
-        return result.output
+        return output_of("doctor", *own, *flags, status=status)
 
     return run
 

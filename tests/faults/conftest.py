@@ -2,9 +2,7 @@ import pytest
 
 from tests.faults.rigs import ForkedProxy, SkippingProxy, Wire
 from tests.recall.scenes import BUDGET
-from tests.support.wires import WIRES
 from tierwise.archive.databases import sqlite
-from tierwise.simulator import flavours
 
 
 @pytest.fixture
@@ -20,13 +18,6 @@ def fork_proxy(_launch, http, tmp_path):
 @pytest.fixture
 def start_skipping_proxy(_launch, http, clock):
     return lambda **settings: _launch(SkippingProxy, http, {"budget": BUDGET} | settings, clock)
-
-
-@pytest.fixture(params=WIRES)
-def api(request, provider):
-    if request.param == "anthropic":
-        provider.flavour = flavours.ANTHROPIC
-    return request.param
 
 
 @pytest.fixture

@@ -1,18 +1,12 @@
 """SIGTERM: no new connections, and every open request runs to its end."""
 
 import math
-import socket
 from concurrent.futures import ThreadPoolExecutor
 
 from tests.faults.checks import assert_archived
 from tests.recall.scenes import READ, SECRET, bury, go_on, results
 from tests.support import assert_append_only, eventually
 from tierwise.simulator import Answer
-
-
-def is_closed(proxy):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", proxy.port)) != 0
 
 
 def test_sigterm_drains_streams_whole_answers_and_hidden_rounds(fork_proxy, provider):
@@ -31,7 +25,7 @@ def test_sigterm_drains_streams_whole_answers_and_hidden_rounds(fork_proxy, prov
         ]
         eventually(lambda: len(provider.requests) == before + 3)
         proxy.process.terminate()
-        eventually(lambda: is_closed(proxy))
+        eventually(proxy.is_closed)
         assert proxy.process.is_alive() and not any(call.done() for call in calls)
         provider.resume()
     assert SECRET in results(calls[0].result().sent)[-1]

@@ -2,17 +2,9 @@
 
 import zstandard
 
-from tests.support.command_line import run_command
-
 
 def conversations(exchanges):
     return {exchange.conversation for exchange in exchanges}
-
-
-def archive(proxy, *words):
-    result = run_command("archive", *words, "--data-dir", proxy.data_dir)
-    assert result.exit_code == 0, result.output
-    return result.output
 
 
 def stored_text(proxy):

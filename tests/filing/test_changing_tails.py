@@ -4,8 +4,9 @@ import json
 
 import pytest
 
+from tests.filing.checks import conversations
 from tests.support import marks, prose, rewrites, source_file, text_of, tool
-from tests.support.command_line import run_command
+from tests.support.command_line import archive
 from tests.support.habits import (
     BLANK,
     blanking,
@@ -36,10 +37,6 @@ def connect(request, proxy, provider):
     return lambda **options: proxy.agent(api=api, model=model, system=prose("rules", 1100), **options)
 
 
-def conversations(exchanges):
-    return {exchange.conversation for exchange in exchanges}
-
-
 def write_files(agent, steps):
     """A task whose calls are long too, so that blanking its results doesn't keep it short."""
     for _ in range(steps):
@@ -50,10 +47,6 @@ def write_files(agent, steps):
         else:
             agent.say("Check each module.", answer)
     return agent.exchanges
-
-
-def archive(proxy, *words):
-    return run_command("archive", *words, "--data-dir", proxy.data_dir).output
 
 
 def test_a_question_in_a_retrieval_template(connect):

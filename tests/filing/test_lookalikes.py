@@ -4,9 +4,10 @@ import json
 
 import pytest
 
-from tests.filing.checks import archive, conversations, stored_text
+from tests.filing.checks import conversations, stored_text
 from tests.filing.scenes import ANN, APIS, BEN, GREETING, assert_apart, take_turns
 from tests.support import assert_append_only, prose, text_of, tool
+from tests.support.command_line import archive
 from tests.support.habits import in_template, sending, with_status
 from tierwise.simulator import Answer, Raw
 

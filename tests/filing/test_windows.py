@@ -6,10 +6,11 @@ from contextlib import closing
 import pytest
 from bs4 import BeautifulSoup
 
-from tests.filing.checks import archive, conversations, stored_text
+from tests.filing.checks import conversations, stored_text
 from tests.filing.scenes import ANN, APIS, BEN, assert_apart, take_turns
 from tests.steering.scenes import work_until_summarising
 from tests.support import prose, text_of
+from tests.support.command_line import archive
 from tests.support.habits import chat, in_template, sending, window, with_status
 from tierwise.archive.browse import Archive
 from tierwise.archive.opening import open_database

@@ -1,5 +1,6 @@
 import pytest
 
+from tests.commands.memory_scenes import Operator
 from tests.memory.scenes import Dreams
 from tests.steering.scenes import BUDGET, PROVIDERS
 from tierwise.memory import dreamer
@@ -23,3 +24,8 @@ def kind(request, provider):
     """An agent's options, for each kind of provider."""
     api, model, provider.flavour = PROVIDERS[request.param]
     return {"api": api, "model": model, "stream": request.param in ("bound", "responses")}
+
+
+@pytest.fixture
+def operator(proxy):
+    return Operator(proxy.data_dir)

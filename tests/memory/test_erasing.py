@@ -1,23 +1,17 @@
 """Erasing a user or a project takes the facts that hold their words, wherever those have got to."""
 
 import pytest
-from click.testing import CliRunner
 
 from tests.commands.memory_scenes import Operator
 from tests.memory.scenes import PRIYA, brief, chat, fact, store, tell, versions, write, writing
 from tests.steering.scenes import seen
+from tests.support.command_line import run_command
 from tierwise.archive.upkeep.erase import erase
-from tierwise.cli import main
 
 pytestmark = pytest.mark.store
 
 OFFICE = fact("Globex", "office", "Lisbon")
 FLAGS = [("--user", "ann"), ("--project", "shop")]
-
-
-@pytest.fixture
-def operator(proxy):
-    return Operator(proxy.data_dir)
 
 
 def prune(proxy):
@@ -27,8 +21,7 @@ def prune(proxy):
 
 
 def erase_all_of(data_dir, *flags):
-    result = CliRunner().invoke(main, ["archive", "erase", *flags, "--yes", "--data-dir", str(data_dir)])
-    assert result.exit_code == 0, result.output
+    run_command("archive", "erase", *flags, "--yes", "--data-dir", data_dir)
 
 
 def share(proxy, operator, how):

@@ -1,7 +1,6 @@
 """After `forget` or `erase`, the words are nowhere on disk."""
 
 import pytest
-from click.testing import CliRunner
 
 from tests.fallbacks.scenes import error
 from tests.memory.scenes import (
@@ -20,7 +19,7 @@ from tests.memory.scenes import (
 )
 from tests.steering.scenes import seen, work_calmly
 from tests.support import CLIENT_HEADER, assert_append_only, eventually
-from tierwise.cli import main
+from tests.support.command_line import archive
 from tierwise.simulator import Answer
 
 pytestmark = pytest.mark.store
@@ -134,8 +133,8 @@ def test_erasing_a_conversation_takes_its_facts(proxy, by):
     assert "Priya" in brief(proxy)
     proxy.restart()
     what = [agent.exchanges[0].conversation] if by == "id" else ["--user", "ann"]
-    result = CliRunner().invoke(main, ["archive", "erase", *what, "--yes", "--data-dir", str(proxy.data_dir)])
+    output = archive(proxy, "erase", *what, "--yes")
 
-    assert "1 of the facts in memory" in result.output
+    assert "1 of the facts in memory" in output
     assert traces(proxy) == [] and states(proxy) == {"Lisbon": "active"}
     assert tell(proxy, PRIYA).startswith("Remembered")

@@ -19,11 +19,6 @@ ALL = Owner("acme", "tenant")
 GLOBEX = fact("Globex renewal", "owner", "Omar", "I meant Globex: Omar owns the Globex renewal.")
 
 
-@pytest.fixture
-def operator(proxy):
-    return Operator(proxy.data_dir)
-
-
 def new_ledger(versions=(), serial=0):
     return OperatorLedger(Ledger(versions, serial, 1000, Forgotten(b"key")))
 

@@ -1,20 +1,11 @@
 import pytest
 
 from tests.recall.scenes import BUDGET
-from tests.support.wires import WIRES
-from tierwise.simulator import flavours
 
 
 @pytest.fixture
 def proxy(start_proxy):
     return start_proxy(budget=BUDGET)
-
-
-@pytest.fixture(params=WIRES)
-def api(request, provider):
-    if request.param == "anthropic":
-        provider.flavour = flavours.ANTHROPIC
-    return request.param
 
 
 @pytest.fixture(params=[False, True], ids=["whole", "streamed"])

@@ -45,9 +45,9 @@ def test_a_retry_sends_the_same_bytes(agent):
     assert again.sent.raw == first.sent.raw
 
 
-@pytest.mark.parametrize(
-    "message",
-    [
+def test_nothing_is_added_to_a_message_about_something_else(agent):
+    chat(agent)
+    for message in [
         "Thanks!",
         "Great, thanks!",
         "Sounds good.",
@@ -55,10 +55,9 @@ def test_a_retry_sends_the_same_bytes(agent):
         "Write a haiku about autumn.",
         "How long should I boil an egg?",
         "How does photosynthesis work?",
-    ],
-)
-def test_nothing_is_added_to_a_message_about_something_else(agent, message):
-    assert chat(agent).say(message).messages[-1] == {"role": "user", "content": message}
+    ]:
+        assert agent.fork().say(message).messages[-1] == {"role": "user", "content": message}
+    assert FACT in text_of(agent.fork().say(QUESTION).messages[-1])
 
 
 def test_a_request_with_tools_is_left_to_use_them(agent):

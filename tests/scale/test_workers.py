@@ -3,7 +3,6 @@
 import math
 import os
 import signal
-import socket
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -42,11 +41,6 @@ def work_on(worker, proxy, agent, steps):
             os.kill(other, signal.SIGCONT)
 
 
-def is_refused(proxy):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", proxy.port)) != 0
-
-
 def test_workers_share_a_conversation_and_their_counts_outlive_them(proxy):
     agent = proxy.agent()
     first, second = workers(proxy)
@@ -66,7 +60,7 @@ def test_workers_share_a_conversation_and_their_counts_outlive_them(proxy):
     assert proxy.archive.history(agent.exchanges[-1].conversation) == agent.history
 
     proxy.process.kill()
-    eventually(lambda: is_refused(proxy))  # no worker outlives the server
+    eventually(proxy.is_closed)  # no worker outlives the server
 
 
 def test_a_shutdown_takes_no_new_connection_and_finishes_what_is_open(proxy, provider):
@@ -75,7 +69,7 @@ def test_a_shutdown_takes_no_new_connection_and_finishes_what_is_open(proxy, pro
         eventually(lambda: provider.requests)
         proxy.process.terminate()
         try:
-            eventually(lambda: is_refused(proxy))
+            eventually(proxy.is_closed)
         finally:
             provider.resume()
     assert "At last." in answered.result().response.text

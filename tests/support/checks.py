@@ -72,3 +72,10 @@ def _without_markers(raw_message):
             only_text = len(parts) == 1 and parts[0].keys() == {"type", "text"}
             message[key] = parts[0]["text"] if only_text else parts
     return message
+
+
+def assert_cache_holds(exchanges):
+    """Each request that only appends reads all of the one before from the cache."""
+    for earlier, later in pairwise(exchanges):
+        if later.action == "appended":
+            assert later.sent.usage.cached == earlier.sent.usage.prompt

@@ -13,3 +13,8 @@ def run_command(*arguments, status=0, typed=None):
 
 def output_of(*arguments, **options):
     return run_command(*arguments, **options).output
+
+
+def archive(proxy, *words, **options):
+    """Runs `tierwise archive` on a proxy's data directory."""
+    return output_of("archive", *words, "--data-dir", proxy.data_dir, **options)

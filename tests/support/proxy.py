@@ -52,6 +52,11 @@ class _Running:
         self.settings |= changes
         self.start()
 
+    def is_closed(self):
+        """Whether its port takes no new connection."""
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", self.port)) != 0
+
     def samples(self):
         families = text_string_to_metric_families(self.http.get(f"{self.url}/metrics").raise_for_status().text)
         return [sample for family in families for sample in family.samples]

@@ -1,11 +1,11 @@
 """Anthropic's cache hits only where a marker once stood. The simulator refuses a fifth, or a wrong order of TTLs."""
 
-import itertools
 import json
 
 import pytest
 
 from tests.support import assert_append_only, prose, rewrites
+from tests.support.checks import assert_cache_holds
 from tests.support.shapes import objects, text
 from tierwise.simulator import flavours
 
@@ -42,12 +42,6 @@ def mark_end(message, ttl):
     if isinstance(message["content"], str):
         message["content"] = [text(message["content"])]
     message["content"][-1]["cache_control"] = marker(ttl)
-
-
-def assert_cache_holds(exchanges):
-    for earlier, later in itertools.pairwise(exchanges):
-        if later.action == "appended":
-            assert later.sent.usage.cached == earlier.sent.usage.prompt
 
 
 @pytest.mark.parametrize("ttl", ["5m", "1h"])

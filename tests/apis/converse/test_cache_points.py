@@ -1,11 +1,10 @@
 """A cache point is a block of its own. The simulator refuses a fifth, and one with nothing before it."""
 
-from itertools import pairwise
-
 import pytest
 
 from tests.apis.converse.scenes import LLAMA, change_each_request, of_kind, point
 from tests.support import assert_append_only, prose, rewrites
+from tests.support.checks import assert_cache_holds
 from tierwise.simulator import Flavour
 from tierwise.simulator.rules import converse
 from tierwise_core.apis import APIS
@@ -15,12 +14,6 @@ from tierwise_core.common.usage import Usage
 @pytest.fixture
 def agent(proxy):
     return proxy.agent(api="converse", system=prose("rules", 700))
-
-
-def assert_cache_holds(exchanges):
-    for earlier, later in pairwise(exchanges):
-        if later.action == "appended":
-            assert later.sent.usage.cached == earlier.sent.usage.prompt
 
 
 @pytest.mark.parametrize("lifetime", [{}, {"ttl": "1h"}])

@@ -89,7 +89,7 @@ class Scrubber:
         return GONE if self.holds_source or has_value or self._tells_a_fact(text) else text
 
     def _bucket(self, bucket: Bucket, removed_lines: set[str]) -> Bucket:
-        """One that stands for a fact's source, or for the reply to it, loses the bare value as their originals do."""
+        """Scrubs a bucket. One that stands for a fact's source, or for the reply to it, loses the bare value too."""
         messages = [self._rewritten(raw, removed_lines) for raw in bucket.messages]
         near = [source.node for source in self._sources if bucket.start <= source.position <= bucket.end]
         if near:

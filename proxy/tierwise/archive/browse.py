@@ -308,7 +308,7 @@ def foresee_nodes(questions: Questions, ids: str) -> tuple[str, str]:
 
 
 def _conversations_where(condition: str, limit: int | None) -> str:
-    """The limit is applied first, so that only the chosen conversations' requests are summed."""
+    """Returns a query for `Conversation`s. It applies the limit first, so that only their requests are summed."""
     chosen = f"SELECT * FROM conversations WHERE {condition} ORDER BY updated DESC, id"
     if limit is not None:
         chosen += f" LIMIT {limit:d}"

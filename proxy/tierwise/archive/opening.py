@@ -23,7 +23,7 @@ def open_database(settings: Settings, create: bool = True) -> Database:
 
 
 def open_for_engine(settings: Settings) -> Database:
-    """Only an engine can have its archive in memory, since nobody else would ever see it."""
+    """Opens the archive, which only for an engine may be in memory, since nobody else would ever see it."""
     if settings.stores_in_memory:
         return InMemory(settings.store_megabytes * _MEGABYTE)
     return open_database(settings)

@@ -196,7 +196,7 @@ class Store:
                 if choice == 0:
                     conversations.move_head(db, conversation, entry.node, end, branch.position(start) + len(answer))
             if record:
-                place = responses.Place(conversation, entry.preamble_key, branch.nodes[-1], start)
+                place = responses.AnswerPlace(conversation, entry.preamble_key, branch.nodes[-1], start)
                 first = responses.Answer(branch.history.api, answers[0] if answers else [])
                 self.responses.put(db, record, place, first, at)
 

@@ -13,7 +13,7 @@ def meant(database: Database, typed: Filter) -> Filter:
 
 
 def _meant(database: Database, name_column: str, typed: str) -> str:
-    """Scripts may still give a name as format 1 garbled it. That counts unless someone really has such a name."""
+    """Returns one name as it is stored. A script may still give it as format 1 garbled it, which counts too."""
     mended = format2.mended_name(typed)
     candidates = list(dict.fromkeys(names.spellings(typed) + names.spellings(mended)))
     if len(candidates) == 1:

@@ -33,12 +33,11 @@ class MemoryAdmin:
 
     def sees(self, owner: Owner) -> bool:
         """Tells whether the flags let an owner's facts through. A user's include those that are shared with them."""
-        tenant, user, project = self.whose
-        if not _fits(tenant, owner.tenant):
-            return False
-        if owner.audience == "user" and not _fits(user, owner.user):
-            return False
-        return owner.audience == "tenant" or _fits(project, owner.project)
+        if owner.audience == "tenant":
+            return self.whose.admits(tenant=owner.tenant)
+        if owner.audience == "project":
+            return self.whose.admits(tenant=owner.tenant, project=owner.project)
+        return self.whose.admits(tenant=owner.tenant, user=owner.user, project=owner.project)
 
     def versions(self) -> list[Fact]:
         """Returns all that the flags let through. Raises Refused for a name that the archive doesn't have."""
@@ -105,14 +104,13 @@ class MemoryAdmin:
             ledger.serial = copy.serial
 
     def _tenant(self) -> str:
-        tenant, user, project = self.whose
-        if tenant:
-            return tenant
+        if self.whose.tenant:
+            return self.whose.tenant
         every = set()
         fitting = set()
         for scope in self._scopes():
             every.add(scope.tenant)
-            if _fits(user, scope.user) and _fits(project, scope.project):
+            if self.whose.admits(user=scope.user, project=scope.project):
                 fitting.add(scope.tenant)
         tenant = _only("tenant", fitting or every or self._configured_tenants)
         if not tenant:
@@ -129,7 +127,7 @@ class MemoryAdmin:
         _, user, project = self.whose
         people = []
         for scope in self._scopes(with_shared=False):
-            is_within = scope.tenant == tenant and _fits(project, scope.project)
+            is_within = scope.tenant == tenant and self.whose.admits(project=scope.project)
             if is_within and personal(scope, self.settings.single_user):
                 people.append(scope)
         if user is None:
@@ -161,10 +159,6 @@ def _may_be_single_user(settings: Settings) -> bool:
     if settings.single_user:
         return True
     return SINGLE_USER not in settings.tenants and not settings.trust_tenant_header
-
-
-def _fits(flag: str | None, name: str) -> bool:
-    return flag is None or name in spellings(flag)
 
 
 def _with_name(scopes: Sequence[Scope], flag: str, name: str) -> list[Scope]:

@@ -63,7 +63,7 @@ class InMemory(Database):
                 db.execute(f"PRAGMA max_page_count = {self.most_bytes // _PAGE_BYTES}")
 
     def size(self) -> int:
-        """Leaves out the free pages, which nothing gives back."""
+        """Returns the bytes in use. Free pages don't count, since nothing gives them back."""
         with self.read() as db:
             (pages,) = db.execute("PRAGMA page_count").fetchone()
             (free,) = db.execute("PRAGMA freelist_count").fetchone()

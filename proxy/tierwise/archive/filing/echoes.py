@@ -27,6 +27,7 @@ def key_at(branch: Branch, index: int) -> bytes:
 
 
 def last_few(branch: Branch, start: int) -> Echoes:
+    """Returns the last few answers from the index `start` on."""
     history = branch.history
     echoes: Echoes = {}
     answers = [index for index in range(start, len(history)) if history.info[index].role == "assistant"]

@@ -72,7 +72,7 @@ def find(db: Connection, cache: views.Cache, branch: Branch) -> Entry | None:
 
 
 def _past_look_alike(db: Connection, cache: views.Cache, branch: Branch, whole: Row) -> Entry | None:
-    """A client that slides or changes its tail repeats no request of its own, but it may repeat another's."""
+    """Returns a likelier entry than `whole`, which may be another's if this client slides or changes its tail."""
     if lookalikes.is_beyond_doubt(branch, whole):
         return None
     sent_back = echoes.last_few(branch, start=1)
@@ -100,6 +100,7 @@ def _by_answers(
 
 
 def _entry(db: Connection, cache: views.Cache, row: Row) -> Entry:
+    """Reads a stored request's state. If that is damaged, the entry has a blank one and says why."""
     try:
         view = cache.get(db, row.view_key)
         state = conversion.unpack_state(row.state, view)

@@ -49,6 +49,7 @@ def last_asked(branch: Branch) -> int:
 
 
 def near_trails(branch: Branch) -> list[bytes]:
+    """Returns the trails from the request that got the last answer on, or none if they are many."""
     asked = last_asked(branch)
     return branch.trails[asked - 1 :] if len(branch.trails) - asked < FIRST_LOOKUP else []
 
@@ -112,6 +113,7 @@ def goes_on(branch: Branch, match: Match, state: State) -> bool:
 
 
 def _is_typed(info: Sequence[MessageInfo], index: int) -> bool:
+    """Tells whether a message is the user's own, and not the output of a command in the answer before it."""
     follows_a_command = index > 0 and info[index - 1].acts_in_text
     return info[index].role == "user" and not follows_a_command
 
@@ -121,6 +123,7 @@ def _ending_at(db: Connection, branch: Branch, trails: Sequence[bytes]) -> list[
 
 
 def _last_known_trails(db: Connection, trails: Sequence[bytes]) -> list[bytes]:
+    """Returns the last few of these trails at which a request has ended."""
     for batch in from_the_end(trails, MOST_VALUES):
         if known := lookups.known_trails(db, batch):
             return known[-FIRST_LOOKUP:]
@@ -140,7 +143,7 @@ def _family(db: Connection, branch: Branch, found: list[Row]) -> list[Row]:
 
 
 def _of_this_run(branch: Branch, family: Sequence[Row]) -> Row:
-    """A history that is run again under other system text or tools goes on from its own last request.
+    """Picks the longest request. A history that is run again under another preamble gets its own last one instead.
 
     The first run's requests match better, but the provider has none of their views in its cache.
     """
@@ -154,6 +157,7 @@ def _of_this_run(branch: Branch, family: Sequence[Row]) -> Row:
 
 
 def _telling(branch: Branch, sent_back: Echoes) -> bytes | None:
+    """Returns the key of the newest answer that is unlikely to have been given twice."""
     return next((key for key, index in sent_back.items() if echoes.is_telling(branch.history, index)), None)
 
 
@@ -190,6 +194,7 @@ def _last_known(db: Connection, branch: Branch, places: Sequence[Place]) -> tupl
 
 
 def last_among(nodes: Sequence[bytes]) -> str:
+    """Returns the query for the position and the conversation of the last of these nodes that is stored."""
     return f"SELECT position, conversation FROM nodes WHERE id IN ({slots(nodes)}) ORDER BY position DESC LIMIT 1"
 
 

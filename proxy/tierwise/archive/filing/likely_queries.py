@@ -30,7 +30,10 @@ class Guess(NamedTuple):
 
 
 def foresee(questions: Questions, cache: views.Cache, branch: Branch, guess: Guess, named: str | None) -> None:
-    """`named` is a query for the conversation that the client names, if the branch doesn't know that yet."""
+    """Foresees what `entries.find` and `Store.commit` read.
+
+    `named` is a query for the conversation that the client names, if the branch doesn't know that yet.
+    """
     found = _ending_at(questions, branch, "SELECT unnest(?::bytea[])", [finding.near_trails(branch)])
     if named:
         found.append(_each(questions, lookups.last_of(""), named))
@@ -57,7 +60,7 @@ def foresee(questions: Questions, cache: views.Cache, branch: Branch, guess: Gue
 
 
 def _without_a_guess(questions: Questions, branch: Branch, near: str, places: Sequence[Place]) -> list[str]:
-    """The server looks further only if none of the `near` requests is one that the branch plainly goes on from."""
+    """Foresees the wider search, which the server runs only if the branch plainly goes on from none of `near`."""
     plain = f"SELECT FROM {near} WHERE persona = ? AND position < ?"
     is_lost = questions.table(f"SELECT 1 WHERE NOT EXISTS ({plain})", [branch.persona, len(branch.trails)])
     found = _ending_at(questions, branch, _last_known_trails(questions, branch, is_lost))
@@ -83,7 +86,7 @@ def _without_a_guess(questions: Questions, branch: Branch, near: str, places: Se
 
 
 def _ending_at(questions: Questions, branch: Branch, trails: str, values: Sequence[object] = ()) -> list[str]:
-    """`trails` is a query."""
+    """Foresees `lookups.ending_at` for the trails that a query selects."""
     wanted = questions.table(trails, values)
     return [
         _each(questions, lookups.anyones_at(b""), f"SELECT * FROM {wanted}"),

@@ -40,6 +40,7 @@ def foresee(questions: Questions, branch: Branch, rows: str) -> None:
 
 
 def is_own(branch: Branch, row: Row) -> bool:
+    """Whether a request has the branch's persona. One of format 1 has none, so its preamble counts."""
     if row.persona is None:
         return row.preamble_key == branch.preamble_key
     return row.persona == branch.persona
@@ -111,13 +112,14 @@ def _is_same_session(branch: Branch, row: Row) -> bool:
 
 
 def _rank(branch: Branch, row: Row) -> tuple[float, ...]:
+    """Returns a key by which the request that is likeliest to be the branch's own sorts last."""
     is_waiting = row.is_tip and (row.answer_key is None or not _is_repeated(branch, row))
     has_same_preamble = row.preamble_key == branch.preamble_key
     return (*_kinship(branch, row), _fits(branch, row), has_same_preamble, is_waiting, row.at)
 
 
 def _is_anothers(branch: Branch, row: Row) -> bool:
-    """Anyone may send an opening. It takes more than the same messages to go on from one."""
+    """Whether a request is a stranger's opening. Anyone may send the same one, so the messages prove nothing."""
     if not row.is_opening or row.conversation == branch.named_conversation:
         return False
     if _is_repeated(branch, row):

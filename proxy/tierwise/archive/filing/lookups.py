@@ -92,7 +92,7 @@ def statement(*lookups: str) -> str:
 
 
 def ending_at(branch: Branch, trails: Sequence[bytes]) -> list[Lookup]:
-    """Those of the branch's own persona are asked for apart, since a crowd of others may have come since."""
+    """Looks for requests at these trails. The branch's own are asked for apart, since a crowd may hide them."""
     anyones = [anyones_at(trail) for trail in trails]
     its_own = [own_at(trail, branch.persona) for trail in trails]
     named = [last_of(branch.named_conversation)] if branch.named_conversation and trails else []

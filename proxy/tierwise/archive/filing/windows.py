@@ -28,7 +28,7 @@ class Slide(NamedTuple):
 
 
 def find(db: Connection, branch: Branch, sent_back: Echoes, answered: Sequence[Row]) -> Slide | None:
-    """`answered` are requests that have got the history's answers, or have ended as it does before the last."""
+    """Looks among `answered`, as `finding.answered` returns them, for a request that the branch has slid on from."""
     history = branch.history
     key, echo = next(iter(sent_back.items()))
     ending = branch.ending(echo)
@@ -66,6 +66,7 @@ def _matching(history: History, start: int, path: Sequence[Step]) -> int:
 
 
 def _is_no_accident(history: History, matching: range, echo: int, is_its_answer: bool) -> bool:
+    """Whether these matching messages are more than two conversations could share by chance."""
     if matching.stop < echo:  # the client changes its tail too
         return is_its_answer and echoes.is_telling(history, echo)
     return is_its_answer or history.tokens(matching.start, matching.stop) >= echoes.TELLING_TOKENS

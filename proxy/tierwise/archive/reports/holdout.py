@@ -54,7 +54,7 @@ class Comparison(NamedTuple):
 
 
 def compare(database: Database, period: Period = ALWAYS, whose: Filter = EVERYONE) -> Comparison | None:
-    """Returns None if nothing was drawn in the period. It reads all the period's requests, so call it in a thread."""
+    """Compares the two sides, or returns None if nothing was drawn. It is slow, so call it in a thread."""
     units = draws(database, period, whose)
     if not units:
         return None

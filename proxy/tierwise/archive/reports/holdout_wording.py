@@ -36,7 +36,7 @@ def remarks(found: Comparison) -> list[str]:
 
 
 def _of_mean(name: str, found: Difference, value: _Write) -> list[str]:
-    """A few sessions' means can be ten times apart by chance, so they are shown only with an interval."""
+    """Returns a row that shows its means only with an interval, since a few sessions' can be far apart by chance."""
     return _row(name, Difference() if found.change is None else found, value, _as_share)
 
 

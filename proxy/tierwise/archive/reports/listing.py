@@ -34,7 +34,7 @@ _WOULD_SAVE = "CASE WHEN r.action = 'shadow' THEN r.cost - r.planned_cost END"
 
 
 def _ranks(figures: Sequence[str], tokens: str, direction: str) -> list[str]:
-    """Dollars come first. What they leave equal goes by a subscription's usage, and then by tokens."""
+    """Returns the terms of ORDER BY: first dollars, then a subscription's usage, and then tokens."""
     weighed = [
         f"CASE WHEN {PAYMENT} = '{payment}' THEN {figure} END"
         for payment in ("metered", "subscription")
@@ -83,7 +83,7 @@ class Session(NamedTuple):
 
     @property
     def main(self) -> Member:
-        """No client says which it is. Its one-off calls, such as for a title, may come before it."""
+        """The earliest with more than one request. No client says which it is, and one-off calls may come first."""
         return min(self.members, key=lambda member: (member.requests == 1, member.created, member.id))
 
     @property

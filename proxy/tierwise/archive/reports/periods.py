@@ -10,7 +10,7 @@ _DAYS = {"d": 1, "w": 7}
 
 
 def period_since(text: str, now: float) -> Period:
-    """Days are whole local ones, today among them. Raises ValueError, with the forms that would do."""
+    """Reads a period, whose days are whole local ones, today among them. Raises ValueError with the right forms."""
     try:
         since = _moment(text.strip(), now)
     except (ValueError, OverflowError, OSError):

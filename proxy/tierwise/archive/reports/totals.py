@@ -87,7 +87,7 @@ class Sums(NamedTuple):
 
     @property
     def is_all_shadow(self) -> bool:
-        """Then nothing can have been saved, and only what would have been is worth showing."""
+        """Whether all ran in shadow mode, so that only what would have been saved is worth showing."""
         return bool(self.shadow.cost) and self.shadow.requests == self.requests
 
     @property
@@ -264,7 +264,7 @@ def _totals(key: str, figures: Sequence[Any]) -> Totals:
 
 
 def _sums(figures: Sequence[Any]) -> Sums:
-    """PostgreSQL gives a sum of integers as a decimal."""
+    """Reads the figures of one way of paying, in the order of `_FIGURES`."""
     requests, original, sent, cached, written, output = map(int, figures[:6])
     cost, side_cost, direct_cost = map(float, figures[6:9])
     shadow = _estimate(*figures[9:12])

@@ -115,7 +115,7 @@ def _texts(archive: "Archive", conversation: "Conversation", nodes: "Sequence[No
 
 
 def _unpacked(packed: bytes | None) -> bytes:
-    """A damaged sieve is as good as none."""
+    """Returns a stored sieve, or one that lets every word pass if it is missing or damaged."""
     try:
         return blobs.unpacked(packed) if packed else sieves.NONE
     except blobs.DamagedItem:

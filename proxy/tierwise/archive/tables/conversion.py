@@ -20,7 +20,7 @@ NO_VIEW = View()
 
 
 def pack_state(state: State) -> bytes:
-    """Leaves out the view, which is stored apart since many requests share it."""
+    """Packs a state without its view, which is stored apart since many requests share it."""
     stored = format2.State(
         shadow=state.is_shadow,
         account=_stored_account(state.account),
@@ -130,7 +130,7 @@ def unpack_tombstone(data: bytes) -> Tombstone:
 
 
 def stored_view(view: View) -> format1.View:
-    """Leaves out the buckets, which are stored apart since many views share them."""
+    """Converts a view without its buckets, which are stored apart since many views share them."""
     return format1.View(
         tail=view.whole_from,
         anchors=view.marker_positions,

@@ -12,7 +12,7 @@ _OF_SESSION = """SELECT session, holdout_share, is_held_out FROM conversations W
 
 
 class Group(NamedTuple):
-    """Written when a conversation begins, and never changed."""
+    """A conversation's session and side. They are written when it begins, and never changed."""
 
     session: str | None = None  # a keyed hash of the client's id for it or, if drawn without, of its first request
     holdout_share: float | None = None  # in force when it was drawn; None if there was no holdout
@@ -30,4 +30,5 @@ def of_session(database: Database, session: str) -> Group | None:
 
 
 def foresee(questions: Questions, session: str) -> None:
+    """Foresees `of_session`."""
     questions.ask(_OF_SESSION, [session, session])

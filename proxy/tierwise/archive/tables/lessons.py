@@ -43,5 +43,5 @@ def write(database: Database, way: Way, lesson: Lesson, now: float, seconds: flo
 
 
 def _key(database: Database, way: Way) -> bytes:
-    """A keyed hash names nobody, so erasing a tenant leaves nothing of theirs here."""
+    """Returns a keyed hash, which names nobody, so that erasing a tenant leaves nothing of theirs here."""
     return hmac.digest(database.secret, dumps(["lessons", *way]), "sha256")

@@ -88,7 +88,7 @@ class Stored(NamedTuple):
     labels: dict[bytes, list[Label]]
 
 
-class Place(NamedTuple):
+class AnswerPlace(NamedTuple):
     """Where an answer goes in the tree."""
 
     conversation: str
@@ -117,7 +117,7 @@ class Responses:
     def key(self, tenant: str, an_id: str) -> bytes:
         return format2.stored_id_key(self._database.secret, tenant, an_id)
 
-    def put(self, db: Connection, record: Record, place: Place, answer: Answer, at: float) -> None:
+    def put(self, db: Connection, record: Record, place: AnswerPlace, answer: Answer, at: float) -> None:
         """Stores a response whose answer is in the tree. If a server gives an id out again, the latest counts."""
         nodes = format1.chain(place.parent, [info.identity for _, info in answer.messages])
         end = [place.parent, *nodes][-1]
@@ -155,7 +155,7 @@ class Responses:
             end = tree.add_after(db, root, link.node, link.conversation, link.start, answer.messages, at)
             conversations.move_head(db, link.conversation, link.node, end, link.start + len(answer.messages))
             record = Record(tenant, (response_id,), link.previous, link.is_held, reasoning_tokens)
-            place = Place(link.conversation, link.preamble_key, link.node, link.start)
+            place = AnswerPlace(link.conversation, link.preamble_key, link.node, link.start)
             self.put(db, record, place, answer, at)
         return link.conversation
 
@@ -237,7 +237,7 @@ def path(db: Connection, end: bytes, length: int, start: bytes | None = None, kn
 
 
 def erase(db: Connection, conversation: str, at: float) -> None:
-    """Goes before the deleting of a conversation's nodes, once it has handed over those that others reach.
+    """Erases a conversation's ids. Call it after its shared nodes are handed over, and before the rest are deleted.
 
     A detour stays for a while, since without it the provider would refuse the chain's next request.
     """

@@ -16,7 +16,7 @@ help:
 	@echo 'make lint             check style, formatting and types'
 	@echo 'make dashboard        write the Grafana dashboard from its generator'
 	@echo 'make benchmark-peers  install the proxies that benchmarks.speed compares us with'
-	@echo 'make trial-install    install a wheel and a git URL elsewhere, and serve from each'
+	@echo 'make trial-install    install a wheel and a git URL elsewhere, and do the main job from each'
 	@echo 'make trial-llama      check the prompt cache against a real llama.cpp server'
 	@echo 'make trial-summary    have that server write a summary, and see it adopted'
 	@echo 'make trial-clients    run Claude Code, Codex and other real clients through the proxy'

@@ -63,12 +63,10 @@ def server(
 
 
 @contextmanager
-def tierwise(
-    upstream: str, directory: Path, *flags: object, program: Path = TIERWISE, env: Mapping[str, str] | None = None
-) -> Iterator[str]:
+def tierwise(upstream: str, directory: Path, *flags: object, env: Mapping[str, str] | None = None) -> Iterator[str]:
     """Run `tierwise serve` with its data and log in the directory, and yield the base URL for a client."""
     port = free_port()
-    command = [program, "serve", "--port", port, "--upstream", upstream, "--data-dir", directory / "data", *flags]
+    command = [TIERWISE, "serve", "--port", port, "--upstream", upstream, "--data-dir", directory / "data", *flags]
     # The developer's own settings would change what the trial measures.
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("TIERWISE_")}
     log = directory / "tierwise.log"

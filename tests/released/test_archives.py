@@ -60,9 +60,10 @@ def assert_same_prefix(last_sent, exchange):
 
 
 def assert_same_records(records, expected):
-    """Today's records may have more keys than the released ones."""
+    """Today's records may have more keys than the released ones. A sum's last bits depend on the order of its rows."""
     for record, old in zip(records, expected, strict=True):
-        assert {key: record[key] for key in old} == old
+        sums = {key: pytest.approx(old[key], rel=1e-12, abs=0) for key in ("cost", "direct_cost") if old.get(key)}
+        assert {key: record[key] for key in old} == old | sums
 
 
 def unnumbered(listing):

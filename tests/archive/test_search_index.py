@@ -175,12 +175,27 @@ def test_a_backup_has_the_index_and_is_sound(proxy, archive, tmp_path, read):
         assert found(Archive(database), NAME) == read == []
 
 
-def test_a_server_indexes_what_has_come_to_rest(start_proxy, clock, monkeypatch):
+@pytest.mark.parametrize(
+    "store",
+    [
+        pytest.param({}, id="usual"),
+        pytest.param({"archive_key_env": "THE_KEY"}, id="encrypted", marks=pytest.mark.sqlite),
+        pytest.param({"store": "memory"}, id="in memory", marks=pytest.mark.sqlite),
+    ],
+)
+def test_a_server_indexes_what_has_come_to_rest(start_proxy, clock, monkeypatch, http, read, store):
+    monkeypatch.setenv("THE_KEY", "sesame")
     monkeypatch.setattr(indexing, "TICK_SECONDS", 0.02)
-    proxy = start_proxy()
+    monkeypatch.setattr(searching, "_INDEXING_SECONDS", 0)
+    indexed, index = [], indexing.Indexing._index
+    monkeypatch.setattr(indexing.Indexing, "_index", lambda self, which: index(self, which) or indexed.append(which))
+    proxy = start_proxy(**store)
     resting = chat(proxy, f"Is {NAME} a bird?").id
     clock.advance(minutes=2)
     chat(proxy, "What is a bird?")
 
-    eventually(lambda: proxy.archive.sql("SELECT 1 FROM sieved"))
-    assert proxy.archive.sql("SELECT DISTINCT conversation FROM sieved") == [(resting,)]
+    eventually(lambda: indexed)
+    assert set(indexed) == {resting}
+    read.clear()
+    assert resting in http.get(f"{proxy.url}/_tierwise/search", params={"q": NAME}).text
+    assert len(read) <= 100 + 2 * 32  # all of the one that is in use, and one run of the other

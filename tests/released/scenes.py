@@ -13,7 +13,8 @@ them are the notes files, and what the release printed for `archive export`, `me
 Latin-1, one name is too long to store, and one is really spelled as Zoë's was garbled. Each client has told a fact.
 
 `format-2` has what that format adds: a rewritten conversation in each new API, a chain, references, a client that
-changes its tail (whose last body is kept without that tail), and a gateway's lesson.
+changes its tail (whose last body is kept without that tail), a gateway's lesson, a label and the search's index. Its
+short talks, in `about.json`, are two look-alikes, a sliding window and one that is held out.
 """
 
 import json

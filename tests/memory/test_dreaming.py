@@ -6,7 +6,7 @@ from tests.memory.scenes import DANIEL, PRIYA, brief, chat, fact, search, states
 from tests.steering.scenes import seen
 from tests.support import eventually, prose, text_of
 from tierwise.memory.dreamer import Dreamer
-from tierwise.simulator import Answer
+from tierwise.simulator import Answer, Raw
 from tierwise_core.memory import wiki
 from tierwise_core.memory.brief import line
 from tierwise_core.memory.facts import believed
@@ -183,3 +183,12 @@ def test_rules_for_data_outlast_a_restart(proxy, dreams):
     stored = {call.body.get("store"): text_of(call.body) for call in proxy.provider.side_calls}
     assert len(proxy.provider.side_calls) == 2
     assert "clay" in stored[False] and "glaze" in stored[None]
+
+
+def test_a_dream_that_gets_no_answer_is_booked_on_the_last_request(proxy, dreams):
+    chat(proxy).say("The kiln is hot.")
+    proxy.provider.improvise = lambda request: Raw(529, b"{}")
+    dreams.pass_time()
+
+    [(side_calls,)] = eventually(lambda: proxy.archive.sql("SELECT side_calls FROM requests WHERE side_calls <> ''"))
+    assert '"purpose":"memory"' in side_calls and "status 529" in side_calls

@@ -4,6 +4,7 @@ Every step is there. If they don't all fit whole, the longest results and argume
 only then does anyone's prose.
 """
 
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -134,13 +135,9 @@ def _first_that_fits(entries: Sequence[_Entry], room: int) -> int:
 
 
 def _longest_text(entries: Sequence[_Entry], room: int) -> int:
-    """Finds, by bisection, the most characters that each tool's text may keep."""
-    low = 0
-    high = room
-    while low < high:
-        middle = (low + high + 1) // 2
-        if sum(entry.size(middle) for entry in entries) <= room:
-            low = middle
-        else:
-            high = middle - 1
-    return low
+    """Finds the most characters that each tool's text may keep."""
+
+    def total(chars: int) -> int:
+        return sum(entry.size(chars) for entry in entries)
+
+    return bisect_right(range(1, room + 1), room, key=total)

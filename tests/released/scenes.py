@@ -17,13 +17,20 @@ changes its tail (whose last body is kept without that tail), a gateway's lesson
 short talks, in `about.json`, are two look-alikes, a sliding window and one that is held out.
 """
 
+import contextlib
 import json
 import lzma
+import sqlite3
 import tarfile
 from pathlib import Path
 
+import psycopg
+
 from tests.support import Clock
 from tests.support.command_line import run_command
+from tierwise.archive.databases import postgresql
+from tierwise.archive.databases.postgresql_pool import SCHEMA
+from tierwise.archive.schema import MIGRATIONS
 from tierwise.simulator import flavours
 
 HERE = Path(__file__).parent
@@ -48,6 +55,18 @@ def json_lines(text):
     return [json.loads(line) for line in text.splitlines()]
 
 
+def plant_in_format_1(path, url):
+    """Puts the rows in PostgreSQL as the first release kept them there, so that they are upgraded in place."""
+    with contextlib.closing(sqlite3.connect(path)) as source, psycopg.connect(url) as target:
+        target.execute(f"CREATE SCHEMA {SCHEMA}; SET search_path = {SCHEMA}")
+        target.execute(postgresql._translate_types(MIGRATIONS[0]))
+        for (table,) in source.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall():
+            with target.cursor().copy(f"COPY {table} FROM STDIN") as copy:
+                for row in source.execute(f"SELECT * FROM {table}"):
+                    copy.write_row(row)
+        target.execute("INSERT INTO meta VALUES ('format', '1')")
+
+
 class Released:
     """One archive, unpacked into the store that the tests run on."""
 
@@ -68,7 +87,10 @@ class Released:
             self.settings["notes_file"] = self.unpack("AGENTS.md")
             self.settings["project_notes"] = {"shop": self.unpack("shop.md")}
         if store_url:
-            self.run("archive", "move")
+            if name in (FULL, NAMES):
+                plant_in_format_1(self.data_dir / "archive.db", store_url)
+            else:
+                self.run("archive", "move")
             (self.data_dir / "archive.db").unlink()  # so that only PostgreSQL can answer
 
     def unpack(self, name):

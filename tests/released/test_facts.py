@@ -1,10 +1,8 @@
 """Facts and forgotten facts, as each format stores them."""
 
-import contextlib
-import sqlite3
-
 import pytest
 
+from tests.support.archive import Archive
 from tierwise.archive.tables import conversion
 from tierwise_core.common import folding, format1
 from tierwise_core.memory.facts import Fact, Owner, Source
@@ -61,10 +59,10 @@ def test_the_migration_notes_whose_conversation_each_fact_quotes(proxy):
     assert {("Priya", "ann", ""), ("Lisbon", "bob", ""), ("1 May", None, None)} <= set(speakers)
 
 
-@pytest.mark.sqlite
-def test_the_migration_reopens_a_fact_that_a_look_alike_has_closed(released):
-    with contextlib.closing(sqlite3.connect(released.data_dir / "archive.db")) as db, db:
-        db.executemany("UPDATE facts SET subject = ? WHERE value = ?", [("सीता", "Priya"), ("सुता", "Daniel")])
+@pytest.mark.store
+def test_the_migration_reopens_a_fact_that_a_look_alike_has_closed(released, store_url):
+    for subject, value in [("सीता", "Priya"), ("सुता", "Daniel")]:
+        Archive(released.data_dir, store_url).sql("UPDATE facts SET subject = ? WHERE value = ?", subject, value)
 
     assert {"Priya", "Daniel"} <= {fact["value"] for fact in released.records("memory", "list", "--json")}
 

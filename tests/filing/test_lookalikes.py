@@ -212,3 +212,12 @@ def test_an_opening_that_is_tried_again_a_minute_later_is_one(agent):
     agent.system = "It is 2031-05-04T10:01:09Z."
     agent.send()
     assert_apart(agent)
+
+
+def test_one_whose_opening_was_wrapped_stays_out_of_the_first_greeters_conversation(proxy):
+    first = proxy.agent(system=ANN)
+    wrapping = sending(proxy.agent(system=BEN), in_template)
+    take_turns([first], 4)
+    take_turns([wrapping], 4)
+
+    assert_apart(first, wrapping)

@@ -60,7 +60,8 @@ def answered(db: Connection, branch: Branch, sent_back: Echoes) -> list[Row]:
         return []
     newest, index = next(iter(sent_back.items()))
     keys = {newest, _telling(branch, sent_back) or newest}
-    return lookups.select(db, [lookups.with_ending(branch.ending(index)), *map(lookups.answered_with, keys)])
+    found = lookups.select(db, [lookups.with_ending(branch.ending(index)), *map(lookups.answered_with, keys)])
+    return lookalikes.without_strangers(branch, found)
 
 
 def with_other_tail(

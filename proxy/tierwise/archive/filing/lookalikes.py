@@ -56,6 +56,12 @@ def is_beyond_doubt(branch: Branch, row: Row) -> bool:
     return row.conversation == branch.named_conversation or is_own(branch, row) or _is_same_session(branch, row)
 
 
+def without_strangers(branch: Branch, answered: Sequence[Row]) -> list[Row]:
+    """Leaves out those who merely got the same answer as the branch's own request, even under the same root."""
+    own_answers = {row.answer_key for row in answered if row.answer_key and is_own(branch, row)}
+    return [row for row in answered if row.answer_key not in own_answers or is_beyond_doubt(branch, row)]
+
+
 def likelier_than(db: Connection, branch: Branch, whole: Row, answered: Sequence[Row]) -> list[Row]:
     """Returns those of the requests that got a history's answers which are more likely its own than `whole` is."""
     # One who is a step ahead may have sent the very same window, and anyone an opening that this client had wrapped.
